@@ -1,0 +1,92 @@
+"""Train gradient-boosted trees for the cutoff you act at, and find out whether it paid."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from boostloss import datasets as datasets
+from boostloss.boosting.metric import beta_metric, metric
+from boostloss.boosting.objective import beta_objective, objective
+from boostloss.evaluation.comparison import compare
+from boostloss.evaluation.curves import cost_curve
+from boostloss.evaluation.decomposition import decompose
+from boostloss.evaluation.properties import check_properties
+from boostloss.evaluation.scores import (
+    entropy,
+    expected_loss,
+    mean_score,
+    regret,
+    scorer,
+    skill_score,
+)
+from boostloss.losses.base import Loss
+from boostloss.losses.beta import BetaLoss
+from boostloss.losses.general import ProperLoss
+from boostloss.losses.rules import (
+    AbsoluteDeviation,
+    BrierScore,
+    CostLoss,
+    LogLoss,
+    Misclassification,
+)
+from boostloss.models import to_probability_model, training_record
+
+if TYPE_CHECKING:
+    from boostloss import dask as dask
+    from boostloss import lightgbm as lightgbm
+    from boostloss import plots as plots
+    from boostloss import xgboost as xgboost
+    from boostloss.estimators.linear import TailoredLinearClassifier
+    from boostloss.estimators.trees import TailoredClassifier
+    from boostloss.evaluation.splits import compare_estimators
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AbsoluteDeviation",
+    "BetaLoss",
+    "BrierScore",
+    "CostLoss",
+    "LogLoss",
+    "Loss",
+    "Misclassification",
+    "ProperLoss",
+    "TailoredClassifier",
+    "TailoredLinearClassifier",
+    "beta_metric",
+    "beta_objective",
+    "check_properties",
+    "compare",
+    "compare_estimators",
+    "cost_curve",
+    "decompose",
+    "entropy",
+    "expected_loss",
+    "mean_score",
+    "metric",
+    "objective",
+    "regret",
+    "scorer",
+    "skill_score",
+    "to_probability_model",
+    "training_record",
+]
+
+# These need packages that are slow to import, or optional.
+_LAZY_MODULES = ("dask", "lightgbm", "plots", "xgboost")
+_LAZY_NAMES = {
+    "TailoredClassifier": "estimators.trees",
+    "TailoredLinearClassifier": "estimators.linear",
+    "compare_estimators": "evaluation.splits",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY_MODULES:
+        return import_module(f"{__name__}.{name}")
+    if name in _LAZY_NAMES:
+        return getattr(import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

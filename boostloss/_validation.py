@@ -1,0 +1,156 @@
+"""Turn what users hold into checked arrays and numbers. Inputs are never written to."""
+
+import math
+from collections.abc import Sized
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+
+_LABEL_REMEDY = "Encode the positive class as 1 and the other as 0, as in `y == positive_label`."
+
+
+def preview(values: ArrayLike) -> str:
+    """The first few distinct values, for an error message."""
+    distinct = list(dict.fromkeys(map(repr, np.ravel(values)[:100_000].tolist())))
+    return ", ".join(distinct[:5]) + (", ..." if len(distinct) > 5 else "")
+
+
+def as_numbers(values: ArrayLike, name: str, remedy: str = "") -> NDArray[Any]:
+    """A numeric array of any shape. Numeric input keeps its dtype and is not copied."""
+    array = np.asarray(values)
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries. Drop or fill those rows.")
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.kind == "O" and all(isinstance(v, Real | np.bool_) for v in array.flat):
+        return array.astype(np.float64)
+    raise ValueError(
+        f"{name} must hold numbers and no missing values; found {preview(array)}. {remedy}".strip()
+    )
+
+
+def as_column(values: ArrayLike, name: str, remedy: str = "") -> NDArray[Any]:
+    """A numeric scalar or vector; an (n, 1) column becomes a vector."""
+    array = as_numbers(values, name, remedy)
+    if array.ndim > 1 and (array.size == 0 or array.shape[1:] == (1,)):
+        return array.reshape(-1)
+    if array.ndim > 1:
+        raise ValueError(
+            f"{name} must have one value per row, but has shape {array.shape}. If the columns are "
+            "classes, pass the positive class's column, as in `[:, 1]`."
+        )
+    return array
+
+
+def label_column(y: ArrayLike) -> NDArray[Any]:
+    """Numeric labels whose range has not been checked yet."""
+    return as_column(y, "labels y", _LABEL_REMEDY)
+
+
+def _in_unit_interval(values: NDArray[Any]) -> bool:
+    return values.size == 0 or bool(values.min() >= 0 and values.max() <= 1)
+
+
+def as_labels(y: ArrayLike) -> Floats:
+    """Labels 0 and 1, or soft labels between them."""
+    labels = label_column(y)
+    if not _in_unit_interval(labels):
+        raise ValueError(
+            "labels y must be 0 or 1 (or soft labels between them), and not NaN; "
+            f"found {preview(np.unique(labels))}. {_LABEL_REMEDY}"
+        )
+    return labels.astype(np.float64, copy=False)
+
+
+def check_probabilities(values: NDArray[Any], name: str) -> None:
+    if _in_unit_interval(values):
+        return
+    if np.isnan(values).any():
+        raise ValueError(f"{name} contains NaN.")
+    raise ValueError(
+        f"{name} must lie in [0, 1], but runs from {values.min():g} to {values.max():g}. "
+        "If these are margins (raw scores), apply scipy.special.expit first."
+    )
+
+
+def as_probability(probability: ArrayLike, name: str = "probability") -> Floats:
+    values = as_column(probability, name)
+    check_probabilities(values, name)
+    return values.astype(np.float64, copy=False)
+
+
+def as_margin(margin: ArrayLike) -> Floats:
+    values = as_column(margin, "margin").astype(np.float64, copy=False)
+    if np.isnan(values).any():
+        raise ValueError("margin contains NaN.")
+    return values
+
+
+def check_lengths(**columns: Sized) -> None:
+    if len({len(column) for column in columns.values()}) > 1:
+        lengths = ", ".join(f"{name} has {len(column)}" for name, column in columns.items())
+        raise ValueError(f"Lengths differ: {lengths} rows.")
+
+
+def paired(y: Floats, values: Floats, name: str) -> tuple[Floats, Floats]:
+    """Labels and values of one shape; either may be a scalar."""
+    if y.ndim and values.ndim:
+        check_lengths(**{"y": y, name: values})
+    if y.size == 0 or values.size == 0:
+        raise ValueError(f"y and {name} must not be empty.")
+    y, values = np.broadcast_arrays(y, values)
+    return y, values
+
+
+def check_weight_values(sample_weight: NDArray[Any]) -> None:
+    if sample_weight.size and not (sample_weight.min() >= 0 and sample_weight.max() < np.inf):
+        bad = sample_weight[~(np.isfinite(sample_weight) & (sample_weight >= 0))]
+        raise ValueError(
+            f"sample_weight must be finite, not NaN and not negative; found {preview(bad)}."
+        )
+
+
+def check_total_weight(total: float) -> None:
+    if not total > 0:
+        raise ValueError("The total sample_weight is zero: no rows, or all weights are zero.")
+
+
+def as_sample_weight(sample_weight: ArrayLike | None, y: Sized) -> Floats | None:
+    if sample_weight is None:
+        return None
+    values = np.atleast_1d(as_column(sample_weight, "sample_weight")).astype(np.float64, copy=False)
+    check_lengths(y=y, sample_weight=values)
+    check_weight_values(values)
+    check_total_weight(values.sum())
+    return values
+
+
+def as_float(value: object, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number; got {value!r}.")
+    return float(value)
+
+
+def as_positive(value: object, name: str) -> float:
+    number = as_float(value, name)
+    if not 0 < number < math.inf:
+        raise ValueError(f"{name} must be positive and finite; got {number!r}.")
+    return number
+
+
+def as_cutoff(cutoff: object) -> float:
+    number = as_float(cutoff, "cutoff")
+    if not 0 < number < 1:
+        raise ValueError(f"cutoff must be a probability strictly between 0 and 1; got {number!r}.")
+    return number
+
+
+def cutoff_from_costs(fp: object, fn: object) -> float:
+    """The probability above which acting is cheaper than not acting."""
+    false_positive = as_positive(fp, "The false-positive cost fp")
+    false_negative = as_positive(fn, "The false-negative cost fn")
+    return false_positive / (false_positive + false_negative)
