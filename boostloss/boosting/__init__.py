@@ -1,0 +1,1 @@
+"""From a loss to the callables that hosts take. Imports no host."""

@@ -1,0 +1,167 @@
+"""Evaluation metrics for XGBoost and LightGBM."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit, logit
+
+from boostloss._validation import (
+    Floats,
+    as_labels,
+    as_margin,
+    check_probabilities,
+    check_total_weight,
+    check_weight_values,
+)
+from boostloss.boosting._cluster import all_reduce
+from boostloss.boosting._rows import Rows, map_blocks, packed, read_rows
+from boostloss.boosting._table import SMALLEST_ACCURATE_MEAN, tabulated_values
+from boostloss.boosting.objective import as_blend, blended
+from boostloss.losses.base import Loss, MixedLoss
+from boostloss.losses.beta import BetaLoss
+from boostloss.losses.rules import CostLoss, Rule, apply_rule
+
+Predictions = Literal["margin", "probability"]
+
+_BLOCK = 1 << 15
+# XGBoost splits its log on these characters, and maximises names with these beginnings.
+_UNSAFE_NAME = re.compile(r"[\s:\x00]|^(auc|map|ndcg|pre|$)")
+
+
+class WrapperScore(float):
+    """XGBClassifier wants a float and LGBMClassifier a triple, from the same call. This is both."""
+
+    name: str
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.name, float(self), False))
+
+    def __getitem__(self, index: int) -> Any:
+        return tuple(self)[index]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """What `metric` returns. It holds no training state, so it can be shared and pickled."""
+
+    rule: Rule
+    blend: float
+    predictions: Predictions
+    name: str
+
+    @property
+    def __name__(self) -> str:
+        return self.name
+
+    def __call__(self, first: Any, second: Any, sample_weight: ArrayLike | None = None) -> Any:
+        """The weighted mean, from (prediction, data set) or (y, prediction, sample_weight)."""
+        value = self._evaluate(read_rows(first, second, sample_weight))
+        if hasattr(second, "num_row"):  # XGBoost's DMatrix
+            return self.name, value
+        if hasattr(second, "num_data"):  # LightGBM's Dataset
+            return self.name, value, False
+        score = WrapperScore(value)
+        score.name = self.name
+        return score
+
+    def _evaluate(self, rows: Rows) -> float:
+        probabilities = self.predictions == "probability"
+        if probabilities:
+            check_probabilities(rows.prediction, "With predictions='probability', the predictions")
+        if not isinstance(self.rule, Loss):
+            return _mean(
+                lambda y, p: apply_rule(self.rule, y, p if probabilities else expit(as_margin(p))),
+                rows,
+            )
+        loss = blended(self.rule, self.blend)
+        margins = _margins_of(rows.prediction.dtype) if probabilities else np.asarray
+        mean = _mean(lambda y, p: tabulated_values(loss, y, margins(p)), rows)
+        if mean < SMALLEST_ACCURATE_MEAN:
+            return _mean(lambda y, p: loss.value(y, margins(p)), rows)
+        return mean
+
+
+def _margins_of(dtype: np.dtype[Any]) -> Callable[[Floats], Floats]:
+    """A host's 0 or 1 is a rounded probability; taken at its word it could score infinity."""
+    limits = np.finfo(dtype if dtype.kind == "f" else np.float64)
+    return lambda q: np.asarray(logit(np.clip(q, float(limits.tiny), 1 - float(limits.epsneg))))
+
+
+def _mean(values_of: Callable[[Floats, Floats], Floats], rows: Rows) -> float:
+    """The weighted mean over the rows of all workers."""
+
+    def sums(block: slice) -> tuple[float, float]:
+        y = packed(as_labels(rows.y[block]), np.float64)
+        values = values_of(y, packed(rows.prediction[block], np.float64))
+        if rows.sample_weight is None:
+            return values.sum(), len(values)
+        weight = packed(rows.sample_weight[block], np.float64)
+        check_weight_values(weight)
+        values[weight == 0] = 0  # even an infinite loss
+        return (values * weight).sum(), weight.sum()
+
+    own = np.reshape(map_blocks(sums, len(rows.y), _BLOCK, 1), (-1, 2)).sum(axis=0)
+    total, total_weight = all_reduce(own, "sum")
+    check_total_weight(total_weight)
+    return float(total / total_weight)
+
+
+def _default_name(rule: Rule, blend: float) -> str:
+    if isinstance(rule, CostLoss):
+        return f"cost@{rule.cutoff:g}"
+    if not isinstance(rule, Loss):
+        name = re.sub(r"\W", "", getattr(rule, "__name__", type(rule).__name__))
+        return f"mean_{name}"
+    if isinstance(rule, BetaLoss):
+        name = f"beta({rule.a:.4g},{rule.b:.4g})"
+    else:
+        name = "mixed_loss" if isinstance(rule, MixedLoss) else "proper_loss"
+    return f"{name}+{blend:g}log" if blend else name
+
+
+def metric(
+    loss: Loss | Rule,
+    *,
+    blend: float = 0.0,
+    predictions: Predictions = "margin",
+    name: str | None = None,
+) -> Metric:
+    """The weighted mean of a loss, as XGBoost's ``custom_metric``, LightGBM's ``feval``, or either
+    wrapper's ``eval_metric``. Lower is better.
+
+    A `Loss` is scaled and blended as in `objective`. Any other rule keeps its own scale:
+    ``metric(CostLoss(0.3))`` is the hard cost at that cutoff.
+
+    Hosts pass margins when the objective is custom, and probabilities when it is built in. They
+    do not say which, so beside a built-in objective set ``predictions="probability"``.
+    """
+    if isinstance(loss, type) or not callable(loss):
+        raise TypeError(f"loss must be a loss or a scoring rule, as BetaLoss(6, 14); got {loss!r}.")
+    blend = as_blend(blend)
+    if blend and not isinstance(loss, Loss):
+        raise ValueError("blend applies only to a BetaLoss, a ProperLoss or a sum of them.")
+    if predictions not in ("margin", "probability"):
+        raise ValueError(f"predictions must be 'margin' or 'probability'; got {predictions!r}.")
+    name = _default_name(loss, blend) if name is None else name
+    if _UNSAFE_NAME.search(name):
+        raise ValueError(
+            f"name {name!r} would break XGBoost's log or be maximised: it must have no white space "
+            "or colon, and not be empty or start with auc, map, ndcg or pre."
+        )
+    return Metric(loss, blend, predictions, name)
+
+
+def beta_metric(
+    a: float,
+    b: float,
+    *,
+    blend: float = 0.0,
+    predictions: Predictions = "margin",
+    name: str | None = None,
+) -> Metric:
+    """``metric(BetaLoss(a, b))``: what ``beta_objective(a, b)`` minimises."""
+    return metric(BetaLoss(a, b), blend=blend, predictions=predictions, name=name)

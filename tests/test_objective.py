@@ -1,0 +1,150 @@
+"""The compiled objective against the float64 core, without a host."""
+
+import multiprocessing
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from joblib import Parallel, delayed
+from numpy.testing import assert_allclose, assert_array_equal
+from support import LOSSES, held_as, window
+
+from boostloss import BetaLoss, CostLoss, ProperLoss, beta_objective, objective
+
+generator = np.random.default_rng(0)
+MARGIN = generator.normal(-1, 3, 3000).astype(np.float32)
+Y = generator.choice([0, 0.25, 1], 3000)
+WEIGHT = generator.choice([0, 0.5, 3], 3000)
+
+
+def assert_positive_multiple(actual, expected, rtol=1e-4):
+    largest = np.abs(expected).argmax()
+    factor = actual[largest] / expected[largest]
+    assert factor > 0
+    assert_allclose(actual, factor * expected, rtol=rtol, atol=1e-6 * abs(actual[largest]))
+    return factor
+
+
+@pytest.mark.parametrize("loss", LOSSES, ids=repr)
+@pytest.mark.parametrize("blend", [0, 0.1])
+def test_gradient_is_a_multiple_of_the_loss_gradient(loss, blend):
+    gradient, hessian = objective(loss, blend=blend)(Y, MARGIN, WEIGHT)
+    target = loss.normalized()
+    if blend:
+        target = (1 - blend) * target + blend * BetaLoss.log_loss()
+    factor = assert_positive_multiple(gradient, WEIGHT * target.gradient(Y, MARGIN))
+    assert 0.1 < factor < 1.001
+    assert (hessian >= 0.999 * factor * WEIGHT * target.hessian(MARGIN)).all()
+    assert gradient.dtype == hessian.dtype == np.float32
+
+
+@given(st.floats(-0.999, 3000), st.floats(-0.999, 3000), st.sampled_from([0, 0.02, 1]))
+def test_kernel_at_any_parameters(a, b, blend):
+    target = BetaLoss(a, b).normalized()
+    expected = (1 - blend) * target.gradient(Y, MARGIN) + blend * BetaLoss(0, 0).gradient(Y, MARGIN)
+    assert_positive_multiple(beta_objective(a, b, blend=blend)(Y, MARGIN)[0], expected, 3e-4)
+
+
+def test_log_loss_is_left_exactly_as_it_is():
+    gradient, hessian = beta_objective(0, 0)(Y, MARGIN)
+    assert_allclose(gradient, BetaLoss(0, 0).gradient(Y, MARGIN), rtol=1e-7)
+    assert_allclose(hessian, BetaLoss(0, 0).hessian(MARGIN), rtol=1e-7)
+
+
+@pytest.mark.parametrize("loss", [*LOSSES, BetaLoss(1e5, 1e5), BetaLoss(-0.99, -0.99)], ids=repr)
+@pytest.mark.parametrize("margin", [[-1e4, -100, 0, 100, 1e4], [1e4] * 5, [-100] * 5, [3e38] * 5])
+def test_extreme_margins_stay_finite(loss, margin):
+    for y in (np.zeros(5), np.ones(5)):
+        gradient, hessian = objective(loss)(y, margin, np.full(5, 1e6))
+        assert np.isfinite([gradient, hessian]).all()
+        assert (hessian > 0).all()
+
+
+@pytest.mark.parametrize("blend", [0, 1e-9])
+def test_rows_far_from_the_cutoff_are_lifted_by_one_factor(blend):
+    margin, y = np.linspace(0, 0.05, 50), np.arange(50) % 2
+    gradient, _ = beta_objective(60, 140, blend=blend)(y, margin)
+    expected = BetaLoss(60, 140).normalized().gradient(y, margin)
+    assert_positive_multiple(gradient, expected + blend * BetaLoss(0, 0).gradient(y, margin))
+    assert np.abs(gradient).max() > 0.02
+
+
+def test_rows_of_no_weight_do_not_cancel_the_lift():
+    obj = beta_objective(60, 140)
+    assert_array_equal(obj([1, 1], [0, -0.85], [1, 0])[0], [obj([1], [0.0])[0][0], 0])
+
+
+def test_a_loss_that_is_flat_at_every_row_moves_as_log_loss_does():
+    gradient, _ = objective(ProperLoss(window))([0, 1], [0.0, 0.0])
+    assert gradient[0] == -gradient[1] > 0
+
+
+@pytest.mark.parametrize("obj", [beta_objective(6, 14), objective(ProperLoss(window))])
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([-1, 1], [0, 0]), "labels.*-1, 1"),
+        (([1, 2], [0, 0]), "labels.*1, 2"),
+        (([np.nan, 1], [0, 0]), "labels.*nan"),
+        (([0, 1], [0, np.nan]), "margins are not finite"),
+        (([0, 1], [0, np.inf]), "margins are not finite"),
+        (([0, 1], [0, 0], [1, -1]), "negative"),
+        (([0, 1], [0, 0], [1, np.nan]), "NaN"),
+        (([0, 1], [0, 0], [1]), "Lengths differ"),
+        (([0, 1], np.zeros((2, 3))), "binary"),
+    ],
+)
+def test_bad_input_is_named(obj, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        obj(*arguments)
+
+
+def test_bad_options_are_named():
+    with pytest.raises(TypeError, match="no gradient"):
+        objective(CostLoss(0.3))
+    with pytest.raises(ValueError, match="blend"):
+        beta_objective(1, 3, blend=2)
+    with pytest.raises(ValueError, match="n_threads"):
+        beta_objective(1, 3, n_threads=0)
+
+
+def test_input_as_people_hold_it():
+    obj, columns = beta_objective(6, 14), (Y[:50], MARGIN[:50].astype(float), WEIGHT[:50])
+    for held in zip(*map(held_as, columns), strict=True):
+        assert_array_equal(obj(*held), obj(*columns))
+
+
+def many_rows(obj):
+    return np.array(obj(np.tile(Y, 150), np.tile(MARGIN, 150), np.tile(WEIGHT, 150)))
+
+
+def test_same_result_with_threads_concurrent_calls_and_joblib():
+    obj, expected = (
+        beta_objective(6, 14, n_threads=2),
+        many_rows(beta_objective(6, 14, n_threads=1)),
+    )
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(many_rows, [obj] * 3))
+    results += Parallel(2)(delayed(many_rows)(obj) for _ in range(2))
+    for result in results:
+        assert_array_equal(result, expected)
+    assert len(pickle.dumps(obj)) < 300
+
+
+def test_a_bad_label_is_found_by_any_thread():
+    y = np.zeros(500_000)
+    y[70_000] = 2
+    with pytest.raises(ValueError, match="labels"):
+        beta_objective(6, 14, n_threads=2)(y, np.zeros_like(y))
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
+def test_threads_work_after_a_fork():
+    obj = beta_objective(6, 14, n_threads=2)
+    expected = many_rows(obj)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(many_rows, [obj]).get(60), expected)
