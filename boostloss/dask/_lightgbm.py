@@ -1,0 +1,180 @@
+"""LightGBM on Dask: each worker runs `boostloss.lightgbm.train` on LightGBM's own network.
+
+`lightgbm.dask` is not used, because it reports one shard's metric, fails on empty partitions, and
+takes each feature's bins from one shard, which harms the model when the shards differ.
+"""
+
+import socket
+import uuid
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlparse
+
+import lightgbm
+import numpy as np
+from distributed import Client, MultiLock, Queue, get_client
+
+from boostloss._validation import Floats, check_total_weight
+from boostloss.boosting._cluster import Operation, supplied_all_reduce
+from boostloss.dask._parts import Collection, Evals, Part, Parts, persisted, stacked
+from boostloss.lightgbm import train
+from boostloss.lightgbm._params import check_params, given, value_of, without
+from boostloss.losses.base import Loss
+
+_PATIENCE_SECONDS = 600  # LightGBM keeps the workers in step, so a longer wait means one failed
+
+
+class _QueueAllReduce:
+    """All-reduce through the scheduler's queues: worker 0 collects, and answers the others."""
+
+    def __init__(self, job: str, rank: int, n_workers: int) -> None:
+        self.rank = rank
+        self.inboxes = [Queue(f"{job}-{each}", client=get_client()) for each in range(n_workers)]
+
+    def __call__(self, values: Floats, operation: Operation) -> Floats:
+        if self.rank:
+            self.inboxes[0].put(values.tolist())
+            return np.array(self.inboxes[self.rank].get(timeout=_PATIENCE_SECONDS))
+        received = [self.inboxes[0].get(timeout=_PATIENCE_SECONDS) for _ in self.inboxes[1:]]
+        result = getattr(np, operation)([values, *sorted(received)], axis=0)
+        for inbox in self.inboxes[1:]:
+            inbox.put(result.tolist())
+        return np.asarray(result)
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _sample(part: Part, share: float, seed: int) -> Part:
+    size = len(part.y)
+    rows = np.random.default_rng(seed).permutation(size)[: int(np.ceil(share * size))]
+    return Part(getattr(part.X, "iloc", part.X)[rows], part.y[rows])
+
+
+@dataclass(frozen=True)
+class _Job:
+    name: str
+    machines: list[tuple[str, int]]
+    params: dict[str, Any]
+    categorical_feature: Any
+    options: dict[str, Any]
+
+    def _data_set(self, parts: list[Part], reference: lightgbm.Dataset | None) -> lightgbm.Dataset:
+        X, y, weight = (stacked(blocks) for blocks in zip(*parts, strict=True))
+        return lightgbm.Dataset(
+            X,
+            y,
+            weight=weight,
+            reference=reference,
+            categorical_feature=self.categorical_feature,
+            params=self.params,
+            free_raw_data=False,
+        )
+
+    def run(
+        self, rank: int, own: list[Part], sample: list[Part], evals: dict[str, list[Part]]
+    ) -> tuple[lightgbm.Booster, dict[str, Any], list[Warning | str]]:
+        bins = self._data_set(sample, None).construct()  # the same on every worker
+        train_set = self._data_set(own, bins)
+        network = {
+            "machines": ",".join(f"{host}:{port}" for host, port in self.machines),
+            "local_listen_port": self.machines[rank][1],
+            "num_machines": len(self.machines),
+            "tree_learner": value_of(self.params, "tree_learner", "data"),
+        }
+        history: dict[str, Any] = {}
+        connected: set[lightgbm.Booster] = set()
+        callbacks = [
+            lambda env: connected.add(env.model),
+            lightgbm.record_evaluation(history),
+            *(self.options.get("callbacks") or ()),
+        ]
+        options: dict[str, Any] = self.options | {"callbacks": callbacks}
+        token = supplied_all_reduce.set(_QueueAllReduce(self.name, rank, len(self.machines)))
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", UserWarning)
+                model = train(
+                    without(self.params, "tree_learner") | (network if self.machines[1:] else {}),
+                    train_set,
+                    valid_sets=[self._data_set(parts, train_set) for parts in evals.values()],
+                    valid_names=list(evals),
+                    **options,
+                )
+        finally:
+            supplied_all_reduce.reset(token)
+            for booster in connected:
+                booster.free_network()
+        model.params = {name: value for name, value in model.params.items() if name not in network}
+        return model, history, [each.message for each in caught if each.category is UserWarning]
+
+
+def train_lightgbm(
+    params: Mapping[str, Any],
+    X: Collection,
+    y: Collection,
+    num_boost_round: int = 100,
+    *,
+    loss: Loss,
+    blend: float = 0.0,
+    sample_weight: Collection | None = None,
+    evals: Evals | None = None,
+    evals_result: dict[str, Any] | None = None,
+    client: Client | None = None,
+    categorical_feature: Any = "auto",
+    **options: Any,
+) -> lightgbm.Booster:
+    """`boostloss.lightgbm.train` on Dask collections, with the whole data's intercept and metrics.
+
+    ``evals`` maps names to (X, y) or (X, y, sample_weight), and ``evals_result`` is filled with
+    their history. Each is copied whole to every worker, so it must fit in a worker's memory.
+    """
+    client = client or get_client()
+    check_params(params)
+    for name in ("machines", "num_machines", "local_listen_port"):
+        for alias in given(params, name):
+            raise ValueError(f"{alias} is set from the Dask cluster. Leave it out of params.")
+    if not str(value_of(params, "tree_learner", "data")).startswith(("data", "voting")):
+        raise ValueError("tree_learner must be 'data' or 'voting': a worker has only its own rows.")
+    parts = Parts.of(client, persisted(client, (X, y, sample_weight)))
+    _ = parts.base_rate  # one class, or no weight, is an error here and not on the workers
+    watched = {}
+    for name, collections in (evals or {}).items():
+        data = Parts.of(client, persisted(client, collections))
+        check_total_weight(sum(data.class_totals))
+        watched[name] = data.futures
+    share = int(value_of(params, "bin_construct_sample_cnt", 200_000)) / sum(parts.sizes)
+    sample = [client.submit(_sample, part, share, seed) for seed, part in enumerate(parts.futures)]
+
+    holders, by_worker = client.who_has(parts.futures), defaultdict(list)
+    for part in parts.futures:
+        by_worker[holders[part.key][0]].append(part)
+    workers, threads = list(by_worker), client.nthreads()
+    with MultiLock(workers, client):  # two fits on the same workers would wait for each other
+        ports = client.run(_free_port, workers=workers)
+        job = _Job(
+            f"boostloss-{uuid.uuid4().hex}",
+            [(str(urlparse(worker).hostname), ports[worker]) for worker in workers],
+            without(params, "num_threads")
+            | {"num_threads": value_of(params, "num_threads", min(map(threads.get, workers)))}
+            | {"pre_partition": True},
+            categorical_feature,
+            options | {"loss": loss, "blend": blend, "num_boost_round": num_boost_round},
+        )
+        runs = [
+            client.submit(job.run, rank, own, sample, watched, workers=[worker], pure=False)
+            for rank, (worker, own) in enumerate(by_worker.items())
+        ]
+        model, history, messages = client.gather(runs)[0]
+    for message in messages:
+        warnings.warn(message, stacklevel=2)
+    if evals_result is not None:
+        evals_result.update(history)
+    booster: lightgbm.Booster = model
+    return booster

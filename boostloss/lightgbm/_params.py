@@ -1,0 +1,116 @@
+"""Read and check LightGBM's parameters, under any of their names."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from boostloss._training import is_one, refuse_class_weighting
+from boostloss._validation import Floats
+from boostloss.boosting.metric import Metric, metric
+from boostloss.losses.beta import BetaLoss
+
+# The first name wins, as in LightGBM. A test compares these with LightGBM's own list.
+ALIASES = {
+    "objective": ("objective", "objective_type", "app", "application", "loss"),
+    "metric": ("metric", "metrics", "metric_types"),
+    "boosting": ("boosting", "boosting_type", "boost"),
+    "is_unbalance": ("is_unbalance", "unbalance", "unbalanced_sets"),
+    "num_class": ("num_class", "num_classes"),
+    "num_threads": ("num_threads", "num_thread", "nthread", "nthreads", "n_jobs"),
+    "tree_learner": ("tree_learner", "tree", "tree_type", "tree_learner_type"),
+    "machines": ("machines", "workers", "nodes"),
+    "num_machines": ("num_machines", "num_machine"),
+    "local_listen_port": ("local_listen_port", "local_port", "port"),
+    "bin_construct_sample_cnt": ("bin_construct_sample_cnt", "subsample_for_bin"),
+    "pos_bagging_fraction": ("pos_bagging_fraction", "pos_sub_row", "pos_subsample", "pos_bagging"),
+    "neg_bagging_fraction": ("neg_bagging_fraction", "neg_sub_row", "neg_subsample", "neg_bagging"),
+}
+
+_RANK_METRICS = ("auc", "average_precision")  # the same on margins as on probabilities
+_NO_METRIC = ("", "none", "null", "na", "custom")
+
+
+def given(params: Mapping[str, Any], name: str) -> dict[str, Any]:
+    """The parameter's values by the names under which it was set."""
+    names = ALIASES.get(name, (name,))
+    return {alias: params[alias] for alias in names if params.get(alias) is not None}
+
+
+def value_of(params: Mapping[str, Any], name: str, default: Any) -> Any:
+    return next(iter(given(params, name).values()), default)
+
+
+def is_on(value: object) -> bool:
+    return str(value).lower() in ("true", "+", "1")
+
+
+def check_params(params: Mapping[str, Any]) -> None:
+    """Refuse what a custom objective would silently ignore."""
+    for name, value in given(params, "objective").items():
+        if value != "binary":
+            raise ValueError(
+                f"{name}={value!r} in params conflicts with loss=. Leave it out, or set it to "
+                "'binary'."
+            )
+    for name, value in given(params, "is_unbalance").items():
+        if is_on(value):
+            refuse_class_weighting(name)
+    for parameter in ("scale_pos_weight", "pos_bagging_fraction", "neg_bagging_fraction"):
+        for name, value in given(params, parameter).items():
+            if not is_one(value):
+                refuse_class_weighting(name)
+    if not is_one(value_of(params, "sigmoid", 1)):
+        raise ValueError("sigmoid must be 1: a boostloss model's margin is the log-odds.")
+    if not is_one(value_of(params, "num_class", 1)):
+        raise ValueError("boostloss is for binary labels: leave num_class out.")
+    if str(value_of(params, "boosting", "gbdt")).lower() in ("rf", "random_forest"):
+        raise ValueError("boosting='rf' is not possible: LightGBM refuses custom objectives there.")
+
+
+def without(params: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    dropped = {alias for name in names for alias in ALIASES[name]}
+    return {name: value for name, value in params.items() if name not in dropped}
+
+
+def _error(y: Floats, q: Floats) -> Floats:
+    return np.asarray((q > 0.5) != (y > 0), dtype=np.float64)
+
+
+def _squared_error(y: Floats, q: Floats) -> Floats:
+    return (y - q) ** 2
+
+
+def _absolute_error(y: Floats, q: Floats) -> Floats:
+    return np.abs(y - q)
+
+
+_RULES: dict[tuple[str, ...], Callable[[Floats, Floats], Floats]] = {
+    ("binary_logloss", "binary"): BetaLoss.log_loss(),
+    ("cross_entropy", "xentropy"): BetaLoss.log_loss(),
+    ("binary_error",): _error,
+    ("l2", "mse", "mean_squared_error", "regression", "regression_l2"): _squared_error,
+    ("l1", "mae", "mean_absolute_error", "regression_l1"): _absolute_error,
+}
+
+
+def split_metrics(requested: Any) -> tuple[list[str], list[Metric]]:
+    """Built-in metrics that LightGBM may compute itself, and stand-ins for the others.
+
+    Beside a custom objective, LightGBM gives its metrics margins where they expect probabilities.
+    """
+    listed = requested if isinstance(requested, str) else ",".join(requested)
+    native, stand_ins = [], {}
+    for name in dict.fromkeys(part.strip().lower() for part in listed.split(",")):
+        names = next((names for names in _RULES if name in names), None)
+        if names is not None:
+            stand_ins[names] = metric(_RULES[names], name=names[0])
+        elif name in _RANK_METRICS:
+            native.append(name)
+        elif name not in _NO_METRIC:
+            available = ", ".join([*_RANK_METRICS, *(names[0] for names in _RULES)])
+            raise ValueError(
+                f"LightGBM would compute the metric {name!r} on margins, not probabilities. "
+                f"Pass a function as feval instead, or choose from: {available}."
+            )
+    return native, list(stand_ins.values())
