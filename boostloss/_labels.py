@@ -1,0 +1,58 @@
+"""Class labels of any type, and which of them is the positive one."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from boostloss._validation import Floats, as_probability, preview
+
+
+def positive_index(classes: NDArray[Any], pos_label: object) -> int:
+    """The positive class's place among two. Only 1 and True are silently taken as positive."""
+    listed = classes.tolist()
+    if pos_label is None:
+        if listed not in ([0, 1], [-1, 1]):
+            problem = (
+                f"The classes are {preview(classes)}. Set pos_label to the one whose probability "
+                "the cutoff applies to."
+            )
+            if classes.dtype.kind not in "iuf":
+                raise ValueError(problem)
+            warnings.warn(f"{problem} Taking the larger.", stacklevel=4)
+        return 1
+    if pos_label not in listed:
+        raise ValueError(f"pos_label={pos_label!r} is not one of the classes {preview(classes)}.")
+    return int(listed.index(pos_label))
+
+
+def class_indices(y: ArrayLike, classes: NDArray[Any]) -> NDArray[np.intp]:
+    labels = np.asarray(y)
+    if labels.ndim != 1 and labels.shape[1:] != (1,):
+        raise ValueError(f"y must have one label per row, but has shape {labels.shape}.")
+    labels, indices = labels.reshape(-1), np.full(len(labels), -1)
+    for index, label in enumerate(classes):
+        indices[labels == label] = index
+    if (indices < 0).any():
+        raise ValueError(
+            f"y has unknown labels, {preview(labels[indices < 0])}; the classes are "
+            f"{preview(classes)}."
+        )
+    return indices
+
+
+def forecast_of(estimator: Any, X: Any, y: ArrayLike, pos_label: object) -> tuple[Floats, Floats]:
+    """Encoded labels and a fitted classifier's probabilities: a vector if it has two classes."""
+    classes, table = np.asarray(estimator.classes_), np.asarray(estimator.predict_proba(X))
+    if table.ndim != 2:
+        raise ValueError(
+            "predict_proba must give one column per class. An LGBMClassifier with a custom "
+            "objective gives margins: use TailoredClassifier instead."
+        )
+    indices = class_indices(y, classes)
+    if len(classes) != 2:
+        return indices.astype(np.float64), table
+    own_label = getattr(estimator, "pos_label", None)
+    positive = positive_index(classes, own_label if pos_label is None else pos_label)
+    return (indices == positive).astype(np.float64), as_probability(table[:, positive])

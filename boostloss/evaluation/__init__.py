@@ -1,0 +1,1 @@
+"""From plain arrays to small immutable results. Needs no host."""

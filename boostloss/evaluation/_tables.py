@@ -1,0 +1,25 @@
+"""Tables of text for a terminal and a notebook."""
+
+from collections.abc import Sequence
+from html import escape
+
+
+def as_text(title: str, rows: Sequence[Sequence[str]]) -> str:
+    """The first row is the heading."""
+    cells = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    return "\n".join([title, *lines])
+
+
+def _html_text(text: str) -> str:
+    return escape(text).replace("$", "<span>$</span>")  # notebooks read $...$ as mathematics
+
+
+def as_html(title: str, rows: Sequence[Sequence[str]]) -> str:
+    def line(tag: str, row: Sequence[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{_html_text(cell)}</{tag}>" for cell in row) + "</tr>"
+
+    head, body = line("th", rows[0]), "".join(line("td", row) for row in rows[1:])
+    caption = f"<caption>{_html_text(title)}</caption>"
+    return f"<table>{caption}<thead>{head}</thead><tbody>{body}</tbody></table>"

@@ -1,0 +1,105 @@
+"""Compare estimators over repeated train and test splits."""
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.model_selection import (
+    RepeatedStratifiedKFold,
+    StratifiedGroupKFold,
+    check_cv,
+)
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, column_or_1d, indexable
+from sklearn.utils.parallel import Parallel, delayed
+from tqdm import tqdm
+
+from boostloss._labels import forecast_of, positive_index
+from boostloss._validation import Floats, as_sample_weight
+from boostloss.evaluation._forecasts import Forecasts, frozen
+from boostloss.evaluation.comparison import Measure, baseline_name
+from boostloss.evaluation.report import ModelResult, Report
+from boostloss.losses.rules import Rule
+
+
+def _weight_argument(estimator: Any) -> str:
+    if isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]:
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weight_argument(last)}"
+    return "sample_weight"
+
+
+def _splitter(cv: Any, y: Any, groups: Any, random_state: Any) -> Any:
+    if groups is not None and (cv is None or isinstance(cv, int | np.integer)):
+        return StratifiedGroupKFold(cv or 5)
+    if cv is None:
+        return RepeatedStratifiedKFold(n_splits=5, n_repeats=3, random_state=random_state)
+    return check_cv(cv, y, classifier=True)
+
+
+def compare_estimators(
+    estimators: Mapping[Any, Any],
+    X: Any,
+    y: ArrayLike,
+    *,
+    rule: Rule | None = None,
+    baseline: Hashable | None = None,
+    fp: float | None = None,
+    fn: float | None = None,
+    sample_weight: ArrayLike | None = None,
+    pos_label: object = None,
+    cv: Any = None,
+    groups: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    progress: bool = False,
+    random_state: int | None = 0,
+) -> Report:
+    """`compare` for scikit-learn classifiers, which are fitted and scored on the same splits.
+
+    ``cv`` is as in scikit-learn. The default is three rounds of five stratified folds, shuffled by
+    ``random_state``; with ``groups``, five folds that keep groups whole. The interval allows for
+    overlapping training sets, by the correction of Nadeau and Bengio (2003).
+    """
+    measure, baseline = Measure.of(rule, fp, fn), baseline_name(estimators, baseline)
+    X, labels, groups = indexable(X, column_or_1d(np.asarray(y)), groups)
+    weight, classes = as_sample_weight(sample_weight, labels), np.unique(labels)
+    if len(classes) != 2:
+        raise ValueError(f"y must hold two classes; it has {len(classes)}.")
+    positive = classes[positive_index(classes, pos_label)]
+    splits = list(_splitter(cv, labels, groups, random_state).split(X, labels, groups))
+    if len(splits) < 2:
+        raise ValueError("An interval needs at least two splits. For one test set, use compare.")
+
+    def cost(name: Hashable, train: Any, test: Any) -> float:
+        model = clone(estimators[name])
+        weighting = {} if weight is None else {_weight_argument(model): weight[train]}
+        model.fit(_safe_indexing(X, train), labels[train], **weighting)
+        forecast = forecast_of(model, _safe_indexing(X, test), labels[test], positive)
+        rows = Forecasts.of(*forecast, None if weight is None else weight[test])
+        return rows.mean(measure.values(rows, name))
+
+    fits = [delayed(cost)(name, *split) for split in splits for name in estimators]
+    finished = Parallel(n_jobs=n_jobs, return_as="generator")(fits)
+    table = np.reshape(
+        list(tqdm(finished, "Fitting", len(fits), disable=not progress)), (len(splits), -1)
+    )
+    costs: dict[Hashable, Floats] = dict(zip(estimators, frozen(table).T, strict=True))
+
+    overlap = np.mean([len(labels[test]) / len(labels[train]) for train, test in splits])
+    spread = stdtrit(len(splits) - 1, 0.975) * math.sqrt(1 / len(splits) + overlap)
+    reference, results = float(costs[baseline].mean()), {}
+    for name, own in costs.items():
+        differences = own - costs[baseline]
+        unit = np.abs(differences).max() or 1.0  # a narrow loss's squares would underflow
+        half_width = float(spread * unit * np.std(differences / unit, ddof=1))
+        results[name] = (
+            ModelResult.of_baseline(reference, own)
+            if name == baseline
+            else ModelResult.against(reference, float(own.mean()), half_width, own)
+        )
+    return Report(results, baseline, measure.name, f"over {len(splits)} splits")

@@ -1,0 +1,71 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression
+
+from boostloss import BetaLoss, CostLoss, compare, compare_estimators, cost_curve, decompose, plots
+from boostloss.datasets import make_fanning_contours
+
+X, Y, Q = make_fanning_contours(20_000, random_state=0)
+AWKWARD = r"_costs $\frac{ 5$"  # hidden from legends, and not valid mathematics
+FORECASTS = {"plain": Q**1.5, AWKWARD: Q}
+LOSS, COST = BetaLoss(6, 14), CostLoss(0.3)
+
+
+def split_report():
+    models = {"plain": DummyClassifier(), AWKWARD: LogisticRegression()}
+    return compare_estimators(models, X[:500], Y[:500], rule=COST)
+
+
+PLOTS = {
+    "weights": lambda ax: plots.plot_weights({AWKWARD: LOSS, "log": BetaLoss(0, 0)}, ax=ax),
+    "partial_losses": lambda ax: plots.plot_partial_losses(LOSS, ax=ax),
+    "expected_loss": lambda ax: plots.plot_expected_loss(COST, ax=ax),
+    "cost_curves": lambda ax: plots.plot_cost_curves(
+        {name: cost_curve(Y, q) for name, q in FORECASTS.items()}, cutoff=0.3, ax=ax
+    ),
+    "cost_difference": lambda ax: plots.plot_cost_difference(Y, FORECASTS, cutoff=0.3, ax=ax),
+    "reliability": lambda ax: plots.plot_reliability(
+        {name: decompose(Y, q, LOSS) for name, q in FORECASTS.items()}, cutoff=0.3, ax=ax
+    ),
+    "comparison": lambda ax: plots.plot_comparison(compare(Y, FORECASTS, rule=COST), ax=ax),
+    "split_costs": lambda ax: plots.plot_split_costs(split_report(), AWKWARD, ax=ax),
+}
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize("name", [name.removeprefix("plot_") for name in plots.__all__])
+def test_renders_with_labels_the_cutoff_and_few_points(name):
+    _, given = plt.subplots()
+    assert PLOTS[name](given) is given
+    ax = PLOTS[name](None)
+    ax.figure.canvas.draw()
+    assert all([ax.get_xlabel(), ax.get_ylabel()])
+    assert max(len(line.get_xdata()) for line in ax.lines) < 2000
+    if name not in ("comparison", "split_costs"):
+        assert any(np.array_equal(line.get_xdata(), [0.3, 0.3]) for line in ax.lines)
+    if name not in ("partial_losses", "expected_loss"):
+        assert any("_costs" in text.get_text() for text in ax.findobj(plt.Text))
+
+
+def test_draws_the_right_numbers():
+    cutoffs, difference = PLOTS["cost_difference"](None).lines[1].get_data()
+    assert_allclose(
+        difference, cost_curve(Y, Q)(cutoffs) - cost_curve(Y, Q**1.5)(cutoffs), atol=1e-12
+    )
+    t, weight = plots.plot_weights(BetaLoss(3001, 7001)).lines[0].get_data()
+    assert t[weight.argmax()] == pytest.approx(0.3, abs=1e-3)
+
+
+def test_wrong_results_are_named():
+    with pytest.raises(ValueError, match="compare_estimators"):
+        plots.plot_split_costs(compare(Y, FORECASTS, rule=COST), AWKWARD)
+    with pytest.raises(TypeError, match="cost_curve"):
+        plots.plot_cost_curves(FORECASTS)
