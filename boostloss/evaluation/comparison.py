@@ -15,7 +15,7 @@ from boostloss.evaluation.report import ModelResult, Report
 from boostloss.losses.base import Loss
 from boostloss.losses.rules import CostLoss, Rule, apply_rule, rule_name
 
-_FEWEST_ROWS = 20
+_FEWEST_ROWS = 20  # below this, intervals cover too seldom
 
 
 class Measure(NamedTuple):

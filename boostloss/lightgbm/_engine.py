@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import lightgbm
+import numpy as np
 from scipy.special import expit, logit
 
 from boostloss._training import base_rate, record_to_json, warn_no_split
-from boostloss._validation import as_column, as_labels, check_weight_values
+from boostloss._validation import as_column, as_float, as_labels, check_weight_values
 from boostloss.boosting._rows import read_rows
 from boostloss.boosting.metric import Metric, metric
 from boostloss.boosting.objective import objective
@@ -54,6 +55,9 @@ class _Run:
         self._evaluated_with: dict[lightgbm.Dataset, lightgbm.Dataset] = {}
         self._from_average = is_on(value_of(params, "boost_from_average", True))
         self._first_round = _rounds_of(options.get("init_model"))
+        self._base_score = options.pop("base_score", None)
+        if self._base_score is not None and not 0 < as_float(self._base_score, "base_score") < 1:
+            raise ValueError(f"base_score must lie between 0 and 1; got {self._base_score}.")
 
         requested = options.pop("metrics", None)
         native, stand_ins = split_metrics(
@@ -83,8 +87,10 @@ class _Run:
             has_start = self._first_round or (
                 train_set.get_field("init_score") is not None and train_set._predictor is None
             )
-            fitted = self._from_average and not has_start
-            self._intercepts[train_set] = float(logit(rate)) if fitted else 0.0
+            if has_start and self._base_score is not None:
+                raise ValueError("base_score conflicts with init_score and init_model: give one.")
+            start = self._base_score or (rate if self._from_average and not has_start else 0.5)
+            self._intercepts[train_set] = float(logit(start))
         return self._intercepts[train_set]
 
     def _full(self, margin: Any, data: lightgbm.Dataset) -> Any:
@@ -182,6 +188,7 @@ def train(
 
     The loss is reported on ``valid_sets`` after any other metrics. A ``feval`` gets probabilities,
     as with the built-in objective. The model that callbacks see has no intercept or link yet.
+    The option ``base_score`` starts at that probability instead, as XGBoost's parameter does.
     """
     if options.get("keep_training_booster"):
         raise ValueError(

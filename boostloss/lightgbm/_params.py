@@ -18,6 +18,23 @@ ALIASES = {
     "is_unbalance": ("is_unbalance", "unbalance", "unbalanced_sets"),
     "num_class": ("num_class", "num_classes"),
     "num_threads": ("num_threads", "num_thread", "nthread", "nthreads", "n_jobs"),
+    "num_iterations": (
+        *("num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round"),
+        *("num_rounds", "nrounds", "num_boost_round", "max_iter", "n_estimators"),
+    ),
+    "early_stopping_round": (
+        "early_stopping_round",
+        "early_stopping_rounds",
+        "early_stopping",
+        "n_iter_no_change",
+    ),
+    "categorical_feature": (
+        *("categorical_feature", "cat_feature", "categorical_column", "cat_column"),
+        "categorical_features",
+    ),
+    "learning_rate": ("learning_rate", "shrinkage_rate", "eta"),
+    "seed": ("seed", "random_seed", "random_state"),
+    "verbosity": ("verbosity", "verbose"),
     "tree_learner": ("tree_learner", "tree", "tree_type", "tree_learner_type"),
     "machines": ("machines", "workers", "nodes"),
     "num_machines": ("num_machines", "num_machine"),

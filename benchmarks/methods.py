@@ -1,0 +1,153 @@
+"""The methods that benchmarks/tailoring.py compares. Each returns its decisions on the test rows.
+
+All train on the same rows, and choose their learning rate and rounds on the same validation rows
+by the same smoothed cost, measured around their own decision boundary.
+"""
+
+from importlib.util import find_spec
+from typing import NamedTuple
+
+import lightgbm
+import numpy as np
+import xgboost
+from scipy.optimize import brentq
+from scipy.special import expit, log_expit, logit
+from sklearn.metrics import make_scorer
+from sklearn.model_selection import TunedThresholdClassifierCV
+
+from boostloss import CostLoss, TailoredClassifier, metric
+from boostloss.estimators._selection import judging_loss
+
+
+class ModelClass(NamedTuple):
+    leaves: int
+    rounds: int
+    patience: int
+    learning_rates: tuple[float, ...]
+
+
+CLASSES = {
+    "additive": ModelClass(2, 150, 150, (0.25, 0.5, 1.0)),
+    "monotone": ModelClass(2, 150, 150, (0.25, 0.5, 1.0)),
+    "small": ModelClass(8, 15, 15, (0.25, 0.5, 1.0)),
+    "unconstrained": ModelClass(31, 1000, 30, (0.05, 0.15)),
+}
+
+
+class Task(NamedTuple):
+    host: str
+    model_class: ModelClass
+    signs: tuple[int, ...] | None
+    cutoff: float
+    training: tuple[np.ndarray, np.ndarray]
+    validation: tuple[np.ndarray, np.ndarray]
+    X_test: np.ndarray
+
+    def estimator(self, **options):
+        leaves, rounds, patience, _ = self.model_class
+        options |= {"n_estimators": rounds, "n_jobs": 1, "early_stopping_rounds": patience}
+        if self.signs:
+            options["monotone_constraints"] = self.signs
+        if self.host == "xgboost":
+            shape = {"max_leaves": leaves, "max_depth": 0, "grow_policy": "lossguide"}
+            return xgboost.XGBClassifier(**shape, **options)
+        quiet = {"verbose": -1, "metric": "None", "force_col_wise": True}
+        return lightgbm.LGBMClassifier(num_leaves=leaves, **quiet, **options)
+
+    def margin(self, model, X):
+        return model.predict(
+            X, **{"output_margin" if self.host == "xgboost" else "raw_score": True}
+        )
+
+    def tune(self, boundary, fit=None, gives_margins=False, **options):
+        """The best model of a method that says "positive" above the margin ``boundary``."""
+        smoothed, shift = metric(judging_loss(self.cutoff)), logit(self.cutoff) - boundary
+
+        def judge(y, prediction):
+            margin = prediction if gives_margins else logit(prediction.clip(1e-7, 1 - 1e-7))
+            return smoothed(y, margin + shift)
+
+        models = []
+        for rate in self.model_class.learning_rates:
+            model = self.estimator(learning_rate=rate, **options)
+            fit_params = {"eval_set": [self.validation]}
+            if self.host == "xgboost":
+                model.set_params(eval_metric=judge, disable_default_eval_metric=True)
+                fit_params["verbose"] = False
+            else:
+                fit_params["eval_metric"] = judge
+            models.append(
+                fit(model, fit_params) if fit else model.fit(*self.training, **fit_params)
+            )
+        X, y = self.validation
+        return min(models, key=lambda model: smoothed(y, self.margin(model, X) + shift))
+
+
+def log_loss(task):
+    boundary = logit(task.cutoff)
+    return task.margin(task.tune(boundary), task.X_test) > boundary
+
+
+def auto(task):
+    rates = task.model_class.learning_rates
+    model = TailoredClassifier(task.estimator(), cutoff=task.cutoff, learning_rates=rates)
+    model.fit(*task.training, X_val=task.validation[0], y_val=task.validation[1])
+    return model.predict(task.X_test) == 1
+
+
+def class_weights(task):
+    X, y = task.training
+    weight = np.where(y, 1 - task.cutoff, task.cutoff)
+
+    def fit(model, fit_params):
+        return model.fit(X, y, sample_weight=weight / weight.mean(), **fit_params)
+
+    return task.margin(task.tune(0, fit), task.X_test) > 0
+
+
+def _focal_derivatives(y, margin):
+    """Of -(1-p)^2 log p, where p is the probability of the outcome."""
+    sign = 2 * y - 1
+    p, miss, log_p = expit(sign * margin), expit(-sign * margin), log_expit(sign * margin)
+    inner = 2 * p * log_p - miss
+    return sign * miss**2 * inner, p * miss**2 * (miss * (2 * log_p + 3) - 2 * inner)
+
+
+def _focal_margin(rate):
+    """Focal loss is improper: this is the margin it prefers when the truth is ``rate``."""
+    return brentq(lambda m: [1 - rate, rate] @ _focal_derivatives(np.array([0, 1]), m)[0], -20, 20)
+
+
+def focal(task):
+    start = _focal_margin(task.training[1].mean())
+
+    def objective(y, margin):
+        gradient, hessian = _focal_derivatives(y, margin + start)
+        return gradient, np.maximum(hessian, 1e-6)
+
+    boundary = _focal_margin(task.cutoff) - start
+    model = task.tune(boundary, gives_margins=True, objective=objective)
+    return task.margin(model, task.X_test) > boundary
+
+
+def tuned_threshold(task):
+    scoring = make_scorer(lambda y, decided: -CostLoss(task.cutoff)(y, decided).mean())
+    model = task.tune(logit(task.cutoff))
+    tuned = TunedThresholdClassifierCV(model, scoring=scoring, cv="prefit", refit=False)
+    return tuned.fit(*task.validation).predict(task.X_test) == 1
+
+
+def csboost(task):
+    from empulse.models import CSBoostClassifier
+
+    def fit(model, fit_params):
+        costs = {"fp_cost": task.cutoff, "fn_cost": 1 - task.cutoff}
+        wrapper = CSBoostClassifier(model, **costs)
+        return wrapper.fit(*task.training, fit_params=fit_params).estimator_
+
+    return task.margin(task.tune(0, fit, gives_margins=True), task.X_test) > 0
+
+
+PEERS = {"class weights": class_weights, "focal": focal, "tuned threshold": tuned_threshold}
+if find_spec("empulse"):
+    PEERS["CSBoost"] = csboost

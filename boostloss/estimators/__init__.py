@@ -1,0 +1,1 @@
+"""scikit-learn classifiers that act at a cutoff."""

@@ -1,0 +1,116 @@
+"""Choose among log-loss and Beta losses on validation data, leaving log-loss only on evidence."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+from tqdm import tqdm
+
+from boostloss._validation import Floats
+from boostloss.boosting._steps import steps_for
+from boostloss.boosting._table import tabulated_values
+from boostloss.boosting.metric import metric
+from boostloss.boosting.objective import blended
+from boostloss.estimators._hosts import Candidate, Host, Sample, Stopping
+from boostloss.losses.base import Loss
+from boostloss.losses.beta import MAX_PARAMETER, BetaLoss
+from boostloss.losses.rules import CostLoss
+
+WIDTHS = (1.0, 0.7, 0.5)
+BLEND = 0.02  # keeps a gradient on rows far from the cutoff
+JUDGING_WIDTH = 0.3  # the cost averaged over nearby cutoffs is steadier than the cost at one
+EVIDENCE = 1.5  # standard errors by which a Beta loss must beat log-loss
+
+
+def _around(cutoff: float, width: float) -> BetaLoss:
+    narrowest = 1.001 / math.sqrt(MAX_PARAMETER * min(cutoff, 1 - cutoff))
+    return BetaLoss.from_cutoff(cutoff, width=max(width, narrowest))
+
+
+def judging_loss(cutoff: float) -> Loss:
+    """Scaled to a weight of mass 1, so that its values are costs."""
+    loss = _around(cutoff, JUDGING_WIDTH)
+    return loss._scaled(-loss._log_mass)
+
+
+def auto_candidates(cutoff: float, blend: float | None, rates: Sequence[float]) -> list[Candidate]:
+    candidates = [Candidate(BetaLoss.log_loss(), 0.0, rate) for rate in rates]
+    blend = BLEND if blend is None else blend
+    for width in WIDTHS:
+        loss = _around(cutoff, width)
+        # Caution makes the mean Hessian 2 * caution times the expected one. Undoing that gives
+        # steps as long as log-loss's. Starting at the cutoff spends no rounds on getting there.
+        boldness = max(1.0, 2 * steps_for(blended(loss, blend)).caution)
+        candidates += [Candidate(loss, blend, rate * boldness, cutoff) for rate in rates]
+    return candidates
+
+
+@dataclass
+class Trial:
+    """A candidate's results, with one entry per split."""
+
+    candidate: Candidate
+    booster: Any = None  # of the last split
+    rounds: list[int] = field(default_factory=list)
+    margins: list[Floats] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Split:
+    training: Sample
+    validation: Sample
+    units: Any  # for each validation row, the independent unit it belongs to: a row or a group
+
+
+def select(
+    host: Host,
+    candidates: list[Candidate],
+    splits: Iterable[Split],
+    cutoff: float,
+    patience: int | None,
+    progress: tqdm,
+) -> tuple[Trial, dict[str, list[Any]]]:
+    """The chosen trial, and a table of all. The first candidate's loss is the one to beat."""
+    judge, trials = judging_loss(cutoff), [Trial(candidate) for candidate in candidates]
+    labels, weights, units = [], [], []
+    for split in splits:
+        data, held_out, stopping = host.data(split.training), split.validation, None
+        if patience:
+            stopping = Stopping(host.data(held_out, data), metric(judge), patience)
+        for trial in trials:
+            trial.booster, rounds = host.train(data, trial.candidate, host.rounds, stopping)
+            trial.rounds.append(rounds)
+            trial.margins.append(host.margin(trial.booster, held_out.X))
+            progress.update()
+        labels.append(held_out.y)
+        units.append(split.units)
+        weight = held_out.sample_weight
+        weights.append(np.ones(len(held_out.y)) if weight is None else weight)
+
+    y, share, unit = np.concatenate(labels), np.concatenate(weights), np.concatenate(units)
+    share = share / share.sum()
+    margins = [np.concatenate(trial.margins) for trial in trials]
+    values = np.array([tabulated_values(judge, y, margin) for margin in margins])
+    smoothed = values @ share
+    is_default = np.array([each.loss == candidates[0].loss for each in candidates])
+    default = int(np.argmin(np.where(is_default, smoothed, np.inf)))
+    differences = smoothed - smoothed[default]
+    errors = [
+        float(np.linalg.norm(np.bincount(unit, share * (own - values[default] - difference))))
+        for own, difference in zip(values, differences, strict=True)
+    ]
+    best = int(np.argmin(smoothed))
+    chosen = best if differences[best] < -EVIDENCE * errors[best] else default
+    table: dict[str, list[Any]] = {
+        "loss": [each.loss for each in candidates],
+        "learning_rate": [each.learning_rate for each in candidates],
+        "rounds": [round(np.mean(trial.rounds)) for trial in trials],
+        "cost": [float(share @ CostLoss(cutoff)(y, expit(margin))) for margin in margins],
+        "smoothed_cost": smoothed.tolist(),
+        "standard_error": errors,
+        "chosen": [index == chosen for index in range(len(trials))],
+    }
+    return trials[chosen], table
