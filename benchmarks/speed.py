@@ -177,6 +177,17 @@ def cost_curves():
         show("  model-diagnostics / cost curve, 1 million rows", ratio, ">= 20")
 
 
+def auto():
+    X, y = (part[:200_000] for part in table())
+    for estimator in (xgboost.XGBClassifier(), lightgbm.LGBMClassifier(verbose=-1)):
+        tailored = boostloss.TailoredClassifier(estimator, cutoff=0.3, random_state=0)
+        fits = {"ours": partial(tailored.fit, X, y), "plain": partial(estimator.fit, X, y)}
+        time = median_seconds(fits, 3)
+        show(
+            f'loss="auto" / plain {type(estimator).__name__}', time["ours"] / time["plain"], "<= 6"
+        )
+
+
 def linear():
     from sklearn.linear_model import LogisticRegression
 
@@ -192,7 +203,7 @@ def linear():
 
 
 if __name__ == "__main__":
-    sections = (start_up, objectives, metrics, scaling, training, cost_curves, linear)
+    sections = (start_up, objectives, metrics, scaling, training, cost_curves, auto, linear)
     by_name = {section.__name__: section for section in sections}
     for name in sys.argv[1:] or by_name:
         by_name[name]()

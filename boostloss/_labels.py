@@ -1,6 +1,7 @@
 """Class labels of any type, and which of them is the positive one."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,21 @@ def class_indices(y: ArrayLike, classes: NDArray[Any]) -> NDArray[np.intp]:
     return indices
 
 
+def agreed_pos_label(pos_label: object, estimators: Iterable[Any]) -> object:
+    """The class to judge: the one named, or the one that the estimators aim at, at any depth."""
+    if pos_label is not None:
+        return pos_label
+    aimed = {
+        value
+        for estimator in estimators
+        for name, value in getattr(estimator, "get_params", dict)().items()
+        if name.rpartition("__")[2] == "pos_label" and value is not None
+    }
+    if len(aimed) > 1:
+        raise ValueError(f"The estimators aim at different classes, {aimed}. Set pos_label.")
+    return aimed.pop() if aimed else None
+
+
 def forecast_of(estimator: Any, X: Any, y: ArrayLike, pos_label: object) -> tuple[Floats, Floats]:
     """Encoded labels and a fitted classifier's probabilities: a vector if it has two classes."""
     classes, table = np.asarray(estimator.classes_), np.asarray(estimator.predict_proba(X))
@@ -53,6 +69,5 @@ def forecast_of(estimator: Any, X: Any, y: ArrayLike, pos_label: object) -> tupl
     indices = class_indices(y, classes)
     if len(classes) != 2:
         return indices.astype(np.float64), table
-    own_label = getattr(estimator, "pos_label", None)
-    positive = positive_index(classes, own_label if pos_label is None else pos_label)
+    positive = positive_index(classes, agreed_pos_label(pos_label, [estimator]))
     return (indices == positive).astype(np.float64), as_probability(table[:, positive])

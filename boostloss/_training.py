@@ -3,7 +3,8 @@
 import json
 import math
 import warnings
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from boostloss._validation import as_column, as_labels, check_total_weight, check_weight_values
 from boostloss.boosting._cluster import all_reduce
+from boostloss.boosting.metric import Metric, metric
 from boostloss.losses.base import Loss, MixedLoss
 from boostloss.losses.beta import BetaLoss
 
@@ -43,6 +45,15 @@ def share_of_positives(positive: float, negative: float) -> float:
             "positive sample_weight. Training needs both classes."
         )
     return float(positive / (positive + negative))
+
+
+def loss_metric(loss: Loss, blend: float, further: Sequence[object]) -> list[Metric]:
+    """The metric of the training loss, unless it is among the user's further metrics."""
+    own, known = metric(loss, blend=blend), [each for each in further if isinstance(each, Metric)]
+    if any((each.rule, each.blend) == (own.rule, own.blend) for each in known):
+        return []
+    clash = any(each.name == own.name for each in known)
+    return [replace(own, name=f"training_{own.name}") if clash else own]
 
 
 def refuse_class_weighting(name: str) -> None:

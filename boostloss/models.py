@@ -10,7 +10,7 @@ from boostloss.losses.base import Loss
 
 
 def host_of(model: object) -> str | None:
-    """ "xgboost" or "lightgbm", found without importing either."""
+    """The name of the model's host package, found without importing it."""
     packages = [kind.__module__.partition(".")[0] for kind in type(model).__mro__]
     return next((name for name in packages if name in ("xgboost", "lightgbm")), None)
 
@@ -27,34 +27,37 @@ def _booster_of(model: Any) -> Any:
 
 
 def to_probability_model(
-    model: Any, *, loss: Loss | None = None, blend: float = 0.0, intercept: float = 0.0
+    model: Any, *, loss: Loss | None = None, blend: float = 0.0, intercept: float | None = None
 ) -> Any:
     """An ordinary binary Booster, from a model that was trained with a bare objective.
 
-    ``model`` is a Booster or a fitted scikit-learn wrapper, and is left as it was. ``intercept``
-    is added to its margins: pass the constant ``init_score``, if you trained with one. ``loss``
-    and ``blend`` are only recorded, for `training_record`.
+    ``model`` is a Booster or a fitted scikit-learn wrapper, and is left as it was. If you trained
+    with a constant ``init_score`` or ``base_margin``, which hosts do not save, pass it as
+    ``intercept``. ``loss`` and ``blend`` are only recorded, for `training_record`.
     """
     booster, record = _booster_of(model), None
-    if not math.isfinite(as_float(intercept, "intercept")):
+    if intercept is not None and not math.isfinite(as_float(intercept, "intercept")):
         raise ValueError(f"intercept must be finite; got {intercept}.")
     if loss is not None:
         record = record_to_json(check_loss(loss), as_blend(blend))
     if host_of(booster) == "xgboost":
         from boostloss.xgboost import _to_probability_model
 
-        return _to_probability_model(booster, float(intercept), record)
+        return _to_probability_model(booster, intercept, record)
     from boostloss.lightgbm import _model_text
 
-    return _model_text.to_probability_model(booster, float(intercept), record)
+    return _model_text.to_probability_model(booster, float(intercept or 0), record)
 
 
 def training_record(model: Any) -> TrainingRecord | None:
     """The ``loss``, ``cutoff``, ``blend`` and ``description`` stored in a model, if any."""
     booster = _booster_of(model)
     if host_of(booster) == "xgboost":
-        from boostloss.xgboost import _read_record as read_record
+        from boostloss.xgboost import _read_record
+
+        text = _read_record(booster)
     else:
-        from boostloss.lightgbm._model_text import read_record  # type: ignore[assignment]
-    text = read_record(booster)
+        from boostloss.lightgbm import _model_text
+
+        text = _model_text.read_record(booster)
     return None if text is None else record_from_json(text)

@@ -87,14 +87,16 @@ def plot_weights(
 ) -> Axes:
     """Weight functions, each scaled to a height of 1, with a dotted line at its cutoff."""
     listed = [losses] if isinstance(losses, Loss) else losses
-    named = listed if isinstance(listed, Mapping) else {repr(loss): loss for loss in listed}
+    listed, names = (
+        (list(listed.values()), listed) if isinstance(listed, Mapping) else (listed, listed)
+    )
     ax, lines = _axes(ax, "Cutoff t", "Weight w(t), relative to its largest"), []
-    for index, loss in enumerate(named.values()):
+    for index, loss in enumerate(listed):
         t = np.union1d(_INNER, [loss.cutoff])
         weight = loss.normalized().weight(t)
         lines += ax.plot(t, weight / weight.max(), **_style(index))
         ax.axvline(loss.cutoff, color=_style(index)["color"], linestyle=":", linewidth=1)
-    return _finish(ax, named, lines, None)
+    return _finish(ax, names, lines, None)
 
 
 def plot_partial_losses(rule: Rule, *, ax: Axes | None = None) -> Axes:

@@ -13,6 +13,7 @@ from xgboost.callback import EarlyStopping, TrainingCallback
 from boostloss._training import (
     base_rate,
     is_one,
+    loss_metric,
     record_to_json,
     refuse_class_weighting,
     warn_no_split,
@@ -83,18 +84,20 @@ def _with_loss(
         )
     return options | {
         "obj": obj,
-        "custom_metric": own if further is None else _both_metrics(own, further),
+        "custom_metric": own
+        if further is None
+        else _both_metrics(loss_metric(loss, blend, [further]), further),
         "callbacks": [_Record(record_to_json(loss, obj.blend)), *callbacks],
     }
 
 
-def _both_metrics(own: Metric, further: Callable[..., Any]) -> Callable[..., Any]:
+def _both_metrics(own: list[Metric], further: Callable[..., Any]) -> Callable[..., Any]:
     wants_margins = isinstance(further, Metric) and further.predictions == "margin"
 
     def both(margin: Any, data: xgboost.DMatrix) -> list[tuple[str, float]]:
         result = further(margin if wants_margins else expit(margin), data)
         results = result if isinstance(result, list) else [result]
-        return results if own.name in dict(results) else [own(margin, data), *results]
+        return [each(margin, data) for each in own if each.name not in dict(results)] + results
 
     return both
 
@@ -210,19 +213,18 @@ def cv(
 
 
 def _to_probability_model(
-    booster: xgboost.Booster, intercept: float, record: str | None
+    booster: xgboost.Booster, intercept: float | None, record: str | None
 ) -> xgboost.Booster:
     learner = _learner(booster)
     name, sizes = learner["objective"]["name"], learner["learner_model_param"]
     single_output = max(int(sizes["num_class"]), int(sizes["num_target"])) <= 1
     if name not in (_BINARY, "reg:squarederror") or not single_output:
         raise ValueError(f"This is a {name} model, not one trained with a bare binary objective.")
-    start = _base_score(booster)
-    if name == _BINARY:
-        start = math.log(start / (1 - start))
+    if intercept is None and name != _BINARY:  # without a link, base_score is a margin
+        intercept = _base_score(booster)
     converted = booster.copy()
-    if name != _BINARY or intercept:
-        converted.set_param({"objective": _BINARY, "base_score": float(expit(start + intercept))})
+    if intercept is not None:
+        converted.set_param({"objective": _BINARY, "base_score": float(expit(intercept))})
     if record is not None:
         converted.set_attr(**{_RECORD_ATTRIBUTE: record})
     # A round trip through the file format drops what only the old objective used.

@@ -19,7 +19,7 @@ from boostloss import BetaLoss, CostLoss, beta_metric, beta_objective, mean_scor
 from boostloss.datasets import make_changing_roles
 
 pytestmark = [
-    pytest.mark.xdist_group("cluster"),
+    pytest.mark.cluster,
     pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:Sending large graph"),
 ]
 

@@ -4,17 +4,29 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import logistic_data
 
-from boostloss import BetaLoss, BrierScore, CostLoss, LogLoss, compare, compare_estimators, scorer
+from boostloss import (
+    BetaLoss,
+    BrierScore,
+    CostLoss,
+    LogLoss,
+    TailoredClassifier,
+    TailoredLinearClassifier,
+    compare,
+    compare_estimators,
+    scorer,
+)
 from boostloss.evaluation._forecasts import Forecasts
 from boostloss.evaluation.comparison import cost_difference_band
 
@@ -162,3 +174,28 @@ def test_groups_do_not_leak():
     groups, models = np.tile(np.arange(200), 3), MODELS | {"memory": KNeighborsClassifier(1)}
     report = compare_estimators(models, X[groups], y[groups], rule=COST, groups=groups)
     assert report["memory"].mean > report["logistic"].mean
+
+
+def test_groups_reach_a_classifiers_own_validation():
+    X, y, _ = logistic_data(300)
+    tailored = TailoredClassifier(LGBMClassifier(n_estimators=3), cutoff=0.3, cv=GroupKFold(2))
+    models = MODELS | {"tailored": make_pipeline(StandardScaler(), tailored)}
+    report = compare_estimators(models, X, y, rule=COST, groups=np.arange(300) // 3, cv=2)
+    assert len(report["tailored"].split_costs) == 2
+
+
+def test_a_nested_pos_label_decides_which_class_is_judged():
+    X, y, _ = logistic_data()
+    model = make_pipeline(StandardScaler(), TailoredLinearClassifier(cutoff=0.3, pos_label=0))
+    own = cross_val_score(model, X, y, cv=KFold(2))
+    assert_allclose(cross_val_score(model, X, y, cv=KFold(2), scoring=scorer(COST)), own)
+    report = compare_estimators(MODELS | {"own": model}, X, y, rule=COST, cv=KFold(2))
+    assert_allclose(report["own"].split_costs, -own)
+
+
+def test_several_classes():
+    X, y, _ = logistic_data(600)
+    y = y + (X[:, 4] > 0)
+    tables = {name: clone(model).fit(X, y).predict_proba(X) for name, model in MODELS.items()}
+    assert compare(y, tables, rule=LogLoss())["logistic"].verdict == "better"
+    assert compare_estimators(MODELS, X, y, rule=BrierScore())["logistic"].verdict == "better"

@@ -64,7 +64,7 @@ def test_predicts_and_scores_at_the_cutoff(model):
 
 def test_pos_label_decides_which_class_the_loss_aims_at(model):
     labels, expected = np.where(Y, "bad", "good"), clone(model).fit(X, Y)
-    with pytest.raises(ValueError, match="'bad', 'good'. Set pos_label"):
+    with pytest.raises(ValueError, match=r"'bad', 'good'.*Set pos_label"):
         model.fit(X, labels)
     with pytest.warns(UserWarning, match="Set pos_label"):
         model.fit(X, Y + 1)

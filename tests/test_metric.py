@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from support import LOSSES, held_as
 
-from boostloss import BetaLoss, BrierScore, CostLoss, beta_metric, metric
+from boostloss import BetaLoss, BrierScore, CostLoss, ProperLoss, beta_metric, metric
 
 generator = np.random.default_rng(0)
 MARGIN = np.append(generator.normal(-1, 3, 40_000), [-25, 25, 16, -16])
@@ -88,3 +88,12 @@ def test_input_as_people_hold_it():
     columns = Y[:50], MARGIN[:50].astype(np.float32).astype(float), WEIGHT[:50]
     for held in zip(*map(held_as, columns), strict=True):
         assert beta_metric(6, 14)(*held) == beta_metric(6, 14)(*columns)
+
+
+def test_a_new_loss_from_a_changed_function_gets_its_own_table():
+    def omega(t):
+        return t < edge
+
+    for edge in (0.3, 0.6):  # noqa: B007
+        loss = ProperLoss(omega)
+        assert metric(loss)([0], [0.0]) == pytest.approx(loss.normalized().value(0, 0.0))

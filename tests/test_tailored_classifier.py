@@ -173,3 +173,35 @@ def test_calibration_mends_probabilities_far_from_the_cutoff(host):
 def test_bad_input_is_named(estimator, arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         tailored(estimator).fit(X, Y, **arguments)
+
+
+@pytest.mark.filterwarnings("ignore:.*force_all_finite", "ignore:X does not have valid")
+def test_ordered_categories_and_infinities_are_lightgbms_own():
+    frame = pd.DataFrame({"grade": pd.qcut(X[:, 0], 30, labels=range(30)), "ratio": X[:, 1]})
+    frame.loc[X[:, 1] > 2, "ratio"] = np.inf
+    estimator = lightgbm.LGBMClassifier(n_estimators=10, verbose=-1)
+    own = tailored(estimator, loss=LOG_LOSS).fit(frame, Y).predict_proba(frame)
+    assert_allclose(own, estimator.fit(frame, Y).predict_proba(frame), atol=1e-6)
+
+
+def test_too_few_positives_to_stop_early():
+    with pytest.warns(UserWarning, match="nothing is validated: training 100 rounds"):
+        tailored(None).fit(X, X[:, 0] > 2.6)
+
+
+def test_splits_that_cannot_train(host):
+    order = np.argsort(X[:, 0])
+    y = Y[order] * (np.arange(len(Y)) > 600)
+    model = tailored(
+        host(n_estimators=3), cv=TimeSeriesSplit(4), random_state=np.random.default_rng(0)
+    )
+    assert len(model.fit(X[order], y).candidates_["cost"]) == 4
+    with pytest.raises(ValueError, match="no split"):
+        model.set_params(cv=iter([])).fit(X, Y)
+
+
+def test_xgboosts_own_stopping_callback_and_objective():
+    estimator = xgboost.XGBClassifier(callbacks=[xgboost.callback.EarlyStopping(rounds=5)])
+    assert tailored(estimator, loss=LOG_LOSS).fit(X, Y).n_iter_ < 50
+    with pytest.raises(ValueError, match="objective conflicts"):
+        tailored(xgboost.XGBClassifier(objective=boostloss.objective(LOSS))).fit(X, Y)

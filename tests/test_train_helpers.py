@@ -50,7 +50,7 @@ class LightGBM:
     params, binary, previous, file = {"verbose": -1}, "binary", "init_model", "model.txt"
 
     def data(self, X=X, y=Y, weight=WEIGHT, start=None):
-        return lightgbm.Dataset(X, y, weight=weight, init_score=start, free_raw_data=False)
+        return lightgbm.Dataset(X, y, weight=weight, init_score=start)
 
     def predict(self, model, X=X, margin=False):
         return model.predict(X, raw_score=margin)
@@ -238,7 +238,8 @@ def test_saved_model_needs_no_boostloss(host, tmp_path):
     printed = run_python(
         f"import sys; sys.modules['boostloss'] = None; import numpy, pickle, {name} as host\n"
         f"X = getattr(host, 'DMatrix', numpy.array)(numpy.load('X.npy'))\n"
-        f"models = host.Booster(model_file='{host.file}'), pickle.load(open('model.pickle', 'rb'))\n"
+        f"models = [host.Booster(model_file='{host.file}')]\n"
+        "models.append(pickle.load(open('model.pickle', 'rb')))\n"
         "print([model.predict(X).tolist() for model in models])",
         cwd=tmp_path,
     )
@@ -296,9 +297,6 @@ def test_converting_a_bare_booster(host, params):
     margin = host.predict(bare, margin=True)
     converted = to_probability_model(bare, loss=LOSS)
     assert_allclose(host.predict(converted), expit(margin), atol=1e-6)
-    assert_allclose(
-        host.predict(to_probability_model(converted, intercept=1)), expit(margin + 1), atol=1e-6
-    )
     assert_array_equal(host.predict(bare, margin=True), margin)
     assert training_record(to_probability_model(converted)).loss == LOSS
 
@@ -363,6 +361,8 @@ def test_bad_data(host, changes, message):
         (LightGBM(), {"unbalanced_sets": "true"}, {}, "unbalanced_sets"),
         (LightGBM(), {"neg_subsample": 0.1}, {}, "neg_subsample"),
         (LightGBM(), {"application": "regression"}, {}, "conflicts"),
+        (LightGBM(), {"metric": "l2,auc", "first_metric_only": True}, {}, "'auc' first"),
+        (LightGBM(), {}, {"base_score": 2}, "between 0 and 1"),
         (LightGBM(), {"sigmoid": 2}, {}, "sigmoid"),
         (LightGBM(), {"boost": "rf"}, {}, "rf"),
         (LightGBM(), {"metric_types": "auc, huber"}, {}, "'huber' on margins"),
@@ -415,3 +415,23 @@ def test_lightgbm_aliases_are_complete():
 
     for name, aliases in ALIASES.items():
         assert set(aliases) == lightgbm.basic._ConfigAliases.get(name)
+
+
+def test_converting_keeps_a_constant_start(host):
+    data, obj = host.data(start=np.full(len(Y), -2.0)), boostloss.objective(LOSS)
+    if host.host is xgboost:
+        bare, expected = (
+            xgboost.train({}, data, 10, obj=obj),
+            train(host, {"base_score": expit(-2)}),
+        )
+    else:
+        bare = lightgbm.train(host.params | {"objective": obj}, data, 10)
+        expected = train(host, base_score=expit(-2))
+    converted = to_probability_model(bare, intercept=-2)
+    assert_allclose(host.predict(converted), host.predict(expected), atol=1e-5)
+
+
+def test_a_further_metric_of_the_same_name_does_not_hide_the_loss(host):
+    options, history = host.evaluated(host.data(), metric(ProperLoss(np.sqrt)))
+    train(host, loss=ProperLoss(window), **options)
+    assert set(history["test"]) == {"proper_loss", "training_proper_loss"}

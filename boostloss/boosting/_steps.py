@@ -4,7 +4,6 @@ A tailored loss rests on few rows, and a row that is thrown far past the cutoff 
 and never comes back. benchmarks/defaults.py measures what these choices are for.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -24,7 +23,6 @@ class Steps(NamedTuple):
     caution: float  # no leaf moves by more than learning_rate / caution
 
 
-@functools.lru_cache(maxsize=64)
 def steps_for(loss: Loss) -> Steps:
     """For a loss that is scaled like log-loss."""
     peak = loss._peak_margin

@@ -1,5 +1,6 @@
 """Custom objectives for XGBoost and LightGBM."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -43,6 +44,12 @@ def blended(loss: Loss, blend: float) -> Loss:
         return BetaLoss.log_loss()
     tailored = (1 - blend) * loss.normalized()
     return tailored + blend * BetaLoss.log_loss() if blend else tailored
+
+
+@functools.lru_cache(maxsize=64)
+def _steps(loss: Loss, _cutoff: float, blend: float) -> Steps:
+    """The cutoff is part of the key, because equal losses can be made for different ones."""
+    return steps_for(blended(loss, blend))
 
 
 def _reject(y: NDArray[Any]) -> None:
@@ -137,7 +144,7 @@ class Objective:
 
         Returns the log of the largest normalized tilt.
         """
-        normalized, steps = self.loss.normalized(), steps_for(blended(self.loss, self.blend))
+        normalized, steps = self.loss.normalized(), _steps(self.loss, self.loss.cutoff, self.blend)
         (log_factor, first), *others = normalized._terms
         beta = first if isinstance(first, BetaLoss) and not others else None
 
@@ -181,6 +188,9 @@ def objective(loss: Loss, *, blend: float = 0.0, n_threads: int | None = None) -
     damped, so that it learns at the hosts' default settings.
     ``blend`` mixes in that share of log-loss, which changes the optimum. ``n_threads`` limits the
     threads used on large inputs; the default obeys OMP_NUM_THREADS.
+
+    For LightGBM on Dask, use `boostloss.dask.train_lightgbm`: in `lightgbm.dask` the workers
+    cannot agree on that factor.
     """
     return Objective(check_loss(loss), as_blend(blend), as_thread_limit(n_threads))
 

@@ -99,7 +99,7 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(self.classes_[np.where(flagged, self._positive, 1 - self._positive)])
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Minus the mean cost at the cutoff, in the units of ``fp`` and ``fn`` if they were given."""
+        """Minus the mean cost at the cutoff, in the units of ``fp`` and ``fn`` if given."""
         probability = self._probability(X)
         if isinstance(self.loss, Loss) and self.cutoff is None and self.fp is None:
             warnings.warn(

@@ -5,13 +5,12 @@ from typing import Any
 import scipy.sparse
 from sklearn.utils import check_array
 
-Categories = dict[int, list[Any]]  # by column position
+Categories = dict[int, tuple[list[Any], bool]]  # column position -> values, and whether ordered
 
 _NUMERIC: dict[str, Any] = {
     "accept_sparse": "csr",
-    "accept_large_sparse": False,
     "dtype": ["float64", "float32"],
-    "ensure_all_finite": "allow-nan",
+    "ensure_all_finite": False,
     "input_name": "X",
 }
 
@@ -23,6 +22,10 @@ def _columns(X: Any) -> list[Any]:
     return [column for _, column in X.items()] if hasattr(X, "columns") else []
 
 
+def _is_polars(column: Any) -> bool:
+    return hasattr(column, "drop_nulls")
+
+
 def _is_categorical(column: Any) -> bool:
     return str(column.dtype).startswith(("category", "Categorical", "Enum"))
 
@@ -32,10 +35,10 @@ def categories_of(X: Any) -> Categories:
     for position, column in enumerate(_columns(X)):
         if not _is_categorical(column):
             continue
-        if hasattr(column, "drop_nulls"):  # Polars shares its codes between columns
-            categories[position] = column.drop_nulls().unique().sort().to_list()
+        if _is_polars(column):  # Polars shares its codes between columns
+            categories[position] = column.drop_nulls().unique().sort().to_list(), False
         else:
-            categories[position] = column.cat.categories.tolist()
+            categories[position] = column.cat.categories.tolist(), column.cat.ordered
     return categories
 
 
@@ -53,7 +56,10 @@ def host_features(X: Any, categories: Categories) -> Any:
             )
     if not categories:
         array = check_array(X, **_NUMERIC)
-        return scipy.sparse.csr_matrix(array) if scipy.sparse.issparse(array) else array
+        if not scipy.sparse.issparse(array):
+            return array
+        # Built from its parts, it gets the narrowest index type.
+        return scipy.sparse.csr_matrix((array.data, array.indices, array.indptr), array.shape)
     if not columns:
         raise ValueError("X must be a data frame, since the model has categorical features.")
 
@@ -64,10 +70,7 @@ def host_features(X: Any, categories: Categories) -> Any:
         if position not in categories:
             converted[column.name] = check_array(column.to_frame(), **_NUMERIC)[:, 0]
             continue
-        known = pd.Index(categories[position])
-        if hasattr(column, "drop_nulls"):
-            codes = known.get_indexer(column.to_list())
-        else:
-            codes = known.get_indexer(column)
-        converted[column.name] = pd.Categorical.from_codes(codes, known)
+        known, ordered = categories[position]
+        codes = pd.Index(known).get_indexer(column.to_list() if _is_polars(column) else column)
+        converted[column.name] = pd.Categorical.from_codes(codes, known, ordered)
     return pd.DataFrame(converted)

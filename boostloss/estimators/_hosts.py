@@ -22,7 +22,8 @@ class Sample(NamedTuple):
     sample_weight: Floats | None
 
     def take(self, rows: Any) -> "Sample":
-        return Sample(*(None if part is None else _safe_indexing(part, rows) for part in self))
+        weight = None if self.sample_weight is None else self.sample_weight[rows]
+        return Sample(_safe_indexing(self.X, rows), self.y[rows], weight)
 
 
 class Candidate(NamedTuple):
@@ -38,7 +39,7 @@ class Stopping(NamedTuple):
     patience: int
 
 
-def _seed(random_state: Any) -> int | None:
+def as_seed(random_state: Any) -> int | None:
     if random_state is None or isinstance(random_state, int):
         return random_state
     if isinstance(random_state, np.random.Generator):
@@ -91,7 +92,7 @@ class LightGBM(Host):
         _pop(params, ALIASES["metric"], None)
         if threads := _pop(params, ALIASES["num_threads"], None):
             params["num_threads"] = effective_n_jobs(threads)
-        params["seed"] = _seed(_pop(params, ALIASES["seed"], random_state))
+        params["seed"] = as_seed(_pop(params, ALIASES["seed"], random_state))
         params["verbosity"] = _pop(params, ALIASES["verbosity"], -1)
         self.params = {name: value for name, value in params.items() if value is not None}
 
@@ -137,17 +138,28 @@ class LightGBM(Host):
 
 class XGBoost(Host):
     def __init__(self, estimator: Any, names: list[str] | None, random_state: Any) -> None:
-        if type(estimator).__name__ == "XGBRFClassifier":
+        from xgboost import XGBRFClassifier
+        from xgboost.callback import EarlyStopping
+
+        if isinstance(estimator, XGBRFClassifier):
             raise TypeError("A random forest takes one step, which cannot be tailored.")
+        if callable(estimator.objective):
+            raise ValueError("The estimator's objective conflicts with loss=. Leave it out.")
         params = copy.deepcopy(estimator).get_xgb_params()
         self.names, self.estimator = names, estimator
         self.rounds, self.patience = (
             estimator.get_num_boosting_rounds(),
             estimator.early_stopping_rounds,
         )
+        self.callbacks = []
+        for callback in estimator.callbacks or ():
+            if isinstance(callback, EarlyStopping):  # ours replaces it, on our validation rows
+                self.patience = callback.rounds
+            else:
+                self.callbacks.append(callback)
         linear = params.get("booster") == "gblinear"
         self.learning_rate = _pop(params, ("eta", "learning_rate"), 0.5 if linear else 0.3)
-        params["seed"] = _seed(_pop(params, ("seed", "random_state"), random_state))
+        params["seed"] = as_seed(_pop(params, ("seed", "random_state"), random_state))
         params["nthread"] = _pop(params, ("nthread", "n_jobs"), None)
         params.pop("eval_metric", None)
         self.params = params
@@ -180,7 +192,7 @@ class XGBoost(Host):
     ) -> tuple[Any, int]:
         from xgboost.callback import EarlyStopping
 
-        callbacks = copy.deepcopy(list(self.estimator.callbacks or ()))  # they hold state
+        callbacks = copy.deepcopy(self.callbacks)  # they hold state
         options: dict[str, Any] = {"loss": candidate.loss, "blend": candidate.blend}
         if stopping is not None:
             callbacks.append(

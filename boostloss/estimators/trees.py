@@ -1,6 +1,7 @@
 """Boosted trees that take a cutoff, and use a tailored loss only where it lowers the cost."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from itertools import islice
 from numbers import Integral
@@ -18,14 +19,14 @@ from boostloss._validation import Floats, as_positive, as_sample_weight, check_l
 from boostloss.boosting.objective import as_blend
 from boostloss.estimators._base import CutoffClassifier
 from boostloss.estimators._features import categories_of, host_features
-from boostloss.estimators._hosts import Candidate, Host, Sample, host_for
+from boostloss.estimators._hosts import Candidate, Host, Sample, as_seed, host_for
 from boostloss.estimators._selection import Split, auto_candidates, select
 from boostloss.losses.base import Loss
 
 _FOLDS = 4
 _ENOUGH_VALIDATION_ROWS = 10_000
 _FEWEST_OF_A_CLASS = 20  # with fewer, a validation split says nothing
-_DEFAULT_PATIENCE = 50
+_DEFAULT_PATIENCE, _UNVALIDATED_ROUNDS = 50, 100
 
 
 class TailoredClassifier(CutoffClassifier):
@@ -120,7 +121,8 @@ class TailoredClassifier(CutoffClassifier):
         sample = Sample(features, *self._fit_labels(y, sample_weight))
         check_lengths(X=range(features.shape[0]), y=sample.y)
         self._settings = clone(_default_estimator() if self.estimator is None else self.estimator)
-        host = self._host(self.random_state)
+        seed = as_seed(self.random_state)
+        host = self._host(seed)
         candidates, patience = self._candidates(host), self._patience(host)
 
         own_split = self._own_split(sample, X_val, y_val, sample_weight_val, groups)
@@ -129,7 +131,15 @@ class TailoredClassifier(CutoffClassifier):
             if groups is not None:
                 units = np.unique(column_or_1d(np.asarray(groups)), return_inverse=True)[1]
                 check_lengths(y=sample.y, groups=units)
-            folds = self._folds(sample, None if groups is None else units)
+            folds = self._folds(sample, None if groups is None else units, seed)
+            if not folds and (patience or self.learning_rates is not None):
+                if self.estimator is None:
+                    host.rounds = _UNVALIDATED_ROUNDS
+                warnings.warn(
+                    f"With fewer than {_FEWEST_OF_A_CLASS} rows of a class nothing is validated: "
+                    f"training {host.rounds} rounds at the first learning rate. Set cv to insist.",
+                    stacklevel=2,
+                )
         splits = (Split(sample.take(fit), sample.take(held), units[held]) for fit, held in folds)
 
         fits = len(candidates) if own_split else len(folds) * len(candidates) + 1
@@ -157,9 +167,9 @@ class TailoredClassifier(CutoffClassifier):
         features = host_features(X, self._categories)
         return validate_data(self, features, reset=reset, skip_check_array=True)
 
-    def _host(self, random_state: Any = None) -> Host:
+    def _host(self, seed: int | None = None) -> Host:
         names = getattr(self, "feature_names_in_", None)
-        return host_for(self._settings, None if names is None else list(names), random_state)
+        return host_for(self._settings, None if names is None else list(names), seed)
 
     def _candidates(self, host: Host) -> list[Candidate]:
         listed = [host.learning_rate] if self.learning_rates is None else self.learning_rates
@@ -197,18 +207,34 @@ class TailoredClassifier(CutoffClassifier):
         validation = Sample(features, labels, as_sample_weight(weight, labels))
         return Split(sample, validation, np.arange(len(labels)))
 
-    def _folds(self, sample: Sample, groups: Any) -> list[tuple[Any, Any]]:
-        if self.cv is not None and not isinstance(self.cv, Integral):
-            return list(check_cv(self.cv).split(sample.X, sample.y, groups))
-        kind = StratifiedKFold if groups is None else StratifiedGroupKFold
-        splitter = kind(self.cv or _FOLDS, shuffle=True, random_state=self.random_state)
+    def _folds(self, sample: Sample, groups: Any, seed: int | None) -> list[tuple[Any, Any]]:
+        if self.cv is None or isinstance(self.cv, Integral):
+            kind = StratifiedKFold if groups is None else StratifiedGroupKFold
+            splitter = kind(self.cv or _FOLDS, shuffle=True, random_state=seed)
+        else:
+            splitter = check_cv(self.cv)
         folds = splitter.split(sample.X, sample.y, groups)
-        if self.cv is not None:
-            return list(folds)
-        counted = sample.y if sample.sample_weight is None else sample.y[sample.sample_weight > 0]
-        if min(counted.sum(), len(counted) - counted.sum()) < _FEWEST_OF_A_CLASS:
-            return []
-        return list(islice(folds, math.ceil(_FOLDS * _ENOUGH_VALIDATION_ROWS / len(counted))))
+        counted = (
+            np.ones(len(sample.y), bool)
+            if sample.sample_weight is None
+            else sample.sample_weight > 0
+        )
+
+        def rarer_class(rows: Any) -> int:
+            return int(np.bincount(sample.y[rows][counted[rows]].astype(int), minlength=2).min())
+
+        if self.cv is None:
+            if rarer_class(slice(None)) < _FEWEST_OF_A_CLASS:
+                return []
+            folds = islice(folds, math.ceil(_FOLDS * _ENOUGH_VALIDATION_ROWS / counted.sum()))
+        # The first folds of a time series may not have met both classes yet.
+        usable = [(fit, held_out) for fit, held_out in folds if rarer_class(fit)]
+        if not usable:
+            raise ValueError(
+                "cv gave no split whose training rows hold both classes. If it is a generator, it "
+                "is spent after one fit: pass the splitter or a list."
+            )
+        return usable
 
     def _margin(self, X: Any) -> Floats:
         return self._host().margin(self.booster_, self._features(X, reset=False))

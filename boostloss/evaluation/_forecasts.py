@@ -5,11 +5,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boostloss._validation import Floats, as_labels, as_probability, as_sample_weight, paired
+from boostloss._validation import (
+    Floats,
+    as_labels,
+    as_numbers,
+    as_probability,
+    as_sample_weight,
+    check_lengths,
+    check_probabilities,
+    label_column,
+    paired,
+)
+from boostloss.losses.rules import has_class_columns
 
 
 class Forecasts(NamedTuple):
-    """Vectors of one length. Rows of zero weight are gone, so that 0 * inf never arises."""
+    """Arrays of one length. Rows of zero weight are gone, so that 0 * inf never arises."""
 
     y: Floats
     probability: Floats
@@ -22,8 +33,17 @@ class Forecasts(NamedTuple):
         probability: ArrayLike,
         sample_weight: ArrayLike | None,
         name: str = "probability",
+        *,
+        tables: bool = False,
     ) -> "Forecasts":
-        labels, q = paired(np.atleast_1d(as_labels(y)), as_probability(probability, name), name)
+        """With ``tables``, an (n, K) probability passes, for the rule to accept or refuse."""
+        if tables and has_class_columns(probability):
+            labels = np.atleast_1d(label_column(y)).astype(np.float64)
+            q = as_numbers(probability, name).astype(np.float64, copy=False)
+            check_lengths(**{"y": labels, name: q})
+            check_probabilities(q, name)
+        else:
+            labels, q = paired(np.atleast_1d(as_labels(y)), as_probability(probability, name), name)
         weight = as_sample_weight(sample_weight, labels)
         if weight is None or weight.min() > 0:
             return cls(labels, q, weight)

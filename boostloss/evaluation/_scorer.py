@@ -8,7 +8,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from boostloss._labels import forecast_of
 from boostloss.evaluation.scores import mean_score
-from boostloss.losses.rules import Rule, apply_rule, rule_name
+from boostloss.losses.rules import Rule, apply_rule, representable, rule_name
 
 
 class RuleScorer:
@@ -16,7 +16,7 @@ class RuleScorer:
 
     def __init__(self, rule: Rule, pos_label: object) -> None:
         apply_rule(rule, np.array([0.0, 1.0]), np.array([0.5, 0.5]))  # fail now, not in a search
-        self.rule, self.pos_label = rule, pos_label
+        self.rule, self.pos_label = representable(rule)[0], pos_label
         self.weight_request: bool | str | None = True
 
     def __call__(

@@ -12,8 +12,7 @@ from scipy.special import stdtrit
 from boostloss._validation import Floats, cutoff_from_costs
 from boostloss.evaluation._forecasts import Forecasts
 from boostloss.evaluation.report import ModelResult, Report
-from boostloss.losses.base import Loss
-from boostloss.losses.rules import CostLoss, Rule, apply_rule, rule_name
+from boostloss.losses.rules import CostLoss, Rule, apply_rule, representable
 
 _FEWEST_ROWS = 20  # below this, intervals cover too seldom
 
@@ -28,9 +27,8 @@ class Measure(NamedTuple):
     @classmethod
     def of(cls, rule: Rule | None, fp: float | None, fn: float | None) -> "Measure":
         if rule is not None and fp is None and fn is None:
-            if isinstance(rule, Loss) and rule._log_mass < -500:  # all its values would underflow
-                return cls(rule.normalized(), 1.0, f"Mean {rule!r}.normalized()")
-            return cls(rule, 1.0, f"Mean {rule_name(rule)}")
+            rule, name = representable(rule)
+            return cls(rule, 1.0, f"Mean {name}")
         if rule is not None or fp is None or fn is None:
             raise ValueError("Give either rule=, such as CostLoss(0.3), or both costs fp= and fn=.")
         cutoff = cutoff_from_costs(fp, fn)
@@ -100,7 +98,7 @@ def compare(
     baseline = baseline_name(named, baseline)
 
     def scored(name: Hashable) -> tuple[Forecasts, Floats]:
-        rows = Forecasts.of(y, named[name], sample_weight, f"probability of {name!r}")
+        rows = Forecasts.of(y, named[name], sample_weight, f"probability of {name!r}", tables=True)
         return rows, measure.values(rows, name)
 
     rows, reference = scored(baseline)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from boostloss._validation import Floats
 from boostloss.evaluation._forecasts import Forecasts, frozen
 from boostloss.evaluation.scores import expected_loss
-from boostloss.losses.rules import Rule, apply_rule
+from boostloss.losses.rules import Rule, apply_rule, warn_of_underflow
 
 
 class Reliability(NamedTuple):
@@ -52,6 +52,7 @@ def decompose(
     Miscalibration is what the recalibrated forecast saves, uncertainty is the base rate's loss,
     and discrimination is what the recalibrated forecast saves over the base rate.
     """
+    warn_of_underflow(rule)
     rows = Forecasts.of(y, probability, sample_weight)
     score, steps = rows.mean(apply_rule(rule, rows.y, rows.probability)), _reliability(rows)
     recalibrated = float(steps.share @ expected_loss(rule, steps.observed, steps.observed))

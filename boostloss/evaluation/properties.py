@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from boostloss._validation import Floats
 from boostloss.evaluation._tables import as_html, as_text
 from boostloss.losses.base import Loss
-from boostloss.losses.rules import Rule, apply_rule, rule_name
+from boostloss.losses.rules import Rule, apply_rule, representable
 
 _TAIL = expit(np.linspace(-14, -7.25, 28))
 _GRID = np.concatenate([_TAIL, np.arange(1, 1000) / 1000, 1 - _TAIL[::-1]])
@@ -146,9 +146,8 @@ def _fades_out(rule: Rule, flat: float, changing: float) -> bool:
             changing = middle
     just_before = changing + np.sign(changing - flat) * 1e-6 * changing * (1 - changing)
     moved = np.abs(_partials(rule, np.array([just_before])) - level)
-    return bool((moved <= 1e-300 + 1e-15 * np.abs(level)).all() and (level != 0).all()) or bool(
-        ((level == 0) & (moved < 1e-300)).any() and (moved <= 1e-300 + 1e-14 * np.abs(level)).all()
-    )
+    at_rounding = moved <= 1e-300 + 1e-14 * np.abs(level)
+    return bool(at_rounding.all())
 
 
 def _flat_stretch(rule: Rule, table: _Table) -> Counterexample | None:
@@ -170,7 +169,7 @@ def _flat_stretch(rule: Rule, table: _Table) -> Counterexample | None:
 
 
 def _jump(rule: Rule, table: _Table) -> Counterexample | None:
-    """Halves every cell of the grid, following the half that bends most, down to rounding."""
+    """Zooms in on the oddest eighth of every cell, ten times. A jump is a rise that stays."""
     for label, values in enumerate(table.partials):
         if np.isinf(values).any():
             edge = int(np.argmax(np.isinf(values[:-1]) != np.isinf(values[1:])))
@@ -178,7 +177,7 @@ def _jump(rule: Rule, table: _Table) -> Counterexample | None:
             return Counterexample(float(label), *places.tolist(), *losses.tolist())
         left, right, cells = table.grid[:-1], table.grid[1:], np.arange(len(values) - 1)
         outcomes, steps = np.full(9 * len(cells), float(label)), []
-        for _ in range(16):
+        for _ in range(10):
             points = np.linspace(left, right, 9)
             losses = apply_rule(rule, outcomes, points.reshape(-1)).reshape(points.shape)
             rises = np.diff(losses, axis=0)
@@ -187,8 +186,6 @@ def _jump(rule: Rule, table: _Table) -> Counterexample | None:
             odd = oddness.argmax(axis=0)
             left, right = points[odd, cells], points[odd + 1, cells]
             steps.append((left, right, losses[odd, cells], losses[odd + 1, cells]))
-            if len(steps) == 10:
-                break
         coarse, fine = (np.abs(step[3] - step[2]) for step in (steps[-4], steps[-1]))
         scale = np.maximum(np.abs(values[:-1]), np.median(np.abs(table.partials).sum(axis=0)))
         jumps = (fine > 0.9 * coarse) & (fine > 1e-9 * scale)
@@ -210,9 +207,7 @@ def check_properties(rule: Rule) -> Properties:
     >>> bool(check_properties(AbsoluteDeviation()).proper)
     False
     """
-    name = rule_name(rule)
-    if isinstance(rule, Loss) and rule._log_mass < -500:  # all its values would underflow
-        rule, name = rule.normalized(), f"{name}.normalized()"
+    rule, name = representable(rule)
     coarse = _Table(rule, _GRID)
     jump = _jump(rule, coarse)
     # A rule is most easily caught out just beside a jump.

@@ -7,36 +7,21 @@ from numpy.typing import ArrayLike
 
 from boostloss._validation import (
     Floats,
-    as_numbers,
     as_probability,
-    as_sample_weight,
-    check_probabilities,
-    label_column,
     paired,
 )
 from boostloss.evaluation._forecasts import Forecasts
 from boostloss.losses.base import Loss
-from boostloss.losses.rules import Rule, apply_rule, has_class_columns
+from boostloss.losses.rules import Rule, apply_rule, representable, warn_of_underflow
 
 
 def mean_score(
     y: ArrayLike, probability: ArrayLike, rule: Rule, *, sample_weight: ArrayLike | None = None
 ) -> float:
     """The weighted mean of a rule. ``probability`` is (n, K) for the rules that take K classes."""
-    if not has_class_columns(probability):
-        rows = Forecasts.of(y, probability, sample_weight)
-        return rows.mean(apply_rule(rule, rows.y, rows.probability))
-    labels, table = label_column(y), as_numbers(probability, "probability")
-    check_probabilities(table, "probability")
-    values, weight = apply_rule(rule, labels, table), as_sample_weight(sample_weight, labels)
-    if weight is not None:
-        values[weight == 0] = 0
-    return float(np.average(values, weights=weight))
-
-
-def on_safe_scale(rule: Rule) -> Rule:
-    """For results that do not depend on a rule's scale: one on which it cannot underflow."""
-    return rule.normalized() if isinstance(rule, Loss) else rule
+    warn_of_underflow(rule)
+    rows = Forecasts.of(y, probability, sample_weight, tables=True)
+    return rows.mean(apply_rule(rule, rows.y, rows.probability))
 
 
 def skill_score(
@@ -50,16 +35,12 @@ def skill_score(
     >>> skill_score([0, 1], [0.25, 0.75], BrierScore())
     0.75
     """
-    rule = on_safe_scale(rule)
-    score = mean_score(y, probability, rule, sample_weight=sample_weight)
-    labels = np.atleast_1d(label_column(y))
-    weight = as_sample_weight(sample_weight, labels)
-    if has_class_columns(probability):
-        totals = np.bincount(labels.astype(np.intp), weight, np.shape(probability)[1])
-        rates = np.broadcast_to(totals / totals.sum(), np.shape(probability))
-    else:
-        rates = np.full(len(labels), np.average(labels.astype(np.float64), weights=weight))
-    reference = mean_score(labels, rates, rule, sample_weight=weight)
+    rule, _ = representable(rule)
+    rows = Forecasts.of(y, probability, sample_weight, tables=True)
+    score, shape = rows.mean(apply_rule(rule, rows.y, rows.probability)), rows.probability.shape
+    outcomes = rows.y if len(shape) == 1 else rows.y[:, None] == np.arange(shape[1])
+    rates = np.broadcast_to(np.average(outcomes, axis=0, weights=rows.sample_weight), shape)
+    reference = rows.mean(apply_rule(rule, rows.y, rates))
     if not reference > 0:
         raise ValueError(
             "Skill is undefined: the base rate's mean loss is not positive. Does y hold one class?"

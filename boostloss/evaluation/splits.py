@@ -17,9 +17,10 @@ from sklearn.model_selection import (
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, column_or_1d, indexable
 from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import has_fit_parameter
 from tqdm import tqdm
 
-from boostloss._labels import forecast_of, positive_index
+from boostloss._labels import agreed_pos_label, forecast_of, positive_index
 from boostloss._validation import Floats, as_sample_weight
 from boostloss.evaluation._forecasts import Forecasts, frozen
 from boostloss.evaluation.comparison import Measure, baseline_name
@@ -27,11 +28,13 @@ from boostloss.evaluation.report import ModelResult, Report
 from boostloss.losses.rules import Rule
 
 
-def _weight_argument(estimator: Any) -> str:
-    if isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]:
-        name, last = estimator.steps[-1]
-        return f"{name}__{_weight_argument(last)}"
-    return "sample_weight"
+def _final_step(estimator: Any) -> tuple[str, Any]:
+    """The prefix that a fit argument needs to reach the classifier, and the classifier."""
+    if not isinstance(estimator, Pipeline):
+        return "", estimator
+    name, last = estimator.steps[-1]
+    prefix, final = _final_step(last)
+    return ("" if get_config()["enable_metadata_routing"] else f"{name}__{prefix}"), final
 
 
 def _splitter(cv: Any, y: Any, groups: Any, random_state: Any) -> Any:
@@ -68,19 +71,25 @@ def compare_estimators(
     measure, baseline = Measure.of(rule, fp, fn), baseline_name(estimators, baseline)
     X, labels, groups = indexable(X, column_or_1d(np.asarray(y)), groups)
     weight, classes = as_sample_weight(sample_weight, labels), np.unique(labels)
-    if len(classes) != 2:
-        raise ValueError(f"y must hold two classes; it has {len(classes)}.")
-    positive = classes[positive_index(classes, pos_label)]
+    if len(classes) < 2:
+        raise ValueError("y holds only one class.")
+    if len(classes) == 2:
+        pos_label = classes[
+            positive_index(classes, agreed_pos_label(pos_label, estimators.values()))
+        ]
     splits = list(_splitter(cv, labels, groups, random_state).split(X, labels, groups))
     if len(splits) < 2:
         raise ValueError("An interval needs at least two splits. For one test set, use compare.")
 
     def cost(name: Hashable, train: Any, test: Any) -> float:
         model = clone(estimators[name])
-        weighting = {} if weight is None else {_weight_argument(model): weight[train]}
-        model.fit(_safe_indexing(X, train), labels[train], **weighting)
-        forecast = forecast_of(model, _safe_indexing(X, test), labels[test], positive)
-        rows = Forecasts.of(*forecast, None if weight is None else weight[test])
+        prefix, final = _final_step(model)
+        extras = {} if weight is None else {f"{prefix}sample_weight": weight[train]}
+        if groups is not None and has_fit_parameter(final, "groups"):  # for its own validation
+            extras[f"{prefix}groups"] = _safe_indexing(groups, train)
+        model.fit(_safe_indexing(X, train), labels[train], **extras)
+        forecast = forecast_of(model, _safe_indexing(X, test), labels[test], pos_label)
+        rows = Forecasts.of(*forecast, None if weight is None else weight[test], tables=True)
         return rows.mean(measure.values(rows, name))
 
     fits = [delayed(cost)(name, *split) for split in splits for name in estimators]

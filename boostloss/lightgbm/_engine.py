@@ -9,10 +9,10 @@ import lightgbm
 import numpy as np
 from scipy.special import expit, logit
 
-from boostloss._training import base_rate, record_to_json, warn_no_split
+from boostloss._training import base_rate, loss_metric, record_to_json, warn_no_split
 from boostloss._validation import as_column, as_float, as_labels, check_weight_values
 from boostloss.boosting._rows import read_rows
-from boostloss.boosting.metric import Metric, metric
+from boostloss.boosting.metric import Metric
 from boostloss.boosting.objective import objective
 from boostloss.lightgbm._model_text import check_log_odds, to_probability_model
 from boostloss.lightgbm._params import (
@@ -32,7 +32,8 @@ def _listed(value: Any) -> list[Any]:
 
 def _own_init_score(data: lightgbm.Dataset) -> bool:
     """Whether the user set one, as opposed to LightGBM on behalf of an init_model."""
-    return data.init_score is not None and data._predictor is None
+    score = data.init_score if data._handle is None else data.get_field("init_score")
+    return score is not None and data._predictor is None
 
 
 class _Run:
@@ -60,12 +61,14 @@ class _Run:
             raise ValueError(f"base_score must lie between 0 and 1; got {self._base_score}.")
 
         requested = options.pop("metrics", None)
+        callbacks = _listed(options.get("callbacks"))
         native, stand_ins = split_metrics(
-            value_of(params, "metric", "") if requested is None else requested
+            value_of(params, "metric", "") if requested is None else requested,
+            is_on(params.get("first_metric_only"))
+            or any(getattr(callback, "first_metric_only", False) for callback in callbacks),
         )
-        metrics, own = [*stand_ins, *_listed(options.get("feval"))], metric(loss, blend=blend)
-        if own.name not in [each.name for each in metrics if isinstance(each, Metric)]:
-            metrics.append(own)
+        metrics = [*stand_ins, *_listed(options.get("feval"))]
+        metrics += loss_metric(loss, blend, metrics)
         self.params = without(params, "objective", "metric") | {
             "objective": lambda margin, data: self._objective._derivatives(
                 read_rows(margin, data, None), self._intercept(data)
@@ -74,7 +77,7 @@ class _Run:
         }
         self.options: dict[str, Any] = options | {
             "feval": [self._on_its_scale(each) for each in metrics],
-            "callbacks": [*_listed(options.get("callbacks")), _skip_objective_reset()],
+            "callbacks": [*callbacks, _skip_objective_reset()],
         }
 
     def evaluate(self, data: lightgbm.Dataset, trained_on: lightgbm.Dataset) -> None:
@@ -84,9 +87,7 @@ class _Run:
         """Known only once LightGBM has constructed the data set."""
         if train_set not in self._intercepts:
             rate = base_rate(train_set.get_field("label"), train_set.get_field("weight"))
-            has_start = self._first_round or (
-                train_set.get_field("init_score") is not None and train_set._predictor is None
-            )
+            has_start = self._first_round or _own_init_score(train_set)
             if has_start and self._base_score is not None:
                 raise ValueError("base_score conflicts with init_score and init_model: give one.")
             start = self._base_score or (rate if self._from_average and not has_start else 0.5)
@@ -140,7 +141,7 @@ def _rounds_of(init_model: str | Path | lightgbm.Booster | None) -> int:
 
 @contextmanager
 def _borrowed(data_sets: Sequence[lightgbm.Dataset], continued: bool) -> Iterator[None]:
-    """Check data sets, and afterwards take back the objective and scores LightGBM wrote in them."""
+    """Check data sets, keep their raw data, and take back the objective and scores set in them."""
     for data in data_sets:
         if not isinstance(data, lightgbm.Dataset):
             raise TypeError(
@@ -158,12 +159,16 @@ def _borrowed(data_sets: Sequence[lightgbm.Dataset], continued: bool) -> Iterato
         if data._handle is None and data.label is not None:
             as_labels(np.asarray(data.label))
     before = [
-        (data, dict(data.params or {}), data._predictor, data.init_score) for data in data_sets
+        (data, dict(data.params or {}), data._predictor, data.init_score, data.free_raw_data)
+        for data in data_sets
     ]
     try:
+        for data in data_sets:
+            data.free_raw_data = False
         yield
     finally:
-        for data, params, predictor, init_score in before:
+        for data, params, predictor, init_score, free_raw_data in before:
+            data.free_raw_data = free_raw_data
             ours = {*ALIASES["objective"], *ALIASES["metric"]}
             own = {name: value for name, value in params.items() if name in ours}
             data.params = without(data.params or {}, "objective", "metric") | own

@@ -111,18 +111,24 @@ _RULES: dict[tuple[str, ...], Callable[[Floats, Floats], Floats]] = {
 }
 
 
-def split_metrics(requested: Any) -> tuple[list[str], list[Metric]]:
+def split_metrics(requested: Any, first_decides: bool) -> tuple[list[str], list[Metric]]:
     """Built-in metrics that LightGBM may compute itself, and stand-ins for the others.
 
     Beside a custom objective, LightGBM gives its metrics margins where they expect probabilities.
     """
     listed = requested if isinstance(requested, str) else ",".join(requested)
-    native, stand_ins = [], {}
+    native: list[str] = []
+    stand_ins = {}
     for name in dict.fromkeys(part.strip().lower() for part in listed.split(",")):
         names = next((names for names in _RULES if name in names), None)
         if names is not None:
             stand_ins[names] = metric(_RULES[names], name=names[0])
         elif name in _RANK_METRICS:
+            if first_decides and stand_ins and not native:
+                raise ValueError(
+                    f"LightGBM would put {name!r} first, and first_metric_only would follow it. "
+                    "List it first if you mean that, or leave it out."
+                )
             native.append(name)
         elif name not in _NO_METRIC:
             available = ", ".join([*_RANK_METRICS, *(names[0] for names in _RULES)])

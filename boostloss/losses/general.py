@@ -221,7 +221,8 @@ class ProperLoss(Loss):
         return float(middles[np.argmax(self._log_hessian(middles))])
 
     def _identity(self) -> tuple[object, ...]:
-        return id(self.omega), id(self.derivative), self.breakpoints  # omega may be unhashable
+        # omega may be unhashable, and may read a global that has changed between two losses.
+        return id(self.omega), id(self.derivative), self._cumulative[0][-1], self._cumulative[1][0]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ProperLoss) and self._identity() == other._identity()

@@ -1,8 +1,9 @@
 """Scoring rules on their conventional scales: callables (y, probability) -> one value per row."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,6 +21,7 @@ from boostloss._validation import (
     paired,
     preview,
 )
+from boostloss.losses.base import Loss
 
 Rule: TypeAlias = Callable[[Floats, Floats], ArrayLike]
 
@@ -46,6 +48,23 @@ def apply_rule(rule: Rule, y: Floats, probability: Floats) -> Floats:
 
 def rule_name(rule: Rule) -> str:
     return getattr(rule, "__name__", None) or repr(rule)
+
+
+def underflows(rule: Rule) -> TypeGuard[Loss]:
+    """Whether this is a loss so narrow that its values vanish on the textbook scale."""
+    return isinstance(rule, Loss) and rule._log_mass < -500
+
+
+def representable(rule: Rule) -> tuple[Rule, str]:
+    """The rule, rescaled if it would underflow, and a name that says so."""
+    if underflows(rule):
+        return rule.normalized(), f"{rule!r}.normalized()"
+    return rule, rule_name(rule)
+
+
+def warn_of_underflow(rule: Rule) -> None:
+    if underflows(rule):
+        warnings.warn(f"{rule!r} is too small for floats. Use its .normalized().", stacklevel=3)
 
 
 def has_class_columns(probability: ArrayLike) -> bool:

@@ -1,0 +1,83 @@
+"""Imports: their cost, their direction, and what a read-only install needs."""
+
+import ast
+import shutil
+from pathlib import Path
+
+import pytest
+from support import run_python
+
+import boostloss
+
+PACKAGE = Path(boostloss.__file__).parent
+# A module may import only from its own layer and earlier ones.
+LAYERS = [
+    {"_validation", "_labels", "datasets"},
+    {"losses"},
+    {"boosting"},
+    {"evaluation"},
+    {"_training"},
+    {"xgboost", "lightgbm"},
+    {"models", "dask"},
+    {"estimators", "plots"},
+]
+
+
+def test_import_loads_nothing_heavy():
+    loaded = run_python("import sys, boostloss; print(*sys.modules)").split()
+    heavy = {
+        "xgboost",
+        "lightgbm",
+        "sklearn",
+        "numba",
+        "matplotlib",
+        "pandas",
+        "dask",
+        "scipy.stats",
+    }
+    assert not heavy & set(loaded)
+
+
+def test_imports_point_one_way():
+    rank = {name: index for index, layer in enumerate(LAYERS) for name in layer}
+    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
+        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                top, *rest = getattr(node, "module", node.names[0].name).split(".")
+                if top == "boostloss" and rest:
+                    assert rank[rest[0]] <= rank[own], path
+                if top in ("xgboost", "lightgbm"):
+                    assert own == top or rank[own] > rank[top], path
+
+
+@pytest.mark.parametrize(
+    ("missing", "estimator"),
+    [("xgboost", "lightgbm.LGBMClassifier"), ("lightgbm", "xgboost.XGBClassifier")],
+)
+def test_either_host_alone_is_enough(missing, estimator):
+    printed = run_python(
+        f"import sys; sys.modules['{missing}'] = None; import boostloss, {estimator.split('.')[0]}\n"
+        "X, y, _ = boostloss.datasets.make_fanning_contours(500, random_state=0)\n"
+        f"model = boostloss.TailoredClassifier({estimator}(n_estimators=5)).fit(X, y)\n"
+        "print(boostloss.training_record(model) is not None)"
+    )
+    assert printed.split() == ["True"]
+
+
+def test_compiles_once_and_writes_nothing(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "boostloss", ignore=shutil.ignore_patterns("__pycache__"))
+    before = set(tmp_path.rglob("*"))
+    printed = run_python(
+        "import sys; sys.dont_write_bytecode = True\n"
+        "import numpy as np, boostloss; from boostloss.boosting import _kernels\n"
+        "from numba.core import event\n"
+        "boostloss.beta_objective(6, 14)([0, 1], [0.5, 1])\n"
+        "with event.install_recorder('numba:compile') as compiled:\n"
+        "    obj = boostloss.beta_objective(1, 49, blend=0.1)\n"
+        "    obj(np.ones(4, bool), np.ones(8, 'f')[::2], [1] * 4)\n"
+        "print(len(compiled.buffer), boostloss.__file__)",
+        cwd=tmp_path,
+    )
+    assert printed.split() == ["0", str(tmp_path / "boostloss" / "__init__.py")]
+    assert set(tmp_path.rglob("*")) == before
