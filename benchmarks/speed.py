@@ -15,7 +15,7 @@ from timing import median_seconds, seconds, show
 import boostloss
 from boostloss import BetaLoss, ProperLoss, beta_metric, beta_objective, objective
 
-ROWS, ROUNDS = 1_000_000, 50
+ROWS, ROUNDS = 1_000_000, 40
 NEARLY_FLAT = BetaLoss(3e-4, 7e-4)  # grows the same trees as log-loss
 
 
@@ -85,7 +85,7 @@ def objectives():
             "NumPy": partial(plain_numpy, y, margin, a, b),
         }
         peers = peer_objectives(y, margin) if dtype is np.float32 else {}
-        time, case = median_seconds(contenders | peers, 15), f"Beta({a},{b}), {dtype.__name__}"
+        time, case = median_seconds(contenders | peers, 9, 5), f"Beta({a},{b}), {dtype.__name__}"
         show(f"{case}: NumPy / objective", time["NumPy"] / time["ours"], ">= 10")
         show("  on one thread", time["NumPy"] / time["one"])
         show("  with weights and blend", time["NumPy"] / time["full"])
@@ -150,7 +150,7 @@ def training():
         },
     }
     for host, contenders in hosts.items():
-        time = median_seconds(contenders, 5)
+        time = median_seconds(contenders, 9)
         show(f"{host}: bare objective / built-in", time["bare"] / time["built-in"], "<= 1.05")
         show(f"{host}: train helper / bare objective", time["helper"] / time["bare"], "< 1.03")
 

@@ -92,6 +92,7 @@ def report(results):
     cells = own.groupby(CELL, sort=False).ratio.mean().groupby("class", sort=False)
     summary = pd.DataFrame({"mean": own.groupby("class", sort=False).apply(with_interval)})
     hosts = own.pivot_table("ratio", "class", "host")
+    hosts["without c=0.02"] = own[own.cutoff > 0.02].groupby("class").ratio.mean()
     summary = summary.join(hosts.join(cells.agg(best="min", worst="max")).map("{:.3f}".format))
     first = results[real & (results.seed == 0)]
     tables = {

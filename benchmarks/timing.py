@@ -11,10 +11,19 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def median_seconds(contenders: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:
-    """After one call each to warm up, they take turns, so that drift affects all alike."""
-    rounds = [[seconds(work) for work in contenders.values()] for _ in range(repeats + 1)]
-    return dict(zip(contenders, map(statistics.median, zip(*rounds[1:], strict=True)), strict=True))
+def median_seconds(
+    contenders: dict[str, Callable[[], object]], repeats: int, calls_per_turn: int = 1
+) -> dict[str, float]:
+    """After one turn each to warm up, they take turns, so that drift affects all alike.
+
+    Only a turn's last call counts: a short one would otherwise pay for its predecessor's mess.
+    """
+    times = {name: [] for name in contenders}
+    for _ in range(repeats + 1):
+        for name, work in contenders.items():
+            turn = [seconds(work) for _ in range(calls_per_turn)]
+            times[name].append(turn[-1])
+    return {name: statistics.median(own[1:]) for name, own in times.items()}
 
 
 def show(what: str, value: float, target: str = "") -> None:

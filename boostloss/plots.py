@@ -64,7 +64,7 @@ def _finish(ax: Axes, labels: Iterable[object], lines: Sequence[Any], cutoff: fl
     if cutoff is not None:
         handles.append(ax.axvline(as_cutoff(cutoff), linestyle=":", **_GUIDE))
         names.append(f"cutoff {cutoff:.3g}")
-    legend = ax.legend(handles, [" "] * len(names), frameon=False, fontsize="small")
+    legend = ax.legend(handles, [" "] * len(names), framealpha=0.9, fontsize="small")
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set_text(name)
     ax.set_xlim(0, 1)

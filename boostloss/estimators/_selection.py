@@ -23,6 +23,9 @@ WIDTHS = (1.0, 0.7, 0.5)
 BLEND = 0.02  # keeps a gradient on rows far from the cutoff
 JUDGING_WIDTH = 0.3  # the cost averaged over nearby cutoffs is steadier than the cost at one
 EVIDENCE = 1.5  # standard errors by which a Beta loss must beat log-loss
+# If log-loss stops early, the model lacks data rather than capacity. Tailoring seldom helps then,
+# and each candidate's best round flatters it on the rows that chose that round.
+EVIDENCE_IF_OVERFITTING = 3.0
 
 
 def _around(cutoff: float, width: float) -> BetaLoss:
@@ -103,7 +106,9 @@ def select(
         for own, difference in zip(values, differences, strict=True)
     ]
     best = int(np.argmin(smoothed))
-    chosen = best if differences[best] < -EVIDENCE * errors[best] else default
+    overfits = patience and max(trials[default].rounds) + patience <= host.rounds
+    needed = EVIDENCE_IF_OVERFITTING if overfits else EVIDENCE
+    chosen = best if differences[best] < -needed * errors[best] else default
     table: dict[str, list[Any]] = {
         "loss": [each.loss for each in candidates],
         "learning_rate": [each.learning_rate for each in candidates],

@@ -1,0 +1,29 @@
+"""Run every notebook and save it with its outputs. Also refreshes the README's figure."""
+
+import base64
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import nbformat
+from nbclient import NotebookClient
+
+FOLDER = Path(__file__).parent
+
+
+def executed(path):
+    notebook = nbformat.read(path, as_version=4)
+    with TemporaryDirectory() as scratch:
+        resources = {"metadata": {"path": scratch}}
+        NotebookClient(notebook, timeout=300, record_timing=False, resources=resources).execute()
+    return notebook
+
+
+if __name__ == "__main__":
+    for path in sorted(FOLDER.glob("*.ipynb")):
+        notebook = executed(path)
+        nbformat.write(notebook, path)
+        for cell in notebook.cells:
+            if "readme-figure" in cell.metadata.get("tags", ()):
+                image = base64.b64decode(cell.outputs[-1].data["image/png"])
+                (FOLDER.parent / "docs" / "fanning-contours.png").write_bytes(image)
+        print(path.name)
