@@ -57,7 +57,8 @@ def test_imports_point_one_way():
 )
 def test_either_host_alone_is_enough(missing, estimator):
     printed = run_python(
-        f"import sys; sys.modules['{missing}'] = None; import boostloss, {estimator.split('.')[0]}\n"
+        f"import sys; sys.modules['{missing}'] = None\n"
+        f"import boostloss, {estimator.split('.')[0]}\n"
         "X, y, _ = boostloss.datasets.make_fanning_contours(500, random_state=0)\n"
         f"model = boostloss.TailoredClassifier({estimator}(n_estimators=5)).fit(X, y)\n"
         "print(boostloss.training_record(model) is not None)"
