@@ -108,6 +108,7 @@ def test_repeated_rows_do_not_leak_into_validation(host, kind):
     assert model.candidates_["cost"][0] > 0.12
 
 
+@pytest.mark.filterwarnings("ignore:X does not have valid")  # scikit-learn 1.6 with Polars 2
 def test_categories_missing_values_and_polars(host):
     kind = np.where(X[:, 0] > 0, "high", np.where(X[:, 1] > 0, "low", "other"))
     columns = {"kind": kind, "x": np.where(X[:, 4] > 1, np.nan, X[:, 1]), "flag": X[:, 2] > 0}
@@ -123,9 +124,9 @@ def test_categories_missing_values_and_polars(host):
     assert_array_equal(model.predict_proba(unseen), model.predict_proba(missing))
     stock = getattr(model.booster_, "inplace_predict", model.booster_.predict)
     assert_allclose(stock(frame.astype({"x": float})), expected[:, 1], atol=1e-6)
-    assert_array_equal(model.fit(polars, Y).predict_proba(polars), expected)
     with pytest.raises(ValueError, match="feature names"):
         model.predict(frame[["x", "kind", "flag"]])
+    assert_array_equal(model.fit(polars, Y).predict_proba(polars), expected)
     with pytest.raises(ValueError, match="'kind' is not numeric"):
         model.fit(pl.DataFrame(columns), Y)
 

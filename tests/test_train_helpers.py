@@ -117,7 +117,7 @@ def test_log_loss_gives_the_built_in_model_at_low_prevalence(host):
         (LightGBM(), {"data_sample_strategy": "goss", "learning_rate": 0.5}),
     ],
 )
-@pytest.mark.filterwarnings("ignore:Found `n_estimators`")
+@pytest.mark.filterwarnings("ignore:Found `n_estimators`", "ignore:.*gblinear.*deprecated")
 def test_training_modes_match_the_built_in(host, params):
     own = train(host, params, loss=BetaLoss(0, 0))
     assert_allclose(host.predict(own), host.predict(built_in(host, params, host.data())), atol=1e-5)

@@ -1,6 +1,7 @@
 """Write what users may have stored, for tests/test_stored_formats.py.
 
-Run it once for a new format, as `python make_stored.py format2`. Never rewrite an old folder.
+Run it once for a new format, as `python make_stored.py format2`, on the oldest supported hosts,
+which cannot read later hosts' files. Never rewrite an old folder.
 """
 
 import json
