@@ -1,40 +1,131 @@
-"""What was stored with any release must open in this one. See data/make_stored.py."""
+"""What was stored with any release must open, and work, in this one. See data/make_stored*.py."""
 
 import json
 import pickle
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.model_selection import cross_val_score
 from support import DATA
 
-from boostloss import BetaLoss, training_record
+from boostloss import BetaLoss, TailoredClassifier, training_record
 
-pytestmark = pytest.mark.parametrize("folder", sorted(DATA.glob("format*")), ids=lambda f: f.name)
+pytestmark = [
+    pytest.mark.parametrize("folder", sorted(DATA.glob("format*")), ids=lambda f: f.name),
+    # What scikit-learn, XGBoost and NumPy say about pickles from their own older versions.
+    pytest.mark.filterwarnings(
+        "ignore::sklearn.exceptions.InconsistentVersionWarning",
+        "ignore:(?s).*loading a serialized model",
+        "ignore:numpy.core:DeprecationWarning",
+    ),
+]
 
 
-def stored(folder, name):
-    expected = json.loads((folder / "expected.json").read_text())
-    objects = pickle.loads((folder / f"{name}.pickle").read_bytes())
-    return np.array(expected["X"]), zip(objects, expected[name], strict=True)
+def unpickled(folder, name):
+    return pickle.loads((folder / f"{name}.pickle").read_bytes())
+
+
+def expected(folder, name="expected_results"):
+    return json.loads((folder / f"{name}.json").read_text())
+
+
+def rows(folder):
+    X, y, _ = unpickled(folder, "results")["simulation"]
+    return X, y, np.where(y, "bad", "good")
 
 
 def test_losses_objectives_and_metrics(folder):
-    for each, expected in stored(folder, "losses")[1]:
-        assert_allclose(np.ravel(each([0, 1], [0.4, 0.2])), expected, rtol=1e-5)
+    pairs = zip(unpickled(folder, "losses"), expected(folder, "expected")["losses"], strict=True)
+    for each, values in pairs:
+        assert_allclose(np.ravel(each([0, 1], [0.4, 0.2])), values, rtol=1e-5)
+        assert repr(pickle.loads(pickle.dumps(each))) == repr(each)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_estimators(folder):
-    X, estimators = stored(folder, "estimators")
-    for estimator, expected in estimators:
-        assert_allclose(estimator.predict_proba(X), expected)
-        assert estimator.cutoff_ == 0.3
+    X, y, _ = rows(folder)
+    tables = expected(folder, "expected")["estimators"]
+    for model, table in zip(unpickled(folder, "estimators"), tables, strict=True):
+        assert_allclose(model.predict_proba(X[:5]), table)
+        positive = 1 if model.pos_label is None else model.pos_label
+        flagged = model.predict_proba(X)[:, positive] > 0.3
+        assert_array_equal(model.predict(X) == positive, flagged)
+        cost = np.mean(np.where(flagged, 0.3 * (y != positive), 0.7 * (y == positive)))
+        assert model.score(X, y) == pytest.approx(-cost * (10 if model.fp else 1))
+        assert clone(model).fit(X, y).cutoff_ == model.cutoff_ == 0.3
+
+
+@pytest.mark.parametrize(
+    "name", ["xgboost", "default", "linear", "xgboost categorical", "lightgbm categorical"]
+)
+def test_classifiers(folder, name):
+    (X, _, labels), known = rows(folder), expected(folder)
+    if "categorical" in name:
+        X = pd.DataFrame(known["frame"]).astype({"band": "category"})
+    stored, behaviour = unpickled(folder, "classifiers")[name], known["classifiers"][name]
+    for model in (stored, pickle.loads(pickle.dumps(stored))):
+        assert_allclose(model.predict_proba(X)[:20], behaviour["probability"], atol=1e-6)
+        assert_allclose(model.decision_function(X)[:20], behaviour["decision"], atol=1e-5)
+        assert model.predict(X)[:20].tolist() == behaviour["predicted"]
+        assert model.score(X, labels) == pytest.approx(behaviour["score"])
+    assert "pos_label='bad'" in repr(stored)
+    assert "pos_label" in stored._repr_html_()
+    assert stored.get_params()["pos_label"] == "bad"
+    if isinstance(stored, TailoredClassifier):
+        assert stored.feature_importances_.shape == (2,)
+        assert training_record(stored).loss == stored.loss_
+    for refitted in (clone(stored), stored):
+        assert refitted.fit(X, labels).score(X, labels) > 1.5 * behaviour["score"]
+
+
+def test_an_unfitted_classifier(folder):
+    X, y, _ = rows(folder)
+    model = unpickled(folder, "results")["unfitted"]
+    assert model.fit(X, y).n_iter_ == 4
+
+
+def test_scorer(folder):
+    X, _, labels = rows(folder)
+    scorer, model = unpickled(folder, "results")["scorer"], unpickled(folder, "classifiers")
+    assert scorer(model["xgboost"], X, labels) == pytest.approx(expected(folder)["scorer"])
+    assert (cross_val_score(model["linear"], X, labels, scoring=scorer, cv=2) < 0).all()
+
+
+@pytest.mark.parametrize("name", ["report", "split report"])
+def test_reports(folder, name):
+    report, table = unpickled(folder, "results")[name], expected(folder)["tables"][name]
+    frame = report.to_frame()
+    for model, row in table.items():
+        assert frame.loc[model, list(row)].to_dict() == row
+        assert row["verdict"] in repr(report)
+        assert row["verdict"] in report._repr_html_()
+        assert row["verdict"] in repr(report[model])
+    assert report == pickle.loads(pickle.dumps(report))
+
+
+def test_other_results(folder):
+    results, known = unpickled(folder, "results"), expected(folder)
+    assert {name: repr(results[name]) for name in known["printed"]} == known["printed"]
+    assert_allclose(results["curve"]([0.1, 0.3]), known["curve"])
+    assert results["curve"].net_benefit(0) == results["curve"].prevalence
+    assert results["decomposition"].reliability.share.sum() == pytest.approx(1)
+    assert results["properties"].continuous
+    assert results["properties"].proper.counterexample.loss1 > 0
+    assert list(results["wrapper score"]) == known["wrapper score"]
+    record = results["record"]
+    assert (record.loss, record.cutoff, record.blend) == (BetaLoss(6, 14), 0.3, 0)
+    assert "cutoff=0.3" in repr(record)
+    assert results["simulation"].X.shape == (300, 2)
 
 
 @pytest.mark.parametrize(("host", "name"), [(xgboost, "xgboost.json"), (lightgbm, "lightgbm.txt")])
 def test_model_files(folder, host, name):
-    record = training_record(host.Booster(model_file=str(folder / name)))
+    booster = host.Booster(model_file=str(folder / name))
+    record = training_record(booster)
     assert (record.loss, record.cutoff) == (BetaLoss.from_cutoff(0.3, match="mode"), 0.3)
+    predict = getattr(booster, "inplace_predict", booster.predict)
+    assert_allclose(predict(rows(folder)[0][:5]), expected(folder)["model files"][name], rtol=1e-6)
