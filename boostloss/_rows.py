@@ -1,0 +1,36 @@
+"""The one container for rows, as they pass through folds, shards, callbacks and reports."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Checked columns of one length. Each user of it fills the ones that it needs."""
+
+    y: NDArray[Any]
+    sample_weight: NDArray[Any] | None = None
+    X: Any = None
+    prediction: NDArray[Any] = field(default_factory=lambda: np.empty(0))
+    groups: NDArray[np.intp] | None = None  # rows of one group are not independent
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, index: slice | NDArray[Any]) -> Rows:
+        """The rows at these positions, or under this mask."""
+        return Rows(
+            self.y[index],
+            None if self.sample_weight is None else self.sample_weight[index],
+            None if self.X is None else getattr(self.X, "iloc", self.X)[index],
+            self.prediction[index] if len(self.prediction) else self.prediction,
+            None if self.groups is None else self.groups[index],
+        )
+
+    def mean(self, values: NDArray[Any]) -> float:
+        return float(np.average(values, weights=self.sample_weight))
