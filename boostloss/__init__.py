@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from boostloss import datasets as datasets
 from boostloss.boosting.metric import beta_metric, metric
 from boostloss.boosting.objective import beta_objective, objective
+from boostloss.decisions.actions import decide
 from boostloss.evaluation.comparison import compare
 from boostloss.evaluation.curves import cost_curve
 from boostloss.evaluation.decomposition import decompose
@@ -58,6 +59,7 @@ __all__ = [
     "compare",
     "compare_estimators",
     "cost_curve",
+    "decide",
     "decompose",
     "entropy",
     "expected_loss",

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from boostloss.decisions.costs import Costs
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +21,7 @@ class Rows:
     X: Any = None
     prediction: NDArray[Any] = field(default_factory=lambda: np.empty(0))
     groups: NDArray[np.intp] | None = None  # rows of one group are not independent
+    costs: Costs | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -30,6 +34,7 @@ class Rows:
             None if self.X is None else getattr(self.X, "iloc", self.X)[index],
             self.prediction[index] if len(self.prediction) else self.prediction,
             None if self.groups is None else self.groups[index],
+            None if self.costs is None else self.costs.take(index),
         )
 
     def mean(self, values: NDArray[Any]) -> float:

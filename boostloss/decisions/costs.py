@@ -1,0 +1,201 @@
+"""The costs of the four outcomes of a decision, and all arithmetic on them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from boostloss._validation import Floats, as_numbers
+
+Cost: TypeAlias = float | Floats
+Flags: TypeAlias = NDArray[np.bool_]
+
+COST_NAMES = ("fp", "fn", "tp", "tn")
+BLOCK = 1 << 15  # The temporaries of this many rows stay in the processor's cache.
+_LARGEST = 1e150  # Sums and squares of smaller costs cannot overflow.
+
+
+def exceeds(probability: Floats, cutoff: Cost, out: Flags | None = None) -> Flags:
+    """Whether each row is positive. A probability equal to the cutoff is negative."""
+    return np.greater(probability, cutoff, out=out)
+
+
+def check_aligned(name: str, values: object, others: Mapping[str, object]) -> None:
+    """Refuse a pandas column whose index differs from that of a pandas object in ``others``."""
+    index = _pandas_index(values)
+    if index is None:
+        return
+    for other_name, other in others.items():
+        other_index = _pandas_index(other)
+        if other_index is not None and not index.equals(other_index):
+            raise ValueError(
+                f"{name} and {other_name} have different pandas indexes, so their rows may not "
+                f"match. Put them in one order with .loc, or pass {name} as a NumPy array if the "
+                "rows already match by position."
+            )
+
+
+def _pandas_index(values: Any) -> Any:
+    return values.index if hasattr(values, "iloc") else None
+
+
+def _as_numeric(values: ArrayLike, name: str) -> NDArray[Any]:
+    if isinstance(values, bool | np.bool_):
+        raise TypeError(f"{name} must be a number or one number per row; got {values!r}.")
+    try:
+        array = np.asanyarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a number or one number per row.") from error
+    if array.dtype == object and all(isinstance(value, Decimal) for value in array.flat):
+        array = array.astype(np.float64)  # Databases hold money as decimals.
+    return as_numbers(array, name, "Give a number, or one number per row.")
+
+
+def as_cost(values: ArrayLike, name: str, n_rows: int) -> Cost:
+    """One finite number, or a vector of them if the rows differ."""
+    array = _as_numeric(values, name)
+    if array.ndim and array.shape not in ((n_rows,), (n_rows, 1)):
+        found = f"{len(array):,} values" if array.ndim == 1 else f"shape {array.shape}"
+        raise ValueError(
+            f"{name} has {found}, but there are {n_rows:,} rows. Give one number for all rows, or "
+            "one for each row."
+        )
+    column = array.reshape(-1).astype(np.float64, copy=False)
+    is_constant = len(column) > 0
+    for start in range(0, len(column), BLOCK):
+        block = column[start : start + BLOCK]
+        least, most = block.min(), block.max()
+        if not -_LARGEST < least <= most < _LARGEST:
+            row = start + int(np.argmin(np.abs(block) < _LARGEST))
+            place = f" at position {row}" if array.ndim else ""
+            raise ValueError(
+                f"{name} must be finite (within {_LARGEST:g} of zero) and not NaN, but is "
+                f"{column[row]}{place}. Give every row a real cost, or drop the rows without one."
+            )
+        is_constant = is_constant and least == most == column[0]
+    return float(column[0]) if is_constant else column
+
+
+@dataclass(frozen=True, eq=False)
+class Costs:
+    """What each outcome costs: a float for all rows, or a vector with one value per row.
+
+    ``fp`` and ``tp`` are the costs of acting on a negative and on a positive row. ``tn`` and ``fn``
+    are those of leaving such rows alone. A gain is a negative cost.
+    """
+
+    fp: Cost
+    fn: Cost
+    tp: Cost = 0.0
+    tn: Cost = 0.0
+
+    @classmethod
+    def of(
+        cls,
+        n_rows: int,
+        *,
+        fp: ArrayLike | None,
+        fn: ArrayLike | None,
+        tp: ArrayLike | None = None,
+        tn: ArrayLike | None = None,
+        aligned_with: Mapping[str, object] | None = None,
+    ) -> Costs:
+        """Check the costs as a user gave them.
+
+        ``aligned_with`` holds the other arguments of the user's call by name, as in
+        ``{"X": X, "y": y}``. Those that are pandas objects must have the index of pandas costs.
+        """
+        if fp is None or fn is None:
+            missing = " and ".join(name for name, cost in (("fp", fp), ("fn", fn)) if cost is None)
+            raise ValueError(
+                f"Give both costs fp and fn, each as a number or one value per row. Missing: "
+                f"{missing}."
+            )
+        others = dict(aligned_with or {})
+        checked = {}
+        for name, values in zip(COST_NAMES, (fp, fn, tp, tn), strict=True):
+            if values is not None:
+                checked[name] = as_cost(values, name, n_rows)
+                check_aligned(name, values, others)
+                others[name] = values
+        return cls(**checked)
+
+    def by_name(self) -> dict[str, Cost]:
+        """The four costs, as keyword arguments."""
+        return {name: getattr(self, name) for name in COST_NAMES}
+
+    @property
+    def per_row(self) -> bool:
+        """Whether any cost differs between rows."""
+        return any(isinstance(cost, np.ndarray) for cost in self.by_name().values())
+
+    @property
+    def false_alarm(self) -> Cost:
+        """What is lost by acting on a negative row: fp - tn."""
+        return _minus(self.fp, self.tn)
+
+    @property
+    def miss(self) -> Cost:
+        """What is lost by leaving a positive row alone: fn - tp."""
+        return _minus(self.fn, self.tp)
+
+    @property
+    def stake(self) -> Cost:
+        """How much the outcome matters to the choice: (fp - tn) + (fn - tp)."""
+        return self.false_alarm + self.miss
+
+    @property
+    def cutoff(self) -> Cost:
+        """The probability at which both actions cost the same: (fp - tn) / stake.
+
+        It lies between 0 and 1 on the `ordinary` rows. On others it may be anything, even NaN.
+        """
+        return _ratio(self.false_alarm, self.stake)
+
+    @property
+    def ordinary(self) -> bool | Flags:
+        """Whether both mistakes lose something, so that a high probability calls for action."""
+        return (self.false_alarm > 0) & (self.miss > 0)
+
+    def take(self, index: slice | NDArray[Any]) -> Costs:
+        """The costs of the rows at these positions, or under this mask."""
+        costs = self.by_name().values()
+        return Costs(*(cost[index] if isinstance(cost, np.ndarray) else cost for cost in costs))
+
+    def act(self, probability: Floats) -> Flags:
+        """Where acting has the lower expected cost. On a tie the row is left alone."""
+        false_alarm = self.false_alarm
+        stake = false_alarm + self.miss
+        cutoff = _ratio(false_alarm, stake)
+        acted = exceeds(probability, cutoff)
+        if np.min(stake, initial=0) < 0:
+            # Dividing by a negative stake turns the comparison round.
+            return np.where(stake < 0, probability < cutoff, acted)
+        return acted
+
+    def saving(self, probability: Floats) -> Floats:
+        """The expected cost of leaving each row alone, minus that of acting on it."""
+        return probability * self.stake - self.false_alarm
+
+    def incurred(self, y: Floats, acted: Flags | bool) -> Floats:
+        """What each row cost, given its outcome ``y``, which may be a soft label."""
+        if_positive = np.where(acted, self.tp, self.fn)
+        if_negative = np.where(acted, self.fp, self.tn)
+        return y * if_positive + (1 - y) * if_negative
+
+
+def _minus(cost: Cost, other: Cost) -> Cost:
+    """The difference, without a pass over the rows when ``other`` is the usual zero."""
+    return cost if isinstance(other, float) and other == 0 else cost - other
+
+
+def _ratio(false_alarm: Cost, stake: Cost) -> Cost:
+    # With no stake, the ratio is infinite or NaN, and comparing with it gives the right action.
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        ratio = np.divide(false_alarm, stake)
+    return ratio if isinstance(ratio, np.ndarray) else float(ratio)
