@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from boostloss._validation import Floats, as_cutoff
-from boostloss.evaluation._forecasts import Forecasts
+from boostloss.evaluation._forecasts import checked_rows
 from boostloss.evaluation.comparison import baseline_name, by_name, cost_difference_band
 from boostloss.evaluation.curves import CostCurve
 from boostloss.evaluation.decomposition import Decomposition
@@ -144,9 +144,9 @@ def plot_cost_difference(
     """Each model's cost curve minus the baseline's, with a pointwise 95% band."""
     named = by_name(forecasts)
     baseline = baseline_name(named, baseline)
-    reference = Forecasts.of(y, named.pop(baseline), sample_weight)
+    reference = checked_rows(y, named.pop(baseline), sample_weight)
     bands = [
-        cost_difference_band(reference, Forecasts.of(y, probability, sample_weight), _GRID)
+        cost_difference_band(reference, checked_rows(y, probability, sample_weight), _GRID)
         for probability in named.values()
     ]
     ax = _axes(ax, "Cutoff", f"Mean cost minus that of {baseline}\n(below 0 is better)")

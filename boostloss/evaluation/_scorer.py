@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from boostloss._labels import forecast_of
-from boostloss.evaluation.scores import mean_score
+from boostloss.evaluation._forecasts import checked_rows
 from boostloss.losses.rules import Rule, apply_rule, representable, rule_name
 
 
@@ -23,7 +23,8 @@ class RuleScorer:
         self, estimator: Any, X: Any, y_true: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
         labels, probability = forecast_of(estimator, X, y_true, self.pos_label)
-        return -mean_score(labels, probability, self.rule, sample_weight=sample_weight)
+        rows = checked_rows(labels, probability, sample_weight, tables=True)
+        return -rows.mean(apply_rule(self.rule, rows.y, rows.prediction))
 
     def _accept_sample_weight(self) -> bool:
         """Searches ask this when metadata routing is off."""

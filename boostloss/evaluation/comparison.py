@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
+from boostloss._rows import Rows
 from boostloss._validation import Floats, cutoff_from_costs
-from boostloss.evaluation._forecasts import Forecasts
+from boostloss.evaluation._forecasts import checked_rows
+from boostloss.evaluation._standard_error import paired_standard_error, weight_shares
 from boostloss.evaluation.report import ModelResult, Report
 from boostloss.losses.rules import CostLoss, Rule, apply_rule, representable
 
@@ -35,8 +37,8 @@ class Measure(NamedTuple):
         name = f"Cost per row (fp={fp:g}, fn={fn:g}, cutoff {cutoff:.3g})"
         return cls(CostLoss(cutoff), float(fp) + float(fn), name)
 
-    def values(self, rows: Forecasts, model: Hashable) -> Floats:
-        values = apply_rule(self.rule, rows.y, rows.probability)
+    def values(self, rows: Rows, model: Hashable) -> Floats:
+        values = apply_rule(self.rule, rows.y, rows.prediction)
         if np.isinf(values).any():
             raise ValueError(
                 f"{model!r} has an infinite loss, as when a probability of exactly 0 or 1 is wrong "
@@ -61,21 +63,17 @@ def by_name(forecasts: Any) -> dict[Hashable, ArrayLike]:
     return dict(forecasts)
 
 
-def _half_width(differences: Floats, rows: Forecasts) -> tuple[float, float]:
+def _half_width(differences: Floats, rows: Rows) -> tuple[float, float]:
     """Of the 95% interval for the weighted mean; and the number of rows that it rests on."""
-    size = len(differences)
-    share = np.full(size, 1.0) if rows.sample_weight is None else rows.sample_weight
-    share = share / share.sum()
-    terms = share * (differences - rows.mean(differences))
-    largest, differing = np.abs(terms).max(), int(np.count_nonzero(differences))
-    if size < 2 or not largest:
-        return (math.inf if size < 2 else 0.0), differing
-    squares = (terms / largest) ** 2  # scaled, as a narrow loss's squares would underflow
-    error = largest * math.sqrt(squares.sum() * size / (size - 1))
+    size, error = len(differences), paired_standard_error(differences, rows)
+    if error in (0, math.inf):
+        return error, int(np.count_nonzero(differences))
+    squares = (weight_shares(rows) * (differences - rows.mean(differences)) / error) ** 2
     # Satterthwaite's count: small where a few rows, rare or heavy, make up the variance.
     effective = squares.sum() ** 2 / (squares**2).sum()
     freedom = min(size - 1, 2 / max(1 / effective - 1 / size, 1e-300))
-    return float(stdtrit(freedom, 0.975) * error), min(differing, 4 * effective)
+    support = min(np.count_nonzero(differences), 4 * effective)
+    return float(stdtrit(freedom, 0.975) * error), support
 
 
 def compare(
@@ -97,8 +95,8 @@ def compare(
     measure, named = Measure.of(rule, fp, fn), by_name(forecasts)
     baseline = baseline_name(named, baseline)
 
-    def scored(name: Hashable) -> tuple[Forecasts, Floats]:
-        rows = Forecasts.of(y, named[name], sample_weight, f"probability of {name!r}", tables=True)
+    def scored(name: Hashable) -> tuple[Rows, Floats]:
+        rows = checked_rows(y, named[name], sample_weight, f"probability of {name!r}", tables=True)
         return rows, measure.values(rows, name)
 
     rows, reference = scored(baseline)
@@ -120,15 +118,11 @@ def compare(
     return Report(results, baseline, measure.name, f"on {len(reference):,} rows")
 
 
-def cost_difference_band(
-    first: Forecasts, second: Forecasts, cutoffs: Floats
-) -> tuple[Floats, ...]:
+def cost_difference_band(first: Rows, second: Rows, cutoffs: Floats) -> tuple[Floats, ...]:
     """At ascending cutoffs: the second's mean cost minus the first's, and a pointwise 95% band."""
-    size = len(first.y)
-    share = np.ones(size) if first.sample_weight is None else first.sample_weight
-    share = share / share.sum()
+    share = weight_shares(first)
     # A row is flagged at the cutoffs before this index.
-    ends = [np.searchsorted(cutoffs, rows.probability, side="left") for rows in (first, second)]
+    ends = [np.searchsorted(cutoffs, rows.prediction, side="left") for rows in (first, second)]
     start, stop, sign = np.minimum(*ends), np.maximum(*ends), np.sign(ends[1] - ends[0])
 
     def where_they_differ(values: Floats) -> Floats:

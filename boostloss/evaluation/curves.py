@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from boostloss._validation import Floats, as_probability
-from boostloss.evaluation._forecasts import Forecasts, frozen
+from boostloss.evaluation._forecasts import by_probability, checked_rows, frozen
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ def cost_curve(
     >>> cost_curve([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9])([0.25, 0.5]).tolist()
     [0.0625, 0.25]
     """
-    knots, positive, negative = Forecasts.of(y, probability, sample_weight).by_probability()
+    knots, positive, negative = by_probability(checked_rows(y, probability, sample_weight))
     missed, false_alarms = np.zeros(len(knots) + 1), np.zeros(len(knots) + 1)
     np.cumsum(positive, out=missed[1:])
     np.cumsum(negative[::-1], out=false_alarms[-2::-1])

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from boostloss._rows import Rows
 from boostloss._validation import Floats
-from boostloss.evaluation._forecasts import Forecasts, frozen
+from boostloss.evaluation._forecasts import by_probability, checked_rows, frozen
 from boostloss.evaluation.scores import expected_loss
 from boostloss.losses.rules import Rule, apply_rule, warn_of_underflow
 
@@ -33,10 +34,10 @@ class Decomposition:
     reliability: Reliability = field(repr=False, compare=False)
 
 
-def _reliability(rows: Forecasts) -> Reliability:
+def _reliability(rows: Rows) -> Reliability:
     from scipy.optimize import isotonic_regression  # slow to import
 
-    probability, positive, negative = rows.by_probability()
+    probability, positive, negative = by_probability(rows)
     share = positive + negative
     blocks = isotonic_regression(positive / share, weights=share).blocks
     positive, share = np.add.reduceat(positive, blocks[:-1]), np.add.reduceat(share, blocks[:-1])
@@ -53,8 +54,8 @@ def decompose(
     and discrimination is what the recalibrated forecast saves over the base rate.
     """
     warn_of_underflow(rule)
-    rows = Forecasts.of(y, probability, sample_weight)
-    score, steps = rows.mean(apply_rule(rule, rows.y, rows.probability)), _reliability(rows)
+    rows = checked_rows(y, probability, sample_weight)
+    score, steps = rows.mean(apply_rule(rule, rows.y, rows.prediction)), _reliability(rows)
     recalibrated = float(steps.share @ expected_loss(rule, steps.observed, steps.observed))
     rate = rows.mean(rows.y)
     uncertainty = float(expected_loss(rule, rate, rate))

@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 
 from boostloss._validation import Floats
 from boostloss.evaluation._tables import as_html, as_text
+from boostloss.evaluation.scores import partial_losses
 from boostloss.losses.base import Loss
 from boostloss.losses.rules import Rule, apply_rule, representable
 
@@ -78,16 +79,11 @@ class Properties:
         return as_html(self.rule, self._rows())
 
 
-def _partials(rule: Rule, q: Floats) -> Floats:
-    """L(0|q) and L(1|q), as two rows."""
-    return np.array([apply_rule(rule, np.full(len(q), label), q) for label in (0.0, 1.0)])
-
-
 class _Table:
     """A rule's expected loss for every pair of truth and forecast on a grid."""
 
     def __init__(self, rule: Rule, grid: Floats) -> None:
-        self.grid, self.partials = grid, _partials(rule, grid)
+        self.grid, self.partials = grid, partial_losses(rule, grid)
         shares = np.column_stack([1 - grid, grid])
         self.risk = shares[:, :1] * self.partials[0] + shares[:, 1:] * self.partials[1]
         finite = np.where(np.isfinite(self.partials), np.abs(self.partials), 0)
@@ -137,15 +133,15 @@ def _fades_out(rule: Rule, flat: float, changing: float) -> bool:
     A weight that underflows leaves the losses at the level of rounding well before they turn
     constant. One that ends, as a window or a triangle does, still moves them just before.
     """
-    level = _partials(rule, np.array([flat]))
+    level = partial_losses(rule, np.array([flat]))
     for _ in range(60):
         middle = (flat + changing) / 2
-        if (_partials(rule, np.array([middle])) == level).all():
+        if (partial_losses(rule, np.array([middle])) == level).all():
             flat = middle
         else:
             changing = middle
     just_before = changing + np.sign(changing - flat) * 1e-6 * changing * (1 - changing)
-    moved = np.abs(_partials(rule, np.array([just_before])) - level)
+    moved = np.abs(partial_losses(rule, np.array([just_before])) - level)
     at_rounding = moved <= 1e-300 + 1e-14 * np.abs(level)
     return bool(at_rounding.all())
 

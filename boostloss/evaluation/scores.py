@@ -10,7 +10,7 @@ from boostloss._validation import (
     as_probability,
     paired,
 )
-from boostloss.evaluation._forecasts import Forecasts
+from boostloss.evaluation._forecasts import checked_rows
 from boostloss.losses.base import Loss
 from boostloss.losses.rules import Rule, apply_rule, representable, warn_of_underflow
 
@@ -20,8 +20,8 @@ def mean_score(
 ) -> float:
     """The weighted mean of a rule. ``probability`` is (n, K) for the rules that take K classes."""
     warn_of_underflow(rule)
-    rows = Forecasts.of(y, probability, sample_weight, tables=True)
-    return rows.mean(apply_rule(rule, rows.y, rows.probability))
+    rows = checked_rows(y, probability, sample_weight, tables=True)
+    return rows.mean(apply_rule(rule, rows.y, rows.prediction))
 
 
 def skill_score(
@@ -36,8 +36,8 @@ def skill_score(
     0.75
     """
     rule, _ = representable(rule)
-    rows = Forecasts.of(y, probability, sample_weight, tables=True)
-    score, shape = rows.mean(apply_rule(rule, rows.y, rows.probability)), rows.probability.shape
+    rows = checked_rows(y, probability, sample_weight, tables=True)
+    score, shape = rows.mean(apply_rule(rule, rows.y, rows.prediction)), rows.prediction.shape
     outcomes = rows.y if len(shape) == 1 else rows.y[:, None] == np.arange(shape[1])
     rates = np.broadcast_to(np.average(outcomes, axis=0, weights=rows.sample_weight), shape)
     reference = rows.mean(apply_rule(rule, rows.y, rates))
@@ -46,6 +46,12 @@ def skill_score(
             "Skill is undefined: the base rate's mean loss is not positive. Does y hold one class?"
         )
     return 1 - score / reference
+
+
+def partial_losses(rule: Rule, probability: Floats) -> Floats:
+    """The losses of each forecast if the outcome is 0 and if it is 1, as two rows."""
+    outcomes = np.zeros(len(probability)), np.ones(len(probability))
+    return np.array([apply_rule(rule, y, probability) for y in outcomes])
 
 
 def expected_loss(rule: Rule, eta: ArrayLike, probability: ArrayLike) -> Floats:
@@ -67,9 +73,8 @@ def entropy(rule: Rule, eta: ArrayLike) -> Floats:
     truth = as_probability(eta, "eta")
     least = np.array(expected_loss(rule, truth, truth))
     if not isinstance(rule, Loss):
-        forecasts = np.linspace(0, 1, 1001)
-        partials = [apply_rule(rule, np.full(1001, label), forecasts) for label in (0.0, 1.0)]
-        for if_negative, if_positive in np.unique(np.transpose(partials), axis=0):
+        partials = partial_losses(rule, np.linspace(0, 1, 1001))
+        for if_negative, if_positive in np.unique(partials.T, axis=0):
             with np.errstate(invalid="ignore"):  # 0 * inf is NaN, which fmin passes over
                 np.fmin(least, truth * if_positive + (1 - truth) * if_negative, out=least)
     return least[()]

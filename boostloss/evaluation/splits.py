@@ -21,8 +21,10 @@ from sklearn.utils.validation import has_fit_parameter
 from tqdm import tqdm
 
 from boostloss._labels import agreed_pos_label, forecast_of, positive_index
+from boostloss._rows import Rows
 from boostloss._validation import Floats, as_sample_weight
-from boostloss.evaluation._forecasts import Forecasts, frozen
+from boostloss.evaluation._forecasts import checked_rows, frozen
+from boostloss.evaluation._standard_error import paired_standard_error
 from boostloss.evaluation.comparison import Measure, baseline_name
 from boostloss.evaluation.report import ModelResult, Report
 from boostloss.losses.rules import Rule
@@ -89,7 +91,7 @@ def compare_estimators(
             extras[f"{prefix}groups"] = _safe_indexing(groups, train)
         model.fit(_safe_indexing(X, train), labels[train], **extras)
         forecast = forecast_of(model, _safe_indexing(X, test), labels[test], pos_label)
-        rows = Forecasts.of(*forecast, None if weight is None else weight[test], tables=True)
+        rows = checked_rows(*forecast, None if weight is None else weight[test], tables=True)
         return rows.mean(measure.values(rows, name))
 
     fits = [delayed(cost)(name, *split) for split in splits for name in estimators]
@@ -100,12 +102,11 @@ def compare_estimators(
     costs: dict[Hashable, Floats] = dict(zip(estimators, frozen(table).T, strict=True))
 
     overlap = np.mean([len(labels[test]) / len(labels[train]) for train, test in splits])
-    spread = stdtrit(len(splits) - 1, 0.975) * math.sqrt(1 / len(splits) + overlap)
+    spread = stdtrit(len(splits) - 1, 0.975) * math.sqrt(1 + len(splits) * overlap)
     reference, results = float(costs[baseline].mean()), {}
     for name, own in costs.items():
         differences = own - costs[baseline]
-        unit = np.abs(differences).max() or 1.0  # a narrow loss's squares would underflow
-        half_width = float(spread * unit * np.std(differences / unit, ddof=1))
+        half_width = float(spread * paired_standard_error(differences, Rows(differences)))
         results[name] = (
             ModelResult.of_baseline(reference, own)
             if name == baseline

@@ -27,7 +27,7 @@ from boostloss import (
     compare_estimators,
     scorer,
 )
-from boostloss.evaluation._forecasts import Forecasts
+from boostloss.evaluation._forecasts import checked_rows
 from boostloss.evaluation.comparison import cost_difference_band
 
 COST = CostLoss(0.3)
@@ -126,7 +126,7 @@ def test_the_band_along_the_curve_is_the_interval_at_each_cutoff():
         [0.1, 0.3, 0.55],
     )
     band = cost_difference_band(
-        *(Forecasts.of(Y, q, WEIGHT) for q in pair.values()), np.array(cutoffs)
+        *(checked_rows(Y, q, WEIGHT) for q in pair.values()), np.array(cutoffs)
     )
     for cutoff, (mean, low, high) in zip(cutoffs, np.transpose(band), strict=True):
         result = compare(Y, pair, rule=CostLoss(cutoff), sample_weight=WEIGHT)["sharp"]

@@ -1,0 +1,31 @@
+"""The standard error of a mean difference between two models, row by row."""
+
+import math
+
+import numpy as np
+
+from boostloss._rows import Rows
+from boostloss._validation import Floats
+
+
+def paired_standard_error(differences: Floats, rows: Rows) -> float:
+    """The standard error of ``rows.mean(differences)``, allowing for weights and groups.
+
+    Weights say how important a row is, not how many copies of it there are. Groups, or else rows,
+    count as independent draws. With only one of them the error is infinite.
+    """
+    share = weight_shares(rows)
+    terms = share * (differences - rows.mean(differences))
+    if rows.groups is not None:
+        terms, share = np.bincount(rows.groups, terms), np.bincount(rows.groups, share)
+    draws = np.count_nonzero(share)
+    if draws < 2:
+        return math.inf
+    unit = np.abs(terms).max() or 1.0  # The squares of a narrow loss would underflow.
+    return float(unit * np.linalg.norm(terms / unit) * math.sqrt(draws / (draws - 1)))
+
+
+def weight_shares(rows: Rows) -> Floats:
+    """Each row's share of the total weight."""
+    weight = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
+    return np.asarray(weight / weight.sum(), dtype=np.float64)
