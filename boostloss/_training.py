@@ -1,81 +1,14 @@
-"""What the train helpers of both hosts share."""
+"""The record that is stored in a model. Pickles name this module, so it stays here."""
 
 import json
 import math
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from numbers import Real
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from boostloss._validation import as_column, as_labels, check_total_weight, check_weight_values
-from boostloss.boosting._cluster import all_reduce
-from boostloss.boosting.metric import Metric, metric
 from boostloss.losses.base import Loss, MixedLoss
 from boostloss.losses.beta import BetaLoss
 
 _RECORD_FORMAT = 1
-
-
-def class_totals(y: ArrayLike | None, sample_weight: ArrayLike | None) -> tuple[float, float]:
-    """The weight of the positives and of the negatives, once labels and weights are checked."""
-    if y is None:
-        raise ValueError("The training data has no labels.")
-    labels = as_labels(y)
-    if sample_weight is None or not np.size(sample_weight):
-        return labels.sum(), len(labels) - labels.sum()
-    weight = as_column(sample_weight, "sample_weight").astype(np.float64)
-    check_weight_values(weight)
-    return (weight * labels).sum(), (weight * (1 - labels)).sum()
-
-
-def base_rate(y: ArrayLike | None, sample_weight: ArrayLike | None) -> float:
-    """The weighted share of positives, on all workers."""
-    return share_of_positives(*all_reduce(class_totals(y, sample_weight), "sum"))
-
-
-def share_of_positives(positive: float, negative: float) -> float:
-    check_total_weight(positive + negative)
-    if not (positive and negative):
-        raise ValueError(
-            f"The training labels hold only one class ({int(positive > 0)}) among the rows with "
-            "positive sample_weight. Training needs both classes."
-        )
-    return float(positive / (positive + negative))
-
-
-def loss_metric(loss: Loss, blend: float, further: Sequence[object]) -> list[Metric]:
-    """The metric of the training loss, unless it is among the user's further metrics."""
-    own, known = metric(loss, blend=blend), [each for each in further if isinstance(each, Metric)]
-    if any((each.rule, each.blend) == (own.rule, own.blend) for each in known):
-        return []
-    clash = any(each.name == own.name for each in known)
-    return [replace(own, name=f"training_{own.name}") if clash else own]
-
-
-def refuse_class_weighting(name: str) -> None:
-    raise ValueError(
-        f"{name} belongs to the built-in objective and would be ignored. To flag more positives, "
-        "lower the cutoff, as in BetaLoss.from_costs(fp=1, fn=10). To undo sampling, pass sample "
-        "weights."
-    )
-
-
-def is_one(value: object) -> bool:
-    return float(value) == 1 if isinstance(value, Real | str) else False
-
-
-def warn_no_split(limits: str) -> None:
-    warnings.warn(
-        "No tree split, so this training added nothing but a constant. Likely causes: constant "
-        f"features; too few rows for the limits on a split ({limits}); or a loss so narrow that "
-        "few rows carry weight, in which case widen it or set blend=0.05.",
-        UserWarning,
-        stacklevel=4,
-    )
 
 
 @dataclass(frozen=True)

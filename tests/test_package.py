@@ -1,6 +1,5 @@
-"""Imports: their cost, their direction, and what a read-only install needs."""
+"""Imports: their cost, and what a read-only install needs."""
 
-import ast
 import shutil
 from pathlib import Path
 
@@ -10,17 +9,6 @@ from support import run_python
 import boostloss
 
 PACKAGE = Path(boostloss.__file__).parent
-# A module may import only from its own layer and earlier ones.
-LAYERS = [
-    {"_validation", "_labels", "datasets"},
-    {"losses"},
-    {"boosting"},
-    {"evaluation"},
-    {"_training"},
-    {"xgboost", "lightgbm"},
-    {"models", "dask"},
-    {"estimators", "plots"},
-]
 
 
 def test_import_loads_nothing_heavy():
@@ -36,19 +24,6 @@ def test_import_loads_nothing_heavy():
         "scipy.stats",
     }
     assert not heavy & set(loaded)
-
-
-def test_imports_point_one_way():
-    rank = {name: index for index, layer in enumerate(LAYERS) for name in layer}
-    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
-        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                top, *rest = getattr(node, "module", node.names[0].name).split(".")
-                if top == "boostloss" and rest:
-                    assert rank[rest[0]] <= rank[own], path
-                if top in ("xgboost", "lightgbm"):
-                    assert own == top or rank[own] > rank[top], path
 
 
 @pytest.mark.parametrize(

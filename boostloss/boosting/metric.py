@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
+from boostloss._rows import Rows
 from boostloss._validation import (
     Floats,
     as_labels,
@@ -17,10 +18,11 @@ from boostloss._validation import (
     check_total_weight,
     check_weight_values,
 )
+from boostloss.boosting._blocks import map_blocks, packed, read_rows
 from boostloss.boosting._cluster import all_reduce
-from boostloss.boosting._rows import Rows, map_blocks, packed, read_rows
+from boostloss.boosting._derivatives import blended
 from boostloss.boosting._table import SMALLEST_ACCURATE_MEAN, tabulated_values
-from boostloss.boosting.objective import as_blend, blended
+from boostloss.boosting.objective import as_blend
 from boostloss.losses.base import Loss, MixedLoss
 from boostloss.losses.beta import BetaLoss
 from boostloss.losses.rules import CostLoss, Rule, apply_rule

@@ -12,7 +12,6 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from boostloss._labels import class_indices, positive_index
-from boostloss._training import base_rate
 from boostloss._validation import (
     Floats,
     as_cutoff,
@@ -22,6 +21,7 @@ from boostloss._validation import (
     preview,
 )
 from boostloss.evaluation.scores import mean_score
+from boostloss.hosts._shared import base_rate
 from boostloss.losses.base import Loss
 from boostloss.losses.rules import CostLoss
 

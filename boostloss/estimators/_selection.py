@@ -9,12 +9,15 @@ import numpy as np
 from scipy.special import expit
 from tqdm import tqdm
 
+from boostloss._rows import Rows
 from boostloss._validation import Floats
+from boostloss.boosting._derivatives import blended
 from boostloss.boosting._steps import steps_for
 from boostloss.boosting._table import tabulated_values
 from boostloss.boosting.metric import metric
-from boostloss.boosting.objective import blended
-from boostloss.estimators._hosts import Candidate, Host, Sample, Stopping
+from boostloss.evaluation._standard_error import paired_standard_error
+from boostloss.hosts import host_of
+from boostloss.hosts.protocols import Candidate, Stopping, Trainer
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import MAX_PARAMETER, BetaLoss
 from boostloss.losses.rules import CostLoss
@@ -61,17 +64,11 @@ class Trial:
     margins: list[Floats] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Split:
-    training: Sample
-    validation: Sample
-    units: Any  # for each validation row, the independent unit it belongs to: a row or a group
-
-
 def select(
-    host: Host,
+    host: Trainer[Any, Any],
+    estimator: Any,
     candidates: list[Candidate],
-    splits: Iterable[Split],
+    splits: Iterable[tuple[Rows, Rows]],
     cutoff: float,
     patience: int | None,
     progress: tqdm,
@@ -79,17 +76,17 @@ def select(
     """The chosen trial, and a table of all. The first candidate's loss is the one to beat."""
     judge, trials = judging_loss(cutoff), [Trial(candidate) for candidate in candidates]
     labels, weights, units = [], [], []
-    for split in splits:
-        data, held_out, stopping = host.data(split.training), split.validation, None
+    for training, held_out in splits:
+        data, stopping = host.data(training), None
         if patience:
             stopping = Stopping(host.data(held_out, data), metric(judge), patience)
         for trial in trials:
             trial.booster, rounds = host.train(data, trial.candidate, host.rounds, stopping)
             trial.rounds.append(rounds)
-            trial.margins.append(host.margin(trial.booster, held_out.X))
+            trial.margins.append(host_of(estimator).margin(trial.booster, estimator, held_out.X))
             progress.update()
         labels.append(held_out.y)
-        units.append(split.units)
+        units.append(held_out.groups)
         weight = held_out.sample_weight
         weights.append(np.ones(len(held_out.y)) if weight is None else weight)
 
@@ -101,10 +98,8 @@ def select(
     is_default = np.array([each.loss == candidates[0].loss for each in candidates])
     default = int(np.argmin(np.where(is_default, smoothed, np.inf)))
     differences = smoothed - smoothed[default]
-    errors = [
-        float(np.linalg.norm(np.bincount(unit, share * (own - values[default] - difference))))
-        for own, difference in zip(values, differences, strict=True)
-    ]
+    rows = Rows(y, share, groups=unit)
+    errors = [paired_standard_error(own - values[default], rows) for own in values]
     best = int(np.argmin(smoothed))
     overfits = patience and max(trials[default].rounds) + patience <= host.rounds
     needed = EVIDENCE_IF_OVERFITTING if overfits else EVIDENCE

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from numbers import Integral
 from typing import Any, Self
@@ -15,18 +16,21 @@ from sklearn.utils import check_scalar, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import tqdm
 
+from boostloss._rows import Rows
 from boostloss._validation import Floats, as_positive, as_sample_weight, check_lengths
 from boostloss.boosting.objective import as_blend
 from boostloss.estimators._base import CutoffClassifier
 from boostloss.estimators._features import categories_of, host_features
-from boostloss.estimators._hosts import Candidate, Host, Sample, as_seed, host_for
-from boostloss.estimators._selection import Split, auto_candidates, select
+from boostloss.estimators._selection import auto_candidates, select
+from boostloss.hosts import default_estimator, host_of
+from boostloss.hosts._shared import as_seed
+from boostloss.hosts.protocols import Candidate, Trainer
 from boostloss.losses.base import Loss
 
 _FOLDS = 4
 _ENOUGH_VALIDATION_ROWS = 10_000
 _FEWEST_OF_A_CLASS = 20  # with fewer, a validation split says nothing
-_DEFAULT_PATIENCE, _UNVALIDATED_ROUNDS = 50, 100
+_UNVALIDATED_ROUNDS = 100
 
 
 class TailoredClassifier(CutoffClassifier):
@@ -118,11 +122,14 @@ class TailoredClassifier(CutoffClassifier):
         self._fit_cutoff()
         self._categories = categories_of(X)
         features = self._features(X, reset=True)
-        sample = Sample(features, *self._fit_labels(y, sample_weight))
+        sample = Rows(*self._fit_labels(y, sample_weight), features)
         check_lengths(X=range(features.shape[0]), y=sample.y)
-        self._settings = clone(_default_estimator() if self.estimator is None else self.estimator)
+        self._settings = clone(default_estimator() if self.estimator is None else self.estimator)
         seed = as_seed(self.random_state)
-        host = self._host(seed)
+        names = getattr(self, "feature_names_in_", None)
+        host = host_of(self._settings).trainer(
+            self._settings, None if names is None else list(names), seed
+        )
         candidates, patience = self._candidates(host), self._patience(host)
 
         own_split = self._own_split(sample, X_val, y_val, sample_weight_val, groups)
@@ -140,14 +147,18 @@ class TailoredClassifier(CutoffClassifier):
                     f"training {host.rounds} rounds at the first learning rate. Set cv to insist.",
                     stacklevel=2,
                 )
-        splits = (Split(sample.take(fit), sample.take(held), units[held]) for fit, held in folds)
+        splits = (
+            (sample.take(fit), replace(sample, groups=units).take(held)) for fit, held in folds
+        )
 
         fits = len(candidates) if own_split else len(folds) * len(candidates) + 1
         with tqdm(desc="Fitting", total=fits, disable=not self.progress) as progress:
             chosen, rounds, table = candidates[0], host.rounds, dict[str, list[Any]]()
             if own_split or folds:
                 validated = [own_split] if own_split else splits
-                trial, table = select(host, candidates, validated, self.cutoff_, patience, progress)
+                trial, table = select(
+                    host, self._settings, candidates, validated, self.cutoff_, patience, progress
+                )
                 chosen, booster = trial.candidate, trial.booster
                 rounds = round(np.mean(trial.rounds)) if patience or own_split else rounds
             if own_split is None:
@@ -167,11 +178,7 @@ class TailoredClassifier(CutoffClassifier):
         features = host_features(X, self._categories)
         return validate_data(self, features, reset=reset, skip_check_array=True)
 
-    def _host(self, seed: int | None = None) -> Host:
-        names = getattr(self, "feature_names_in_", None)
-        return host_for(self._settings, None if names is None else list(names), seed)
-
-    def _candidates(self, host: Host) -> list[Candidate]:
+    def _candidates(self, host: Trainer[Any, Any]) -> list[Candidate]:
         listed = [host.learning_rate] if self.learning_rates is None else self.learning_rates
         rates = [as_positive(rate, "A learning rate") for rate in listed]
         if not rates:
@@ -186,7 +193,7 @@ class TailoredClassifier(CutoffClassifier):
             )
         return auto_candidates(self.cutoff_, blend, rates)
 
-    def _patience(self, host: Host) -> int | None:
+    def _patience(self, host: Trainer[Any, Any]) -> int | None:
         if self.early_stopping_rounds is None:
             return host.patience
         return int(
@@ -194,8 +201,8 @@ class TailoredClassifier(CutoffClassifier):
         )
 
     def _own_split(
-        self, sample: Sample, X: Any, y: ArrayLike | None, weight: ArrayLike | None, groups: Any
-    ) -> Split | None:
+        self, sample: Rows, X: Any, y: ArrayLike | None, weight: ArrayLike | None, groups: Any
+    ) -> tuple[Rows, Rows] | None:
         if X is None and y is None and weight is None:
             return None
         if X is None or y is None:
@@ -204,10 +211,11 @@ class TailoredClassifier(CutoffClassifier):
             raise ValueError("Validate either on X_val and y_val, or by cv and groups; not both.")
         features, labels = self._features(X, reset=False), self._encode(y)
         check_lengths(X_val=range(features.shape[0]), y_val=labels)
-        validation = Sample(features, labels, as_sample_weight(weight, labels))
-        return Split(sample, validation, np.arange(len(labels)))
+        return sample, Rows(
+            labels, as_sample_weight(weight, labels), features, groups=np.arange(len(labels))
+        )
 
-    def _folds(self, sample: Sample, groups: Any, seed: int | None) -> list[tuple[Any, Any]]:
+    def _folds(self, sample: Rows, groups: Any, seed: int | None) -> list[tuple[Any, Any]]:
         if self.cv is None or isinstance(self.cv, Integral):
             kind = StratifiedKFold if groups is None else StratifiedGroupKFold
             splitter = kind(self.cv or _FOLDS, shuffle=True, random_state=seed)
@@ -237,23 +245,17 @@ class TailoredClassifier(CutoffClassifier):
         return usable
 
     def _margin(self, X: Any) -> Floats:
-        return self._host().margin(self.booster_, self._features(X, reset=False))
+        return host_of(self.booster_).margin(
+            self.booster_, self._settings, self._features(X, reset=False)
+        )
 
     @property
     def feature_importances_(self) -> Floats:
         """As the estimator's own would be, by its ``importance_type``."""
         check_is_fitted(self, "booster_")
-        return self._host().importances(self.booster_)
+        return host_of(self.booster_).importances(self.booster_, self._settings)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
-
-
-def _default_estimator() -> Any:
-    from lightgbm import LGBMClassifier
-
-    return LGBMClassifier(
-        n_estimators=1000, learning_rate=0.05, early_stopping_round=_DEFAULT_PATIENCE
-    )

@@ -411,7 +411,7 @@ def test_lightgbm_cv_returns_probability_models():
 
 
 def test_lightgbm_aliases_are_complete():
-    from boostloss.lightgbm._params import ALIASES
+    from boostloss.hosts.lightgbm.params import ALIASES
 
     for name, aliases in ALIASES.items():
         assert set(aliases) == lightgbm.basic._ConfigAliases.get(name)

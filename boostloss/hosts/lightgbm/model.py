@@ -32,7 +32,7 @@ def _shifted(tree: str, intercept: float) -> str:
 
 
 def to_probability_model(
-    booster: lightgbm.Booster, intercept: float, record: str | None
+    booster: lightgbm.Booster, intercept: float | None, record: str | None
 ) -> lightgbm.Booster:
     text = booster.model_to_string(num_iteration=-1)
     check_log_odds(text)
@@ -47,7 +47,7 @@ def to_probability_model(
         line = f"[boostloss_{quote(record, safe='')}: ]\n"
         rest = _RECORD_LINE.sub("", rest).replace("\nparameters:\n", f"\nparameters:\n{line}", 1)
     rest = re.sub(r"^\[objective: .*\]$", "[objective: binary]", rest, flags=re.M)
-    text = header + first_line + _shifted(first_tree, intercept) + gap + rest
+    text = header + first_line + _shifted(first_tree, intercept or 0) + gap + rest
     converted = lightgbm.Booster(model_str=text)
     converted.best_iteration, converted.best_score = booster.best_iteration, booster.best_score
     converted.params = booster.params | {"objective": "binary"}

@@ -11,23 +11,18 @@ import scipy.sparse
 from dask.delayed import delayed
 from distributed import Client
 
-from boostloss._training import class_totals, share_of_positives
+from boostloss._rows import Rows
 from boostloss._validation import as_column, as_labels, check_lengths
+from boostloss.hosts._shared import class_totals, share_of_positives
 
 Collection: TypeAlias = Any  # a Dask Array, DataFrame or Series
 Evals: TypeAlias = Mapping[str, Sequence[Collection]]  # name -> (X, y) or (X, y, sample_weight)
 
 
-class Part(NamedTuple):
-    X: Any
-    y: Any
-    sample_weight: Any = None
-
-
-def persisted(client: Client, data: Sequence[Collection]) -> Part:
+def persisted(client: Client, data: Sequence[Collection]) -> list[Collection]:
     """The collections (X, y[, sample_weight]), checked, cut by rows only and computed once."""
     collections = []
-    for name, collection in Part(*data)._asdict().items():
+    for name, collection in zip(("X", "y", "sample_weight"), data, strict=False):
         if name == "sample_weight" and collection is None:
             continue
         if not isinstance(
@@ -46,19 +41,19 @@ def persisted(client: Client, data: Sequence[Collection]) -> Part:
         collections.append(collection)
     if len(counts := {collection.npartitions for collection in collections}) > 1:
         raise ValueError(f"X, y and sample_weight must be partitioned alike; found {counts} parts.")
-    return Part(*(client.persist(collection) for collection in collections))
+    return [client.persist(collection) for collection in collections]
 
 
-def _checked_part(X: Any, y: Any, sample_weight: Any = None) -> Part:
+def _checked_part(X: Any, y: Any, sample_weight: Any = None) -> Rows:
     labels = as_labels(y)
     check_lengths(X=range(X.shape[0]), y=labels)
     if sample_weight is not None:
         sample_weight = as_column(sample_weight, "sample_weight")
         check_lengths(y=labels, sample_weight=sample_weight)
-    return Part(X, labels, sample_weight)
+    return Rows(labels, sample_weight, X)
 
 
-def _summary(part: Part) -> tuple[float, float, float]:
+def _summary(part: Rows) -> tuple[float, float, float]:
     return len(part.y), *class_totals(part.y, part.sample_weight)
 
 
@@ -70,14 +65,13 @@ class Parts(NamedTuple):
     class_totals: tuple[float, float]
 
     @classmethod
-    def of(cls, client: Client, data: Part) -> "Parts":
+    def of(cls, client: Client, data: Sequence[Collection]) -> "Parts":
         """Bad input fails here, before any worker waits for another."""
         blocks = [
             collection.to_delayed().ravel()
             if isinstance(collection, dask.array.Array)
             else collection.to_delayed()
             for collection in data
-            if collection is not None
         ]
         checked = delayed(_checked_part)
         futures = client.compute([checked(*block) for block in zip(*blocks, strict=True)])

@@ -9,13 +9,14 @@ import lightgbm
 import numpy as np
 from scipy.special import expit, logit
 
-from boostloss._training import base_rate, loss_metric, record_to_json, warn_no_split
+from boostloss._training import record_to_json
 from boostloss._validation import as_column, as_float, as_labels, check_weight_values
-from boostloss.boosting._rows import read_rows
+from boostloss.boosting._blocks import read_rows
 from boostloss.boosting.metric import Metric
 from boostloss.boosting.objective import objective
-from boostloss.lightgbm._model_text import check_log_odds, to_probability_model
-from boostloss.lightgbm._params import (
+from boostloss.hosts._shared import base_rate, loss_metric, warn_no_split
+from boostloss.hosts.lightgbm.model import check_log_odds, to_probability_model
+from boostloss.hosts.lightgbm.params import (
     ALIASES,
     check_params,
     is_on,

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from boostloss._training import is_one, refuse_class_weighting
 from boostloss._validation import Floats
 from boostloss.boosting.metric import Metric, metric
+from boostloss.hosts._shared import is_one, refuse_class_weighting
 from boostloss.losses.beta import BetaLoss
 
 # The first name wins, as in LightGBM. A test compares these with LightGBM's own list.

@@ -7,9 +7,10 @@ import xgboost.dask
 from distributed import Client, get_client
 
 from boostloss._validation import check_total_weight
-from boostloss.dask._parts import Collection, Evals, Part, Parts, persisted
+from boostloss.hosts._partitions import Collection, Evals, Parts, persisted
+from boostloss.hosts.xgboost.params import Params, checked_params
+from boostloss.hosts.xgboost.training import check_splits, set_start, with_loss
 from boostloss.losses.base import Loss
-from boostloss.xgboost import Params, _check_splits, _checked_params, _set_start, _with_loss
 
 
 def train_xgboost(
@@ -32,27 +33,25 @@ def train_xgboost(
     their history. Other options go to `xgboost.dask.train`.
     """
     client = client or get_client()
-    checked = _checked_params(params)
-    options = _with_loss(options, checked, loss, blend)
+    checked = checked_params(params)
+    options = with_loss(options, checked, loss, blend)
 
-    def matrix(data: Part) -> xgboost.dask.DaskDMatrix:
-        return xgboost.dask.DaskDMatrix(
-            client, data.X, data.y, weight=data.sample_weight, enable_categorical=True
-        )
+    def matrix(X: Collection, y: Collection, weight: Collection = None) -> xgboost.dask.DaskDMatrix:
+        return xgboost.dask.DaskDMatrix(client, X, y, weight=weight, enable_categorical=True)
 
     training = persisted(client, (X, y, sample_weight))
     rate = Parts.of(client, training).base_rate
-    first_round = _set_start(checked, rate, options.get("xgb_model"))
+    first_round = set_start(checked, rate, options.get("xgb_model"))
     watched = []
     for name, collections in (evals or {}).items():
         data = persisted(client, collections)
         check_total_weight(sum(Parts.of(client, data).class_totals))
-        watched.append((matrix(data), name))
+        watched.append((matrix(*data), name))
     output = xgboost.dask.train(
-        client, checked, matrix(training), num_boost_round, evals=watched, **options
+        client, checked, matrix(*training), num_boost_round, evals=watched, **options
     )
     if evals_result is not None:
         evals_result.update(output["history"])
     booster: xgboost.Booster = output["booster"]
-    _check_splits([booster], first_round)
+    check_splits([booster], first_round)
     return booster

@@ -17,11 +17,12 @@ import lightgbm
 import numpy as np
 from distributed import Client, MultiLock, Queue, get_client
 
+from boostloss._rows import Rows
 from boostloss._validation import Floats, check_total_weight
 from boostloss.boosting._cluster import Operation, supplied_all_reduce
-from boostloss.dask._parts import Collection, Evals, Part, Parts, persisted, stacked
-from boostloss.lightgbm import train
-from boostloss.lightgbm._params import check_params, given, value_of, without
+from boostloss.hosts._partitions import Collection, Evals, Parts, persisted, stacked
+from boostloss.hosts.lightgbm.params import check_params, given, value_of, without
+from boostloss.hosts.lightgbm.training import train
 from boostloss.losses.base import Loss
 
 _PATIENCE_SECONDS = 600  # LightGBM keeps the workers in step, so a longer wait means one failed
@@ -51,10 +52,10 @@ def _free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def _sample(part: Part, share: float, seed: int) -> Part:
+def _sample(part: Rows, share: float, seed: int) -> Rows:
     size = len(part.y)
     rows = np.random.default_rng(seed).permutation(size)[: int(np.ceil(share * size))]
-    return Part(getattr(part.X, "iloc", part.X)[rows], part.y[rows])
+    return Rows(part.y[rows], X=part.take(rows).X)
 
 
 @dataclass(frozen=True)
@@ -65,12 +66,11 @@ class _Job:
     categorical_feature: Any
     options: dict[str, Any]
 
-    def _data_set(self, parts: list[Part], reference: lightgbm.Dataset | None) -> lightgbm.Dataset:
-        X, y, weight = (stacked(blocks) for blocks in zip(*parts, strict=True))
+    def _data_set(self, parts: list[Rows], reference: lightgbm.Dataset | None) -> lightgbm.Dataset:
         return lightgbm.Dataset(
-            X,
-            y,
-            weight=weight,
+            stacked([part.X for part in parts]),
+            stacked([part.y for part in parts]),
+            weight=stacked([part.sample_weight for part in parts]),
             reference=reference,
             categorical_feature=self.categorical_feature,
             params=self.params,
@@ -78,7 +78,7 @@ class _Job:
         )
 
     def run(
-        self, rank: int, own: list[Part], sample: list[Part], evals: dict[str, list[Part]]
+        self, rank: int, own: list[Rows], sample: list[Rows], evals: dict[str, list[Rows]]
     ) -> tuple[lightgbm.Booster, dict[str, Any], list[Warning | str]]:
         bins = self._data_set(sample, None).construct()  # the same on every worker
         train_set = self._data_set(own, bins)

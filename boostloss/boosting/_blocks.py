@@ -4,22 +4,17 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from boostloss._rows import Rows
 from boostloss._validation import as_column, as_numbers, check_lengths, label_column
 
 T = TypeVar("T")
 
 _ROWS_PER_THREAD = 200_000  # fewer do not repay starting a thread
-
-
-class Rows(NamedTuple):
-    y: NDArray[Any]
-    prediction: NDArray[Any]
-    sample_weight: NDArray[Any] | None
 
 
 def read_rows(first: Any, second: Any, sample_weight: ArrayLike | None) -> Rows:
@@ -36,13 +31,13 @@ def read_rows(first: Any, second: Any, sample_weight: ArrayLike | None) -> Rows:
             f"boostloss is for binary labels, but the model gives {prediction.shape[1]} outputs "
             "per row. Check that the labels are 0 and 1, and that num_class is not set."
         )
-    rows = Rows(
-        label_column(y).reshape(-1),
-        prediction.reshape(-1),
-        None if sample_weight is None else as_column(sample_weight, "sample_weight").reshape(-1),
-    )
-    check_lengths(**{name: column for name, column in rows._asdict().items() if column is not None})
-    return rows
+    y, prediction = label_column(y).reshape(-1), prediction.reshape(-1)
+    check_lengths(y=y, prediction=prediction)
+    if sample_weight is None:
+        return Rows(y, prediction=prediction)
+    weight = as_column(sample_weight, "sample_weight").reshape(-1)
+    check_lengths(y=y, sample_weight=weight)
+    return Rows(y, weight, prediction=prediction)
 
 
 def packed(values: NDArray[Any], real: type[np.floating]) -> NDArray[Any]:

@@ -1,0 +1,31 @@
+"""Read and check XGBoost's parameters."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from boostloss.hosts._shared import is_one, refuse_class_weighting
+from boostloss.hosts.xgboost.model import BINARY
+
+Params = Mapping[str, Any] | Iterable[tuple[str, Any]]
+
+
+def checked_params(params: Params) -> dict[str, Any]:
+    """A copy for a binary model, in which built-in metrics get probabilities."""
+    pairs = params.items() if isinstance(params, Mapping) else params
+    checked: dict[str, Any] = {}
+    for name, value in pairs:
+        if name == "eval_metric" and value is not None:
+            checked.setdefault(name, []).extend([value] if isinstance(value, str) else value)
+        elif value is not None:
+            checked[name] = value
+    if checked.setdefault("objective", BINARY) != BINARY:
+        raise ValueError(
+            f"objective={checked['objective']!r} conflicts with loss=. Leave it out, or set it to "
+            f"{BINARY!r}."
+        )
+    if not is_one(checked.get("scale_pos_weight", 1)):
+        refuse_class_weighting("scale_pos_weight")
+    if int(checked.get("num_class", 0)) > 1:
+        raise ValueError("boostloss is for binary labels: leave num_class out.")
+    checked.setdefault("disable_default_eval_metric", True)
+    return checked
