@@ -24,12 +24,13 @@ class Steps(NamedTuple):
 
 
 def steps_for(loss: Loss) -> Steps:
-    """For a loss that is scaled like log-loss."""
+    """For a loss that is scaled like log-loss. Losses with equal weights get equal steps."""
     peak = loss._peak_margin
+    cutoff = loss._unlabelled().cutoff
     shoulders = float(loss._log_tilt(peak + np.array([-3.0, 3.0])).mean())
     narrowness = -math.expm1(min(shoulders, 0.0))
     # On the way from margin 0 to a distant cutoff, short steps let the trees sort the rows before
     # they arrive. The last term keeps that way to 80 rounds at a learning rate of 0.1.
-    distance = max(abs(peak), abs(float(logit(loss.cutoff))), 1)
+    distance = max(abs(peak), abs(float(logit(cutoff))), 1)
     caution = min(2.5, 1.6 * abs(peak), 8 / distance)
     return Steps(1 - 0.8 * narrowness, narrowness * caution)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,13 +12,21 @@ from boostloss._validation import Floats
 from boostloss.boosting._table import tabulated_values
 from boostloss.boosting.objective import blended
 from boostloss.losses.base import Loss
-from boostloss.losses.beta import BetaLoss
+from boostloss.losses.beta import DEFAULT_WIDTH, BetaLoss, covering_loss
 
 _BLOCK = 1 << 13
 _PILOT_ROWS = 50_000
 _ROUGH = 1e-3  # tolerance of the stages that only prepare a start
 
-Outcome = Literal["converged", "unbounded", "unfinished"]
+# A fit has run away if this share of the rows lies this far from the cutoff in log-odds, and yet
+# within this many standard errors of it. benchmarks/linear.py measures these choices.
+_RUNAWAY_SHARE = 0.02
+_RUNAWAY_DISTANCE = 12.0
+_RUNAWAY_ERRORS = 3.0
+# A tailored fit must beat logistic regression by this many standard errors.
+_CLEAR_GAIN = 0.5
+
+Outcome = Literal["converged", "unbounded", "runaway", "unfinished"]
 
 
 class Fit(NamedTuple):
@@ -40,25 +49,63 @@ class Problem:
     penalty: Floats
 
     def value(self, loss: Loss, coefficients: Floats) -> float:
-        margin = self.design @ coefficients
-        large = len(margin) >= _PILOT_ROWS  # enough to repay building the table
-        values = tabulated_values(loss, self.y, margin) if large else loss.value(self.y, margin)
+        values = self.row_values(loss, self.design @ coefficients)
         return float(self.share @ values + self.penalty @ coefficients**2 / 2)
+
+    def row_values(self, loss: Loss, margin: Floats) -> Floats:
+        large = len(margin) >= _PILOT_ROWS  # enough to repay building the table
+        return tabulated_values(loss, self.y, margin) if large else loss.value(self.y, margin)
+
+    def blocks(self) -> list[slice]:
+        return [slice(start, start + _BLOCK) for start in range(0, len(self.y), _BLOCK)]
+
+    def row_derivatives(
+        self, loss: Loss, rows: slice, margin: Floats, exact: bool
+    ) -> tuple[Floats, Floats]:
+        """These rows' first and second derivatives in the margin, times their shares."""
+        q, u, y = expit(margin), expit(-margin), self.y[rows]
+        tilt = self.share[rows] * np.exp(np.minimum(loss._log_tilt(margin), 300))
+        residual = (1 - y) * q - y * u
+        curvature = q * u + residual * loss._log_tilt_slope(margin) if exact else q * u
+        return tilt * residual, tilt * curvature
 
     def derivatives(self, loss: Loss, coefficients: Floats, exact: bool) -> tuple[Floats, Floats]:
         """The gradient, and the expected or the exact Hessian."""
         gradient, hessian = self.penalty * coefficients, np.diag(self.penalty)
-        for start in range(0, len(self.y), _BLOCK):
-            rows = slice(start, start + _BLOCK)
+        for rows in self.blocks():
             block = self.design[rows]
-            margin = block @ coefficients
-            q, u, y = expit(margin), expit(-margin), self.y[rows]
-            tilt = self.share[rows] * np.exp(np.minimum(loss._log_tilt(margin), 300))
-            residual = (1 - y) * q - y * u
-            curvature = q * u + residual * loss._log_tilt_slope(margin) if exact else q * u
-            gradient += (tilt * residual) @ block
-            hessian += (block.T * (tilt * curvature)) @ block
+            slope, curvature = self.row_derivatives(loss, rows, block @ coefficients, exact)
+            gradient += slope @ block
+            hessian += (block.T * curvature) @ block
         return gradient, hessian
+
+    def leverages(self, hessian: Floats) -> Floats:
+        """x' inverse(hessian) x for each row x. It is vast along a direction of no curvature."""
+        curvatures, directions = np.linalg.eigh(hessian)
+        root = directions / np.sqrt(np.maximum(curvatures, max(1e-14 * curvatures[-1], 1e-100)))
+        return np.concatenate([((self.design[at] @ root) ** 2).sum(axis=1) for at in self.blocks()])
+
+    @cached_property
+    def distinct(self) -> "Problem":
+        """The same problem, with the rows that have equal features merged into one.
+
+        Evidence is counted in these rows. A weight is then the same as a repeat, and neither
+        repeating rows nor scaling their weights makes the data look more certain.
+        """
+        mixture = np.random.default_rng(0).normal(size=self.design.shape[1])
+        # A matrix product could round two equal rows differently.
+        keys = np.concatenate([(self.design[at] * mixture).sum(axis=1) for at in self.blocks()])
+        if np.diff(np.sort(keys)).all():
+            return self
+        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+        share = np.bincount(group, self.share)
+        y = np.bincount(group, self.share * self.y) / share
+        return replace(self, design=self.design[first], y=y, share=share)
+
+    @property
+    def effective_rows(self) -> float:
+        """How many equally weighted rows would be as informative (Kish's sample size)."""
+        return 1 / float(self.distinct.share @ self.distinct.share)
 
     def sample(self) -> "Problem":
         rows = np.sort(np.random.default_rng(0).choice(len(self.y), _PILOT_ROWS, replace=False))
@@ -122,15 +169,15 @@ def _wider_losses(loss: Loss) -> list[Loss]:
     if min(loss.a, loss.b) <= 0:
         return []
     sharpness = loss.a * loss.b / (loss.a + loss.b)  # about 1 / width^2
-    stages = range(math.ceil(math.log(sharpness, 3)), 0, -1)
+    stages = range(math.ceil(math.log(max(sharpness, 1), 3)), 0, -1)
     return [BetaLoss(loss.a / 3**stage, loss.b / 3**stage).normalized() for stage in stages]
 
 
-def solve(problem: Problem, loss: Loss, tol: float, max_iter: int) -> Fit:
+def _descend(problem: Problem, loss: Loss, tol: float, max_iter: int) -> Fit:
     """A local minimum of ``loss``, scaled like log-loss, reached from the logistic fit."""
     target, origin = loss.normalized(), np.zeros(problem.design.shape[1])
     if len(problem.y) > 3 * _PILOT_ROWS:  # a sample makes the journey, and all rows the last steps
-        pilot = solve(problem.sample(), loss, _ROUGH, max_iter)
+        pilot = _descend(problem.sample(), loss, _ROUGH, max_iter)
         if pilot.outcome == "converged":
             fit = _minimise(problem, target, pilot.coefficients, tol, max_iter)
             if fit.outcome == "converged":
@@ -147,3 +194,59 @@ def solve(problem: Problem, loss: Loss, tol: float, max_iter: int) -> Fit:
     fit = _minimise(problem, target, start, tol, max_iter)
     outcome = "unbounded" if logistic.outcome == "unbounded" else fit.outcome
     return fit._replace(outcome=outcome, n_iter=n_iter + fit.n_iter)
+
+
+def _ran_away(problem: Problem, loss: Loss, coefficients: Floats) -> bool:
+    """Whether the fit gives extreme log-odds that the data do not support.
+
+    A steep boundary can thread its way between the few rows nearest to it. That is a true local
+    minimum, so the descent cannot tell it from a sound one.
+    """
+    distance = np.abs(problem.design @ coefficients - loss._peak_margin)
+    extreme = distance > _RUNAWAY_DISTANCE
+    if problem.share @ extreme < _RUNAWAY_SHARE:
+        return False
+    _, information = problem.derivatives(loss, coefficients, exact=False)
+    error = np.sqrt(problem.leverages(information) / problem.effective_rows)
+    unsupported = extreme & (distance < _RUNAWAY_ERRORS * error)
+    return bool(problem.share @ unsupported >= _RUNAWAY_SHARE)
+
+
+def solve(problem: Problem, loss: Loss, tol: float, max_iter: int) -> Fit:
+    """Minimise ``loss``, and say whether the result can be trusted."""
+    fit = _descend(problem, loss, tol, max_iter)
+    if fit.outcome != "unbounded" and _ran_away(problem, loss.normalized(), fit.coefficients):
+        return fit._replace(outcome="runaway")
+    return fit
+
+
+def _left_out_margins(problem: Problem, loss: Loss, coefficients: Floats) -> Floats:
+    """Each row's margin under the fit to all the other rows, by one Newton step."""
+    margin = problem.design @ coefficients
+    slope, curvature = problem.row_derivatives(loss, slice(None), margin, exact=True)
+    leverage = problem.leverages(problem.derivatives(loss, coefficients, exact=True)[1])
+    # A row that alone holds a direction in place is thrown far, to the side of its wrong label.
+    return margin + slope * leverage / np.maximum(1 - curvature * leverage, 1e-6)
+
+
+def _clearly_better(problem: Problem, loss: Loss, tailored: Fit, logistic: Fit) -> bool:
+    """Whether the tailored fit has clearly less of ``loss`` on rows that were left out."""
+    rows, target = problem.distinct, loss.normalized()
+    before = _left_out_margins(rows, BetaLoss.log_loss(), logistic.coefficients)
+    after = _left_out_margins(rows, target, tailored.coefficients)
+    gains = rows.row_values(target, before) - rows.row_values(target, after)
+    gain = rows.share @ gains
+    return bool(gain > _CLEAR_GAIN * np.linalg.norm(rows.share * (gains - gain)))
+
+
+def solve_for_cutoff(
+    problem: Problem, cutoff: float, tol: float, max_iter: int
+) -> tuple[BetaLoss, Fit]:
+    """The Beta loss for this cutoff where it clearly pays, or else log-loss; and its fit."""
+    logistic = solve(problem, BetaLoss.log_loss(), tol, max_iter)
+    if logistic.outcome == "converged":
+        loss = covering_loss(cutoff, 1.0, DEFAULT_WIDTH)
+        tailored = solve(problem, loss, tol, max_iter)
+        if tailored.outcome == "converged" and _clearly_better(problem, loss, tailored, logistic):
+            return loss, tailored
+    return BetaLoss.log_loss(), logistic

@@ -1,6 +1,7 @@
 """A linear logit model fitted to a tailored loss."""
 
 import warnings
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,16 +14,29 @@ from sklearn.utils.validation import validate_data
 from boostloss._validation import Floats, as_positive, check_lengths
 from boostloss.boosting.objective import check_loss
 from boostloss.estimators._base import CutoffClassifier
-from boostloss.estimators._irls import Problem, solve
+from boostloss.estimators._irls import Problem, solve, solve_for_cutoff
 from boostloss.losses.base import Loss
-from boostloss.losses.beta import BetaLoss
 
 _WARNINGS = {
     "unbounded": "The loss keeps falling as the coefficients grow: the classes are separable, in "
     "some direction or near the cutoff. The boundary is usable, but the probabilities are too "
     "extreme. Set l2 above 0, or use a wider loss.",
+    "runaway": "The coefficients ran away: the fit rests on a few rows near the cutoff, and gives "
+    "extreme probabilities that the data do not support. It is likely to do badly on new rows. "
+    "Raise l2, or use a wider loss or fewer features.",
     "unfinished": "The fit did not converge. Raise max_iter, set l2 above 0, or use a wider loss.",
 }
+_PENALIZED_INSTEAD = (
+    "The classes are separable in some direction, or nearly so, and the coefficients of logistic "
+    "regression ran away. It was fitted with a light penalty instead. Set l2 above 0 to choose the "
+    "penalty yourself, or loss=BetaLoss.log_loss() to have none."
+)
+
+
+def _lightly_penalized(problem: Problem, total_weight: float) -> Problem:
+    """With l2=1 on the standardised features, or less if the weights are small numbers."""
+    strength = 1 / max(total_weight, problem.effective_rows)
+    return replace(problem, penalty=np.append(np.full(len(problem.penalty) - 1, strength), 0))
 
 
 def _standardized(X: Floats, share: Floats) -> tuple[Floats, Floats, Floats]:
@@ -41,30 +55,54 @@ def _standardized(X: Floats, share: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 class TailoredLinearClassifier(CutoffClassifier):
-    """A linear logit model that minimises a proper loss, by IRLS (Buja, Stuetzle and Shen, 2005).
+    """Logistic regression, tailored to the cutoff at which you act where that pays.
+
+    The model is linear in the log-odds, and minimises a proper loss by iteratively reweighted
+    least squares (Buja, Stuetzle and Shen, 2005).
 
     Parameters
     ----------
     loss : Loss, optional
-        By default ``BetaLoss.from_cutoff(cutoff)``. ``BetaLoss(0, 0)`` is logistic regression.
+        The loss to minimise, used as given. By default, both logistic regression and
+        ``BetaLoss.from_cutoff(cutoff)`` are fitted, and logistic regression is kept unless the
+        other clearly does better near the cutoff on rows that were left out.
     cutoff, fp, fn : float, optional
         The cutoff, or the costs of a false positive and a false negative. Without either, the
         loss's own cutoff, or 0.5.
     pos_label : optional
-        The class that the cutoff applies to. Needed unless it is 1 or True.
-    l2 : float
+        The class that the cutoff applies to. Needed unless the classes are 0 and 1, -1 and 1, or
+        False and True.
+    l2 : float, default=0
         Adds ``l2 / 2 * sum(coef_ ** 2)`` to the sum of ``loss.normalized()`` over the rows; it is
-        1 / C of ``LogisticRegression``.
-    max_iter, tol
-        The most steps for each width of the loss, and the relative step size at which to stop.
+        1 / C of ``LogisticRegression``. If neither ``loss`` nor ``l2`` is set and logistic
+        regression itself runs away, it gets a light penalty, and a warning says so.
+    max_iter : int, default=100
+        The most steps for each width of the loss.
+    tol : float, default=1e-6
+        The relative size of a step at which to stop.
 
     Attributes
     ----------
     coef_, intercept_ : ndarray of shape (1, n_features) and (1,)
         The log-odds of ``classes_[1]``.
-    loss_, cutoff_, classes_, n_iter_
+    loss_ : Loss
+        The loss that was fitted. ``BetaLoss(0, 0)`` is logistic regression.
+    cutoff_ : float
+        The probability above which the positive class is predicted.
+    classes_ : ndarray of shape (2,)
+        The sorted class labels.
+    n_iter_ : int
+        The steps that the fit to ``loss_`` took, over all its stages.
     loss_curve_ : list of float
         The mean penalised loss, at the start of the last stage and after each of its steps.
+        Lower is better.
+
+    Examples
+    --------
+    >>> from boostloss.datasets import make_fanning_contours
+    >>> X, y, _ = make_fanning_contours(4000, random_state=0)
+    >>> TailoredLinearClassifier(cutoff=0.3).fit(X, y).loss_
+    BetaLoss(a=2.91545, b=6.80272)
     """
 
     def __init__(
@@ -89,9 +127,28 @@ class TailoredLinearClassifier(CutoffClassifier):
         self.tol = tol
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            Dense, finite numbers.
+        y : array-like of shape (n_rows,)
+            Labels of two classes.
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight of 2 gives the same model as holding the row twice.
+
+        Returns
+        -------
+        self
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the coefficients ran away, or ``max_iter`` steps were too few.
+        """
         self._fit_cutoff()
-        loss = BetaLoss.from_cutoff(self.cutoff_) if self.loss is None else self.loss
-        self.loss_ = check_loss(loss)
+        loss = None if self.loss is None else check_loss(self.loss)
         check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
         tol, l2 = as_positive(self.tol, "tol"), self.l2 and as_positive(self.l2, "l2")
         X = validate_data(self, X, dtype=np.float64)
@@ -105,13 +162,22 @@ class TailoredLinearClassifier(CutoffClassifier):
         share = weight / weight.sum()
         design, centre, scale = _standardized(X, share)
         penalty = np.append(l2 / weight.sum() / scale / scale, 0)
-        fit = solve(Problem(design, labels, share, penalty), self.loss_, tol, self.max_iter)
+        problem = Problem(design, labels, share, penalty)
+        if loss is None:
+            loss, fit = solve_for_cutoff(problem, self.cutoff_, tol, self.max_iter)
+        else:
+            fit = solve(problem, loss, tol, self.max_iter)
+        if self.loss is None and not l2 and fit.outcome in ("unbounded", "runaway"):
+            warnings.warn(_PENALIZED_INSTEAD, ConvergenceWarning, stacklevel=2)
+            fit = solve(_lightly_penalized(problem, weight.sum()), loss, tol, self.max_iter)
         if fit.outcome != "converged":
             warnings.warn(_WARNINGS[fit.outcome], ConvergenceWarning, stacklevel=2)
         coefficients = fit.coefficients * (1 if self._positive else -1)
         self.coef_ = (coefficients[:-1] / scale)[None, :]
         self.intercept_ = coefficients[-1] - self.coef_ @ centre
-        self.n_iter_, self.loss_curve_ = fit.n_iter, fit.losses
+        self.loss_ = loss
+        self.loss_curve_ = fit.losses
+        self.n_iter_ = fit.n_iter
         return self
 
     def _margin(self, X: Any) -> Floats:

@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property, reduce
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -59,7 +59,15 @@ class Loss(ABC):
         L(1|q) = integral from q to 1 of (1-t) w(t) dt
         L(0|q) = integral from 0 to q of t w(t) dt
 
-    Methods give one float64 per row. Losses can be scaled and added: ``2 * first + second``.
+    Here q is the forecast probability. Lower is better, and methods give one float64 per row.
+    This is the type of `BetaLoss`, of `ProperLoss`, and of their multiples and sums. It is not
+    meant to be subclassed.
+
+    Examples
+    --------
+    >>> from boostloss import BetaLoss
+    >>> 2 * BetaLoss(1, 3) + BetaLoss(2, 2)
+    2 * BetaLoss(a=1, b=3) + 1 * BetaLoss(a=2, b=2)
     """
 
     __array_ufunc__ = None  # makes a NumPy scalar on the left defer to __rmul__
@@ -97,30 +105,108 @@ class Loss(ABC):
         """The loss as a sum of (log factor, unmixed loss)."""
         return ((0.0, self),)
 
+    def _unlabelled(self) -> Loss:
+        """An equal loss whose cutoff follows from its weight, whatever it was made for."""
+        return self
+
     def weight(self, t: ArrayLike) -> Floats:
-        """The weight w(t) that the loss gives to the cutoff t."""
+        """How much the loss cares about each cutoff.
+
+        Parameters
+        ----------
+        t : float or array-like of shape (n_rows,)
+            Cutoffs from 0 to 1.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The weight w(t), which may be infinite at 0 and 1.
+        """
         return _exp(self._log_weight(as_probability(t, "t")))
 
     def __call__(self, y: ArrayLike, probability: ArrayLike) -> Floats:
-        """The loss of each row, from probabilities."""
+        """The loss of each row, from probabilities.
+
+        Parameters
+        ----------
+        y : float or array-like of shape (n_rows,)
+            Labels 0 and 1, or soft labels between them.
+        probability : float or array-like of shape (n_rows,)
+            The forecast probability of the positive class.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Lower is better, and a certain, right forecast gets 0.
+        """
         labels, q = paired(as_labels(y), as_probability(probability), "probability")
         return _by_label(self._partial, labels, np.asarray(logit(q)))
 
     def value(self, y: ArrayLike, margin: ArrayLike) -> Floats:
-        """The loss of each row, from margins."""
+        """The loss of each row, from log-odds.
+
+        Parameters
+        ----------
+        y : float or array-like of shape (n_rows,)
+            Labels 0 and 1, or soft labels between them.
+        margin : float or array-like of shape (n_rows,)
+            The log-odds of the positive class.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Lower is better. It stays accurate where a probability would round to 0 or 1.
+        """
         return _by_label(self._partial, *paired(as_labels(y), as_margin(margin), "margin"))
 
     def gradient(self, y: ArrayLike, margin: ArrayLike) -> Floats:
-        """The first derivative in the margin: (q-y) w(q) q (1-q)."""
+        """The first derivative of each row's loss in the margin.
+
+        Parameters
+        ----------
+        y : float or array-like of shape (n_rows,)
+            Labels 0 and 1, or soft labels between them.
+        margin : float or array-like of shape (n_rows,)
+            The log-odds of the positive class.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            (q-y) w(q) q (1-q), where q is the probability.
+        """
         return _by_label(self._gradient, *paired(as_labels(y), _finite_margin(margin), "margin"))
 
     def hessian(self, margin: ArrayLike) -> Floats:
-        """The expected (Fisher) second derivative, w(q) (q (1-q))^2. Never negative."""
+        """The second derivative that is expected if the forecast is right (Fisher's).
+
+        Parameters
+        ----------
+        margin : float or array-like of shape (n_rows,)
+            The log-odds of the positive class.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            w(q) (q (1-q))^2, where q is the probability. It is never negative.
+        """
         margins = _finite_margin(margin)
         return _exp(self._log_hessian(margins.reshape(-1)).reshape(margins.shape))
 
     def exact_hessian(self, y: ArrayLike, margin: ArrayLike) -> Floats:
-        """The second derivative in the margin. Negative where the loss is not convex."""
+        """The second derivative of each row's loss in the margin.
+
+        Parameters
+        ----------
+        y : float or array-like of shape (n_rows,)
+            Labels 0 and 1, or soft labels between them.
+        margin : float or array-like of shape (n_rows,)
+            The log-odds of the positive class.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            It is negative where the loss is not convex.
+        """
         labels, margins = paired(as_labels(y), _finite_margin(margin), "margin")
         return _by_label(self._exact_hessian, labels, margins)
 
@@ -128,6 +214,11 @@ class Loss(ABC):
         """The same loss, scaled to have log-loss's curvature where its own curvature peaks.
 
         Objectives and metrics use this scale. It is also the one on which to mix losses.
+
+        Returns
+        -------
+        Loss
+            A positive multiple of this loss, which ranks forecasts in the same way.
         """
         return self._scaled(-self._log_tilt_at_peak)
 
@@ -170,6 +261,10 @@ class Loss(ABC):
             return NotImplemented
         return MixedLoss(self._terms + other._terms)
 
+    def __radd__(self, other: Literal[0]) -> Loss:
+        # The built-in sum() starts from 0.
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # no caches
 
@@ -186,6 +281,9 @@ class MixedLoss(Loss):
     @property
     def _terms(self) -> tuple[tuple[float, Loss], ...]:
         return self.terms
+
+    def _unlabelled(self) -> Loss:
+        return MixedLoss(tuple((own, loss._unlabelled()) for own, loss in self.terms))
 
     def _log_sum(self, logarithm: Callable[[Loss], Floats]) -> Floats:
         return np.asarray(np.logaddexp.reduce([own + logarithm(loss) for own, loss in self.terms]))

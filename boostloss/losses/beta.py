@@ -7,14 +7,27 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
-from scipy.special import expit, log_expit, xlog1py, xlogy
+from numpy.typing import ArrayLike
+from scipy.special import expit, log_expit, logit, xlog1py, xlogy
 
-from boostloss._validation import Floats, as_cutoff, as_float, as_positive, cutoff_from_costs
+from boostloss._validation import (
+    Floats,
+    as_column,
+    as_cutoff,
+    as_float,
+    as_positive,
+    check_lengths,
+    check_weight_values,
+)
+from boostloss.decisions.costs import Cost, Costs
 from boostloss.losses._incomplete_beta import log_beta, log_incomplete_beta
 from boostloss.losses.base import Loss
 
 MAX_PARAMETER = 100_000.0
 DEFAULT_WIDTH = 0.7
+_WIDEST = 1e150  # The loss is log-loss long before this width, and a larger square overflows.
+_RANGE_STEPS = 1000
+_ROUNDING = 1e-6  # Proportional costs held as float32 give cutoffs that differ by less.
 
 Match = Literal["mean", "mode"]
 
@@ -24,8 +37,18 @@ class BetaLoss(Loss):
     """The proper loss with weight w(t) = t^(a-1) (1-t)^(b-1), for -1 < a, b <= 100,000.
 
     The weight centres on a / (a+b) and narrows as a+b grows (Buja, Stuetzle and Shen, 2005).
-    ``cutoff`` records a target other than that mean; it does not change the loss.
+    Lower is better. `from_cutoff`, `from_costs` and `from_cutoff_range` choose a and b for you.
 
+    Parameters
+    ----------
+    a, b : float
+        The exponents. Both 0 gives log-loss, and both 1 gives half the Brier score.
+    cutoff : float, optional
+        The cutoff at which to act, if it is not the weight's mean. It changes neither the loss
+        nor training.
+
+    Examples
+    --------
     >>> BetaLoss(6, 14).cutoff
     0.3
     >>> BetaLoss(1, 1)([1, 0], [0.8, 0.8]).round(6).tolist()
@@ -48,17 +71,47 @@ class BetaLoss(Loss):
 
     @classmethod
     def log_loss(cls) -> BetaLoss:
-        """a = b = 0: exactly log-loss."""
+        """Log-loss, which ordinary classifiers minimise.
+
+        Returns
+        -------
+        BetaLoss
+
+        Examples
+        --------
+        >>> BetaLoss.log_loss()
+        BetaLoss(a=0, b=0)
+        """
         return cls(0, 0)
 
     @classmethod
     def brier(cls) -> BetaLoss:
-        """a = b = 1: (y-q)^2 / 2, half the conventional Brier score."""
+        """Half the conventional Brier score: (y - probability)^2 / 2.
+
+        Returns
+        -------
+        BetaLoss
+
+        Examples
+        --------
+        >>> BetaLoss.brier()
+        BetaLoss(a=1, b=1)
+        """
         return cls(1, 1)
 
     @classmethod
     def exponential(cls) -> BetaLoss:
-        """a = b = -1/2: 2 exp(-(2y-1) margin / 2), the loss of AdaBoost."""
+        """The loss of AdaBoost, on this scale: 2 exp(-(2y - 1) margin / 2).
+
+        Returns
+        -------
+        BetaLoss
+
+        Examples
+        --------
+        >>> BetaLoss.exponential()
+        BetaLoss(a=-0.5, b=-0.5)
+        """
         return cls(-0.5, -0.5)
 
     @classmethod
@@ -72,9 +125,24 @@ class BetaLoss(Loss):
     ) -> BetaLoss:
         """The loss whose weight has its mean, or its mode, at ``cutoff``.
 
-        Give at most one of ``width``, roughly the weight's standard deviation on the margin's
-        scale (0.7 by default), and ``variance``, its exact variance on the probability scale.
+        Parameters
+        ----------
+        cutoff : float
+            The probability above which you act, strictly between 0 and 1.
+        width : float, default=0.7
+            Roughly the weight's standard deviation in log-odds. A narrower loss spends more of
+            the model on the cutoff, and learns from fewer rows.
+        variance : float, optional
+            The weight's exact variance on the probability scale. Give it instead of ``width``.
+        match : {"mean", "mode"}, default="mean"
+            Whether the weight's mean or its peak lies at ``cutoff``.
 
+        Returns
+        -------
+        BetaLoss
+
+        Examples
+        --------
         >>> BetaLoss.from_cutoff(0.3, variance=0.01)
         BetaLoss(a=6, b=14)
         """
@@ -84,36 +152,119 @@ class BetaLoss(Loss):
         if width is not None and variance is not None:
             raise ValueError("Give width or variance, not both.")
         offset = 1.0 if match == "mode" else 0.0
-        largest = (MAX_PARAMETER - offset) / max(cutoff, 1 - cutoff)
         if variance is not None:
-            size = _size_for_variance(as_float(variance, "variance"), cutoff, offset, largest)
+            size = _size_for_variance(as_float(variance, "variance"), cutoff, offset)
         else:
             width = as_positive(DEFAULT_WIDTH if width is None else width, "width")
-            narrowest = 1 / math.sqrt(largest * cutoff * (1 - cutoff))
+            narrowest = _narrowest_width(cutoff, offset)
             if width < narrowest:
                 raise ValueError(
                     f"At cutoff {cutoff:g}, width must be at least {narrowest:.4g}; got {width:g}."
                 )
-            size = 1 / (width**2 * cutoff * (1 - cutoff))
+            size = 1 / (min(width, _WIDEST) ** 2 * cutoff * (1 - cutoff))
         a, b = (min(offset + size * share, MAX_PARAMETER) for share in (cutoff, 1 - cutoff))
         return cls(a, b, cutoff=cutoff)
+
+    @classmethod
+    def from_cutoff_range(cls, low: float, high: float, *, width: float | None = None) -> BetaLoss:
+        """The loss for a cutoff that is only known to lie between ``low`` and ``high``.
+
+        The cutoff is taken to be spread evenly over the range in log-odds, so that a miss is as
+        likely to cost 5 to 10 false alarms as 10 to 20. The weight has the mean of that spread,
+        and at least its variance.
+
+        Parameters
+        ----------
+        low, high : float
+            The ends of the range, strictly between 0 and 1. If a miss costs k false alarms, the
+            cutoff is 1 / (1 + k).
+        width : float, default=0.7
+            The least width, as in `from_cutoff`.
+
+        Returns
+        -------
+        BetaLoss
+
+        Examples
+        --------
+        A miss costs 5 to 20 false alarms:
+
+        >>> round(BetaLoss.from_cutoff_range(1 / 21, 1 / 6).cutoff, 3)
+        0.096
+        """
+        low, high = as_cutoff(low), as_cutoff(high)
+        if low > high:
+            raise ValueError(f"low must not exceed high; got {low:g} and {high:g}. Swap them.")
+        edges = np.linspace(logit(low), logit(high), _RANGE_STEPS + 1)
+        cutoffs = np.clip(expit((edges[:-1] + edges[1:]) / 2), low, high)
+        mean, variance = _spread(cutoffs, 1.0)
+        return _widened(cls.from_cutoff(mean, width=width), variance)
 
     @classmethod
     def from_costs(
         cls,
         *,
-        fp: float,
-        fn: float,
+        fp: ArrayLike,
+        fn: ArrayLike,
+        tp: ArrayLike | None = None,
+        tn: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         width: float | None = None,
         variance: float | None = None,
         match: Match = "mean",
     ) -> BetaLoss:
-        """The loss for a false positive that costs ``fp`` and a false negative that costs ``fn``.
+        """The loss for a decision with these costs, which may differ from row to row.
 
-        Its cutoff is fp / (fp+fn); the other arguments are those of `from_cutoff`.
+        A row's stake is (fp - tn) + (fn - tp), and its cutoff is (fp - tn) / stake. The weight
+        has the mean of the rows' cutoffs, weighted by stake, and at least their variance. A row
+        counts only if fp > tn and fn > tp; one where the same action is always better does not.
+
+        Parameters
+        ----------
+        fp, fn : float or array-like of shape (n_rows,)
+            The cost of a false positive and of a false negative.
+        tp, tn : float or array-like of shape (n_rows,), default=0
+            The cost of a true positive and of a true negative. A gain is a negative cost.
+        sample_weight : array-like of shape (n_rows,), optional
+            How many rows each row stands for.
+        width, variance : float, optional
+            The least spread of the weight, as in `from_cutoff`.
+        match : {"mean", "mode"}, default="mean"
+            As in `from_cutoff`. "mode" needs all rows to have one cutoff.
+
+        Returns
+        -------
+        BetaLoss
+            It holds no array. Its ``cutoff`` is the mean; still decide each row at its own.
+
+        Examples
+        --------
+        >>> BetaLoss.from_costs(fp=3, fn=7) == BetaLoss.from_cutoff(0.3)
+        True
+        >>> BetaLoss.from_costs(fp=5, fn=[1, 5, 20, 100])
+        BetaLoss(a=0.320788, b=2.02096)
         """
-        cutoff = cutoff_from_costs(fp, fn)
-        return cls.from_cutoff(cutoff, width=width, variance=variance, match=match)
+        shapes = [np.shape(each) for each in (fp, fn, tp, tn, sample_weight) if each is not None]
+        n_rows = next((shape[0] for shape in shapes if shape), 1)
+        if tp is None and tn is None and not any(shapes):
+            as_positive(fp, "The false-positive cost fp")
+            as_positive(fn, "The false-negative cost fn")
+        costs = Costs.of(
+            n_rows, fp=fp, fn=fn, tp=tp, tn=tn, aligned_with={"sample_weight": sample_weight}
+        )
+        stakes = costs.stake
+        if sample_weight is not None:
+            weight = np.atleast_1d(as_column(sample_weight, "sample_weight"))
+            check_lengths(**{"each cost": range(n_rows), "sample_weight": weight})
+            check_weight_values(weight)
+            stakes = stakes * weight
+        mean, spread = _spread(costs.cutoff, stakes)
+        if match == "mode" and math.sqrt(spread) > _ROUNDING * mean:
+            raise ValueError(
+                "match='mode' needs one cutoff, but these costs give the rows different ones. "
+                "Leave match out, and the weight is centred on their mean."
+            )
+        return _widened(cls.from_cutoff(mean, width=width, variance=variance, match=match), spread)
 
     @property
     def cutoff(self) -> float:
@@ -122,6 +273,9 @@ class BetaLoss(Loss):
             return self._cutoff
         offset = 0 if min(self.a, self.b) > 0 else 1
         return (self.a + offset) / (self.a + self.b + 2 * offset)
+
+    def _unlabelled(self) -> Loss:
+        return BetaLoss(self.a, self.b)
 
     @property
     def _peak_margin(self) -> float:
@@ -151,7 +305,52 @@ class BetaLoss(Loss):
         return f"BetaLoss(a={self.a:.6g}, b={self.b:.6g}{target})"
 
 
-def _size_for_variance(variance: float, cutoff: float, offset: float, largest: float) -> float:
+def covering_loss(cutoffs: Cost, stakes: Cost, width: float) -> BetaLoss:
+    """The Beta loss for rows with these cutoffs, at least as wide as ``width``.
+
+    Its weight has the mean of the cutoffs, weighted by ``stakes``, and at least their variance.
+    Rows count if their stake is positive and their cutoff lies strictly between 0 and 1. At a
+    cutoff too extreme for this width, the loss is the narrowest one that exists.
+    """
+    mean, variance = _spread(cutoffs, stakes)
+    width = max(as_positive(width, "width"), _narrowest_width(mean, 0.0))
+    return _widened(BetaLoss.from_cutoff(mean, width=width), variance)
+
+
+def _spread(cutoffs: Cost, stakes: Cost) -> tuple[float, float]:
+    """The weighted mean and variance of the cutoffs that a model could fall on either side of."""
+    cutoffs, stakes = np.broadcast_arrays(np.atleast_1d(cutoffs), stakes)
+    counted = (stakes > 0) & (cutoffs > 0) & (cutoffs < 1)
+    if not counted.any():
+        raise ValueError(
+            "These costs leave nothing for a model to decide. In at least one row, a false "
+            "positive must cost more than a true negative (fp > tn) and a false negative more "
+            "than a true positive (fn > tp), and that row's sample_weight must be positive."
+        )
+    cutoffs, stakes = cutoffs[counted], stakes[counted] / stakes[counted].max()
+    # Measuring from the least cutoff gives equal cutoffs exactly their own mean, and no variance.
+    mean = float(cutoffs.min() + np.average(cutoffs - cutoffs.min(), weights=stakes))
+    return mean, float(np.average((cutoffs - mean) ** 2, weights=stakes))
+
+
+def _widened(loss: BetaLoss, variance: float) -> BetaLoss:
+    """The loss with the same mean and this variance, unless ``loss`` is already as wide."""
+    mean = loss.cutoff
+    size = max(mean * (1 - mean) / variance - 1, 0.0) if variance else math.inf
+    if size >= loss.a + loss.b:
+        return loss
+    return BetaLoss(size * mean, size * (1 - mean), cutoff=mean)
+
+
+def _largest_size(cutoff: float, offset: float) -> float:
+    return (MAX_PARAMETER - offset) / max(cutoff, 1 - cutoff)
+
+
+def _narrowest_width(cutoff: float, offset: float) -> float:
+    return 1 / math.sqrt(_largest_size(cutoff, offset) * cutoff * (1 - cutoff))
+
+
+def _size_for_variance(variance: float, cutoff: float, offset: float) -> float:
     """The s for which Beta(offset + s cutoff, offset + s (1-cutoff)) has this variance."""
 
     def variance_at(size: float) -> float:
@@ -159,6 +358,7 @@ def _size_for_variance(variance: float, cutoff: float, offset: float, largest: f
         mean = (offset + size * cutoff) / total if offset else cutoff
         return mean * (1 - mean) / (total + 1)
 
+    largest = _largest_size(cutoff, offset)
     if not variance_at(largest) <= variance < variance_at(0):
         raise ValueError(
             f"At cutoff {cutoff:g}, variance must be at least {variance_at(largest):.3g} and "

@@ -45,11 +45,23 @@ def _evaluate(function: WeightFunction, t: Floats, name: str) -> Floats:
 class ProperLoss(Loss):
     """The proper loss whose weight function on (0, 1) is ``omega``.
 
-    ``omega`` may have jumps, kinks, and poles at 0 and 1, provided that it is not negative and
-    t (1-t) omega(t) is integrable. It is fastest if it takes arrays. Name in ``breakpoints`` a
-    point inside any feature narrower than 1e-4, which could otherwise be missed. ``derivative``
-    is omega's; without it, `exact_hessian` differentiates numerically.
+    Lower is better. A row whose probability lands where ``omega`` is zero stops affecting
+    training, even if it is wrong; train with ``blend=0.05`` so that every row keeps some influence.
 
+    Parameters
+    ----------
+    omega : callable
+        How much each cutoff t matters. It may have jumps, kinks, and poles at 0 and 1, provided
+        that it is not negative and t (1-t) omega(t) is integrable. It is fastest if it takes
+        arrays, and can be pickled if it is defined at the top level of a module.
+    derivative : callable, optional
+        The derivative of ``omega``. Without it, `exact_hessian` differentiates numerically.
+    breakpoints : iterable of float, optional
+        A point inside each feature of ``omega`` that is narrower than 1e-4, and could otherwise
+        be missed.
+
+    Examples
+    --------
     >>> window = ProperLoss(lambda t: (0.2 < t) & (t < 0.4))
     >>> round(window.cutoff, 9), window(0, 0.9).round(9).item()
     (0.3, 0.06)
@@ -212,7 +224,11 @@ class ProperLoss(Loss):
             return round(math.exp(self._worst_losses[0] - self._log_mass), 12)
         left, right = self._panels.edges[:-1], self._panels.edges[1:]
         moment = integrate(lambda m: expit(m) * self._expected_hessian(m), left, right).sum()
-        return round(float(moment / integrate(self._expected_hessian, left, right).sum()), 12)
+        mass = integrate(self._expected_hessian, left, right).sum()
+        # Beyond the edges the integrand is a power law, and t is as good as 0 or 1.
+        at_edges = self._expected_hessian(np.array([-EDGE, EDGE]))
+        near_zero, near_one = at_edges / (np.array(self._exponents) + 1)
+        return round(float((moment + near_one) / (near_zero + mass + near_one)), 12)
 
     @cached_property
     def _peak_margin(self) -> float:

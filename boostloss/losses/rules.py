@@ -99,8 +99,16 @@ def _multiclass(y: ArrayLike, probability: ArrayLike) -> tuple[NDArray[np.intp],
 class CostLoss:
     """The cost of acting when probability > cutoff.
 
-    A false positive costs ``cutoff`` and a false negative ``1 - cutoff``.
+    A false positive costs ``cutoff`` and a false negative ``1 - cutoff``. Lower is better.
+    Calling it with labels and probabilities gives one cost per row.
 
+    Parameters
+    ----------
+    cutoff : float
+        The probability above which you act, strictly between 0 and 1.
+
+    Examples
+    --------
     >>> CostLoss(0.25)([0, 1, 1], [0.9, 0.25, 0.9]).tolist()
     [0.25, 0.75, 0.0]
     """
@@ -111,15 +119,49 @@ class CostLoss:
         object.__setattr__(self, "cutoff", as_cutoff(self.cutoff))
 
     def __call__(self, y: ArrayLike, probability: ArrayLike) -> Floats:
+        """The score of each row; lower is better.
+
+        Parameters
+        ----------
+        y : float or array-like of shape (n_rows,)
+            Labels 0 and 1, or soft labels between them.
+        probability : float or array-like of shape (n_rows,)
+            The forecast probability of the positive class.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         labels, q = _binary(y, probability)
         return np.where(q > self.cutoff, (1 - labels) * self.cutoff, labels * (1 - self.cutoff))[()]
 
 
 @dataclass(frozen=True)
 class LogLoss:
-    """-log of the outcome's probability, for a vector or an (n, K) table. Not clipped."""
+    """Minus the logarithm of the probability given to the outcome, also called cross-entropy.
+
+    Lower is better. Nothing is clipped, so a certain, wrong forecast scores infinity.
+
+    Examples
+    --------
+    >>> LogLoss()([1, 0], [0.8, 0.8]).round(3).tolist()
+    [0.223, 1.609]
+    """
 
     def __call__(self, y: ArrayLike, probability: ArrayLike) -> Floats:
+        """The score of each row; lower is better.
+
+        Parameters
+        ----------
+        y : float or array-like of shape (n_rows,)
+            Labels 0 and 1, or soft labels between them. With a table, column numbers.
+        probability : float or array-like of shape (n_rows,) or (n_rows, n_classes)
+            The forecast probability of the positive class, or a table with one for each class.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         if has_class_columns(probability):
             columns, table = _multiclass(y, probability)
             return np.asarray(0.0 - xlogy(1, table[np.arange(len(table)), columns]))
@@ -129,9 +171,30 @@ class LogLoss:
 
 @dataclass(frozen=True)
 class BrierScore:
-    """(y - probability)^2. For K > 2 classes, the sum over the classes, as in scikit-learn."""
+    """(y - probability)^2. For K > 2 classes, the sum over the classes, as in scikit-learn.
+
+    Lower is better.
+
+    Examples
+    --------
+    >>> BrierScore()([1, 0], [0.8, 0.8]).round(3).tolist()
+    [0.04, 0.64]
+    """
 
     def __call__(self, y: ArrayLike, probability: ArrayLike) -> Floats:
+        """The score of each row; lower is better.
+
+        Parameters
+        ----------
+        y : float or array-like of shape (n_rows,)
+            Labels 0 and 1, or soft labels between them. With a table, column numbers.
+        probability : float or array-like of shape (n_rows,) or (n_rows, n_classes)
+            The forecast probability of the positive class, or a table with one for each class.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         if has_class_columns(probability):
             columns, table = _multiclass(y, probability)
             errors = table.copy()
@@ -145,8 +208,20 @@ class BrierScore:
 class Misclassification:
     """1 where the likeliest class is wrong, for a vector or an (n, K) table.
 
-    With ``costs[true][decided]``, the decision is the one of least expected cost, and the value
-    is what it cost. Ties go to the lower class.
+    Its mean is one minus the accuracy, and lower is better. Ties go to the lower class.
+
+    Parameters
+    ----------
+    costs : array-like of shape (n_classes, n_classes), optional
+        ``costs[true][decided]``. The decision is then the one of least expected cost, and the
+        value is what it cost.
+
+    Examples
+    --------
+    >>> Misclassification()([1, 0], [0.3, 0.3]).tolist()
+    [1.0, 0.0]
+    >>> Misclassification(costs=[[0, 2], [8, 0]])([1, 0], [0.3, 0.3]).tolist()
+    [0.0, 2.0]
     """
 
     costs: tuple[tuple[float, ...], ...] | None
@@ -170,6 +245,19 @@ class Misclassification:
         return np.array(self.costs)
 
     def __call__(self, y: ArrayLike, probability: ArrayLike) -> Floats:
+        """The score of each row; lower is better.
+
+        Parameters
+        ----------
+        y : float or array-like of shape (n_rows,)
+            Labels 0 and 1, or soft labels between them. With a table, column numbers.
+        probability : float or array-like of shape (n_rows,) or (n_rows, n_classes)
+            The forecast probability of the positive class, or a table with one for each class.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         if has_class_columns(probability):
             columns, table = _multiclass(y, probability)
             costs = self._matrix(table.shape[1])
@@ -186,8 +274,29 @@ class Misclassification:
 
 @dataclass(frozen=True)
 class AbsoluteDeviation:
-    """|y - probability|. Improper: it rewards rounding every forecast to 0 or 1."""
+    """|y - probability|. Improper: it rewards rounding every forecast to 0 or 1.
+
+    Lower is better.
+
+    Examples
+    --------
+    >>> AbsoluteDeviation()([1, 0], [0.75, 0.75]).tolist()
+    [0.25, 0.75]
+    """
 
     def __call__(self, y: ArrayLike, probability: ArrayLike) -> Floats:
+        """The score of each row; lower is better.
+
+        Parameters
+        ----------
+        y : float or array-like of shape (n_rows,)
+            Labels 0 and 1, or soft labels between them.
+        probability : float or array-like of shape (n_rows,)
+            The forecast probability of the positive class.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         labels, q = _binary(y, probability)
         return labels * (1 - q) + (1 - labels) * q

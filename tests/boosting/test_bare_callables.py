@@ -8,6 +8,7 @@ import pytest
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
+from sklearn.metrics import roc_auc_score
 from support import credit_data, logistic_data, window
 
 from boostloss import BetaLoss, CostLoss, ProperLoss, beta_metric, beta_objective, metric, objective
@@ -92,10 +93,15 @@ def test_converges_to_the_weighted_rate(fit, pair):
 def test_learns_real_data_at_default_settings(fit, loss):
     X, y = credit_data()
     tailored, baseline = (
-        CostLoss(loss.cutoff)(y[1::2], fit(obj, X[::2], y[::2], None, 100)(X[1::2])).mean()
-        for obj in (objective(loss), None)
+        fit(obj, X[::2], y[::2], None, 100)(X[1::2]) for obj in (objective(loss), None)
     )
-    assert tailored < 1.25 * baseline
+    cost, truth = CostLoss(loss.cutoff), y[1::2]
+    assert cost(truth, tailored).mean() < 1.25 * cost(truth, baseline).mean()
+    # At an extreme cutoff a constant forecast costs as little, but it cannot sort the rows.
+    assert roc_auc_score(truth, tailored) > roc_auc_score(truth, baseline) - 0.05
+    flagged = tailored > loss.cutoff
+    assert 0.02 < flagged.mean() < 0.98
+    assert truth[flagged].mean() > 2 * truth[~flagged].mean()
 
 
 @pytest.mark.parametrize("fit", [xgboost_train, lightgbm_train])

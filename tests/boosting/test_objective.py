@@ -13,6 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import LOSSES, held_as, window
 
 from boostloss import BetaLoss, CostLoss, ProperLoss, beta_objective, objective
+from boostloss.boosting._steps import steps_for
+from boostloss.boosting.objective import blended
 
 generator = np.random.default_rng(0)
 MARGIN = generator.normal(-1, 3, 3000).astype(np.float32)
@@ -37,8 +39,27 @@ def test_gradient_is_a_multiple_of_the_loss_gradient(loss, blend):
         target = (1 - blend) * target + blend * BetaLoss.log_loss()
     factor = assert_positive_multiple(gradient, WEIGHT * target.gradient(Y, MARGIN))
     assert 0.1 < factor < 1.001
-    assert (hessian >= 0.999 * factor * WEIGHT * target.hessian(MARGIN)).all()
     assert gradient.dtype == hessian.dtype == np.float32
+
+    # The Hessian is the largest of three terms, as docs/mathematics.md says.
+    expected = target.hessian(MARGIN)
+    floor = np.sqrt(expected * BetaLoss.log_loss().hessian(MARGIN))
+    caution = steps_for(target).caution * np.abs(target.gradient(Y, MARGIN))
+    damped = np.max([expected, floor, caution], axis=0)
+    assert_allclose(hessian, factor * WEIGHT * damped, rtol=3e-4, atol=1e-9)
+
+
+@pytest.mark.parametrize(("cutoff", "longest"), [(0.3, 1 / 1.2), (0.1, 1 / 2.5), (0.9, 1 / 2.5)])
+def test_no_row_asks_for_a_long_step(cutoff, longest):
+    gradient, hessian = objective(BetaLoss.from_cutoff(cutoff, width=0.4))(Y, MARGIN)
+    assert np.abs(gradient / hessian).max() == pytest.approx(longest, rel=0.1)
+
+
+@pytest.mark.parametrize("blend", [0, 0.1])
+def test_a_cutoff_label_does_not_change_the_steps(blend):
+    plain, labelled = BetaLoss(2, 18), BetaLoss(2, 18, cutoff=1e-4)
+    assert steps_for(blended(labelled, blend)) == steps_for(blended(plain, blend))
+    assert_array_equal(*(objective(loss, blend=blend)(Y, MARGIN) for loss in (plain, labelled)))
 
 
 @given(st.floats(-0.999, 3000), st.floats(-0.999, 3000), st.sampled_from([0, 0.02, 1]))

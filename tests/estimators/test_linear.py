@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
+from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from support import LOSSES, logistic_data
 
 from boostloss import BetaLoss, CostLoss, TailoredLinearClassifier
 from boostloss.datasets import make_fanning_contours
+from boostloss.estimators._irls import Problem, _left_out_margins, solve
 
 X, Y, WEIGHT = logistic_data()
 LOSS = BetaLoss(6, 14)
@@ -102,3 +104,104 @@ def test_many_rows_give_the_fit_of_their_weights():
     assert_allclose(
         parameters(repeated), parameters(TailoredLinearClassifier(LOSS).fit(X, Y)), atol=1e-5
     )
+
+
+def truly_logistic(n_rows, n_features, seed, intercept=-2.2):
+    generator = np.random.default_rng(seed)
+    X = generator.normal(size=(n_rows, n_features))
+    truth = expit(intercept + 1.5 * X[:, 0] + 0.5 * X[:, 1])
+    return X, generator.binomial(1, truth), truth
+
+
+def true_cost(model, X, truth, cutoff):
+    return CostLoss(cutoff)(truth, model.predict_proba(X)[:, 1]).mean()
+
+
+@pytest.mark.parametrize(("scale", "l2", "repeats"), [(1, 0, 1), (1e6, 0, 3), (1e-6, 1e-22, 1)])
+def test_a_fit_warns_if_and_only_if_it_runs_away(scale, l2, repeats):
+    messages = set()
+    for seed, (n_features, cutoff) in enumerate([(10, 0.01)] * 3 + [(2, 0.3), (5, 0.1), (10, 0.9)]):
+        X, y, _ = truly_logistic(2000, n_features, seed)
+        model = TailoredLinearClassifier(BetaLoss.from_cutoff(cutoff), l2=l2)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            model.fit(np.tile(X * scale, (repeats, 1)), np.tile(y, repeats))
+        assert bool(caught) == (np.abs(model.coef_ * scale).max() > 10)
+        messages |= {str(warning.message).partition(":")[0] for warning in caught}
+    assert "The coefficients ran away" in messages
+
+
+def test_extreme_log_odds_that_the_data_support_do_not_warn():
+    X, _, _ = truly_logistic(20_000, 2, seed=0)
+    y = np.random.default_rng(1).binomial(1, expit(20 * X[:, 0]))
+    assert TailoredLinearClassifier(LOSS).fit(X, y).coef_[0, 0] == pytest.approx(20, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_features", "cutoff"),
+    [(200, 2, 0.03), (500, 5, 0.9), (2000, 10, 0.01), (1000, 20, 0.3), (5000, 5, 0.1)],
+)
+def test_default_is_logistic_regression_where_that_is_true(n_rows, n_features, cutoff):
+    X, y, _ = truly_logistic(n_rows, n_features, seed=n_rows)
+    weight = np.ceil(np.random.default_rng(0).lognormal(6, 0.5, n_rows))
+    model = TailoredLinearClassifier(cutoff=cutoff).fit(X, y, weight)
+    assert model.loss_ == BetaLoss.log_loss()
+    assert_allclose(parameters(model), parameters(logistic().fit(X, y, weight)), atol=1e-6)
+
+
+@pytest.mark.parametrize("truly_linear", [True, False])
+def test_default_chooses_alike_from_weights_repeats_and_rescaled_weights(truly_linear):
+    X, y, _ = truly_logistic(3000, 6, 0) if truly_linear else make_fanning_contours(random_state=0)
+    counts = np.random.default_rng(0).integers(0, 4, len(y)) * 5
+    shuffled = np.random.default_rng(1).permutation(np.repeat(np.arange(len(y)), counts))
+    first, *others = (
+        TailoredLinearClassifier(cutoff=0.3).fit(*data)
+        for data in [(X[shuffled], y[shuffled]), (X, y, counts), (X, y, counts * 1e-9)]
+    )
+    assert first.loss_ == (BetaLoss.log_loss() if truly_linear else BetaLoss.from_cutoff(0.3))
+    for other in others:
+        assert other.loss_ == first.loss_
+        assert_allclose(parameters(other), parameters(first), atol=1e-5)
+
+
+def test_default_keeps_the_gain_where_the_model_is_wrong():
+    X_test, _, truth = make_fanning_contours(50_000, random_state=100)
+    best, excess = CostLoss(0.3)(truth, truth).mean(), np.zeros(2)
+    for seed in range(5):
+        X, y, _ = make_fanning_contours(4000, random_state=seed)
+        for index, model in enumerate([logistic(), TailoredLinearClassifier(cutoff=0.3)]):
+            excess[index] += true_cost(model.fit(X, y), X_test, truth, 0.3) - best
+    assert excess[1] < 0.35 * excess[0]
+
+
+@pytest.mark.parametrize("loss", [BetaLoss(0, 0), BetaLoss(2, 4).normalized()], ids=repr)
+def test_left_out_margins_are_those_of_refitting(loss):
+    X, y, _ = make_fanning_contours(600, random_state=0)
+    design = np.column_stack([X, np.ones(len(X))])
+    problem = Problem(design, y.astype(float), np.full(len(y), 1 / len(y)), np.zeros(3))
+    coefficients = solve(problem, loss, 1e-10, 100).coefficients
+    margin, rows = design @ coefficients, range(8)
+    refitted = [
+        TailoredLinearClassifier(loss, cutoff=0.5, tol=1e-10)
+        .fit(np.delete(X, row, axis=0), np.delete(y, row))
+        .decision_function(X[[row]])[0]
+        for row in rows
+    ]
+    estimated = _left_out_margins(problem, loss, coefficients)
+    assert_allclose((estimated - margin)[rows], refitted - margin[rows], rtol=0.1, atol=1e-6)
+
+
+def test_default_penalises_a_logistic_fit_that_runs_away():
+    X, y, _ = truly_logistic(200, 50, seed=0)
+    X_test, _, truth = truly_logistic(10_000, 50, seed=1)
+    with pytest.warns(ConvergenceWarning, match="light penalty"):
+        model = TailoredLinearClassifier(cutoff=0.03).fit(X * 1000, y)
+    reference = true_cost(logistic(1).fit(X, y), X_test, truth, 0.03)
+    assert true_cost(model, X_test * 1000, truth, 0.03) < 1.1 * reference
+
+
+@pytest.mark.parametrize(
+    "options", [{"cutoff": 1e-6}, {"cutoff": 1 - 1e-9}, {"loss": BetaLoss(1e-300, 1e-300)}]
+)
+def test_extreme_settings_give_logistic_regression(options):
+    model = TailoredLinearClassifier(**options).fit(X, Y)
+    assert_allclose(parameters(model), parameters(logistic().fit(X, Y)), atol=1e-6)

@@ -22,7 +22,7 @@ def test_reproduces_the_beta_family(a, b):
         assert_allclose(general.gradient(y, margin), beta.gradient(y, margin), 1e-8, 1e-170)
         error = np.abs(general.exact_hessian(y, margin) - beta.exact_hessian(y, margin))
         assert (error <= 1e-6 * np.abs(beta.gradient(y, margin)) + 1e-170).all()
-    assert general.cutoff == pytest.approx(beta.cutoff, abs=1e-6 if min(a, b) >= 0 else 0.75)
+    assert general.cutoff == pytest.approx(beta.cutoff, abs=1e-6)
     assert_allclose(general.weight([0, 1]), beta.weight([0, 1]), rtol=1e-9)
 
 

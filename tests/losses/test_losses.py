@@ -1,6 +1,7 @@
 """The contract that every loss meets, and scaling and mixing."""
 
 import copy
+import dataclasses
 import pickle
 
 import numpy as np
@@ -58,8 +59,14 @@ def test_pickles_hold_parameters_only(loss):
     assert len(stored) < 600
     assert pickle.loads(stored) == loss == copy.deepcopy(loss)
     assert_array_equal(pickle.loads(stored).normalized().value(1, MARGINS), expected)
-    with pytest.raises(AttributeError):
-        loss.a = loss.omega = loss.terms = 1
+
+
+@every_loss
+def test_no_parameter_can_be_changed(loss):
+    loss = copy.copy(loss)
+    for parameter in dataclasses.fields(loss):
+        with pytest.raises(dataclasses.FrozenInstanceError):
+            setattr(loss, parameter.name, 1)
 
 
 def test_input_as_people_hold_it():
@@ -99,6 +106,20 @@ def test_scaling_and_mixing():
     assert repr(mixed) == "2 * BetaLoss(a=1, b=3) + 0.25 * BetaLoss(a=2, b=2)"
     with pytest.raises(ValueError, match="positive"):
         -1 * first
+
+
+def test_sum_adds_losses_and_no_other_number():
+    first, second = BetaLoss(1, 3), BetaLoss(2, 2)
+    assert sum([first, second]) == first + second
+    assert sum([first]) == first
+    with pytest.raises(TypeError):
+        1 + first
+
+
+def test_an_enormous_width_gives_log_loss():
+    loss = BetaLoss.from_cutoff(0.3, width=1e200)
+    assert loss.cutoff == 0.3
+    assert_allclose(loss.value(1, MARGINS), -np.log(expit(MARGINS)))
 
 
 def test_normalized_has_log_loss_curvature_at_its_peak():

@@ -1,0 +1,213 @@
+"""What the default TailoredLinearClassifier costs, relative to logistic regression.
+
+    python benchmarks/linear.py STUDY [--cases N]
+
+The true probabilities are known, so each cost is an expectation over 20,000 new rows. The
+default's rule was chosen on the studies `logistic` and `wrong`. Those whose names end in
+`held-out` were first run once it was fixed.
+"""
+
+import argparse
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import expit, ndtr
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from boostloss import BetaLoss, CostLoss, TailoredLinearClassifier
+from boostloss.datasets import make_changing_roles, make_fanning_contours
+
+TEST_ROWS = 20_000
+CUTOFFS = (0.01, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9)
+
+
+class Case(NamedTuple):
+    """The last TEST_ROWS rows are for testing, and the weights are for the others."""
+
+    X: np.ndarray
+    probability: np.ndarray
+    cutoff: float
+    weight: np.ndarray | None = None
+
+
+def normal(rng, shape):
+    return rng.normal(size=shape)
+
+
+def correlated(rng, shape):
+    return 0.5 * rng.normal(size=shape) + 0.87 * rng.normal(size=(shape[0], 1))
+
+
+def heavy_tailed(rng, shape):
+    return rng.standard_t(3, size=shape) / np.sqrt(3)
+
+
+def skewed(rng, shape):
+    return rng.lognormal(size=shape) / 2
+
+
+def binary(rng, shape):
+    return 2.0 * (rng.random(shape) < rng.uniform(0.05, 0.5, shape[1]))
+
+
+WEIGHTS = {
+    "none": lambda rng, n_rows: None,
+    "uniform": lambda rng, n_rows: rng.uniform(0.2, 3, n_rows),
+    "money": lambda rng, n_rows: np.ceil(rng.lognormal(6, 1, n_rows)),
+    "shares": lambda rng, n_rows: rng.dirichlet(np.ones(n_rows)),
+}
+
+
+def logistic_case(rng, features, weights) -> Case:
+    n_rows = rng.choice([200, 1000, 5000, 20_000, 100_000], p=[0.3, 0.3, 0.25, 0.12, 0.03])
+    X = rng.choice(features)(rng, (n_rows + TEST_ROWS, rng.choice([2, 5, 10, 20, 50])))
+    margin = X @ rng.normal(size=X.shape[1])
+    margin *= rng.choice([0.5, 1.5, 3]) / margin.std()
+    base_rate = rng.choice([0.02, 0.1, 0.3, 0.5, 0.8])
+    intercept = brentq(lambda shift: expit(margin + shift).mean() - base_rate, -50, 50)
+    weight = WEIGHTS[rng.choice(weights)](rng, n_rows)
+    return Case(X, expit(margin + intercept), rng.choice(CUTOFFS), weight)
+
+
+def fanning(rng, n_rows):
+    simulation = make_fanning_contours(n_rows, random_state=rng)
+    return simulation.X, simulation.probability
+
+
+def changing_roles(rng, n_rows):
+    simulation = make_changing_roles(n_rows, random_state=rng)
+    return simulation.X, simulation.probability
+
+
+def fanning_with_noise(rng, n_rows):
+    X, probability = fanning(rng, n_rows)
+    return np.column_stack([X, rng.normal(size=(n_rows, 5))]), probability
+
+
+def uneven_spread(rng, n_rows):
+    X = rng.normal(size=(n_rows, 3))
+    return X, ndtr((X[:, 0] + 0.5 * X[:, 2] - 0.5) / np.exp(0.7 * X[:, 1]))
+
+
+def two_causes(rng, n_rows):
+    X = rng.normal(size=(n_rows, 3))
+    return X, 1 - (1 - expit(3 * X[:, 0] - 3)) * (1 - 0.4 * expit(3 * X[:, 1]))
+
+
+def wrong_case(rng, truth, n_rows, cutoff) -> Case:
+    return Case(*truth(rng, n_rows + TEST_ROWS), cutoff)
+
+
+def measure(case: Case, rng) -> dict[str, float]:
+    X, X_test = case.X[:-TEST_ROWS], case.X[-TEST_ROWS:]
+    truth = case.probability[-TEST_ROWS:]
+    y = np.zeros(len(X))
+    while y.min() == y.max():
+        y = rng.binomial(1, case.probability[:-TEST_ROWS])
+    cost = CostLoss(case.cutoff)
+    # scikit-learn's penalty depends on the weights' scale, so all models get weights of mean 1.
+    weight = None if case.weight is None else case.weight / case.weight.mean()
+    models = {
+        "logistic": (LogisticRegression(C=np.inf, max_iter=1000), weight),
+        "penalised": (LogisticRegression(max_iter=1000), weight),
+        "default": (TailoredLinearClassifier(cutoff=case.cutoff), case.weight),
+        "beta": (TailoredLinearClassifier(BetaLoss.from_cutoff(case.cutoff)), case.weight),
+    }
+    row = {"rows": len(X), "best": cost(truth, truth).mean()}
+    for name, (model, sample_weight) in models.items():
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ConvergenceWarning)
+            model.fit(X, y, sample_weight)
+        row[name] = cost(truth, model.predict_proba(X_test)[:, 1]).mean()
+        row[f"{name} warned"] = bool(caught)
+        row[f"{name} size"] = np.linalg.norm(model.coef_ * X.std(axis=0))
+    row["tailored"] = models["default"][0].loss_ != BetaLoss.log_loss()
+    return row
+
+
+def logistic_study(features, weights, seed: int, n_cases: int) -> None:
+    """The logistic model is true, so tailoring can only lose."""
+    rng = np.random.default_rng(seed)
+    runs = pd.DataFrame(measure(logistic_case(rng, features, weights), rng) for _ in range(n_cases))
+    ratios = {
+        f"{name} / {baseline}": runs[name] / runs[baseline]
+        for name, baseline in [
+            ("default", "logistic"),
+            ("beta", "logistic"),
+            ("default", "penalised"),
+            ("logistic", "penalised"),
+        ]
+    }
+    summaries = {
+        name: {"mean": ratio.mean(), "worst": ratio.max(), "above 1.1": (ratio > 1.1).sum()}
+        for name, ratio in ratios.items()
+    }
+    print(pd.DataFrame(summaries).T.round(3))
+    print(f"The default tailored {runs.tailored.sum()} of {len(runs)} fits.")
+    print(f"It warned in {runs['default warned'].sum()}.")
+    growth = pd.cut(runs["beta size"] / runs["logistic size"], [0, 2, 10, np.inf])
+    print("Beta fits, by the size of their coefficients over logistic regression's:")
+    print(pd.crosstab(growth.rename("growth"), runs["beta warned"]))
+
+
+def wrong_study(truths: list[Callable], seed: int, n_cases: int) -> None:
+    """The logistic model is wrong. Excess cost is that above the best possible decisions."""
+    rng, table = np.random.default_rng(seed), {}
+    settings = [(t, n, c) for t in truths for n in (1000, 4000, 20_000) for c in (0.1, 0.3)]
+    for truth, n_rows, cutoff in settings:
+        draws = range(max(n_cases // len(settings), 1))
+        mean = pd.DataFrame(
+            measure(wrong_case(rng, truth, n_rows, cutoff), rng) for _ in draws
+        ).mean()
+        table[truth.__name__, n_rows, cutoff] = {
+            "default / logistic": mean.default / mean.logistic,
+            "beta / logistic": mean.beta / mean.logistic,
+            "default excess": (mean.default - mean.best) / (mean.logistic - mean.best),
+            "beta excess": (mean.beta - mean.best) / (mean.logistic - mean.best),
+            "tailored": mean.tailored,
+            "beta warned": mean["beta warned"],
+        }
+    print(pd.DataFrame(table).T.round(3).to_string())
+
+
+def speed_study(n_cases: int) -> None:
+    """Seconds for a million rows of 20 features, at best of up to three fits."""
+    rng = np.random.default_rng(0)
+    X, probability = changing_roles(rng, 1_000_000)
+    X, y = np.column_stack([X, rng.normal(size=(len(X), 16))]), rng.binomial(1, probability)
+    for name, model in {
+        "LogisticRegression": LogisticRegression(C=np.inf, solver="newton-cholesky"),
+        "Beta loss": TailoredLinearClassifier(BetaLoss.from_cutoff(0.3)),
+        "default": TailoredLinearClassifier(cutoff=0.3),
+    }.items():
+        seconds = []
+        for _ in range(min(n_cases, 3)):
+            start = time.perf_counter()
+            model.fit(X, y)
+            seconds.append(time.perf_counter() - start)
+        print(f"{name}: {min(seconds):.1f} s")
+
+
+STUDIES = {
+    "logistic": partial(logistic_study, [normal], ["none", "uniform"], 0),
+    "logistic-held-out": partial(
+        logistic_study, [correlated, heavy_tailed, skewed, binary], ["none", "money", "shares"], 1
+    ),
+    "wrong": partial(wrong_study, [fanning, changing_roles], 2),
+    "wrong-held-out": partial(wrong_study, [fanning_with_noise, uneven_spread, two_causes], 3),
+    "speed": speed_study,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("study", choices=STUDIES)
+    parser.add_argument("--cases", type=int, default=180, help="how many data sets to draw")
+    arguments = parser.parse_args()
+    STUDIES[arguments.study](arguments.cases)
