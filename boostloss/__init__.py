@@ -8,9 +8,10 @@ from boostloss.boosting.metric import beta_metric, metric
 from boostloss.boosting.objective import beta_objective, objective
 from boostloss.decisions.actions import decide
 from boostloss.evaluation.comparison import compare
-from boostloss.evaluation.curves import cost_curve
-from boostloss.evaluation.decomposition import decompose
-from boostloss.evaluation.properties import check_properties
+from boostloss.evaluation.curves import CostCurve, cost_curve
+from boostloss.evaluation.decomposition import Decomposition, Reliability, decompose
+from boostloss.evaluation.properties import Counterexample, Properties, Verdict, check_properties
+from boostloss.evaluation.report import ModelResult, Report, Stretch
 from boostloss.evaluation.scores import (
     entropy,
     expected_loss,
@@ -46,13 +47,22 @@ __all__ = [
     "AbsoluteDeviation",
     "BetaLoss",
     "BrierScore",
+    "CostCurve",
     "CostLoss",
+    "Counterexample",
+    "Decomposition",
     "LogLoss",
     "Loss",
     "Misclassification",
+    "ModelResult",
     "ProperLoss",
+    "Properties",
+    "Reliability",
+    "Report",
+    "Stretch",
     "TailoredClassifier",
     "TailoredLinearClassifier",
+    "Verdict",
     "beta_metric",
     "beta_objective",
     "check_properties",

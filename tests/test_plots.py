@@ -9,7 +9,7 @@ from boostloss import BetaLoss, CostLoss, compare, compare_estimators, cost_curv
 from boostloss.datasets import make_fanning_contours
 
 X, Y, Q = make_fanning_contours(20_000, random_state=0)
-AWKWARD = r"_costs $\frac{ 5$"  # hidden from legends, and not valid mathematics
+AWKWARD = "_costs $\\frac{ 5$\x1b"  # Legends hide it, it is bad mathematics, and it has no glyph.
 FORECASTS = {"plain": Q**1.5, AWKWARD: Q}
 LOSS, COST = BetaLoss(6, 14), CostLoss(0.3)
 
@@ -20,6 +20,7 @@ def split_report():
 
 
 PLOTS = {
+    "budget_gain": lambda ax: plots.plot_budget_gain(Y, FORECASTS, budget=0.05, ax=ax),
     "weights": lambda ax: plots.plot_weights({AWKWARD: LOSS, "log": BetaLoss(0, 0)}, ax=ax),
     "partial_losses": lambda ax: plots.plot_partial_losses(LOSS, ax=ax),
     "expected_loss": lambda ax: plots.plot_expected_loss(COST, ax=ax),
@@ -49,7 +50,7 @@ def test_renders_with_labels_the_cutoff_and_few_points(name):
     ax.figure.canvas.draw()
     assert all([ax.get_xlabel(), ax.get_ylabel()])
     assert max(len(line.get_xdata()) for line in ax.lines) < 2000
-    if name not in ("comparison", "split_costs"):
+    if name not in ("budget_gain", "comparison", "split_costs"):
         assert any(np.array_equal(line.get_xdata(), [0.3, 0.3]) for line in ax.lines)
     if name not in ("partial_losses", "expected_loss"):
         assert any("_costs" in text.get_text() for text in ax.findobj(plt.Text))
@@ -69,3 +70,40 @@ def test_wrong_results_are_named():
         plots.plot_split_costs(compare(Y, FORECASTS, rule=COST), AWKWARD)
     with pytest.raises(TypeError, match="cost_curve"):
         plots.plot_cost_curves(FORECASTS)
+
+
+@pytest.mark.parametrize(
+    "name", ["weights", "cost_curves", "cost_difference", "reliability", "budget_gain"]
+)
+def test_legends_survive_a_second_plot_and_a_move(name):
+    def names(legend):
+        return [text.get_text().lstrip("\N{ZERO WIDTH SPACE}") for text in legend.get_texts()]
+
+    ax = PLOTS[name](None)
+    first = names(ax.get_legend())
+    models = [each for each in first if not each.startswith(("cutoff", "calibrated", "budget"))]
+    assert any(each.startswith("_costs") for each in models)
+    PLOTS[name](ax)
+    assert names(ax.get_legend()) == names(ax.legend(loc="upper left")) == first + models
+    ax.figure.canvas.draw()
+    colours = [line.get_color() for line in ax.get_legend().get_lines()]
+    assert len(set(colours) - {"0.45"}) == 2 * len(models)
+
+
+def test_a_second_report_goes_below_the_first():
+    ax = plots.plot_comparison(compare(Y, {"old": Q**2, "one": Q}, rule=COST))
+    plots.plot_comparison(compare(Y, {"old": Q**2, "two": Q**3}, rule=COST), ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["one", "two"]
+
+
+@pytest.mark.parametrize("with_costs", [False, True])
+def test_the_gain_at_each_budget_is_what_compare_reports(with_costs):
+    options = {"sample_weight": 1 + X[:, 1]}
+    if with_costs:
+        options |= {"fp": 5, "fn": 30 * X[:, 0], "tp": 2}
+    pair = {"coarse": Q.round(1), "noise": X[::-1, 0]}
+    counts, gains = plots.plot_budget_gain(Y, pair, **options).lines[0].get_data()
+    for place in (30, 200, 450):
+        report = compare(Y, pair, budget=int(counts[place]), **options)
+        unit = 1 if with_costs else report.no_model_cost
+        assert gains[place] == pytest.approx(report["coarse"].saving_over_no_model / unit)

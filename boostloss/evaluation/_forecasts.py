@@ -1,7 +1,10 @@
-"""Checked binary forecasts, and their totals by distinct probability."""
+"""Checked forecasts, and their totals by distinct probability."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from boostloss._rows import Rows
 from boostloss._validation import (
@@ -15,7 +18,54 @@ from boostloss._validation import (
     label_column,
     paired,
 )
+from boostloss.decisions.costs import Costs, check_aligned
 from boostloss.losses.rules import has_class_columns
+
+
+def by_name(forecasts: Any) -> dict[Hashable, ArrayLike]:
+    """Each model's probabilities, from a mapping or the columns of any data frame."""
+    if isinstance(forecasts, Mapping):
+        return dict(forecasts)
+    import narwhals.stable.v1 as nw  # This import is slow.
+
+    frame = nw.from_native(forecasts, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        raise TypeError(
+            "forecasts must map each model's name to its probabilities, as a dict or a data frame "
+            f"with a column for each model; got {type(forecasts).__name__}. If the frame is lazy, "
+            "collect it first."
+        )
+    return {name: frame.get_column(name).to_native() for name in frame.columns}
+
+
+def named_inputs(y: ArrayLike, forecasts: Mapping[Hashable, ArrayLike]) -> dict[str, object]:
+    """The arguments that costs and groups must be aligned with, under their names in messages."""
+    return {"y": y} | {f"the probability of {name!r}": own for name, own in forecasts.items()}
+
+
+def as_groups(
+    groups: ArrayLike | None, n_rows: int, aligned_with: Mapping[str, object]
+) -> NDArray[np.intp] | None:
+    """Group labels of any one type, as the numbers from 0 up."""
+    if groups is None:
+        return None
+    labels = np.asarray(groups)
+    if labels.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"groups must have one label for each of the {n_rows:,} rows, but has shape "
+            f"{labels.shape}."
+        )
+    check_aligned("groups", groups, aligned_with)
+    problem = "groups has missing labels, or labels of mixed types. Give every row a group."
+    try:
+        distinct, numbers = np.unique(labels.reshape(-1), return_inverse=True)
+    except TypeError as error:
+        raise ValueError(problem) from error
+    if (
+        np.ma.is_masked(groups) or (distinct != distinct).any()
+    ):  # NaN and NaT differ from themselves.
+        raise ValueError(problem)
+    return numbers
 
 
 def checked_rows(
@@ -25,6 +75,8 @@ def checked_rows(
     name: str = "probability",
     *,
     tables: bool = False,
+    costs: Costs | None = None,
+    groups: NDArray[np.intp] | None = None,
 ) -> Rows:
     """The rows of positive weight, so that 0 * inf never arises.
 
@@ -38,7 +90,7 @@ def checked_rows(
     else:
         labels, q = paired(np.atleast_1d(as_labels(y)), as_probability(probability, name), name)
     weight = as_sample_weight(sample_weight, labels)
-    rows = Rows(labels, weight, prediction=q)
+    rows = Rows(labels, weight, prediction=q, groups=groups, costs=costs)
     return rows if weight is None or weight.min() > 0 else rows.take(weight > 0)
 
 

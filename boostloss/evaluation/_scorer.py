@@ -1,44 +1,176 @@
-"""A rule as a scikit-learn scorer. Apart, because scikit-learn is slow to import."""
+"""A rule, or the costs of a decision, as a scikit-learn scorer."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.metadata_routing import MetadataRequest
 
-from boostloss._labels import forecast_of
+from boostloss._labels import forecast_of, positive_index
+from boostloss._rows import Rows
+from boostloss._validation import Floats
+from boostloss.decisions.costs import COST_NAMES, Costs, as_cost
 from boostloss.evaluation._forecasts import checked_rows
+from boostloss.evaluation._measure import check_ordinary, costs_of
 from boostloss.losses.rules import Rule, apply_rule, representable, rule_name
 
 
 class RuleScorer:
     """`make_scorer` is not used: it guesses the positive class, and hides the model's classes."""
 
-    def __init__(self, rule: Rule, pos_label: object) -> None:
-        apply_rule(rule, np.array([0.0, 1.0]), np.array([0.5, 0.5]))  # fail now, not in a search
-        self.rule, self.pos_label = representable(rule)[0], pos_label
+    # Scorers that were pickled without these attributes get them from the class.
+    costs: Mapping[str, float] = MappingProxyType({})
+    cost_requests: Mapping[str, bool | str | None] = MappingProxyType({})
+
+    def __init__(self, rule: Rule | None, pos_label: object, costs: Mapping[str, Any]) -> None:
+        self.costs = {name: _fixed(cost, name) for name, cost in costs.items() if cost is not None}
+        if rule is not None:
+            if self.costs:
+                raise ValueError("Give the scorer either a rule or costs, not both.")
+            # A bad rule should fail now, and not in the middle of a search.
+            apply_rule(rule, np.array([0.0, 1.0]), np.array([0.5, 0.5]))
+            rule = representable(rule)[0]
+        self.rule = rule
+        self.pos_label = pos_label
         self.weight_request: bool | str | None = True
 
     def __call__(
-        self, estimator: Any, X: Any, y_true: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        estimator: Any,
+        X: Any,
+        y_true: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        fp: ArrayLike | None = None,
+        fn: ArrayLike | None = None,
+        tp: ArrayLike | None = None,
+        tn: ArrayLike | None = None,
     ) -> float:
+        """Minus the mean loss of the estimator's probabilities. Higher is better."""
         labels, probability = forecast_of(estimator, X, y_true, self.pos_label)
-        rows = checked_rows(labels, probability, sample_weight, tables=True)
-        return -rows.mean(apply_rule(self.rule, rows.y, rows.prediction))
+        passed = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
+        rows = self._rows(labels, probability, sample_weight, passed, {"X": X, "y": y_true})
+        if self.rule is not None:
+            return -rows.mean(apply_rule(self.rule, rows.y, rows.prediction))
+        costs = costs_of(rows)
+        return -rows.mean(costs.incurred(rows.y, costs.act(rows.prediction)))
+
+    def _rows(
+        self,
+        labels: Floats,
+        probability: Floats,
+        sample_weight: ArrayLike | None,
+        passed: Mapping[str, Any],
+        aligned_with: Mapping[str, object],
+    ) -> Rows:
+        given = {name: cost for name, cost in passed.items() if cost is not None}
+        self._check_open(given)
+        if self.rule is not None:
+            return checked_rows(labels, probability, sample_weight, tables=True)
+        given |= self.costs
+        if missing := " and ".join(name for name in ("fp", "fn") if name not in given):
+            raise ValueError(
+                f"{self!r} did not get {missing}. Give scorer() the costs that are numbers. For "
+                "costs by row, call sklearn.set_config(enable_metadata_routing=True), and pass "
+                "them to the search's fit, or in cross_validate's params."
+            )
+        costs = Costs.of(len(labels), **given, aligned_with=aligned_with)
+        if not any(map(np.ndim, given.values())):
+            check_ordinary(costs)
+        return checked_rows(labels, probability, sample_weight, costs=costs)
+
+    @property
+    def _open_costs(self) -> list[str]:
+        """The costs that may come with the rows."""
+        return [name for name in COST_NAMES if self.rule is None and name not in self.costs]
+
+    def _check_open(self, names: Mapping[str, object]) -> None:
+        for name in names:
+            if name not in self._open_costs:
+                raise TypeError(
+                    f"{self!r} does not take {name}. To pass fp, fn, tp or tn with the rows, make "
+                    "the scorer without a rule and without that cost."
+                )
+
+    def set_score_request(self, **requests: bool | str | None) -> Self:
+        """Change what the scorer asks for under metadata routing.
+
+        Parameters
+        ----------
+        **requests : bool, str or None
+            For any of sample_weight, fp, fn, tp and tn: True to ask for it, which is the default,
+            False to do without, or the other name under which it is passed.
+
+        Returns
+        -------
+        self
+        """
+        weight_request = requests.pop("sample_weight", self.weight_request)
+        self._check_open(requests)
+        self.weight_request = weight_request
+        self.cost_requests = {**self.cost_requests, **requests}
+        return self
+
+    def get_metadata_routing(self) -> Any:
+        """What the scorer asks for, as scikit-learn's ``MetadataRequest``."""
+        from sklearn.utils.metadata_routing import MetadataRequest  # This import is slow.
+
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=self.weight_request)
+        for name in self._open_costs:
+            request.score.add_request(param=name, alias=self.cost_requests.get(name, True))
+        return request
 
     def _accept_sample_weight(self) -> bool:
         """Searches ask this when metadata routing is off."""
         return True
 
-    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
-        """Under metadata routing, the scorer asks for sample_weight unless told otherwise."""
-        self.weight_request = sample_weight
-        return self
+    # TunedThresholdClassifierCV takes a scorer apart, and reads these four private names.
+    _sign = -1
+    _get_metadata_request = get_metadata_routing
 
-    def get_metadata_routing(self) -> Any:
-        request = MetadataRequest(owner=repr(self))
-        request.score.add_request(param="sample_weight", alias=self.weight_request)
-        return request
+    @property
+    def _kwargs(self) -> dict[str, object]:
+        return {"pos_label": self.pos_label}
+
+    def _score_func(
+        self,
+        y_true: ArrayLike,
+        y_pred: ArrayLike,
+        *,
+        pos_label: object,
+        sample_weight: ArrayLike | None = None,
+        **passed: ArrayLike,
+    ) -> float:
+        """The mean loss of predicted classes, each taken as a probability of 0 or 1."""
+        truth, predicted = np.ravel(y_true), np.ravel(y_pred)
+        if pos_label is None:
+            classes = np.union1d(truth, predicted)
+            pos_label = classes[positive_index(classes, None)] if len(classes) == 2 else 1
+        labels, acted = (np.asarray(each == pos_label, np.float64) for each in (truth, predicted))
+        rows = self._rows(labels, acted, sample_weight, passed, {"y": y_true})
+        if self.rule is None:
+            return rows.mean(costs_of(rows).incurred(rows.y, rows.prediction == 1))
+        loss = rows.mean(apply_rule(self.rule, rows.y, rows.prediction))
+        if np.isinf(loss):
+            raise ValueError(
+                f"{rule_name(self.rule)} is infinite for a wrong yes or no, so it cannot tune a "
+                "threshold. Use scorer(CostLoss(cutoff)) or scorer(fp=..., fn=...)."
+            )
+        return loss
 
     def __repr__(self) -> str:
-        return f"scorer({rule_name(self.rule)}, pos_label={self.pos_label!r})"
+        fixed = [f"{name}={cost:g}" for name, cost in self.costs.items()]
+        parts = fixed if self.rule is None else [rule_name(self.rule)]
+        return f"scorer({', '.join([*parts, f'pos_label={self.pos_label!r}'])})"
+
+
+def _fixed(cost: Any, name: str) -> float:
+    if np.ndim(cost):
+        raise ValueError(
+            f"scorer takes {name} only as a number, as it cannot know which rows a fold holds. "
+            f"Leave {name} out, call sklearn.set_config(enable_metadata_routing=True), and pass "
+            "it to the search's fit, or in cross_validate's params."
+        )
+    return float(as_cost(cost, name, 1))

@@ -15,14 +15,17 @@ def paired_standard_error(differences: Floats, rows: Rows) -> float:
     count as independent draws. With only one of them the error is infinite.
     """
     share = weight_shares(rows)
-    terms = share * (differences - rows.mean(differences))
-    if rows.groups is not None:
-        terms, share = np.bincount(rows.groups, terms), np.bincount(rows.groups, share)
-    draws = np.count_nonzero(share)
+    terms = by_draw(share * (differences - rows.mean(differences)), rows)
+    draws = np.count_nonzero(by_draw(share, rows))
     if draws < 2:
         return math.inf
     unit = np.abs(terms).max() or 1.0  # The squares of a narrow loss would underflow.
     return float(unit * np.linalg.norm(terms / unit) * math.sqrt(draws / (draws - 1)))
+
+
+def by_draw(values: Floats, rows: Rows) -> Floats:
+    """The total for each independent draw, which is a group or else a row."""
+    return values if rows.groups is None else np.bincount(rows.groups, values).astype(np.float64)
 
 
 def weight_shares(rows: Rows) -> Floats:

@@ -4,16 +4,22 @@ from collections.abc import Sequence
 from html import escape
 
 
+def printable(text: str) -> str:
+    """The text with control characters spelled out, so that they cannot act on a terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
 def as_text(title: str, rows: Sequence[Sequence[str]]) -> str:
     """The first row is the heading."""
-    cells = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
+    cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-    return "\n".join([title, *lines])
+    return "\n".join([printable(title), *lines])
 
 
 def _html_text(text: str) -> str:
-    return escape(text).replace("$", "<span>$</span>")  # notebooks read $...$ as mathematics
+    # Notebooks read $...$ as mathematics.
+    return escape(printable(text)).replace("$", "<span>$</span>")
 
 
 def as_html(title: str, rows: Sequence[Sequence[str]]) -> str:

@@ -1,50 +1,30 @@
 """Compare models' forecasts on one test set."""
 
-import math
 import warnings
 from collections.abc import Collection, Hashable, Mapping
-from typing import Any, NamedTuple
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
+from scipy.special import expit, logit
 
 from boostloss._rows import Rows
-from boostloss._validation import Floats, cutoff_from_costs
-from boostloss.evaluation._forecasts import checked_rows
-from boostloss.evaluation._standard_error import paired_standard_error, weight_shares
-from boostloss.evaluation.report import ModelResult, Report
-from boostloss.losses.rules import CostLoss, Rule, apply_rule, representable
+from boostloss._validation import label_column
+from boostloss.evaluation._forecasts import as_groups, by_name, checked_rows, named_inputs
+from boostloss.evaluation._interval import (
+    FEWEST_DIFFERING,
+    Interval,
+    chance_of,
+    lack_of_evidence,
+    other_outcome,
+    paired_interval,
+)
+from boostloss.evaluation._measure import Losses, Measure, RangeLoss
+from boostloss.evaluation.report import CANNOT_TELL, ModelResult, Report, Stretch, verdict_of
+from boostloss.losses.rules import CostLoss, Rule
 
-_FEWEST_ROWS = 20  # below this, intervals cover too seldom
-
-
-class Measure(NamedTuple):
-    """The rule to compare by, in the user's money if costs were given."""
-
-    rule: Rule
-    factor: float
-    name: str
-
-    @classmethod
-    def of(cls, rule: Rule | None, fp: float | None, fn: float | None) -> "Measure":
-        if rule is not None and fp is None and fn is None:
-            rule, name = representable(rule)
-            return cls(rule, 1.0, f"Mean {name}")
-        if rule is not None or fp is None or fn is None:
-            raise ValueError("Give either rule=, such as CostLoss(0.3), or both costs fp= and fn=.")
-        cutoff = cutoff_from_costs(fp, fn)
-        name = f"Cost per row (fp={fp:g}, fn={fn:g}, cutoff {cutoff:.3g})"
-        return cls(CostLoss(cutoff), float(fp) + float(fn), name)
-
-    def values(self, rows: Rows, model: Hashable) -> Floats:
-        values = apply_rule(self.rule, rows.y, rows.prediction)
-        if np.isinf(values).any():
-            raise ValueError(
-                f"{model!r} has an infinite loss, as when a probability of exactly 0 or 1 is wrong "
-                "under log-loss. Clip its probabilities, or use a bounded rule."
-            )
-        return self.factor * values
+_RANGE_STEPS = 25
 
 
 def baseline_name(names: Collection[Hashable], baseline: Hashable | None) -> Hashable:
@@ -55,25 +35,34 @@ def baseline_name(names: Collection[Hashable], baseline: Hashable | None) -> Has
     return next(iter(names)) if baseline is None else baseline
 
 
-def by_name(forecasts: Any) -> dict[Hashable, ArrayLike]:
-    if hasattr(forecasts, "columns"):  # a pandas or Polars frame
-        return {name: forecasts[name] for name in forecasts.columns}
-    if not isinstance(forecasts, Mapping):
-        raise TypeError("forecasts must map each model's name to its probabilities.")
-    return dict(forecasts)
+def has_evidence(rows: Rows) -> bool:
+    """Whether the rows can support a verdict. If not, the user's call gets a warning."""
+    reason = lack_of_evidence(rows)
+    if reason:
+        message = f"The comparison cannot tell which model is better, as {reason}. Use more data."
+        warnings.warn(message, stacklevel=3)
+    return reason is None
 
 
-def _half_width(differences: Floats, rows: Rows) -> tuple[float, float]:
-    """Of the 95% interval for the weighted mean; and the number of rows that it rests on."""
-    size, error = len(differences), paired_standard_error(differences, rows)
-    if error in (0, math.inf):
-        return error, int(np.count_nonzero(differences))
-    squares = (weight_shares(rows) * (differences - rows.mean(differences)) / error) ** 2
-    # Satterthwaite's count: small where a few rows, rare or heavy, make up the variance.
-    effective = squares.sum() ** 2 / (squares**2).sum()
-    freedom = min(size - 1, 2 / max(1 / effective - 1 / size, 1e-300))
-    support = min(np.count_nonzero(differences), 4 * effective)
-    return float(stdtrit(freedom, 0.975) * error), support
+def _interval(first: Rows, second: Rows, reference: Losses, own: Losses) -> Interval:
+    if np.array_equal(first.prediction, second.prediction):
+        return Interval(0.0, 0.0, 0.0)
+    return paired_interval(reference, own, first, chance_of(other_outcome(first), first, second))
+
+
+def _stretches(span: RangeLoss, first: Rows, second: Rows) -> tuple[Stretch, ...]:
+    """The range in small steps, each judged at its middle, with like neighbours joined."""
+    points = expit(np.linspace(logit(span.low), logit(span.high), 2 * _RANGE_STEPS + 1))
+    edges = [span.low, *points[2:-1:2].tolist(), span.high]
+    other_y, verdicts = other_outcome(first), []
+    for cutoff in points[1::2]:
+        measure = Measure("", CostLoss(cutoff))
+        reference, own = (measure.losses(rows, other_y, None) for rows in (first, second))
+        difference = first.mean(own.actual - reference.actual)
+        interval = _interval(first, second, reference, own)
+        verdicts.append(verdict_of(difference - interval.below, difference + interval.above))
+    runs = [list(steps) for _, steps in groupby(range(_RANGE_STEPS), verdicts.__getitem__)]
+    return tuple(Stretch(edges[run[0]], edges[run[-1] + 1], verdicts[run[0]]) for run in runs)
 
 
 def compare(
@@ -82,61 +71,108 @@ def compare(
     *,
     rule: Rule | None = None,
     baseline: Hashable | None = None,
-    fp: float | None = None,
-    fn: float | None = None,
+    fp: ArrayLike | None = None,
+    fn: ArrayLike | None = None,
+    tp: ArrayLike | None = None,
+    tn: ArrayLike | None = None,
+    budget: int | float | None = None,
+    cutoff_range: tuple[float, float] | None = None,
     sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
 ) -> Report:
-    """Each model's mean loss and its paired difference from the baseline, with a 95% interval.
+    """Compare models on one test set: each one's mean loss, and its difference from a baseline.
 
-    ``forecasts`` maps names to probabilities; the first is the baseline unless one is named.
-    Give a ``rule``, or the costs ``fp`` and ``fn`` for a report in their units. The interval takes
-    rows as independent draws, and weights as their importance, not as counts of copies.
+    Say what to judge by with a ``rule``, or costs, or a ``budget``, or a ``cutoff_range``. A budget
+    can also go with costs. Lower is better.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        The outcomes: 1 for a positive row and 0 for a negative one.
+    forecasts : mapping or data frame
+        Each model's probabilities of the positive class, by the model's name.
+    rule : callable, optional
+        A loss for each row, such as ``CostLoss(0.3)`` or ``LogLoss()``.
+    baseline : hashable, optional
+        The name of the model that the others are measured against. The default is the first.
+    fp, fn, tp, tn : float or array-like of shape (n_rows,), optional
+        The costs, as in `decide`. Each model acts as `decide` would, and the report is in money.
+    budget : int or float, optional
+        The most rows that each model may flag, as in `decide`. It counts rows, whatever their
+        weights. Without costs, the loss is the number of positives missed, per row.
+    cutoff_range : (float, float), optional
+        The lowest and highest cutoff that could be right, if costs are known only roughly. The loss
+        is `CostLoss` averaged over that range, and the report says where in it each model wins.
+    sample_weight : array-like of shape (n_rows,), optional
+        How important each row is; not a count of copies. Rows of weight 0 are left out.
+    groups : array-like of shape (n_rows,), optional
+        Labels, such as customer numbers, that mark rows which are not independent of each other.
+        They change only the interval.
+
+    Returns
+    -------
+    Report
+        A `ModelResult` for each name, with a 95% interval for the difference and a verdict. With
+        fewer than 20 positives or 20 negatives, the verdict is "cannot tell".
+
+    Examples
+    --------
+    >>> y = [0, 0, 0, 1] * 50
+    >>> forecasts = {"old": [0.1, 0.1, 0.4, 0.2] * 50, "new": [0.1, 0.1, 0.4, 0.8] * 50}
+    >>> report = compare(y, forecasts, fp=3, fn=7)
+    >>> report["old"].mean, report["new"].mean, report["new"].verdict
+    (2.5, 0.75, 'better')
     """
-    measure, named = Measure.of(rule, fp, fn), by_name(forecasts)
+    named = by_name(forecasts)
+    inputs = named_inputs(y, named)
+    n_rows = label_column(y).size
+    costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
+    measure = Measure.of(n_rows, rule, costs, inputs, budget=budget, cutoff_range=cutoff_range)
     baseline = baseline_name(named, baseline)
+    units = as_groups(groups, n_rows, inputs)
 
-    def scored(name: Hashable) -> tuple[Rows, Floats]:
-        rows = checked_rows(y, named[name], sample_weight, f"probability of {name!r}", tables=True)
-        return rows, measure.values(rows, name)
-
-    rows, reference = scored(baseline)
-    reference_mean, results = rows.mean(reference), {}
-    for name in named:
-        if name == baseline:
-            results[name] = ModelResult.of_baseline(reference_mean)
-            continue
-        _, values = scored(name)
-        half_width, support = _half_width(values - reference, rows)
-        if support < _FEWEST_ROWS:
-            warnings.warn(
-                f"Too few rows differ between {name!r} and {baseline!r} for the interval to be "
-                f"trusted: it rests on about {support:.0f}. Use more test rows, or "
-                "compare_estimators.",
-                stacklevel=2,
-            )
-        results[name] = ModelResult.against(reference_mean, rows.mean(values), half_width)
-    return Report(results, baseline, measure.name, f"on {len(reference):,} rows")
-
-
-def cost_difference_band(first: Rows, second: Rows, cutoffs: Floats) -> tuple[Floats, ...]:
-    """At ascending cutoffs: the second's mean cost minus the first's, and a pointwise 95% band."""
-    share = weight_shares(first)
-    # A row is flagged at the cutoffs before this index.
-    ends = [np.searchsorted(cutoffs, rows.prediction, side="left") for rows in (first, second)]
-    start, stop, sign = np.minimum(*ends), np.maximum(*ends), np.sign(ends[1] - ends[0])
-
-    def where_they_differ(values: Floats) -> Floats:
-        changes = [np.bincount(index, values, len(cutoffs) + 1) for index in (start, stop)]
-        return np.cumsum(changes[0] - changes[1])[:-1].astype(np.float64)
-
-    def signed_total(weight: Floats) -> Floats:  # flagging a row changes its cost by cutoff - y
-        return cutoffs * where_they_differ(sign * weight) - where_they_differ(
-            sign * weight * first.y
+    def rows_of(name: Hashable) -> Rows:
+        return checked_rows(
+            y,
+            named[name],
+            sample_weight,
+            f"probability of {name!r}",
+            tables=measure.takes_tables,
+            costs=measure.costs,
+            groups=units,
         )
 
-    mean, squared = signed_total(share), share**2
-    moments = [where_they_differ(squared * first.y**power) for power in range(3)]
-    variance = cutoffs**2 * moments[0] - 2 * cutoffs * moments[1] + moments[2]
-    variance += mean**2 * squared.sum() - 2 * mean * signed_total(squared)
-    half_width = 1.96 * np.sqrt(np.maximum(variance, 0))
-    return mean, mean - half_width, mean + half_width
+    first = rows_of(baseline)
+    other_y = other_outcome(first)
+    reference = measure.losses(first, other_y, baseline)
+    reference_mean = first.mean(reference.actual)
+    others = {name: rows_of(name) for name in named if name != baseline}
+    losses = {name: measure.losses(rows, other_y, name) for name, rows in others.items()}
+    results = {baseline: ModelResult._of_baseline(reference_mean)}
+    can_tell = has_evidence(first)
+    for name, rows in others.items():
+        own = losses[name]
+        interval = _interval(first, rows, reference, own)
+        if can_tell and interval.differing < FEWEST_DIFFERING:
+            warnings.warn(
+                f"Too few rows differ between {name!r} and {baseline!r} to measure the difference "
+                f"well: about {interval.differing:.0f}. Use more test rows, or compare_estimators.",
+                stacklevel=2,
+            )
+        stretches: tuple[Stretch, ...] = ()
+        if isinstance(span := measure.rule, RangeLoss):
+            unknown = (Stretch(span.low, span.high, CANNOT_TELL),)
+            stretches = _stretches(span, first, rows) if can_tell else unknown
+        results[name] = ModelResult._against(
+            reference_mean,
+            rows.mean(own.actual),
+            below=interval.below,
+            above=interval.above,
+            can_tell=can_tell,
+            stretches=stretches,
+        )
+    basis = f"on {len(first):,} rows"
+    if first.groups is not None:
+        basis += f" in {len(np.unique(first.groups)):,} groups"
+    in_order = {name: results[name] for name in named}
+    return Report._of(in_order, baseline, measure.name, basis, measure.without_model(first))

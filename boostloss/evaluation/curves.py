@@ -1,17 +1,28 @@
-"""The cost of a forecast at every cutoff."""
+"""The cost of a forecast at every cutoff, and its gain at every budget."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from boostloss._rows import Rows
 from boostloss._validation import Floats, as_probability
+from boostloss.decisions.budget import priority
 from boostloss.evaluation._forecasts import by_probability, checked_rows, frozen
+from boostloss.evaluation._standard_error import weight_shares
 
 
 @dataclass(frozen=True, eq=False)
 class CostCurve:
-    """Call it with cutoffs for the mean `CostLoss` at each. Between ``knots`` it is linear."""
+    """A model's mean cost as a function of the cutoff, from `cost_curve`. Call it with cutoffs.
+
+    Attributes
+    ----------
+    prevalence : float
+        The weighted share of positives.
+    knots : ndarray
+        The distinct forecasts, ascending. Between them the curve is a straight line.
+    """
 
     prevalence: float
     knots: Floats = field(repr=False)
@@ -24,11 +35,34 @@ class CostCurve:
         return cutoff, self._missed[below], self._false_alarms[below]
 
     def __call__(self, cutoffs: ArrayLike) -> Floats:
+        """The mean `CostLoss` at each cutoff. Lower is better.
+
+        Parameters
+        ----------
+        cutoffs : float or array-like
+            Numbers from 0 to 1.
+
+        Returns
+        -------
+        ndarray
+            One cost for each cutoff.
+        """
         cutoff, missed, false_alarms = self._errors(cutoffs)
         return (1 - cutoff) * missed + cutoff * false_alarms
 
     def net_benefit(self, cutoffs: ArrayLike) -> Floats:
-        """prevalence - cost / (1 - cutoff), as in decision curve analysis."""
+        """The net benefit of decision curve analysis at each cutoff. Higher is better.
+
+        Parameters
+        ----------
+        cutoffs : float or array-like
+            Numbers from 0 to 1.
+
+        Returns
+        -------
+        ndarray
+            ``prevalence - cost / (1 - cutoff)`` for each cutoff.
+        """
         cutoff, missed, false_alarms = self._errors(cutoffs)
         odds = np.divide(cutoff, 1 - cutoff, out=np.zeros_like(cutoff), where=cutoff < 1)
         return self.prevalence - missed - odds * false_alarms
@@ -37,10 +71,27 @@ class CostCurve:
 def cost_curve(
     y: ArrayLike, probability: ArrayLike, *, sample_weight: ArrayLike | None = None
 ) -> CostCurve:
-    """The exact mean cost at every cutoff (the Murphy diagram), from one sort.
+    """Work out a model's exact mean cost at every cutoff. Lower is better.
 
-    Its integral against a weight function is the mean of that function's loss.
+    This is also called the Murphy diagram. Its integral against a weight function is the mean of
+    that function's loss.
 
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        The outcomes: 1 for a positive row and 0 for a negative one.
+    probability : array-like of shape (n_rows,)
+        Each row's probability of being positive.
+    sample_weight : array-like of shape (n_rows,), optional
+        How important each row is.
+
+    Returns
+    -------
+    CostCurve
+        A function from cutoffs to the mean `CostLoss` at each.
+
+    Examples
+    --------
     >>> cost_curve([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9])([0.25, 0.5]).tolist()
     [0.0625, 0.25]
     """
@@ -49,3 +100,15 @@ def cost_curve(
     np.cumsum(positive, out=missed[1:])
     np.cumsum(negative[::-1], out=false_alarms[-2::-1])
     return CostCurve(float(missed[-1]), frozen(knots), frozen(missed), frozen(false_alarms))
+
+
+def gain_by_budget(rows: Rows) -> Floats:
+    """What a budget of 0, 1, ..., n rows gains: money per row, or else a share of the positives."""
+    if rows.costs is None:
+        if not rows.y.any():
+            raise ValueError("y holds no positive, so there is nothing for a budget to catch.")
+        gain = rows.y / rows.mean(rows.y)
+    else:
+        gain = rows.costs.saving(rows.y) * rows.costs.act(rows.prediction)
+    order = np.argsort(-priority(rows.prediction, rows.costs), kind="stable")
+    return np.append(0.0, np.cumsum((weight_shares(rows) * gain)[order]))

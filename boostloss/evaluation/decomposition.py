@@ -14,8 +14,17 @@ from boostloss.losses.rules import Rule, apply_rule, warn_of_underflow
 
 
 class Reliability(NamedTuple):
-    """The isotonic fit, as steps: forecasts from ``low`` to ``high`` came true at the rate
-    ``observed``, and hold ``share`` of the weight."""
+    """How often forecasts came true, as the steps of an isotonic regression.
+
+    Attributes
+    ----------
+    low, high : ndarray
+        The lowest and highest forecast of each step.
+    observed : ndarray
+        The rate of positives in each step. Closer to the forecasts is better.
+    share : ndarray
+        Each step's share of the total weight.
+    """
 
     low: Floats
     high: Floats
@@ -25,7 +34,21 @@ class Reliability(NamedTuple):
 
 @dataclass(frozen=True)
 class Decomposition:
-    """score = miscalibration - discrimination + uncertainty."""
+    """The result of `decompose`: score = miscalibration - discrimination + uncertainty.
+
+    Attributes
+    ----------
+    score : float
+        The mean loss. Lower is better.
+    miscalibration : float
+        What recalibrating the forecasts would save. Lower is better.
+    discrimination : float
+        What the recalibrated forecasts save over the base rate. Higher is better.
+    uncertainty : float
+        The loss of always forecasting the base rate.
+    reliability : Reliability
+        How often the forecasts came true.
+    """
 
     score: float
     miscalibration: float
@@ -48,10 +71,32 @@ def _reliability(rows: Rows) -> Reliability:
 def decompose(
     y: ArrayLike, probability: ArrayLike, rule: Rule, *, sample_weight: ArrayLike | None = None
 ) -> Decomposition:
-    """Decompose the mean of a proper rule, by isotonic regression of y on the forecast.
+    """Split a mean loss into what recalibration would mend and what it would not.
 
-    Miscalibration is what the recalibrated forecast saves, uncertainty is the base rate's loss,
-    and discrimination is what the recalibrated forecast saves over the base rate.
+    The forecasts are recalibrated by isotonic regression on these same rows.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        The outcomes: 1 for a positive row and 0 for a negative one.
+    probability : array-like of shape (n_rows,)
+        Each row's probability of being positive.
+    rule : callable
+        A proper rule, such as ``BrierScore()``: one under which the true probability is best.
+    sample_weight : array-like of shape (n_rows,), optional
+        How important each row is.
+
+    Returns
+    -------
+    Decomposition
+        Lower miscalibration is better, and higher discrimination is better.
+
+    Examples
+    --------
+    >>> from boostloss import BrierScore
+    >>> parts = decompose([0, 1], [0.25, 0.75], BrierScore())
+    >>> parts.miscalibration, parts.discrimination, parts.uncertainty
+    (0.0625, 0.25, 0.25)
     """
     warn_of_underflow(rule)
     rows = checked_rows(y, probability, sample_weight)

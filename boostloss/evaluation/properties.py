@@ -22,6 +22,13 @@ class Counterexample(NamedTuple):
     """Under the truth ``eta``, forecast ``q1`` should beat ``q2`` and does not.
 
     For continuity, ``eta`` is the outcome whose loss jumps between ``q1`` and ``q2``.
+
+    Attributes
+    ----------
+    eta, q1, q2 : float
+        The true probability, and the two forecasts.
+    loss1, loss2 : float
+        Their expected losses. Lower is better.
     """
 
     eta: float
@@ -42,7 +49,13 @@ class Counterexample(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
-    """True if no counterexample was found."""
+    """Whether a rule has one property. It is true if no counterexample was found.
+
+    Attributes
+    ----------
+    counterexample : Counterexample or None
+        A case in which the property fails.
+    """
 
     counterexample: Counterexample | None
 
@@ -55,7 +68,21 @@ class Verdict:
 
 @dataclass(frozen=True, repr=False)
 class Properties:
-    """What `check_properties` found. docs/mathematics.md defines each property."""
+    """What `check_properties` found. Each strict property also rules out ties.
+
+    Attributes
+    ----------
+    rule : str
+        The rule's name.
+    proper, strictly_proper : Verdict
+        No forecast has a lower expected loss than the true probability.
+    monotone_in_direction, strictly_monotone_in_direction : Verdict
+        Of two forecasts on one side of the truth, the closer is no worse.
+    monotone_in_errors, strictly_monotone_in_errors : Verdict
+        Of any two forecasts, the one closer to the truth is no worse.
+    continuous : Verdict
+        The loss has no jumps.
+    """
 
     rule: str
     proper: Verdict
@@ -192,11 +219,21 @@ def _jump(rule: Rule, table: _Table) -> Counterexample | None:
 
 
 def check_properties(rule: Rule) -> Properties:
-    """Check any binary rule ``(y, probability) -> loss per row``, on forecasts in (0, 1).
+    """Test whether a rule is proper, monotone and continuous, on a grid of forecasts in (0, 1).
 
-    Each attribute of the result is true or false. A false one has a ``counterexample``; a true
-    one means that none was found.
+    Parameters
+    ----------
+    rule : callable
+        Any binary rule ``(y, probability) -> loss per row``, under which lower is better.
 
+    Returns
+    -------
+    Properties
+        Each attribute is true or false. A false one has a ``counterexample``, and a true one means
+        that none was found.
+
+    Examples
+    --------
     >>> from boostloss import AbsoluteDeviation, BrierScore
     >>> bool(check_properties(BrierScore()).proper)
     True

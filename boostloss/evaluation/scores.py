@@ -11,6 +11,7 @@ from boostloss._validation import (
     paired,
 )
 from boostloss.evaluation._forecasts import checked_rows
+from boostloss.evaluation._scorer import RuleScorer
 from boostloss.losses.base import Loss
 from boostloss.losses.rules import Rule, apply_rule, representable, warn_of_underflow
 
@@ -18,7 +19,30 @@ from boostloss.losses.rules import Rule, apply_rule, representable, warn_of_unde
 def mean_score(
     y: ArrayLike, probability: ArrayLike, rule: Rule, *, sample_weight: ArrayLike | None = None
 ) -> float:
-    """The weighted mean of a rule. ``probability`` is (n, K) for the rules that take K classes."""
+    """Average a rule's loss over the rows. Lower is better.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        The outcomes: 1 for a positive row and 0 for a negative one, or class numbers from 0.
+    probability : array-like of shape (n_rows,) or (n_rows, n_classes)
+        Each row's probability of being positive, or of each class if the rule allows that.
+    rule : callable
+        A loss for each row, such as ``CostLoss(0.3)`` or ``LogLoss()``.
+    sample_weight : array-like of shape (n_rows,), optional
+        How important each row is.
+
+    Returns
+    -------
+    float
+        The weighted mean loss.
+
+    Examples
+    --------
+    >>> from boostloss import BrierScore
+    >>> mean_score([0, 1], [0.25, 0.75], BrierScore())
+    0.0625
+    """
     warn_of_underflow(rule)
     rows = checked_rows(y, probability, sample_weight, tables=True)
     return rows.mean(apply_rule(rule, rows.y, rows.prediction))
@@ -27,10 +51,26 @@ def mean_score(
 def skill_score(
     y: ArrayLike, probability: ArrayLike, rule: Rule, *, sample_weight: ArrayLike | None = None
 ) -> float:
-    """1 - mean loss / mean loss of always forecasting the base rate.
+    """Measure the share of the loss that a model saves over always forecasting the base rate.
 
-    Unlike a loss, higher is better: 1 is perfect and 0 is no better than the base rate.
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        The outcomes: 1 for a positive row and 0 for a negative one, or class numbers from 0.
+    probability : array-like of shape (n_rows,) or (n_rows, n_classes)
+        Each row's probability of being positive, or of each class if the rule allows that.
+    rule : callable
+        A loss for each row, such as ``CostLoss(0.3)`` or ``LogLoss()``.
+    sample_weight : array-like of shape (n_rows,), optional
+        How important each row is.
 
+    Returns
+    -------
+    float
+        Unlike a loss, higher is better: 1 is perfect and 0 is no better than the base rate.
+
+    Examples
+    --------
     >>> from boostloss import BrierScore
     >>> skill_score([0, 1], [0.25, 0.75], BrierScore())
     0.75
@@ -55,7 +95,28 @@ def partial_losses(rule: Rule, probability: Floats) -> Floats:
 
 
 def expected_loss(rule: Rule, eta: ArrayLike, probability: ArrayLike) -> Floats:
-    """R(eta, q) = eta L(1|q) + (1-eta) L(0|q): forecasting q when the truth is ``eta``."""
+    """Work out the mean loss of a forecast when the true probability is known. Lower is better.
+
+    Parameters
+    ----------
+    rule : callable
+        A loss for each row, such as ``CostLoss(0.3)`` or ``LogLoss()``.
+    eta : float or array-like
+        The true probability of a positive.
+    probability : float or array-like
+        The forecast.
+
+    Returns
+    -------
+    float or ndarray
+        ``eta * rule(1, probability) + (1 - eta) * rule(0, probability)``.
+
+    Examples
+    --------
+    >>> from boostloss import BrierScore
+    >>> expected_loss(BrierScore(), 0.5, [0.25, 0.5]).tolist()
+    [0.3125, 0.25]
+    """
     truth, q = paired(as_probability(eta, "eta"), as_probability(probability), "probability")
     total = np.zeros(q.size)
     for label, share in ((1.0, truth.reshape(-1)), (0.0, 1 - truth.reshape(-1))):
@@ -66,9 +127,28 @@ def expected_loss(rule: Rule, eta: ArrayLike, probability: ArrayLike) -> Floats:
 
 
 def entropy(rule: Rule, eta: ArrayLike) -> Floats:
-    """The least expected loss at ``eta``: R(eta, eta) if the rule is proper.
+    """Work out the least expected loss that any forecast can have. Lower is better.
 
-    For a rule not known to be proper, forecasts 0.001 apart are tried as well.
+    A proper rule has it where the forecast equals the truth. For a rule that is not known to be
+    proper, forecasts 0.001 apart are tried as well.
+
+    Parameters
+    ----------
+    rule : callable
+        A loss for each row, such as ``CostLoss(0.3)`` or ``LogLoss()``.
+    eta : float or array-like
+        The true probability of a positive.
+
+    Returns
+    -------
+    float or ndarray
+        The least expected loss for each ``eta``.
+
+    Examples
+    --------
+    >>> from boostloss import BrierScore
+    >>> entropy(BrierScore(), [0.25, 0.5]).tolist()
+    [0.1875, 0.25]
     """
     truth = as_probability(eta, "eta")
     least = np.array(expected_loss(rule, truth, truth))
@@ -81,15 +161,71 @@ def entropy(rule: Rule, eta: ArrayLike) -> Floats:
 
 
 def regret(rule: Rule, eta: ArrayLike, probability: ArrayLike) -> Floats:
-    """R(eta, q) minus the entropy: the avoidable part of the expected loss."""
+    """Work out the part of the expected loss that a better forecast would avoid. Lower is better.
+
+    Parameters
+    ----------
+    rule : callable
+        A loss for each row, such as ``CostLoss(0.3)`` or ``LogLoss()``.
+    eta : float or array-like
+        The true probability of a positive.
+    probability : float or array-like
+        The forecast.
+
+    Returns
+    -------
+    float or ndarray
+        `expected_loss` minus `entropy`, which is never negative.
+
+    Examples
+    --------
+    >>> from boostloss import BrierScore
+    >>> regret(BrierScore(), 0.5, [0.25, 0.5]).tolist()
+    [0.0625, 0.0]
+    """
     return np.maximum(expected_loss(rule, eta, probability) - entropy(rule, eta), 0)
 
 
-def scorer(rule: Rule, *, pos_label: object = None) -> Any:
-    """A scikit-learn scorer: minus the mean of ``rule``, since there higher is better.
+def scorer(
+    rule: Rule | None = None,
+    *,
+    pos_label: object = None,
+    fp: float | None = None,
+    fn: float | None = None,
+    tp: float | None = None,
+    tn: float | None = None,
+) -> Any:
+    """Make a scikit-learn scorer from a rule, or from the costs of a decision.
 
-    Unless the classes are 0/1, -1/1 or False/True, ``pos_label`` must name the positive one.
+    It judges ``predict_proba``, and gives minus the mean loss, because in scikit-learn higher is
+    better. It works in ``GridSearchCV``, ``cross_validate`` and ``TunedThresholdClassifierCV``.
+
+    Parameters
+    ----------
+    rule : callable, optional
+        A loss for each row, such as ``CostLoss(0.3)``. Without one, the loss is the cost of acting
+        as `decide` would.
+    pos_label : optional
+        The positive class. The default is the estimator's own ``pos_label`` if it has one, or else
+        1 or True. Of other numbers the larger is taken, with a warning, and text is refused.
+        ``TunedThresholdClassifierCV`` does not show its estimator to the scorer, so there the
+        estimator's ``pos_label`` must be repeated here.
+    fp, fn, tp, tn : float, optional
+        The costs that are the same for all rows. The others can come with the rows, through
+        scikit-learn's metadata routing, like ``sample_weight``. Scoring without fp or fn is an
+        error, while tp and tn default to 0.
+
+    Returns
+    -------
+    callable
+        ``score(estimator, X, y, sample_weight=None, *, fp, fn, tp, tn)``.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> X, y = [[0]] * 4, [0, 0, 0, 1]
+    >>> model = DummyClassifier().fit(X, y)
+    >>> scorer(fp=5)(model, X, y, fn=[100, 10, 10, 100])
+    -2.5
     """
-    from boostloss.evaluation._scorer import RuleScorer
-
-    return RuleScorer(rule, pos_label)
+    return RuleScorer(rule, pos_label, {"fp": fp, "fn": fn, "tp": tp, "tn": tn})

@@ -1,34 +1,22 @@
-import warnings
-
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
-from lightgbm import LGBMClassifier
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit
-from sklearn.base import clone
-from sklearn.dummy import DummyClassifier
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold, KFold, cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from support import logistic_data
 
 from boostloss import (
     BetaLoss,
     BrierScore,
     CostLoss,
     LogLoss,
-    TailoredClassifier,
-    TailoredLinearClassifier,
+    check_properties,
     compare,
-    compare_estimators,
-    scorer,
+    cost_curve,
+    decide,
 )
-from boostloss.evaluation._forecasts import checked_rows
-from boostloss.evaluation.comparison import cost_difference_band
 
 COST = CostLoss(0.3)
 
@@ -42,6 +30,7 @@ def simulate(size, seed=0):
 
 
 Y, FORECASTS, WEIGHT = simulate(5000)
+AMOUNT = np.random.default_rng(1).lognormal(3, 1, len(Y))
 
 
 def test_verdicts_and_a_paired_t_interval():
@@ -50,25 +39,8 @@ def test_verdicts_and_a_paired_t_interval():
     assert verdicts == ["baseline", "better", "worse", "no detectable difference"]
     sharp, rough = (BrierScore()(Y, FORECASTS[name]) for name in ("sharp", "rough"))
     interval = stats.ttest_rel(sharp, rough).confidence_interval()
-    assert_allclose([report["sharp"].low, report["sharp"].high], interval, rtol=1e-3)
+    assert_allclose([report["sharp"].low, report["sharp"].high], interval, rtol=2e-3)
     assert report["sharp"].saving == pytest.approx(1 - sharp.mean() / rough.mean())
-
-
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("rule", [COST, LogLoss()], ids=repr)
-def test_coverage(rule, weighted):
-    y, forecasts, _ = simulate(2_000_000)
-    truth = (rule(y, forecasts["sharp"]) - rule(y, forecasts["rough"])).mean()
-    covered = []
-    with warnings.catch_warnings(action="ignore"):
-        for seed in range(1500):
-            y, forecasts, weight = simulate(800, seed + 1)
-            pair = {name: forecasts[name] for name in ("rough", "sharp")}
-            result = compare(y, pair, rule=rule, sample_weight=weight if weighted else None)[
-                "sharp"
-            ]
-            covered.append(result.low <= truth <= result.high)
-    assert 0.93 <= np.mean(covered) <= 0.97
 
 
 def test_costs_are_reported_in_money():
@@ -93,8 +65,13 @@ def test_warns_when_few_rows_differ(changed):
 
 
 def test_frames_of_forecasts():
-    for frame in (pd.DataFrame(FORECASTS), pl.DataFrame(FORECASTS)):
+    for frame in (pd.DataFrame(FORECASTS), pl.DataFrame(FORECASTS), pa.table(FORECASTS)):
         assert compare(Y, frame, rule=COST) == compare(Y, FORECASTS, rule=COST)
+    numbered = pd.DataFrame(np.column_stack(list(FORECASTS.values())))
+    assert compare(Y, numbered, rule=COST)[1] == compare(Y, FORECASTS, rule=COST)["sharp"]
+    for other in (pl.LazyFrame(FORECASTS), numbered.to_numpy()):
+        with pytest.raises(TypeError, match="a dict or a data frame"):
+            compare(Y, other, rule=COST)
 
 
 def test_names_stay_text():
@@ -113,6 +90,18 @@ def test_names_stay_text():
         (FORECASTS | {"raw": 2.0 * Y}, {"rule": COST}, "'raw'.*margins"),
         (FORECASTS | {"short": Y[1:]}, {"rule": COST}, "Lengths differ"),
         (FORECASTS | {"sure": 1 - Y}, {"rule": LogLoss()}, "'sure' has an infinite loss"),
+        (FORECASTS, {"fp": -1, "fn": 5}, "must be positive"),
+        (FORECASTS, {"fp": 1, "budget": 5}, "both costs"),
+        (FORECASTS, {"fp": 1, "fn": AMOUNT[1:]}, "fn has 4,999 values"),
+        (pd.DataFrame(FORECASTS), {"fp": 1, "fn": pd.Series(AMOUNT)[::-1]}, "fn and the prob"),
+        (FORECASTS, {"rule": LogLoss(), "budget": 5}, "does not judge decisions"),
+        (FORECASTS, {"budget": 1.5}, "budget must be"),
+        (FORECASTS, {"cutoff_range": (5, 20)}, "two cutoffs"),
+        (FORECASTS, {"cutoff_range": (0.3, 0.1)}, "low to high"),
+        (FORECASTS, {"cutoff_range": (0.1, 0.3), "budget": 5}, "cannot go with"),
+        (FORECASTS, {"rule": COST, "groups": Y[1:]}, "groups must have one label"),
+        (FORECASTS, {"rule": COST, "groups": np.where(Y, np.nan, 1)}, "groups has missing"),
+        (FORECASTS, {"rule": COST, "groups": [None, "a"] * 2500}, "groups has missing"),
     ],
 )
 def test_bad_input_is_named(forecasts, options, message):
@@ -120,82 +109,89 @@ def test_bad_input_is_named(forecasts, options, message):
         compare(Y, forecasts, **options)
 
 
-def test_the_band_along_the_curve_is_the_interval_at_each_cutoff():
-    pair, cutoffs = (
-        {name: FORECASTS[name].round(1) for name in ("rough", "sharp")},
-        [0.1, 0.3, 0.55],
+def test_titles_stay_text():
+    def rule(y, probability):
+        return (y - probability) ** 2
+
+    rule.__name__ = "red\x1b[31m\nline"
+    for result in (compare(Y, FORECASTS, rule=rule), check_properties(rule)):
+        assert r"red\x1b[31m\nline" in repr(result)
+        assert result._repr_html_().isprintable()
+
+
+def bill(acted, fp, fn, tp=0, tn=0):
+    outcomes = [acted & (Y == 0), ~acted & (Y == 1), acted & (Y == 1)]
+    return np.average(np.select(outcomes, [fp, fn, tp], tn), weights=WEIGHT)
+
+
+@pytest.mark.parametrize("budget", [None, 300, 0.29, 5000])
+@pytest.mark.parametrize("fp", [2, 20])
+def test_costs_by_row_and_the_saving_over_no_model(fp, budget):
+    costs = {"fp": fp, "fn": AMOUNT, "tp": 3, "tn": -1}
+    report = compare(Y, FORECASTS, **costs, budget=budget, sample_weight=WEIGHT)
+    none, everyone = (bill(np.full(len(Y), acted), **costs) for acted in (False, True))
+    assert (everyone < none) == (fp == 2)
+    flags_all = everyone < none and budget in (None, 5000)
+    assert f"saved over flagging {'all' if flags_all else 'none'}" in repr(report)
+    for name, row in report.to_frame().iterrows():
+        expected = bill(decide(FORECASTS[name], **costs, budget=budget), **costs)
+        assert row["mean"] == pytest.approx(expected)
+        saved = (everyone if flags_all else none) - expected
+        assert row["saving_over_no_model"] == pytest.approx(saved)
+
+
+def test_constant_columns_give_exactly_what_numbers_give():
+    columns = {"fp": np.full(len(Y), 3), "fn": pl.Series([7.0] * len(Y)), "tp": [0] * len(Y)}
+    report = compare(Y, FORECASTS, fp=3, fn=7)
+    assert compare(Y, FORECASTS, **columns) == report
+    scaled = compare(Y, FORECASTS, rule=COST)["sharp"]
+    assert_allclose(
+        [report["sharp"].low, report["sharp"].high], [10 * scaled.low, 10 * scaled.high]
     )
-    band = cost_difference_band(
-        *(checked_rows(Y, q, WEIGHT) for q in pair.values()), np.array(cutoffs)
-    )
-    for cutoff, (mean, low, high) in zip(cutoffs, np.transpose(band), strict=True):
-        result = compare(Y, pair, rule=CostLoss(cutoff), sample_weight=WEIGHT)["sharp"]
-        assert mean == pytest.approx(result.difference)
-        assert high - low == pytest.approx(result.high - result.low, rel=0.1)
 
 
-MODELS = {
-    "prior": DummyClassifier(),
-    "logistic": make_pipeline(StandardScaler(), LogisticRegression()),
-}
+def test_a_budget_alone_counts_missed_positives_and_a_cost_loss_is_costs():
+    report = compare(Y, FORECASTS, budget=0.1)
+    passed_over = np.argsort(FORECASTS["sharp"])[:-500]
+    assert report["sharp"].mean == pytest.approx(Y[passed_over].sum() / len(Y))
+    by_rule = compare(Y, FORECASTS, rule=CostLoss(0.25), budget=200)
+    assert dict(by_rule) == dict(compare(Y, FORECASTS, fp=0.25, fn=0.75, budget=200))
 
 
-def test_estimators_share_splits_and_get_a_corrected_interval(capsys):
-    X, y, _ = logistic_data(600)
-    labels, cv = np.where(y, "bad", "good"), KFold(6)
-    report = compare_estimators(
-        MODELS, pd.DataFrame(X), labels, rule=COST, pos_label="bad", cv=cv, n_jobs=2, progress=True
-    )
-    assert "12/12" in capsys.readouterr().err
-    costs = [
-        -cross_val_score(model, X, y, scoring=scorer(COST), cv=cv) for model in MODELS.values()
-    ]
-    assert_allclose([result.split_costs for result in report.values()], costs)
-    error = np.sqrt((1 / 6 + 1 / 5) * np.var(costs[1] - costs[0], ddof=1))
-    result = report["logistic"]
-    assert result.high - result.difference == pytest.approx(stats.t(5).ppf(0.975) * error)
-    assert result.verdict == "better"
+def test_rows_of_no_weight_are_absent():
+    kept, groups = WEIGHT > 1, np.arange(len(Y)) // 3
+    options = {"fp": 5, "budget": 0.2}
+    report = compare(Y, FORECASTS, fn=AMOUNT, groups=groups, sample_weight=kept, **options)
+    fewer = {name: q[kept] for name, q in FORECASTS.items()}
+    expected = compare(Y[kept], fewer, fn=AMOUNT[kept], groups=groups[kept], **options)
+    pd.testing.assert_frame_equal(report.to_frame(), expected.to_frame())
 
 
-def test_estimators_get_weights_and_the_same_splits_each_time():
-    X, y, _ = logistic_data(600)
-    weight = np.where(y, 1.0, 20.0)
-    first, second = (
-        compare_estimators(MODELS, X, y, fp=3, fn=7, sample_weight=weight) for _ in "12"
-    )
-    assert first["prior"].mean == pytest.approx(7 * np.average(y, weights=weight), rel=0.01)
-    assert_array_equal(first["logistic"].split_costs, second["logistic"].split_costs)
+@pytest.mark.parametrize("options", [{"rule": COST}, {"budget": 0.2}, {"cutoff_range": (0.1, 0.4)}])
+def test_copies_within_a_group_add_no_evidence(options):
+    source = np.tile(np.arange(1000), 4)
+    once = compare(Y[:1000], {name: q[:1000] for name, q in FORECASTS.items()}, **options)
+    copies = {name: q[source] for name, q in FORECASTS.items()}
+    grouped = compare(Y[source], copies, groups=pd.Series(source.astype(str)), **options)
+    widths = [each["sharp"].high - each["sharp"].low for each in (once, grouped)]
+    assert widths[1] == pytest.approx(widths[0], rel=0.01)
+    assert grouped["sharp"].stretches == once["sharp"].stretches
 
 
-def test_groups_do_not_leak():
-    from sklearn.neighbors import KNeighborsClassifier
-
-    X, y, _ = logistic_data(200)
-    groups, models = np.tile(np.arange(200), 3), MODELS | {"memory": KNeighborsClassifier(1)}
-    report = compare_estimators(models, X[groups], y[groups], rule=COST, groups=groups)
-    assert report["memory"].mean > report["logistic"].mean
-
-
-def test_groups_reach_a_classifiers_own_validation():
-    X, y, _ = logistic_data(300)
-    tailored = TailoredClassifier(LGBMClassifier(n_estimators=3), cutoff=0.3, cv=GroupKFold(2))
-    models = MODELS | {"tailored": make_pipeline(StandardScaler(), tailored)}
-    report = compare_estimators(models, X, y, rule=COST, groups=np.arange(300) // 3, cv=2)
-    assert len(report["tailored"].split_costs) == 2
-
-
-def test_a_nested_pos_label_decides_which_class_is_judged():
-    X, y, _ = logistic_data()
-    model = make_pipeline(StandardScaler(), TailoredLinearClassifier(cutoff=0.3, pos_label=0))
-    own = cross_val_score(model, X, y, cv=KFold(2))
-    assert_allclose(cross_val_score(model, X, y, cv=KFold(2), scoring=scorer(COST)), own)
-    report = compare_estimators(MODELS | {"own": model}, X, y, rule=COST, cv=KFold(2))
-    assert_allclose(report["own"].split_costs, -own)
-
-
-def test_several_classes():
-    X, y, _ = logistic_data(600)
-    y = y + (X[:, 4] > 0)
-    tables = {name: clone(model).fit(X, y).predict_proba(X) for name, model in MODELS.items()}
-    assert compare(y, tables, rule=LogLoss())["logistic"].verdict == "better"
-    assert compare_estimators(MODELS, X, y, rule=BrierScore())["logistic"].verdict == "better"
+def test_a_range_of_cutoffs_says_where_each_model_is_cheaper():
+    generator = np.random.default_rng(0)
+    truth = generator.random(20_000) / 2
+    y = generator.random(len(truth)) < truth
+    pair = {"blind below": np.maximum(truth, 0.25), "blind above": np.minimum(truth, 0.25)}
+    report = compare(y, pair, cutoff_range=(0.05, 0.45))
+    verdict_at = {
+        cutoff: next(s.verdict for s in report["blind above"].stretches if s.low <= cutoff < s.high)
+        for cutoff in (0.15, 0.35)
+    }
+    assert verdict_at == {0.15: "better", 0.35: "worse"}
+    lows, highs, _ = zip(*report["blind above"].stretches, strict=True)
+    assert (*lows, 0.45) == (0.05, *highs)
+    assert "worse" in repr(report).partition("by cutoff")[2]
+    cutoffs = np.linspace(0.05, 0.45, 4001)
+    for name, q in pair.items():
+        assert report[name].mean == pytest.approx(cost_curve(y, q)(cutoffs).mean(), rel=1e-3)

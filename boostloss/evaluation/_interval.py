@@ -1,0 +1,161 @@
+"""A 95% interval for the difference between two models, which holds when events are rare.
+
+The usual interval takes its width from the differences that were seen. If the rows on which two
+models disagree happen to hold no positive, it sees no risk in them and is far too narrow. Yet we
+know how far each row would move the difference if its outcome were the other one. As in Wilson's
+score interval, each end therefore uses the variance that would hold at that end: the variance seen,
+plus that of the few unseen events that would move the difference there.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri, stdtrit
+
+from boostloss._rows import Rows
+from boostloss._validation import Floats
+from boostloss.evaluation._measure import Losses
+from boostloss.evaluation._standard_error import by_draw, paired_standard_error, weight_shares
+
+QUANTILE = 0.975
+FEWEST_EVENTS = 20  # With fewer positives or negatives than this, no verdict is given.
+FEWEST_DIFFERING = 20  # Fewer rows than this do not show in what ways two models can differ.
+_FEWEST_DRAWS = 5
+_UNSEEN_EVENTS = ndtri(QUANTILE) ** 2  # This is Wilson's upper limit for a count of zero.
+_LEAST_CHANCE = 1e-9  # An outcome may happen although both models rule it out.
+
+
+class Interval(NamedTuple):
+    """How far the interval reaches on each side of the mean, and on how many rows models differ."""
+
+    below: float
+    above: float
+    differing: float
+
+
+def other_outcome(rows: Rows) -> Floats:
+    """For each row, the likeliest class that did not occur."""
+    if rows.prediction.ndim == 1:
+        return np.where(rows.y > 0.5, 0.0, 1.0)
+    occurred = rows.y[:, None] == np.arange(rows.prediction.shape[1])
+    return np.asarray(np.where(occurred, -1, rows.prediction).argmax(axis=1), dtype=np.float64)
+
+
+def chance_of(outcome: Floats, first: Rows, second: Rows) -> Floats:
+    """The probability that two models give to each row's ``outcome``, on average."""
+
+    def chance(forecast: Floats) -> Floats:
+        if forecast.ndim == 1:
+            return np.where(outcome, forecast, 1 - forecast)
+        return forecast[np.arange(len(forecast)), outcome.astype(np.intp)]
+
+    return (chance(first.prediction) + chance(second.prediction)) / 2 + _LEAST_CHANCE
+
+
+def lack_of_evidence(rows: Rows) -> str | None:
+    """Why these rows cannot support any verdict, if they cannot."""
+    if rows.y.max() > 1:
+        counts, kind = np.bincount(rows.y.astype(np.intp)), "rows outside the largest class"
+        events = float(len(rows) - counts.max())
+    else:
+        positives = float(rows.y.sum())
+        events, kind = min((positives, "positives"), (len(rows) - positives, "negatives"))
+    if events < FEWEST_EVENTS:
+        return f"there are too few {kind}: {events:g}, where {FEWEST_EVENTS} are needed"
+    if _independent_draws(rows) < _FEWEST_DRAWS - 0.5:
+        kind = "rows" if rows.groups is None else "groups"
+        return f"most of the weight lies on fewer than {_FEWEST_DRAWS} {kind}"
+    return None
+
+
+def paired_interval(first: Losses, second: Losses, rows: Rows, chance: Floats) -> Interval:
+    """For the second model's mean loss minus the first's. ``chance`` is the other outcome's."""
+    share = weight_shares(rows)
+    difference, if_other = second.actual - first.actual, second.if_other - first.if_other
+    independent = difference + (second.crowding - first.crowding)
+    error = paired_standard_error(independent, rows)
+
+    moves = share * (if_other - difference)
+    events = np.array([_typical(np.maximum(side, 0), chance) for side in (-moves, moves)])
+    differing = _effective_count(np.maximum(np.abs(difference), np.abs(if_other)))
+    if differing < FEWEST_DIFFERING:
+        swings = [share * np.abs(each.if_other - each.actual) for each in (first, second)]
+        events = np.maximum(events, _typical(np.concatenate(swings), 1.0))
+    if rows.groups is not None:
+        # Events come in bunches to the extent that grouping raises the variance.
+        ungrouped = paired_standard_error(independent, Rows(rows.y, rows.sample_weight))
+        events *= max(1.0, error / ungrouped) ** 2 if ungrouped and error < np.inf else 1.0
+    below, above = _reach(error, events, rows).tolist()
+    return Interval(below, above, differing)
+
+
+def cost_difference_band(first: Rows, second: Rows, cutoffs: Floats) -> tuple[Floats, ...]:
+    """The second's mean `CostLoss` minus the first's, and its interval, at ascending cutoffs.
+
+    This is `paired_interval` at every cutoff, from running sums that need one pass over the rows.
+    """
+    share, y, other_y = weight_shares(first), first.y, other_outcome(first)
+    # A row is flagged at the cutoffs before this index.
+    ends = [np.searchsorted(cutoffs, rows.prediction, side="left") for rows in (first, second)]
+    sign = np.sign(ends[1] - ends[0])
+
+    def where_flagged(end: NDArray[np.intp], values: Floats) -> Floats:
+        totals = np.bincount(end, values, len(cutoffs) + 1)
+        return np.cumsum(totals[::-1])[-2::-1].astype(np.float64)
+
+    def where_they_differ(values: Floats) -> Floats:
+        return where_flagged(ends[1], sign * values) - where_flagged(ends[0], sign * values)
+
+    def signed_total(weight: Floats) -> Floats:  # Flagging a row changes its cost by cutoff - y.
+        return cutoffs * where_they_differ(sign * weight) - where_they_differ(sign * weight * y)
+
+    mean, squared = signed_total(share), share**2
+    moments = [where_they_differ(squared * y**power) for power in range(3)]
+    variance = cutoffs**2 * moments[0] - 2 * cutoffs * moments[1] + moments[2]
+    variance += mean**2 * squared.sum() - 2 * mean * signed_total(squared)
+    error = np.sqrt(np.maximum(variance, 0) * len(y) / max(len(y) - 1, 1))
+
+    moves, chance = share * sign * (y - other_y), chance_of(other_y, first, second)
+    events = np.zeros((2, len(cutoffs)))
+    for event, side in zip(events, (np.maximum(-moves, 0), np.maximum(moves, 0)), strict=True):
+        total = where_they_differ(chance * side)
+        possible = (where_they_differ(np.sign(side)) > 0) & (total > 0)
+        np.divide(where_they_differ(chance * side**2), total, out=event, where=possible)
+
+    def swings(power: int) -> Floats:
+        sizes = (share * np.abs(y - other_y)) ** power
+        flagged = where_flagged(ends[0], sizes) + where_flagged(ends[1], sizes)
+        passed_over = 2 * float(sizes.sum()) - flagged
+        return cutoffs**power * flagged + (1 - cutoffs) ** power * passed_over
+
+    if not np.array_equal(first.prediction, second.prediction):
+        few = where_they_differ(np.ones(len(y))) < FEWEST_DIFFERING
+        events = np.where(few, np.maximum(events, swings(2) / swings(1)), events)
+    below, above = _reach(error, events, first)
+    return mean, mean - below, mean + above
+
+
+def _reach(error: float | Floats, event: Floats, rows: Rows) -> Floats:
+    """The distance to one end of the interval, where one unseen event moves the mean this far."""
+    multiplier = stdtrit(max(_independent_draws(rows) - 1, 1), QUANTILE)
+    return np.asarray(multiplier * np.hypot(error, np.sqrt(_UNSEEN_EVENTS) * event))
+
+
+def _independent_draws(rows: Rows) -> float:
+    return _effective_count(by_draw(weight_shares(rows), rows))
+
+
+def _effective_count(sizes: Floats) -> float:
+    """Kish's count: how many equal sizes would be as evenly spread as these."""
+    scaled = sizes / (sizes.max() or 1.0)
+    return float(scaled.sum() ** 2 / (scaled @ scaled or 1.0))
+
+
+def _typical(sizes: Floats, chance: Floats | float) -> float:
+    """The variance that events of these sizes bring, per unit by which they move the mean."""
+    unit = sizes.max()
+    if not unit:
+        return 0.0
+    scaled = sizes / unit  # The squares of a narrow loss would underflow.
+    return float(unit * np.average(scaled, weights=chance * scaled))

@@ -1,0 +1,207 @@
+"""What models are judged by: a rule, costs, a budget, or a range of cutoffs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from boostloss._rows import Rows
+from boostloss._validation import Floats, as_cutoff
+from boostloss.decisions.budget import as_budget, priority, rows_allowed, top_rows, within_budget
+from boostloss.decisions.costs import Cost, Costs, Flags
+from boostloss.evaluation._standard_error import weight_shares
+from boostloss.losses.rules import CostLoss, Rule, apply_rule, representable
+
+_MISSES = Costs(fp=0.0, fn=1.0)
+_WINDOW_POWER = 0.8  # A local mean errs least when its window grows as this power of the rows.
+
+
+@dataclass(frozen=True)
+class Losses:
+    """One model's loss on each row, and what an interval needs to know beside it."""
+
+    actual: Floats
+    if_other: Floats  # This is the loss had the row's outcome been another.
+    crowding: Cost = 0.0  # Under a budget, a flagged row takes the place of another.
+
+
+@dataclass(frozen=True)
+class RangeLoss:
+    """`CostLoss`, averaged evenly over the cutoffs from ``low`` to ``high``."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, cutoff_range: Any) -> RangeLoss:
+        try:
+            low, high = map(as_cutoff, cutoff_range)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                "cutoff_range must be two cutoffs strictly between 0 and 1, such as (0.05, 0.17); "
+                f"got {cutoff_range!r}. If a miss costs r false alarms, the cutoff is 1 / (1 + r)."
+            ) from error
+        if not low < high:
+            raise ValueError(f"cutoff_range must run from low to high; got {cutoff_range!r}.")
+        return cls(low, high)
+
+    def __call__(self, y: Floats, probability: Floats) -> Floats:
+        edge = np.clip(probability, self.low, self.high)
+        false_alarms = (edge - self.low) * (edge + self.low) / 2
+        misses = (self.high - edge) * (1 - (edge + self.high) / 2)
+        return (y * misses + (1 - y) * false_alarms) / (self.high - self.low)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A rule, or else the cost of the decisions that the rows' costs and the budget lead to."""
+
+    name: str
+    rule: Rule | None = None
+    costs: Costs | None = None
+    budget: int | float | None = None
+
+    @classmethod
+    def of(
+        cls,
+        n_rows: int,
+        rule: Rule | None,
+        costs: Mapping[str, ArrayLike | None],
+        aligned_with: Mapping[str, object],
+        *,
+        budget: object = None,
+        cutoff_range: object = None,
+    ) -> Measure:
+        """Check the user's arguments. ``costs`` holds fp, fn, tp and tn by name."""
+        has_costs = any(cost is not None for cost in costs.values())
+        if cutoff_range is not None:
+            if rule is not None or has_costs or budget is not None:
+                raise ValueError("cutoff_range cannot go with a rule, costs or a budget. Give one.")
+            span = RangeLoss.of(cutoff_range)
+            return cls(f"Mean cost over the cutoffs {span.low:.3g} to {span.high:.3g}", span)
+        lacks_a_cost = costs["fp"] is None or costs["fn"] is None
+        has_nothing = rule is None and not has_costs and budget is None
+        if has_nothing or (has_costs and (lacks_a_cost or rule is not None)):
+            raise ValueError("Give either rule=, such as CostLoss(0.3), or both costs fp= and fn=.")
+        limit = None if budget is None else as_budget(budget)
+        if has_costs:
+            checked = Costs.of(n_rows, **costs, aligned_with=aligned_with)
+            if limit is None and not any(
+                np.ndim(cost) for cost in costs.values() if cost is not None
+            ):
+                check_ordinary(checked)
+            return cls(f"Cost per row ({_described(checked)})", None, checked)._within(limit)
+        if rule is None:
+            return cls("Positives missed per row")._within(limit)
+        rule, name = representable(rule)
+        if limit is None:
+            return cls(f"Mean {name}", rule)
+        if not isinstance(rule, CostLoss):
+            raise ValueError(
+                f"A budget limits decisions, and {name} does not judge decisions. Give the budget "
+                "alone, with the costs fp= and fn=, or with a CostLoss."
+            )
+        return cls(f"Mean {name}", None, Costs(rule.cutoff, 1 - rule.cutoff))._within(limit)
+
+    def _within(self, budget: int | float | None) -> Measure:
+        if budget is None:
+            return self
+        name = f"{self.name} with a budget of {describe_budget(budget)}"
+        return Measure(name, None, self.costs, budget)
+
+    @property
+    def takes_tables(self) -> bool:
+        """Whether to pass on probabilities with a column per class, for the rule to judge."""
+        return self.rule is not None and not isinstance(self.rule, RangeLoss)
+
+    def values(self, rows: Rows, model: Hashable) -> Floats:
+        """The model's loss on each row."""
+        if self.rule is None:
+            return costs_of(rows).incurred(rows.y, self._acted(rows))
+        values = apply_rule(self.rule, rows.y, rows.prediction)
+        if np.isinf(values).any():
+            raise ValueError(
+                f"{model!r} has an infinite loss, as when a probability of exactly 0 or 1 is wrong "
+                "under log-loss. Clip its probabilities, or use a bounded rule."
+            )
+        return values
+
+    def losses(self, rows: Rows, other_y: Floats, model: Hashable) -> Losses:
+        """The model's losses as they were, and as they would have been with ``other_y``."""
+        if self.rule is not None:
+            actual = self.values(rows, model)
+            if_other = apply_rule(self.rule, other_y, rows.prediction)
+            # An infinite loss marks an outcome that the model rules out.
+            return Losses(actual, np.where(np.isinf(if_other), actual, if_other))
+        costs, acted = costs_of(rows), self._acted(rows)
+        crowding = self._crowding(rows, acted)
+        return Losses(costs.incurred(rows.y, acted), costs.incurred(other_y, acted), crowding)
+
+    def without_model(self, rows: Rows) -> dict[str, float]:
+        """The mean costs of flagging none and, if the budget allows, all. A rule has neither."""
+        if self.rule is not None:
+            return {}
+        policies = {"flagging none": False}
+        if self.budget is None or rows_allowed(self.budget, len(rows)) == len(rows):
+            policies["flagging all"] = True
+        costs = costs_of(rows)
+        return {name: rows.mean(costs.incurred(rows.y, acted)) for name, acted in policies.items()}
+
+    def _acted(self, rows: Rows) -> Flags:
+        if self.budget is None:
+            return costs_of(rows).act(rows.prediction)
+        return within_budget(rows.prediction, self.budget, rows.costs)
+
+    def _crowding(self, rows: Rows, acted: Flags) -> Cost:
+        """Each flagged row pushes out one at the budget's edge, and forgoes what that would save.
+
+        With this term, whose mean is zero, the rows count as independent again.
+        """
+        count = int(np.count_nonzero(acted))
+        if self.budget is None or count < rows_allowed(self.budget, len(rows)):
+            return 0.0
+        reach = math.ceil(min(count, len(rows) - count) ** _WINDOW_POWER)
+        if not reach:
+            return 0.0
+        score = priority(rows.prediction, rows.costs)
+        at_edge = top_rows(score, count + reach) & ~top_rows(score, count - reach)
+        share = weight_shares(rows)
+        forgone = float(np.mean((share * costs_of(rows).saving(rows.y))[at_edge]))
+        return forgone * (acted - count / len(rows)) / share
+
+
+def costs_of(rows: Rows) -> Costs:
+    """The rows' costs. Under a budget alone, a missed positive costs 1 and nothing else counts."""
+    return rows.costs or _MISSES
+
+
+def check_ordinary(costs: Costs) -> None:
+    """Refuse costs for all rows under which a better model cannot save anything."""
+    if not costs.ordinary:
+        raise ValueError(
+            "The cost of each mistake must be positive, beyond that of the right action: fp must "
+            f"exceed tn, and fn must exceed tp. Got fp={costs.fp:g}, fn={costs.fn:g}, "
+            f"tp={costs.tp:g} and tn={costs.tn:g}. Give a loss as a positive number."
+        )
+
+
+def describe_budget(budget: int | float) -> str:
+    if isinstance(budget, int):
+        return "1 row" if budget == 1 else f"{budget:,} rows"
+    return f"{100 * budget:g}% of rows"
+
+
+def _described(costs: Costs) -> str:
+    parts = [
+        f"{name} by row" if isinstance(cost, np.ndarray) else f"{name}={cost:g}"
+        for name, cost in costs.by_name().items()
+        if name in ("fp", "fn") or np.any(cost)
+    ]
+    if not costs.per_row and costs.ordinary:
+        parts.append(f"cutoff {costs.cutoff:.3g}")
+    return ", ".join(parts)
