@@ -1,5 +1,6 @@
 """Everything that the manual shows must run."""
 
+import ast
 import doctest
 import importlib
 import json
@@ -86,12 +87,53 @@ def test_main_example(capsys):
     assert [row[5] for row in rows if (row[0], row[2]) == ("simulation", "1")] == ["better"] * 2
 
 
+# The stored notebooks are full runs. The test runs every cell too, on fewer rows, rounds and draws.
+SMALLER = {
+    "1-target-a-cutoff": {"        400,": "        10,"},
+    "2-when-does-tailoring-pay": {
+        "range(20)": "range(1)",
+        "range(2)": "range(1)",
+        "28_000": "2_000",
+        "20_000": "1_500",
+        "40_000": "2_000",
+        "n_estimators=300": "n_estimators=5",
+    },
+    "3-high-risk-patients": {"ShuffleSplit(200": "ShuffleSplit(2"},
+    "4-why-not-accuracy": {
+        "100_000": "5_000",
+        "40_000": "2_000",
+        '"num_boost_round": 200': '"num_boost_round": 10',
+    },
+}
+
+
+def code_cells(path):
+    return [cell for cell in json.loads(path.read_text())["cells"] if cell["cell_type"] == "code"]
+
+
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
-@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
-def test_notebooks_run_and_are_stored_with_figures(path, monkeypatch):
-    monkeypatch.delenv("MPLBACKEND")
-    fresh = runpy.run_path(ROOT / "notebooks" / "rebuild.py")["executed"](path)
-    for notebook in (fresh, json.loads(path.read_text())):
-        outputs = [output for cell in notebook["cells"] for output in cell.get("outputs", ())]
-        assert any("image/png" in output.get("data", ()) for output in outputs)
-        assert [output for output in outputs if output.get("name") == "stderr"] == []
+@pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+def test_notebooks_run(path, tmp_path, monkeypatch, capsys):
+    # A kernel for each notebook would spend most of its time importing and compiling.
+    import matplotlib.pyplot as plt
+
+    code = "\n".join("".join(cell["source"]) for cell in code_cells(path))
+    for old, new in SMALLER.get(path.stem, {}).items():
+        assert old in code
+        code = code.replace(old, new)
+    monkeypatch.chdir(tmp_path)
+    plt.close("all")
+    # Interactive mode shows the value of each expression, as a notebook shows a cell's last.
+    exec(compile(ast.Interactive(ast.parse(code).body), path.name, "single"), {})
+    assert plt.get_fignums()
+    plt.close("all")
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
+def test_notebooks_are_stored_as_one_clean_run_with_figures(path):
+    cells = code_cells(path)
+    assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
+    outputs = [output for cell in cells for output in cell["outputs"]]
+    assert any("image/png" in output.get("data", ()) for output in outputs)
+    assert [each for each in outputs if each.get("name") == "stderr" or "traceback" in each] == []
