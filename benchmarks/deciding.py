@@ -22,11 +22,13 @@ def main():
     generator = np.random.default_rng(0)
     p = generator.beta(1, 9, ROWS)
     amount, margin = generator.lognormal(4, 1, (2, ROWS))
+    fee = {"fp": 5, "fn": amount, "tp": 5}
     cases = {
         "a cutoff": ({"cutoff": 0.3}, lambda: p > 0.3),
         "two numbers": ({"fp": 3, "fn": 7}, lambda: p > 3 / (3 + 7)),
         "one cost by row": ({"fp": 5, "fn": amount}, lambda: p > 5 / (5 + amount)),
-        "one cost by row and a fee": ({"fp": 5, "fn": amount, "tp": 5}, lambda: p * amount > 5),
+        "one cost by row and a fee": (fee, lambda: p * amount > p * 5 + (1 - p) * 5),
+        "the same, simplified by hand": (fee, lambda: p * amount > 5),
         "two costs by row": ({"fp": margin, "fn": amount}, lambda: p > margin / (margin + amount)),
         "a budget": ({"budget": BUDGET}, lambda: largest(p)),
         "a budget and costs by row": (

@@ -19,8 +19,8 @@ def _checked_blocks(probability: NDArray[Any]) -> Iterator[tuple[slice, Floats]]
         rows = slice(start, start + BLOCK)
         block = probability[rows].astype(np.float64, copy=False)
         # Read as integers, NaN and negative floats are larger than 1.0, so one pass finds them all.
-        bits = block.view(np.uint64)
-        if bits[bits.argmax()] > _BITS_OF_ONE and not (block.min() >= 0 and block.max() <= 1):
+        is_suspect = np.maximum.reduce(block.view(np.uint64)) > _BITS_OF_ONE
+        if is_suspect and not (block.min() >= 0 and block.max() <= 1):
             check_probabilities(probability, "probability")
         yield rows, block
 

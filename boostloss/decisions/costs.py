@@ -16,7 +16,7 @@ Cost: TypeAlias = float | Floats
 Flags: TypeAlias = NDArray[np.bool_]
 
 COST_NAMES = ("fp", "fn", "tp", "tn")
-BLOCK = 1 << 15  # The temporaries of this many rows stay in the processor's cache.
+BLOCK = 49_152  # The temporaries of this many rows stay in the processor's cache.
 _LARGEST = 1e150  # Sums and squares of smaller costs cannot overflow.
 
 
@@ -66,19 +66,26 @@ def as_cost(values: ArrayLike, name: str, n_rows: int) -> Cost:
             "one for each row."
         )
     column = array.reshape(-1).astype(np.float64, copy=False)
-    is_constant = len(column) > 0
-    for start in range(0, len(column), BLOCK):
-        block = column[start : start + BLOCK]
-        least, most = block.min(), block.max()
-        if not -_LARGEST < least <= most < _LARGEST:
-            row = start + int(np.argmin(np.abs(block) < _LARGEST))
-            place = f" at position {row}" if array.ndim else ""
-            raise ValueError(
-                f"{name} must be finite (within {_LARGEST:g} of zero) and not NaN, but is "
-                f"{column[row]}{place}. Give every row a real cost, or drop the rows without one."
-            )
-        is_constant = is_constant and least == most == column[0]
-    return float(column[0]) if is_constant else column
+    _check_finite(column, name)
+    # Most columns show in their first block that they vary.
+    blocks = (column[start : start + BLOCK] for start in range(0, len(column), BLOCK))
+    if len(column) and all((block == column[0]).all() for block in blocks):
+        return float(column[0])
+    return column
+
+
+def _check_finite(column: Floats, name: str) -> None:
+    with np.errstate(over="ignore", invalid="ignore"):
+        if column @ column < _LARGEST**2:  # One fast pass clears all real costs.
+            return
+    is_bad = ~(np.abs(column) < _LARGEST)
+    if is_bad.any():
+        row = int(is_bad.argmax())
+        place = f" at position {row}" if len(column) > 1 else ""
+        raise ValueError(
+            f"{name} must be finite (within {_LARGEST:g} of zero) and not NaN, but is "
+            f"{column[row]}{place}. Give every row a real cost, or drop the rows without one."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,13 +177,13 @@ class Costs:
     def act(self, probability: Floats) -> Flags:
         """Where acting has the lower expected cost. On a tie the row is left alone."""
         false_alarm = self.false_alarm
-        stake = false_alarm + self.miss
-        cutoff = _ratio(false_alarm, stake)
-        acted = exceeds(probability, cutoff)
-        if np.min(stake, initial=0) < 0:
+        stake = self.miss + false_alarm
+        if np.minimum.reduce(stake, axis=None, initial=0) < 0:
             # Dividing by a negative stake turns the comparison round.
-            return np.where(stake < 0, probability < cutoff, acted)
-        return acted
+            cutoff = _ratio(false_alarm, stake)
+            return np.where(stake < 0, probability < cutoff, exceeds(probability, cutoff))
+        spare = stake if isinstance(stake, np.ndarray) else None
+        return exceeds(probability, _ratio(false_alarm, stake, out=spare))
 
     def saving(self, probability: Floats) -> Floats:
         """The expected cost of leaving each row alone, minus that of acting on it."""
@@ -194,8 +201,8 @@ def _minus(cost: Cost, other: Cost) -> Cost:
     return cost if isinstance(other, float) and other == 0 else cost - other
 
 
-def _ratio(false_alarm: Cost, stake: Cost) -> Cost:
+def _ratio(false_alarm: Cost, stake: Cost, out: Floats | None = None) -> Cost:
     # With no stake, the ratio is infinite or NaN, and comparing with it gives the right action.
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        ratio = np.divide(false_alarm, stake)
+        ratio = np.divide(false_alarm, stake, out=out)
     return ratio if isinstance(ratio, np.ndarray) else float(ratio)

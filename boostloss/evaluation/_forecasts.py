@@ -26,14 +26,15 @@ def by_name(forecasts: Any) -> dict[Hashable, ArrayLike]:
     """Each model's probabilities, from a mapping or the columns of any data frame."""
     if isinstance(forecasts, Mapping):
         return dict(forecasts)
-    import narwhals.stable.v1 as nw  # This import is slow.
+    import narwhals.stable.v2 as nw  # This import is slow.
 
-    frame = nw.from_native(forecasts, eager_only=True, pass_through=True)
+    frame = nw.from_native(forecasts, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
     if not isinstance(frame, nw.DataFrame):
         raise TypeError(
             "forecasts must map each model's name to its probabilities, as a dict or a data frame "
-            f"with a column for each model; got {type(forecasts).__name__}. If the frame is lazy, "
-            "collect it first."
+            f"with a column for each model; got {type(forecasts).__name__}."
         )
     return {name: frame.get_column(name).to_native() for name in frame.columns}
 

@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
 from boostloss._rows import Rows
-from boostloss._validation import label_column
+from boostloss._validation import Floats, label_column
 from boostloss.evaluation._forecasts import as_groups, by_name, checked_rows, named_inputs
 from boostloss.evaluation._interval import (
     FEWEST_DIFFERING,
     Interval,
     chance_of,
+    cost_difference_band,
     lack_of_evidence,
     other_outcome,
     paired_interval,
@@ -50,17 +51,26 @@ def _interval(first: Rows, second: Rows, reference: Losses, own: Losses) -> Inte
     return paired_interval(reference, own, first, chance_of(other_outcome(first), first, second))
 
 
-def _stretches(span: RangeLoss, first: Rows, second: Rows) -> tuple[Stretch, ...]:
-    """The range in small steps, each judged at its middle, with like neighbours joined."""
-    points = expit(np.linspace(logit(span.low), logit(span.high), 2 * _RANGE_STEPS + 1))
-    edges = [span.low, *points[2:-1:2].tolist(), span.high]
-    other_y, verdicts = other_outcome(first), []
-    for cutoff in points[1::2]:
+def _verdicts(first: Rows, second: Rows, cutoffs: Floats) -> list[str]:
+    if first.groups is None:  # Running sums are much faster, but cannot follow groups.
+        _, low, high = cost_difference_band(first, second, cutoffs)
+        return list(map(verdict_of, low, high))
+    other_y = other_outcome(first)
+    verdicts = []
+    for cutoff in cutoffs:
         measure = Measure("", CostLoss(cutoff))
         reference, own = (measure.losses(rows, other_y, None) for rows in (first, second))
         difference = first.mean(own.actual - reference.actual)
         interval = _interval(first, second, reference, own)
         verdicts.append(verdict_of(difference - interval.below, difference + interval.above))
+    return verdicts
+
+
+def _stretches(span: RangeLoss, first: Rows, second: Rows) -> tuple[Stretch, ...]:
+    """The range in small steps, each judged at its middle, with like neighbours joined."""
+    points = expit(np.linspace(logit(span.low), logit(span.high), 2 * _RANGE_STEPS + 1))
+    edges = [span.low, *points[2:-1:2].tolist(), span.high]
+    verdicts = _verdicts(first, second, points[1::2])
     runs = [list(steps) for _, steps in groupby(range(_RANGE_STEPS), verdicts.__getitem__)]
     return tuple(Stretch(edges[run[0]], edges[run[-1] + 1], verdicts[run[0]]) for run in runs)
 

@@ -226,6 +226,6 @@ def scorer(
     >>> X, y = [[0]] * 4, [0, 0, 0, 1]
     >>> model = DummyClassifier().fit(X, y)
     >>> scorer(fp=5)(model, X, y, fn=[100, 10, 10, 100])
-    -2.5
+    -1.25
     """
     return RuleScorer(rule, pos_label, {"fp": fp, "fn": fn, "tp": tp, "tn": tn})

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from joblib import parallel_config
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -34,9 +35,9 @@ MODELS = {
 def test_estimators_share_splits_and_get_a_corrected_interval(capsys):
     X, y, _ = logistic_data(600)
     labels, cv = np.where(y, "bad", "good"), KFold(6)
-    report = compare_estimators(
-        MODELS, pd.DataFrame(X), labels, rule=COST, pos_label="bad", cv=cv, n_jobs=2, progress=True
-    )
+    options = {"pos_label": "bad", "cv": cv, "n_jobs": 2, "progress": True}
+    with parallel_config(backend="threading"):  # New processes take seconds to start.
+        report = compare_estimators(MODELS, pd.DataFrame(X), labels, rule=COST, **options)
     assert "12/12" in capsys.readouterr().err
     costs = [
         -cross_val_score(model, X, y, scoring=scorer(COST), cv=cv) for model in MODELS.values()

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -65,13 +64,17 @@ def test_warns_when_few_rows_differ(changed):
 
 
 def test_frames_of_forecasts():
-    for frame in (pd.DataFrame(FORECASTS), pl.DataFrame(FORECASTS), pa.table(FORECASTS)):
+    for frame in (pd.DataFrame(FORECASTS), pl.DataFrame(FORECASTS), pl.LazyFrame(FORECASTS)):
         assert compare(Y, frame, rule=COST) == compare(Y, FORECASTS, rule=COST)
     numbered = pd.DataFrame(np.column_stack(list(FORECASTS.values())))
     assert compare(Y, numbered, rule=COST)[1] == compare(Y, FORECASTS, rule=COST)["sharp"]
-    for other in (pl.LazyFrame(FORECASTS), numbered.to_numpy()):
-        with pytest.raises(TypeError, match="a dict or a data frame"):
-            compare(Y, other, rule=COST)
+    with pytest.raises(TypeError, match="a dict or a data frame"):
+        compare(Y, numbered.to_numpy(), rule=COST)
+
+
+def test_an_arrow_table_of_forecasts():
+    table = pytest.importorskip("pyarrow", exc_type=ImportError).table(FORECASTS)
+    assert compare(Y, table, rule=COST) == compare(Y, FORECASTS, rule=COST)
 
 
 def test_names_stay_text():
