@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import expit
 
 from boostloss._validation import Floats
+from boostloss.boosting._derivatives import blended
 from boostloss.boosting._table import tabulated_values
-from boostloss.boosting.objective import blended
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import DEFAULT_WIDTH, BetaLoss, covering_loss
 
@@ -98,7 +98,7 @@ class Problem:
         if np.diff(np.sort(keys)).all():
             return self
         _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-        share = np.bincount(group, self.share)
+        share = np.bincount(group, self.share).astype(np.float64)
         y = np.bincount(group, self.share * self.y) / share
         return replace(self, design=self.design[first], y=y, share=share)
 

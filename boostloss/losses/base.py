@@ -301,6 +301,8 @@ class MixedLoss(Loss):
         return self._log_sum(lambda loss: loss._log_partial(label, margin))
 
     def _log_tilt_slope(self, margin: Floats) -> Floats:
+        if len(self.terms) == 1:  # A factor does not change the slope of a logarithm.
+            return self.terms[0][1]._log_tilt_slope(margin)
         total = np.nan_to_num(self._log_tilt(margin), neginf=0.0)
         slopes = [
             _exp(own + loss._log_tilt(margin) - total) * loss._log_tilt_slope(margin)

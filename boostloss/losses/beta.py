@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, log_expit, logit, xlog1py, xlogy
+from scipy.special import expit, logit, xlog1py, xlogy
 
 from boostloss._validation import (
     Floats,
@@ -289,7 +289,9 @@ class BetaLoss(Loss):
         return np.asarray(xlogy(self.a - 1, t) + xlog1py(self.b - 1, -t))
 
     def _log_tilt(self, margin: Floats) -> Floats:
-        return np.asarray(self.a * log_expit(margin) + self.b * log_expit(-margin))
+        # This is a log(q) + b log(1-q), with one logarithm serving both terms.
+        linear = self.a * np.minimum(margin, 0) - self.b * np.maximum(margin, 0)
+        return np.asarray(linear - (self.a + self.b) * np.log1p(np.exp(-np.abs(margin))))
 
     def _log_tilt_slope(self, margin: Floats) -> Floats:
         return np.asarray(self.a * expit(-margin) - self.b * expit(margin))

@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import LOSSES, held_as, window
 
 from boostloss import BetaLoss, CostLoss, ProperLoss, beta_objective, objective
+from boostloss.boosting._derivatives import blended
 from boostloss.boosting._steps import steps_for
-from boostloss.boosting.objective import blended
 
 generator = np.random.default_rng(0)
 MARGIN = generator.normal(-1, 3, 3000).astype(np.float32)
