@@ -33,6 +33,7 @@ from boostloss.losses.rules import (
 from boostloss.models import to_probability_model, training_record
 
 if TYPE_CHECKING:
+    from boostloss import catboost as catboost
     from boostloss import dask as dask
     from boostloss import lightgbm as lightgbm
     from boostloss import plots as plots
@@ -84,7 +85,7 @@ __all__ = [
 ]
 
 # These need packages that are slow to import, or optional.
-_LAZY_MODULES = ("dask", "lightgbm", "plots", "xgboost")
+_LAZY_MODULES = ("catboost", "dask", "lightgbm", "plots", "xgboost")
 _LAZY_NAMES = {
     "TailoredClassifier": "estimators.trees",
     "TailoredLinearClassifier": "estimators.linear",

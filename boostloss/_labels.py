@@ -1,13 +1,20 @@
 """Class labels of any type, and which of them is the positive one."""
 
-import warnings
+import inspect
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss._validation import Floats, as_probability, preview
+from boostloss._validation import Floats, as_probability, preview, warn
+
+_RECODING = (
+    "scikit-learn's ensembles, calibration and cross_val_predict recode the labels to 0 and 1 in "
+    "sorted order. With them, encode y yourself, as in `y == positive_label`, and leave pos_label "
+    "out."
+)
+_RECODING_MODULES = ("sklearn.ensemble._base", "sklearn.ensemble._bagging", "sklearn.multiclass")
 
 
 def positive_index(classes: NDArray[Any], pos_label: object) -> int:
@@ -21,11 +28,34 @@ def positive_index(classes: NDArray[Any], pos_label: object) -> int:
             )
             if classes.dtype.kind not in "iuf":
                 raise ValueError(problem)
-            warnings.warn(f"{problem} Taking the larger.", stacklevel=4)
+            warn(f"{problem} Taking the larger.")
         return 1
     if pos_label not in listed:
-        raise ValueError(f"pos_label={pos_label!r} is not one of the classes {preview(classes)}.")
+        hint = f" {_RECODING}" if listed == [0, 1] else ""
+        raise ValueError(
+            f"pos_label={pos_label!r} is not one of the classes {preview(classes)}.{hint}"
+        )
     return int(listed.index(pos_label))
+
+
+def warn_if_recoded(classes: NDArray[Any], pos_label: object) -> None:
+    """With labels 1 and 2, pos_label=1 names the other class once they are recoded to 0 and 1.
+
+    The labels themselves do not show that this happened. Only the caller does.
+    """
+    if pos_label is None or isinstance(pos_label, bool) or classes.tolist() != [0, 1]:
+        return
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        module = frame.f_globals.get("__name__", "")
+        predicts_out_of_fold = (
+            module.startswith("sklearn.model_selection")
+            and frame.f_code.co_name == "_fit_and_predict"
+            and frame.f_locals.get("method") != "predict"
+        )
+        if predicts_out_of_fold or module.startswith(_RECODING_MODULES):
+            warn(f"pos_label={pos_label!r} may no longer name the class that you mean. {_RECODING}")
+            return
 
 
 def class_indices(y: ArrayLike, classes: NDArray[Any]) -> NDArray[np.intp]:

@@ -5,6 +5,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from boostloss._validation import as_cutoff, as_float
+from boostloss.decisions.costs import COST_NAMES
+from boostloss.decisions.rule import PER_ROW
 from boostloss.losses.base import Loss, MixedLoss
 from boostloss.losses.beta import BetaLoss
 
@@ -13,18 +16,46 @@ _RECORD_FORMAT = 1
 
 @dataclass(frozen=True)
 class TrainingRecord:
-    """What a model was trained for.
+    """What a model was trained for, and how to act on it. See `training_record`.
 
-    ``loss`` is None if it involved a user's weight function, since model files hold no code.
+    Attributes
+    ----------
+    loss : Loss or None
+        The training loss. None if it used your own weight function, as model files hold no code.
+    cutoff : float or None
+        Act where the model's probability exceeds this. None if every row has its own cutoff.
+    blend : float
+        The share of log-loss that was mixed into the loss.
+    description : str
+        The loss, as text.
+    fp, fn, tp, tn : float, "per row" or None
+        The costs that a classifier was given, if any.
+    pos_label : str, number or None
+        The class whose probability the model gives. None unless a classifier made the model.
+    classes : tuple or None
+        Both classes, in the order of the classifier's ``classes_``.
+    budget : float or None
+        The share of rows that the classifier was allowed to flag.
+    least_saving : float
+        With a budget and costs by row, act where the expected saving exceeds this.
     """
 
     loss: Loss | None
-    cutoff: float
+    cutoff: float | None
     blend: float
     description: str
+    fp: float | str | None = None
+    fn: float | str | None = None
+    tp: float | str | None = None
+    tn: float | str | None = None
+    pos_label: object = None
+    classes: tuple[object, ...] | None = None
+    budget: float | None = None
+    least_saving: float = 0.0
 
 
-def record_to_json(loss: Loss, blend: float) -> str:
+def record_to_json(loss: Loss, blend: float, **decision: object) -> str:
+    """``decision`` holds further fields of `TrainingRecord`, and may replace the loss's cutoff."""
     terms = [
         [log_factor, term.a, term.b, term.cutoff]
         for log_factor, term in loss._terms
@@ -37,16 +68,57 @@ def record_to_json(loss: Loss, blend: float) -> str:
         "description": repr(loss),
         "beta_terms": terms if len(terms) == len(loss._terms) else None,
     }
-    return json.dumps(record)
+    return json.dumps(record | decision, default=str)  # A class may be a date, for example.
 
 
 def record_from_json(text: str) -> TrainingRecord:
-    record: dict[str, Any] = json.loads(text)
-    if record["format"] > _RECORD_FORMAT:
-        raise ValueError("This model's loss was recorded by a later boostloss. Upgrade to read it.")
+    try:
+        record = json.loads(text)
+        if record["format"] <= _RECORD_FORMAT:
+            return _checked(record)
+    except (KeyError, TypeError, ValueError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise ValueError(
+            f"The boostloss record in this model is damaged ({cause}). The trees may be intact, "
+            "but take the cutoff from a good copy of the model."
+        ) from error
+    raise ValueError("This model's record was written by a later boostloss. Upgrade to read it.")
+
+
+def _finite(value: object, name: str, least: float = -math.inf, most: float = math.inf) -> float:
+    number = as_float(value, name)
+    if not (math.isfinite(number) and least <= number <= most):
+        raise ValueError(f"{name} is {number}")
+    return number
+
+
+def _checked(record: dict[str, Any]) -> TrainingRecord:
+    _finite(record["format"], "format", 1)
     loss: Loss | None = None
-    if record["beta_terms"]:
-        terms = tuple((own, BetaLoss(a, b, cutoff=c)) for own, a, b, c in record["beta_terms"])
-        plain = len(terms) == 1 and math.isclose(terms[0][0], 0)
-        loss = terms[0][1] if plain else MixedLoss(terms)
-    return TrainingRecord(loss, record["cutoff"], record["blend"], record["description"])
+    if record["beta_terms"] is not None:
+        terms = tuple(
+            (_finite(log_factor, "a factor"), BetaLoss(a, b, cutoff=cutoff))
+            for log_factor, a, b, cutoff in record["beta_terms"]
+        )
+        (first_factor, first), *others = terms
+        loss = MixedLoss(terms) if others or first_factor else first
+    costs = {name: record.get(name) for name in COST_NAMES}
+    for name, cost in costs.items():
+        if cost not in (None, PER_ROW):
+            _finite(cost, name)
+    if not isinstance(record["description"], str):
+        raise TypeError("its description is not text")
+    classes, budget = record.get("classes"), record.get("budget")
+    if classes is not None and (len(classes) != 2 or record["pos_label"] not in classes):
+        raise ValueError("its pos_label is not one of two classes")
+    return TrainingRecord(
+        loss,
+        None if PER_ROW in costs.values() else as_cutoff(record["cutoff"]),
+        _finite(record["blend"], "blend", 0, 1),
+        record["description"],
+        **costs,
+        pos_label=record.get("pos_label"),
+        classes=None if classes is None else tuple(classes),
+        budget=None if budget is None else _finite(budget, "budget", 0, 1),
+        least_saving=_finite(record.get("least_saving", 0), "least_saving", 0),
+    )

@@ -1,6 +1,8 @@
 """Turn what users hold into checked arrays and numbers. Inputs are never written to."""
 
+import inspect
 import math
+import warnings
 from collections.abc import Sized
 from numbers import Real
 from typing import Any, TypeAlias
@@ -11,6 +13,14 @@ from numpy.typing import ArrayLike, NDArray
 Floats: TypeAlias = NDArray[np.float64]
 
 _LABEL_REMEDY = "Encode the positive class as 1 and the other as 0, as in `y == positive_label`."
+
+
+def warn(message: str) -> None:
+    """A UserWarning that points at the first caller outside boostloss."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("boostloss."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)
 
 
 def preview(values: ArrayLike) -> str:

@@ -22,7 +22,7 @@ from boostloss.boosting._blocks import map_blocks, packed, read_rows
 from boostloss.boosting._cluster import all_reduce
 from boostloss.boosting._derivatives import blended
 from boostloss.boosting._table import SMALLEST_ACCURATE_MEAN, tabulated_values
-from boostloss.boosting.objective import as_blend
+from boostloss.boosting.objective import as_blend, not_for_catboost
 from boostloss.losses.base import Loss, MixedLoss
 from boostloss.losses.beta import BetaLoss
 from boostloss.losses.rules import CostLoss, Rule, apply_rule
@@ -46,6 +46,7 @@ class WrapperScore(float):
         return tuple(self)[index]
 
 
+@not_for_catboost
 @dataclass(frozen=True)
 class Metric:
     """What `metric` returns. It holds no training state, so it can be shared and pickled."""

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,18 +12,44 @@ from boostloss._validation import as_float
 from boostloss.boosting._blocks import as_thread_limit, map_blocks, read_rows
 from boostloss.boosting._cluster import all_reduce
 from boostloss.boosting._derivatives import Scale, Singles, derivatives_of
-from boostloss.boosting._derivatives import blended as blended
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
+from boostloss.losses.rules import BrierScore, LogLoss
+
+T = TypeVar("T")
+
+
+def as_loss(loss: object) -> object:
+    """The two conventional scores that are Beta losses, as such. Anything else as it is."""
+    if isinstance(loss, LogLoss):
+        return BetaLoss.log_loss()
+    return 2 * BetaLoss.brier() if isinstance(loss, BrierScore) else loss
 
 
 def check_loss(loss: object) -> Loss:
-    if not isinstance(loss, Loss):
+    checked = as_loss(loss)
+    if not isinstance(checked, Loss):
         raise TypeError(
             "loss must be a BetaLoss, a ProperLoss or a sum of them, such as "
-            f"BetaLoss.from_cutoff(0.3); got {loss!r}, which has no gradient."
+            f"BetaLoss.from_cutoff(0.3); got {loss!r}, for which boostloss has no gradient."
         )
-    return loss
+    return checked
+
+
+def not_for_catboost(frozen_class: type[T]) -> type[T]:
+    """Say what to use instead when CatBoost takes hold of one, which it marks as ``_jited``."""
+    refuse_change = frozen_class.__setattr__
+
+    def set_attribute(self: Any, name: str, value: object) -> None:
+        if name == "_jited":
+            raise TypeError(
+                "This objective or metric is for XGBoost and LightGBM. For CatBoost, use "
+                "boostloss.catboost.train, or boostloss.catboost.objective and .metric."
+            )
+        refuse_change(self, name, value)
+
+    frozen_class.__setattr__ = set_attribute  # type: ignore[method-assign]
+    return frozen_class
 
 
 def as_blend(blend: object) -> float:
@@ -33,6 +59,7 @@ def as_blend(blend: object) -> float:
     return share
 
 
+@not_for_catboost
 @dataclass(frozen=True)
 class Objective:
     """What `objective` returns. It holds no training state, so it can be shared and pickled."""

@@ -1,76 +1,184 @@
-"""Features in the one form that both hosts read alike, with the categories seen in training."""
+"""Features in the one form that all hosts read alike, checked against those seen in training."""
 
-from typing import Any
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, TypeAlias
 
+import narwhals as nw
+import numpy as np
 import scipy.sparse
+from numpy.typing import NDArray
 from sklearn.utils import check_array
 
-Categories = dict[int, tuple[list[Any], bool]]  # column position -> values, and whether ordered
+from boostloss._validation import preview, warn
 
-_NUMERIC: dict[str, Any] = {
-    "accept_sparse": "csr",
-    "dtype": ["float64", "float32"],
-    "ensure_all_finite": False,
-    "input_name": "X",
-}
+# By the column's position: its categories, and whether they are ordered.
+Categories: TypeAlias = dict[int, tuple[list[Any], bool]]
+Frame: TypeAlias = nw.DataFrame[Any]
+Column: TypeAlias = nw.Series[Any]
 
 
-def _columns(X: Any) -> list[Any]:
-    """Of a pandas or Polars frame; none for anything else."""
-    if hasattr(X, "get_columns"):
-        return list(X.get_columns())
-    return [column for _, column in X.items()] if hasattr(X, "columns") else []
+def as_frame(X: Any, has_categories: bool = False) -> Frame | None:
+    """A pandas, Polars or Arrow table as a narwhals frame. None for arrays and lists."""
+    if isinstance(X, np.ndarray) and not has_categories:
+        return None
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame. Compute it first, as in X.collect().")
+    if isinstance(frame, nw.DataFrame):
+        return frame
+    if not has_categories or scipy.sparse.issparse(X):
+        return None
+    import pandas as pd
+
+    table: Frame = nw.from_native(pd.DataFrame(X).infer_objects())
+    return table
 
 
-def _is_polars(column: Any) -> bool:
-    return hasattr(column, "drop_nulls")
+def check_names(frame: Frame, fitted: list[str]) -> None:
+    """scikit-learn checks names only if they are strings."""
+    if (names := list(map(str, frame.columns))) != fitted:
+        raise ValueError(
+            f"The feature names should match those seen in fit, in the same order. X has "
+            f"{preview(names)}, and fit had {preview(fitted)}."
+        )
 
 
-def _is_categorical(column: Any) -> bool:
-    return str(column.dtype).startswith(("category", "Categorical", "Enum"))
+def _is_categorical(column: Column) -> bool:
+    return column.dtype in (nw.Categorical, nw.Enum)
 
 
-def categories_of(X: Any) -> Categories:
+def categories_of(frame: Frame | None, declared: Sequence[int | str] = ()) -> Categories:
+    """Of the columns with a categorical dtype, and of those ``declared`` by position or name."""
+    if frame is None:
+        if declared:
+            raise ValueError("A sparse matrix cannot hold cat_features. Pass a data frame.")
+        return {}
+    columns = list(frame.iter_columns())
+    known = {*frame.columns, *range(len(columns))}
+    if unknown := [each for each in declared if each not in known]:
+        raise ValueError(f"cat_features names {unknown}, which are not columns of X.")
     categories = {}
-    for position, column in enumerate(_columns(X)):
-        if not _is_categorical(column):
+    for position, column in enumerate(columns):
+        if not (_is_categorical(column) or position in declared or column.name in declared):
             continue
-        if _is_polars(column):  # Polars shares its codes between columns
-            categories[position] = column.drop_nulls().unique().sort().to_list(), False
-        else:
-            categories[position] = column.cat.categories.tolist(), column.cat.ordered
+        if _is_categorical(column) and column.implementation.is_pandas():
+            native = column.to_native().cat
+            values, ordered = native.categories.tolist(), bool(native.ordered)
+        elif isinstance(column.dtype, nw.Enum):
+            values, ordered = list(column.dtype.categories), False
+        else:  # Polars shares its codes between columns, so only the values tell.
+            values, ordered = sorted(set(column.drop_nulls().to_list()), key=_sortable), False
+        if not all(isinstance(value, str | Real) for value in values):
+            raise ValueError(
+                f"The categories of column {column.name!r} are neither strings nor numbers, so a "
+                "model file cannot hold them. Convert them, as in .cat.rename_categories(str)."
+            )
+        categories[position] = values, ordered
     return categories
 
 
-def host_features(X: Any, categories: Categories) -> Any:
+def _sortable(value: object) -> tuple[bool, object]:
+    return (False, value) if isinstance(value, Real) else (True, str(value))
+
+
+def _numbers(column: Column) -> NDArray[Any]:
+    dtype = column.dtype
+    if dtype.is_temporal():
+        raise ValueError(
+            f"Column {column.name!r} holds dates or times, whose numbers depend on their unit. "
+            "Convert it to a number yourself, such as days since a fixed date."
+        )
+    if dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown):
+        values = column.to_numpy()
+        if values.dtype.kind in "biuf":
+            return values
+        # Nullable booleans, decimals and columns without any value arrive as objects.
+        present = ~column.is_null().to_numpy()
+        if values.dtype == object and not any(isinstance(v, str | bytes) for v in values[present]):
+            numbers = np.full(len(values), np.nan)
+            try:
+                numbers[present] = values[present]
+            except (TypeError, ValueError):
+                pass
+            else:
+                return numbers
+    elif column.null_count() == len(column):
+        return np.full(len(column), np.nan)
+    raise ValueError(
+        f"Column {column.name!r} is not numeric. Give it a categorical dtype, in fit too."
+    )
+
+
+def _kind(value: object) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "booleans"
+    return (
+        "numbers" if isinstance(value, Real) else "strings" if isinstance(value, str) else "objects"
+    )
+
+
+def _recoded(column: Column, known: list[Any], ordered: bool) -> Any:
+    import pandas as pd
+
+    is_pandas = column.implementation.is_pandas()
+    values = column.to_native() if is_pandas else pd.Series(column.to_list(), dtype=object)
+    found, distinct = pd.factorize(values)
+    distinct = distinct.tolist()
+    kinds = set(map(_kind, known))
+    if known and (strange := [value for value in distinct if _kind(value) not in kinds]):
+        raise ValueError(
+            f"Column {column.name!r} holds {_kind(strange[0])} ({preview(strange)}), but its "
+            f"categories in fit were {_kind(known[0])} ({preview(known)}). Convert it to that type."
+        )
+    places = {value: code for code, value in enumerate(known)}
+    codes = np.array([*(places.get(value, -1) for value in distinct), -1])
+    if len(distinct) > 1 and codes.max() < 0:
+        warn(
+            f"No value of column {column.name!r} ({preview(distinct)}) is among its categories in "
+            f"fit ({preview(known)}), so all count as missing. Has their spelling changed?"
+        )
+    return pd.Categorical.from_codes(codes[found], known, ordered)
+
+
+def host_features(X: Any, frame: Frame | None, categories: Categories) -> Any:
     """A float array, a CSR matrix or, if there are categories, a pandas frame.
 
-    Categories are coded as in training; new ones count as missing.
+    Categories are coded as in training, and new ones count as missing.
     """
-    columns = _columns(X)
-    for position, column in enumerate(columns):
-        is_text = str(column.dtype) in ("str", "string", "String")
-        if position not in categories and (is_text or _is_categorical(column)):
-            raise ValueError(
-                f"Column {column.name!r} is not numeric. Give it a categorical dtype, in fit too."
-            )
+    if frame is None:
+        if categories:
+            raise ValueError("X must be a data frame, since the model has categorical features.")
+        return _checked_array(X)
+    columns = {
+        column.name: _recoded(column, *categories[position])
+        if position in categories
+        else _numbers(column)
+        for position, column in enumerate(frame.iter_columns())
+    }
     if not categories:
-        array = check_array(X, **_NUMERIC)
-        if not scipy.sparse.issparse(array):
-            return array
-        # Built from its parts, it gets the narrowest index type.
-        return scipy.sparse.csr_matrix((array.data, array.indices, array.indptr), array.shape)
-    if not columns:
-        raise ValueError("X must be a data frame, since the model has categorical features.")
+        return _checked_array(np.array(list(columns.values())).T)
 
     import pandas as pd
 
-    converted = {}
-    for position, column in enumerate(columns):
-        if position not in categories:
-            converted[column.name] = check_array(column.to_frame(), **_NUMERIC)[:, 0]
-            continue
-        known, ordered = categories[position]
-        codes = pd.Index(known).get_indexer(column.to_list() if _is_polars(column) else column)
-        converted[column.name] = pd.Categorical.from_codes(codes, known, ordered)
-    return pd.DataFrame(converted)
+    return pd.DataFrame(columns)
+
+
+def _checked_array(X: Any) -> Any:
+    if np.ma.is_masked(X):
+        raise ValueError("X has masked entries. Fill them, as in X.filled(np.nan).")
+    if getattr(getattr(X, "dtype", None), "kind", None) in ("m", "M"):
+        raise ValueError(
+            "X holds dates or times, whose numbers depend on their unit. Convert them."
+        )
+    array = check_array(
+        X,
+        accept_sparse="csr",
+        dtype=["float64", "float32"],
+        ensure_all_finite=False,
+        input_name="X",
+    )
+    if not scipy.sparse.issparse(array):
+        return array
+    # Built from its parts, it gets the narrowest index type.
+    return scipy.sparse.csr_matrix((array.data, array.indices, array.indptr), array.shape)

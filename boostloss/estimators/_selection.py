@@ -1,116 +1,116 @@
-"""Choose among log-loss and Beta losses on validation data, leaving log-loss only on evidence."""
+"""Choose among log-loss and Beta losses on validation rows, leaving log-loss only on evidence."""
 
-import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
-from tqdm import tqdm
+from scipy.special import expit, logit
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
-from boostloss.boosting._derivatives import blended
-from boostloss.boosting._steps import steps_for
-from boostloss.boosting._table import tabulated_values
-from boostloss.boosting.metric import metric
+from boostloss.boosting._derivatives import derivatives_of
+from boostloss.estimators._aim import Aim, by_row
+from boostloss.estimators._aim import judging_loss as judging_loss
+from boostloss.estimators._budget import MISSES, share_of_best, threshold_for
 from boostloss.evaluation._standard_error import paired_standard_error
-from boostloss.hosts import host_of
-from boostloss.hosts.protocols import Candidate, Stopping, Trainer
+from boostloss.hosts.protocols import Candidate
 from boostloss.losses.base import Loss
-from boostloss.losses.beta import MAX_PARAMETER, BetaLoss
-from boostloss.losses.rules import CostLoss
+from boostloss.losses.beta import BetaLoss, covering_loss
 
 WIDTHS = (1.0, 0.7, 0.5)
-BLEND = 0.02  # keeps a gradient on rows far from the cutoff
-JUDGING_WIDTH = 0.3  # the cost averaged over nearby cutoffs is steadier than the cost at one
-EVIDENCE = 1.5  # standard errors by which a Beta loss must beat log-loss
+BLEND = 0.02  # It keeps a gradient on rows far from the cutoff.
+EVIDENCE = 1.5  # The standard errors by which another candidate must beat log-loss.
 # If log-loss stops early, the model lacks data rather than capacity. Tailoring seldom helps then,
 # and each candidate's best round flatters it on the rows that chose that round.
 EVIDENCE_IF_OVERFITTING = 3.0
 
 
-def _around(cutoff: float, width: float) -> BetaLoss:
-    narrowest = 1.001 / math.sqrt(MAX_PARAMETER * min(cutoff, 1 - cutoff))
-    return BetaLoss.from_cutoff(cutoff, width=max(width, narrowest))
+def _tailored(loss: Loss, blend: float, rate: float, weighting: str = "none") -> Candidate:
+    # Caution makes the mean Hessian 2 * caution times the expected one. Undoing that gives steps
+    # as long as log-loss's. Starting at the cutoff spends no rounds on getting there.
+    boldness = max(1.0, 2 * derivatives_of(loss, blend).steps.caution)
+    return Candidate(loss, blend, rate, boldness, loss.cutoff, weighting)
 
 
-def judging_loss(cutoff: float) -> Loss:
-    """Scaled to a weight of mass 1, so that its values are costs."""
-    loss = _around(cutoff, JUDGING_WIDTH)
-    return loss._scaled(-loss._log_mass)
+def auto_candidates(
+    aim: Aim, rows: Rows, blend: float | None, rates: Sequence[float]
+) -> list[Candidate]:
+    """Log-loss comes first."""
+    log_loss, blend = BetaLoss.log_loss(), BLEND if blend is None else blend
+    candidates = [Candidate(log_loss, 0.0, rate) for rate in rates]
+    centred = [covering_loss(aim.cutoff, 1.0, width) for width in WIDTHS]
+    if not by_row(rows):
+        return candidates + [_tailored(loss, blend, rate) for loss in centred for rate in rates]
+    candidates += [Candidate(log_loss, 0.0, rate, weighting="stakes") for rate in rates]
+    candidates += [_tailored(aim.covering(rows, 0.7), blend, rate, "stakes") for rate in rates]
+    return candidates + [
+        _tailored(loss, blend, rate, "row cutoffs") for loss in centred for rate in rates
+    ]
 
 
-def auto_candidates(cutoff: float, blend: float | None, rates: Sequence[float]) -> list[Candidate]:
-    candidates = [Candidate(BetaLoss.log_loss(), 0.0, rate) for rate in rates]
-    blend = BLEND if blend is None else blend
-    for width in WIDTHS:
-        loss = _around(cutoff, width)
-        # Caution makes the mean Hessian 2 * caution times the expected one. Undoing that gives
-        # steps as long as log-loss's. Starting at the cutoff spends no rounds on getting there.
-        boldness = max(1.0, 2 * steps_for(blended(loss, blend)).caution)
-        candidates += [Candidate(loss, blend, rate * boldness, cutoff) for rate in rates]
-    return candidates
-
-
-@dataclass
+@dataclass(frozen=True)
 class Trial:
-    """A candidate's results, with one entry per split."""
+    """A candidate's results, with one entry for each fold."""
 
     candidate: Candidate
-    booster: Any = None  # of the last split
-    rounds: list[int] = field(default_factory=list)
-    margins: list[Floats] = field(default_factory=list)
+    boosters: list[Any]
+    rounds: list[int]
+    margins: list[Floats]  # Of the validation rows.
 
 
-def select(
-    host: Trainer[Any, Any],
-    estimator: Any,
-    candidates: list[Candidate],
-    splits: Iterable[tuple[Rows, Rows]],
-    cutoff: float,
-    patience: int | None,
-    progress: tqdm,
-) -> tuple[Trial, dict[str, list[Any]]]:
-    """The chosen trial, and a table of all. The first candidate's loss is the one to beat."""
-    judge, trials = judging_loss(cutoff), [Trial(candidate) for candidate in candidates]
-    labels, weights, units = [], [], []
-    for training, held_out in splits:
-        data, stopping = host.data(training), None
-        if patience:
-            stopping = Stopping(host.data(held_out, data), metric(judge), patience)
-        for trial in trials:
-            trial.booster, rounds = host.train(data, trial.candidate, host.rounds, stopping)
-            trial.rounds.append(rounds)
-            trial.margins.append(host_of(estimator).margin(trial.booster, estimator, held_out.X))
-            progress.update()
-        labels.append(held_out.y)
-        units.append(held_out.groups)
-        weight = held_out.sample_weight
-        weights.append(np.ones(len(held_out.y)) if weight is None else weight)
+def _costs_of(trial: Trial, rows: Rows, aim: Aim, budget: float | None) -> tuple[float, Floats]:
+    """The mean cost of the trial's decisions, and each row's smoothed cost."""
+    margin, costs = np.concatenate(trial.margins), aim.costs(rows)
+    if budget is None:
+        flagged = costs.act(expit(margin))
+        return rows.mean(costs.incurred(rows.y, flagged)), aim.smoothed_costs(rows, margin)
+    flagged = share_of_best(expit(margin), rows, budget)
+    cost = rows.mean((rows.costs or MISSES).incurred(rows.y, flagged))
+    if rows.costs is None or (aim.price and not by_row(rows)):
+        # Only the rows' order matters under a budget, so each trial's threshold moves to the aim.
+        margin = margin + logit(aim.cutoff) - threshold_for(margin, rows, budget)
+    return cost, aim.smoothed_costs(rows, margin)
 
-    y, share, unit = np.concatenate(labels), np.concatenate(weights), np.concatenate(units)
-    share = share / share.sum()
-    margins = [np.concatenate(trial.margins) for trial in trials]
-    values = np.array([tabulated_values(judge, y, margin) for margin in margins])
-    smoothed = values @ share
-    is_default = np.array([each.loss == candidates[0].loss for each in candidates])
+
+def results_table(
+    trials: Sequence[Trial], rows: Rows, aim: Aim, budget: float | None, stopped_by: int | None
+) -> dict[str, list[Any]]:
+    """One entry for each trial. The first one's loss is the one to beat.
+
+    ``rows`` are all validation rows. A trial with ``stopped_by`` rounds or fewer stopped early.
+    """
+    candidates = [trial.candidate for trial in trials]
+    costs, values = zip(*(_costs_of(trial, rows, aim, budget) for trial in trials), strict=True)
+    smoothed = [rows.mean(own) for own in values]
+    first = candidates[0]
+    is_default = [
+        (each.loss, each.weighting) == (first.loss, first.weighting) for each in candidates
+    ]
     default = int(np.argmin(np.where(is_default, smoothed, np.inf)))
-    differences = smoothed - smoothed[default]
-    rows = Rows(y, share, groups=unit)
     errors = [paired_standard_error(own - values[default], rows) for own in values]
-    best = int(np.argmin(smoothed))
-    overfits = patience and max(trials[default].rounds) + patience <= host.rounds
-    needed = EVIDENCE_IF_OVERFITTING if overfits else EVIDENCE
-    chosen = best if differences[best] < -needed * errors[best] else default
-    table: dict[str, list[Any]] = {
+    overfits = stopped_by is not None and max(trials[default].rounds) <= stopped_by
+    chosen = choose(smoothed, errors, default, overfits=overfits)
+    return {
         "loss": [each.loss for each in candidates],
-        "learning_rate": [each.learning_rate for each in candidates],
+        "weighting": [each.weighting for each in candidates],
+        "learning_rate": [each.learning_rate * each.boldness for each in candidates],
         "rounds": [round(np.mean(trial.rounds)) for trial in trials],
-        "cost": [float(share @ CostLoss(cutoff)(y, expit(margin))) for margin in margins],
-        "smoothed_cost": smoothed.tolist(),
+        "cost": list(costs),
+        "smoothed_cost": smoothed,
         "standard_error": errors,
         "chosen": [index == chosen for index in range(len(trials))],
     }
-    return trials[chosen], table
+
+
+def choose(
+    smoothed: Sequence[float],
+    errors: Sequence[float],
+    default: int,
+    *,
+    overfits: bool,
+) -> int:
+    """The cheapest candidate if it clearly beats the default one, and otherwise that."""
+    best = int(np.argmin(smoothed))
+    needed = EVIDENCE_IF_OVERFITTING if overfits else EVIDENCE
+    return best if smoothed[default] - smoothed[best] > needed * errors[best] else default

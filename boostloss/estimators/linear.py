@@ -8,21 +8,21 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_scalar
-from sklearn.utils.validation import validate_data
+from sklearn.utils import check_array, check_scalar
 
-from boostloss._validation import Floats, as_positive, check_lengths
+from boostloss._validation import Floats, as_positive
 from boostloss.boosting.objective import check_loss
 from boostloss.estimators._base import CutoffClassifier
 from boostloss.estimators._irls import Problem, solve, solve_for_cutoff
 from boostloss.losses.base import Loss
+from boostloss.losses.beta import BetaLoss
 
 _WARNINGS = {
     "unbounded": "The loss keeps falling as the coefficients grow: the classes are separable, in "
     "some direction or near the cutoff. The boundary is usable, but the probabilities are too "
     "extreme. Set l2 above 0, or use a wider loss.",
     "runaway": "The coefficients ran away: the fit rests on a few rows near the cutoff, and gives "
-    "extreme probabilities that the data do not support. It is likely to do badly on new rows. "
+    "extreme probabilities that the data do not support. It may do badly on new rows. "
     "Raise l2, or use a wider loss or fewer features.",
     "unfinished": "The fit did not converge. Raise max_iter, set l2 above 0, or use a wider loss.",
 }
@@ -66,9 +66,12 @@ class TailoredLinearClassifier(CutoffClassifier):
         The loss to minimise, used as given. By default, both logistic regression and
         ``BetaLoss.from_cutoff(cutoff)`` are fitted, and logistic regression is kept unless the
         other clearly does better near the cutoff on rows that were left out.
-    cutoff, fp, fn : float, optional
-        The cutoff, or the costs of a false positive and a false negative. Without either, the
-        loss's own cutoff, or 0.5.
+    cutoff : float, optional
+        Predict the positive class where its probability exceeds this. Without a cutoff or costs,
+        it is the loss's own cutoff, or 0.5.
+    fp, fn, tp, tn : float, optional
+        In place of a cutoff: the costs of a false positive, a false negative, a true positive and
+        a true negative. The last two default to 0. Costs that differ by row go to `fit`.
     pos_label : optional
         The class that the cutoff applies to. Needed unless the classes are 0 and 1, -1 and 1, or
         False and True.
@@ -87,8 +90,6 @@ class TailoredLinearClassifier(CutoffClassifier):
         The log-odds of ``classes_[1]``.
     loss_ : Loss
         The loss that was fitted. ``BetaLoss(0, 0)`` is logistic regression.
-    cutoff_ : float
-        The probability above which the positive class is predicted.
     classes_ : ndarray of shape (2,)
         The sorted class labels.
     n_iter_ : int
@@ -112,6 +113,8 @@ class TailoredLinearClassifier(CutoffClassifier):
         cutoff: float | None = None,
         fp: float | None = None,
         fn: float | None = None,
+        tp: float | None = None,
+        tn: float | None = None,
         pos_label: object = None,
         l2: float = 0.0,
         max_iter: int = 100,
@@ -121,12 +124,24 @@ class TailoredLinearClassifier(CutoffClassifier):
         self.cutoff = cutoff
         self.fp = fp
         self.fn = fn
+        self.tp = tp
+        self.tn = tn
         self.pos_label = pos_label
         self.l2 = l2
         self.max_iter = max_iter
         self.tol = tol
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        fp: ArrayLike | None = None,
+        fn: ArrayLike | None = None,
+        tp: ArrayLike | None = None,
+        tn: ArrayLike | None = None,
+    ) -> Self:
         """Fit the model.
 
         Parameters
@@ -137,6 +152,9 @@ class TailoredLinearClassifier(CutoffClassifier):
             Labels of two classes.
         sample_weight : array-like of shape (n_rows,), optional
             A weight of 2 gives the same model as holding the row twice.
+        fp, fn, tp, tn : float or array-like of shape (n_rows,), optional
+            The costs that the constructor was not given, each a number or one value per row. If
+            they differ by row, the default loss is log-loss, which serves every cutoff.
 
         Returns
         -------
@@ -147,13 +165,18 @@ class TailoredLinearClassifier(CutoffClassifier):
         ConvergenceWarning
             If the coefficients ran away, or ``max_iter`` steps were too few.
         """
-        self._fit_cutoff()
+        with self._all_or_nothing():
+            rows = self._fit_rows(X, y, sample_weight, {"fp": fp, "fn": fn, "tp": tp, "tn": tn})
+            self._solve(self._dense(rows.X), rows.y, rows.sample_weight)
+        return self
+
+    def _dense(self, features: Any) -> Floats:
+        return np.asarray(check_array(features, dtype=np.float64, input_name="X", estimator=self))
+
+    def _solve(self, X: Floats, labels: Floats, weight: Floats | None) -> None:
         loss = None if self.loss is None else check_loss(self.loss)
         check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
         tol, l2 = as_positive(self.tol, "tol"), self.l2 and as_positive(self.l2, "l2")
-        X = validate_data(self, X, dtype=np.float64)
-        labels, weight = self._fit_labels(y, sample_weight)
-        check_lengths(X=X, y=labels)
         if weight is None:
             weight = np.ones(len(labels))
         elif not weight.min():
@@ -163,23 +186,23 @@ class TailoredLinearClassifier(CutoffClassifier):
         design, centre, scale = _standardized(X, share)
         penalty = np.append(l2 / weight.sum() / scale / scale, 0)
         problem = Problem(design, labels, share, penalty)
-        if loss is None:
+        if loss is None and self.cutoff_ is not None:
             loss, fit = solve_for_cutoff(problem, self.cutoff_, tol, self.max_iter)
         else:
+            loss = loss or BetaLoss.log_loss()
             fit = solve(problem, loss, tol, self.max_iter)
         if self.loss is None and not l2 and fit.outcome in ("unbounded", "runaway"):
-            warnings.warn(_PENALIZED_INSTEAD, ConvergenceWarning, stacklevel=2)
+            warnings.warn(_PENALIZED_INSTEAD, ConvergenceWarning, stacklevel=3)
             fit = solve(_lightly_penalized(problem, weight.sum()), loss, tol, self.max_iter)
         if fit.outcome != "converged":
-            warnings.warn(_WARNINGS[fit.outcome], ConvergenceWarning, stacklevel=2)
+            warnings.warn(_WARNINGS[fit.outcome], ConvergenceWarning, stacklevel=3)
         coefficients = fit.coefficients * (1 if self._positive else -1)
         self.coef_ = (coefficients[:-1] / scale)[None, :]
         self.intercept_ = coefficients[-1] - self.coef_ @ centre
         self.loss_ = loss
         self.loss_curve_ = fit.losses
         self.n_iter_ = fit.n_iter
-        return self
 
     def _margin(self, X: Any) -> Floats:
-        X = validate_data(self, X, dtype=np.float64, reset=False)
+        X = self._dense(self._features(X))
         return np.asarray((X @ self.coef_[0] + self.intercept_) * (1 if self._positive else -1))

@@ -1,79 +1,105 @@
 """Boosted trees that take a cutoff, and use a tailored loss only where it lowers the cost."""
 
-import math
-import warnings
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import islice
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import ArrayLike
-from sklearn.base import clone
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.utils import check_scalar, column_or_1d
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from boostloss._rows import Rows
-from boostloss._validation import Floats, as_positive, as_sample_weight, check_lengths
-from boostloss.boosting.objective import as_blend
+from boostloss._training import record_to_json
+from boostloss._validation import Floats, as_positive, as_sample_weight, check_lengths, warn
+from boostloss.boosting.objective import as_blend, as_loss
+from boostloss.decisions.costs import COST_NAMES
+from boostloss.estimators._aim import Aim
 from boostloss.estimators._base import CutoffClassifier
-from boostloss.estimators._features import categories_of, host_features
-from boostloss.estimators._selection import auto_candidates, select
-from boostloss.hosts import default_estimator, host_of
+from boostloss.estimators._budget import as_share
+from boostloss.estimators._selection import auto_candidates, results_table
+from boostloss.estimators._trials import Workshop
+from boostloss.estimators._validation_plan import FEWEST_OF_A_CLASS, Plan, folds_of
+from boostloss.hosts import default_estimator, find_host, host_of, host_of_classifier
 from boostloss.hosts._shared import as_seed
-from boostloss.hosts.protocols import Candidate, Trainer
+from boostloss.hosts.protocols import Candidate, Overrides, Trainer
 from boostloss.losses.base import Loss
 
-_FOLDS = 4
-_ENOUGH_VALIDATION_ROWS = 10_000
-_FEWEST_OF_A_CLASS = 20  # with fewer, a validation split says nothing
 _UNVALIDATED_ROUNDS = 100
 
 
 class TailoredClassifier(CutoffClassifier):
-    """LightGBM or XGBoost, trained for a cutoff and predicting at it.
+    """Boosted trees that are trained for your decision, and predict by it.
 
     Parameters
     ----------
-    estimator : LGBMClassifier or XGBClassifier, optional
-        Supplies the host and its settings, and is not changed. By default LightGBM with up to
+    estimator : LGBMClassifier, XGBClassifier or CatBoostClassifier, optional
+        Supplies the library and its settings, and is not changed. By default LightGBM with up to
         1,000 trees at a learning rate of 0.05, stopped early.
-    cutoff, fp, fn : float, optional
-        The cutoff, or the costs of a false positive and a false negative. Without either, the
-        loss's own cutoff, or 0.5.
-    loss : "auto" or Loss
-        "auto" tries log-loss and Beta losses of three widths, and keeps log-loss unless one of
-        them clearly costs less on validation data. A `Loss` is used as given.
+    cutoff : float, optional
+        Predict the positive class where its probability exceeds this. Without a cutoff, costs or
+        a budget, it is the loss's own cutoff, or 0.5.
+    fp, fn, tp, tn : float, optional
+        In place of a cutoff: the costs of a false positive, a false negative, a true positive and
+        a true negative. The last two default to 0. Costs that differ by row go to `fit`.
+    budget : float, optional
+        The share of rows that may be flagged, such as 0.05. The cutoff that flags this share is
+        learned from validation rows. It may be combined with costs.
+    loss : "auto" or Loss, default "auto"
+        "auto" tries log-loss and several tailored losses, and keeps log-loss unless one of them
+        clearly costs less on validation rows. A `Loss` is used as given.
     blend : float, optional
         The share of log-loss mixed in. By default 0.02 for "auto" and 0 for a given loss.
     pos_label : optional
-        The class that the cutoff applies to. Needed unless it is 1 or True.
-    learning_rates : sequence of float, optional
-        Tried for every loss, in place of the estimator's.
+        The class that you act on. Needed unless the classes are 0 and 1, -1 and 1, or False and
+        True.
+    learning_rates : float or sequence of float, optional
+        Tried for every loss, in place of the estimator's learning rate.
     early_stopping_rounds : int, optional
         Stop after this many rounds without a lower validation cost. By default the estimator's.
     cv : int, splitter or iterable of splits, optional
         How to validate, if `fit` gets no ``X_val``. By default stratified quarters, as many as
         give 10,000 rows. The choice is then refitted on all rows. For rows in time order, pass
         ``TimeSeriesSplit``.
-    progress : bool
+    progress : bool, default False
         Show a progress bar.
     random_state : int, optional
         Seeds the split, and the estimator unless it has its own seed.
 
     Attributes
     ----------
-    booster_ : lightgbm.Booster or xgboost.Booster
-        An ordinary binary model of the probability of ``pos_label``.
+    booster_ : lightgbm.Booster, xgboost.Booster or catboost.CatBoostClassifier
+        An ordinary binary model of the probability of ``pos_label``, with a `training_record`.
     loss_, blend_, learning_rate_, n_iter_
-        What it was trained with; ``n_iter_`` counts its rounds.
+        What it was trained with. ``n_iter_`` counts its rounds.
     candidates_ : dict of lists
-        The validation results, ready for ``pandas.DataFrame``. Empty if nothing was validated.
-    cutoff_, classes_, feature_importances_
+        The validation results, ready for ``pandas.DataFrame``; lower costs are better. Empty if
+        nothing was validated.
+    classes_ : ndarray of shape (2,)
+        The sorted class labels.
+
+    Examples
+    --------
+    >>> from lightgbm import LGBMClassifier
+    >>> from boostloss.datasets import make_changing_roles
+    >>> X, y, _ = make_changing_roles(10_000, random_state=0)
+    >>> stumps = LGBMClassifier(max_depth=1, learning_rate=0.3)
+    >>> model = TailoredClassifier(stumps, fp=3, fn=7, random_state=0).fit(X, y)
+    >>> model.cutoff_, model.loss_.cutoff
+    (0.3, 0.3)
     """
+
+    # Older pickles lack these.
+    budget: float | None = None
+    _fitted_on_sparse: bool | None = None
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {
+        f"{name}_val": True for name in COST_NAMES
+    }
 
     def __init__(
         self,
@@ -82,10 +108,13 @@ class TailoredClassifier(CutoffClassifier):
         cutoff: float | None = None,
         fp: float | None = None,
         fn: float | None = None,
+        tp: float | None = None,
+        tn: float | None = None,
+        budget: float | None = None,
         loss: Loss | str = "auto",
         blend: float | None = None,
         pos_label: object = None,
-        learning_rates: Sequence[float] | None = None,
+        learning_rates: float | Sequence[float] | None = None,
         early_stopping_rounds: int | None = None,
         cv: Any = None,
         progress: bool = False,
@@ -95,6 +124,9 @@ class TailoredClassifier(CutoffClassifier):
         self.cutoff = cutoff
         self.fp = fp
         self.fn = fn
+        self.tp = tp
+        self.tn = tn
+        self.budget = budget
         self.loss = loss
         self.blend = blend
         self.pos_label = pos_label
@@ -110,150 +142,226 @@ class TailoredClassifier(CutoffClassifier):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
+        fp: ArrayLike | None = None,
+        fn: ArrayLike | None = None,
+        tp: ArrayLike | None = None,
+        tn: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         X_val: Any = None,
         y_val: ArrayLike | None = None,
         sample_weight_val: ArrayLike | None = None,
+        fp_val: ArrayLike | None = None,
+        fn_val: ArrayLike | None = None,
+        tp_val: ArrayLike | None = None,
+        tn_val: ArrayLike | None = None,
     ) -> Self:
-        """Fit. Rows with the same ``groups`` value stay on one side of each validation split.
+        """Try the losses on validation rows, choose one, and train the model.
 
-        With ``X_val`` and ``y_val``, those rows validate and are never trained on.
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_features)
+            Numbers, which may be NaN, and columns with a categorical dtype.
+        y : array-like of shape (n_rows,)
+            Labels of two classes.
+        sample_weight : array-like of shape (n_rows,), optional
+            The rows' weights.
+        fp, fn, tp, tn : float or array-like of shape (n_rows,), optional
+            The costs that the constructor was not given, each a number or one value per row.
+        groups : array-like of shape (n_rows,), optional
+            Rows with the same value stay on one side of each validation split.
+        X_val, y_val, sample_weight_val, fp_val, fn_val, tp_val, tn_val : optional
+            Your own validation rows, which are never trained on. They need those costs that differ
+            by row.
+
+        Returns
+        -------
+        self
+            If the fit fails or is interrupted, the classifier is left as it was.
         """
-        self._fit_cutoff()
-        self._categories = categories_of(X)
-        features = self._features(X, reset=True)
-        sample = Rows(*self._fit_labels(y, sample_weight), features)
-        check_lengths(X=range(features.shape[0]), y=sample.y)
-        self._settings = clone(default_estimator() if self.estimator is None else self.estimator)
-        seed = as_seed(self.random_state)
-        names = getattr(self, "feature_names_in_", None)
-        host = host_of(self._settings).trainer(
-            self._settings, None if names is None else list(names), seed
-        )
-        candidates, patience = self._candidates(host), self._patience(host)
-
-        own_split = self._own_split(sample, X_val, y_val, sample_weight_val, groups)
-        folds, units = [], np.arange(len(sample.y))
-        if own_split is None and (len(candidates) > 1 or patience):
-            if groups is not None:
-                units = np.unique(column_or_1d(np.asarray(groups)), return_inverse=True)[1]
-                check_lengths(y=sample.y, groups=units)
-            folds = self._folds(sample, None if groups is None else units, seed)
-            if not folds and (patience or self.learning_rates is not None):
-                if self.estimator is None:
-                    host.rounds = _UNVALIDATED_ROUNDS
-                warnings.warn(
-                    f"With fewer than {_FEWEST_OF_A_CLASS} rows of a class nothing is validated: "
-                    f"training {host.rounds} rounds at the first learning rate. Set cv to insist.",
-                    stacklevel=2,
-                )
-        splits = (
-            (sample.take(fit), replace(sample, groups=units).take(held)) for fit, held in folds
-        )
-
-        fits = len(candidates) if own_split else len(folds) * len(candidates) + 1
-        with tqdm(desc="Fitting", total=fits, disable=not self.progress) as progress:
-            chosen, rounds, table = candidates[0], host.rounds, dict[str, list[Any]]()
-            if own_split or folds:
-                validated = [own_split] if own_split else splits
-                trial, table = select(
-                    host, self._settings, candidates, validated, self.cutoff_, patience, progress
-                )
-                chosen, booster = trial.candidate, trial.booster
-                rounds = round(np.mean(trial.rounds)) if patience or own_split else rounds
-            if own_split is None:
-                booster, rounds = host.train(host.data(sample), chosen, rounds)
-                progress.update()
-
-        for column in {"cost", "smoothed_cost", "standard_error"} & set(table):
-            table[column] = [self._cost_unit * value for value in table[column]]
-        self.booster_, self.candidates_, self.n_iter_ = booster, table, rounds
-        self.loss_, self.blend_, self.learning_rate_, _ = chosen
+        with self._all_or_nothing():
+            estimator = default_estimator() if self.estimator is None else self.estimator
+            host, seed = host_of_classifier(estimator), as_seed(self.random_state)
+            self._settings = host.unfitted_copy(estimator)
+            costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
+            rows = self._fit_rows(X, y, sample_weight, costs, host.declared_categories(estimator))
+            self._fitted_on_sparse = scipy.sparse.issparse(rows.X)
+            self._fit_budget()
+            names = getattr(self, "feature_names_in_", None)
+            trainer = host.trainer(
+                estimator, rows, None if names is None else list(names), self._overrides(seed)
+            )
+            costs = {"fp": fp_val, "fn": fn_val, "tp": tp_val, "tn": tn_val}
+            validation = self._validation_rows(X_val, y_val, sample_weight_val, costs)
+            plan = self._plan(rows, validation, groups, trainer, seed)
+            with tqdm(desc="Fitting", disable=not self.progress) as progress:
+                self._train(Workshop(trainer, plan, self._margin_of, self._record, progress))
         return self
 
-    def _features(self, X: Any, *, reset: bool) -> Any:
-        if hasattr(X, "columns"):  # names first: they explain more than a wrong dtype does
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            return host_features(X, self._categories)
-        features = host_features(X, self._categories)
-        return validate_data(self, features, reset=reset, skip_check_array=True)
+    def _train(self, workshop: Workshop) -> None:
+        """Run the trials, choose, refit, and learn the budget's cutoff."""
+        trainer, plan, budget = workshop.trainer, workshop.plan, self._decision.budget
+        aim = self._aim(workshop)
+        candidates = self._candidates(aim, plan.rows, trainer)
+        refits = plan.own_validation is None or (trainer.has_callbacks and len(candidates) > 1)
+        workshop.progress.reset(len(plan) * len(candidates) + refits)
 
-    def _candidates(self, host: Trainer[Any, Any]) -> list[Candidate]:
-        listed = [host.learning_rate] if self.learning_rates is None else self.learning_rates
-        rates = [as_positive(rate, "A learning rate") for rate in listed]
-        if not rates:
+        self.candidates_: dict[str, list[Any]] = {}
+        chosen, rounds = candidates[0], trainer.rounds
+        if plan:
+            trials = workshop.trials(candidates, aim)
+            stopped_by = trainer.rounds - trainer.patience if trainer.patience else None
+            table = results_table(trials, plan.validation_rows(), aim, budget, stopped_by)
+            self.candidates_, best = table, trials[table["chosen"].index(True)]
+            chosen, self.booster_, self.n_iter_ = best.candidate, best.boosters[0], best.rounds[0]
+            rounds = round(np.mean(best.rounds)) if trainer.patience else rounds
+        elif self.estimator is None:
+            rounds = _UNVALIDATED_ROUNDS
+        if refits:
+            self.booster_, self.n_iter_ = workshop.refit(chosen, rounds, aim)
+        if budget is not None:
+            threshold = workshop.final_threshold(self.booster_, best, budget)
+            self._decision = self._decision.with_threshold(threshold)
+            self.booster_ = host_of(self.booster_).with_record(self.booster_, self._record(chosen))
+        self.loss_, self.blend_ = chosen.loss, chosen.blend
+        self.learning_rate_ = chosen.learning_rate * chosen.boldness
+
+    def _fit_budget(self) -> None:
+        if self.budget is not None:
+            if self.cutoff is not None:
+                raise ValueError("Give either cutoff or budget, as a budget's cutoff is learned.")
+            self._decision = replace(self._decision, budget=as_share(self.budget))
+
+    def _overrides(self, seed: int | None) -> Overrides:
+        patience = self.early_stopping_rounds
+        if patience is not None:
+            patience = int(check_scalar(patience, "early_stopping_rounds", Integral, min_val=1))
+        return Overrides(seed, patience, tunes_learning_rate=self.learning_rates is not None)
+
+    def _validation_rows(
+        self, X: Any, y: ArrayLike | None, weight: ArrayLike | None, costs: Mapping[str, Any]
+    ) -> Rows | None:
+        if all(each is None for each in (X, y, weight, *costs.values())):
+            return None
+        if X is None or y is None:
+            raise ValueError("A validation set needs both X_val and y_val.")
+        features, labels = self._new_features(X), self._encode(y)
+        check_lengths(X_val=range(features.shape[0]), y_val=labels)
+        checked = self._decision.costs_of(len(labels), costs, {"X_val": X, "y_val": y}, "_val")
+        if not self._decision.per_row and not self._decision.has(checked):
+            raise ValueError(
+                "The costs that end in _val differ from those of the training rows, which are the "
+                "same for every row. Leave them out."
+            )
+        return Rows(labels, as_sample_weight(weight, labels), features, costs=checked)
+
+    def _plan(
+        self,
+        rows: Rows,
+        validation: Rows | None,
+        groups: ArrayLike | None,
+        trainer: Trainer[Any, Any],
+        seed: int | None,
+    ) -> Plan:
+        if validation is not None:
+            if self.cv is not None or groups is not None:
+                raise ValueError(
+                    "Validate either on X_val and y_val, or by cv and groups; not both."
+                )
+            return Plan(rows, own_validation=validation)
+        if groups is not None:
+            codes = np.unique(column_or_1d(np.asarray(groups)), return_inverse=True)[1]
+            check_lengths(y=rows.y, groups=codes)
+            rows = replace(rows, groups=codes)
+        tunes = trainer.patience or len(self._rates(trainer)) > 1
+        chooses = isinstance(self.loss, str) or self.budget or trainer.needs_validation
+        if not (tunes or chooses or self.cv is not None):
+            return Plan(rows)
+        plan = Plan(rows, folds_of(rows, self.cv, rows.groups, seed))
+        if tunes and not plan and not self.budget:
+            rounds = _UNVALIDATED_ROUNDS if self.estimator is None else trainer.rounds
+            warn(
+                f"With fewer than {FEWEST_OF_A_CLASS} rows of a class nothing is validated: "
+                f"training {rounds} rounds at the first learning rate. To validate anyway, pass "
+                "cv=3."
+            )
+        return plan
+
+    def _aim(self, workshop: Workshop) -> Aim:
+        decision, rows = self._decision, workshop.plan.rows
+        if decision.budget is not None:
+            decision = decision.with_threshold(workshop.pilot_threshold(decision.budget))
+        if decision.cutoff is None:
+            return Aim.at_costs(rows, decision.least_saving)
+        if rows.costs is None or decision.cutoff == rows.costs.cutoff:
+            return Aim(decision.cutoff)
+        return Aim(decision.cutoff, price=float(rows.costs.saving(np.array(decision.cutoff))))
+
+    def _rates(self, trainer: Trainer[Any, Any]) -> list[float]:
+        given = trainer.learning_rate if self.learning_rates is None else self.learning_rates
+        listed = np.ravel(given).tolist()
+        if not listed:
             raise ValueError("learning_rates is empty.")
+        return [as_positive(rate, "Each of learning_rates") for rate in listed]
+
+    def _candidates(self, aim: Aim, rows: Rows, trainer: Trainer[Any, Any]) -> list[Candidate]:
+        loss, rates = as_loss(self.loss), self._rates(trainer)
         blend = None if self.blend is None else as_blend(self.blend)
-        if isinstance(self.loss, Loss):
-            return [Candidate(self.loss, blend or 0.0, rate) for rate in rates]
-        if self.loss != "auto":
+        if isinstance(loss, Loss):
+            return [Candidate(loss, blend or 0.0, rate) for rate in rates]
+        if loss != "auto":
             raise ValueError(
                 f"loss must be 'auto' or a loss such as BetaLoss(6, 14); got {self.loss!r}. "
                 "Log-loss is BetaLoss(0, 0)."
             )
-        return auto_candidates(self.cutoff_, blend, rates)
+        return auto_candidates(aim, rows, blend, rates)
 
-    def _patience(self, host: Trainer[Any, Any]) -> int | None:
-        if self.early_stopping_rounds is None:
-            return host.patience
-        return int(
-            check_scalar(self.early_stopping_rounds, "early_stopping_rounds", Integral, min_val=1)
-        )
+    def _record(self, candidate: Candidate) -> str:
+        classes = self.classes_.tolist()
+        labels = {"classes": classes, "pos_label": classes[self._positive]}
+        return record_to_json(candidate.loss, candidate.blend, **asdict(self._decision), **labels)
 
-    def _own_split(
-        self, sample: Rows, X: Any, y: ArrayLike | None, weight: ArrayLike | None, groups: Any
-    ) -> tuple[Rows, Rows] | None:
-        if X is None and y is None and weight is None:
-            return None
-        if X is None or y is None:
-            raise ValueError("A validation set needs both X_val and y_val.")
-        if self.cv is not None or groups is not None:
-            raise ValueError("Validate either on X_val and y_val, or by cv and groups; not both.")
-        features, labels = self._features(X, reset=False), self._encode(y)
-        check_lengths(X_val=range(features.shape[0]), y_val=labels)
-        return sample, Rows(
-            labels, as_sample_weight(weight, labels), features, groups=np.arange(len(labels))
-        )
-
-    def _folds(self, sample: Rows, groups: Any, seed: int | None) -> list[tuple[Any, Any]]:
-        if self.cv is None or isinstance(self.cv, Integral):
-            kind = StratifiedKFold if groups is None else StratifiedGroupKFold
-            splitter = kind(self.cv or _FOLDS, shuffle=True, random_state=seed)
-        else:
-            splitter = check_cv(self.cv)
-        folds = splitter.split(sample.X, sample.y, groups)
-        counted = (
-            np.ones(len(sample.y), bool)
-            if sample.sample_weight is None
-            else sample.sample_weight > 0
-        )
-
-        def rarer_class(rows: Any) -> int:
-            return int(np.bincount(sample.y[rows][counted[rows]].astype(int), minlength=2).min())
-
-        if self.cv is None:
-            if rarer_class(slice(None)) < _FEWEST_OF_A_CLASS:
-                return []
-            folds = islice(folds, math.ceil(_FOLDS * _ENOUGH_VALIDATION_ROWS / counted.sum()))
-        # The first folds of a time series may not have met both classes yet.
-        usable = [(fit, held_out) for fit, held_out in folds if rarer_class(fit)]
-        if not usable:
+    def _new_features(self, X: Any) -> Any:
+        host = host_of(self._settings)
+        features = self._features(X, bool(host.declared_categories(self._settings)))
+        is_sparse = scipy.sparse.issparse(features)
+        if host.sparse_zeros_are_missing and self._fitted_on_sparse == (not is_sparse):
+            now, then = ("sparse", "dense") if is_sparse else ("dense", "sparse")
             raise ValueError(
-                "cv gave no split whose training rows hold both classes. If it is a generator, it "
-                "is spent after one fit: pass the splitter or a list."
+                f"X is {now}, but was {then} in fit. This library reads the zeros that a sparse "
+                f"matrix leaves out as missing values, so pass {then} features here too."
             )
-        return usable
+        return features
+
+    def _margin_of(self, booster: Any, features: Any) -> Floats:
+        return host_of(booster).margin(booster, self._settings, features)
 
     def _margin(self, X: Any) -> Floats:
-        return host_of(self.booster_).margin(
-            self.booster_, self._settings, self._features(X, reset=False)
-        )
+        return self._margin_of(self.booster_, self._new_features(X))
 
     @property
     def feature_importances_(self) -> Floats:
-        """As the estimator's own would be, by its ``importance_type``."""
+        """Each feature's importance, as the estimator's own would be measured."""
         check_is_fitted(self, "booster_")
         return host_of(self.booster_).importances(self.booster_, self._settings)
+
+    def __sklearn_clone__(self) -> Self:
+        bare, host = copy.copy(self), find_host(self.estimator)
+        if host is not None:
+            bare.estimator = None
+        cloned: Self = super(TailoredClassifier, bare).__sklearn_clone__()
+        if host is not None:
+            cloned.estimator = host.unfitted_copy(self.estimator)
+        return cloned
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for estimator in (self.estimator, state.get("_settings")):
+            if (host := find_host(estimator)) is not None:
+                host.upgrade(estimator)
+        if "cutoff_" in state and "booster_" in state:
+            # The first release recorded the loss's cutoff in the booster, not the classifier's.
+            record = self._record(Candidate(self.loss_, self.blend_, self.learning_rate_))
+            self.booster_ = host_of(self.booster_).with_record(self.booster_, record)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

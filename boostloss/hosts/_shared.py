@@ -1,19 +1,28 @@
 """What the train functions of all hosts share."""
 
-import warnings
+import re
 from collections.abc import Sequence
-from dataclasses import replace
-from numbers import Real
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 
-from boostloss._validation import as_column, as_labels, check_total_weight, check_weight_values
+from boostloss._training import record_to_json
+from boostloss._validation import (
+    as_column,
+    as_labels,
+    check_total_weight,
+    check_weight_values,
+    warn,
+)
 from boostloss.boosting._cluster import all_reduce
 from boostloss.boosting.metric import Metric, metric
+from boostloss.boosting.objective import as_blend, check_loss
+from boostloss.hosts.protocols import Run
 from boostloss.losses.base import Loss
+from boostloss.losses.beta import BetaLoss
 
 
 def class_totals(y: ArrayLike | None, sample_weight: ArrayLike | None) -> tuple[float, float]:
@@ -43,13 +52,54 @@ def share_of_positives(positive: float, negative: float) -> float:
     return float(positive / (positive + negative))
 
 
-def loss_metric(loss: Loss, blend: float, further: Sequence[object]) -> list[Metric]:
-    """The metric of the training loss, unless it is among the user's further metrics."""
-    own, known = metric(loss, blend=blend), [each for each in further if isinstance(each, Metric)]
-    if any((each.rule, each.blend) == (own.rule, own.blend) for each in known):
-        return []
-    clash = any(each.name == own.name for each in known)
-    return [replace(own, name=f"training_{own.name}") if clash else own]
+@dataclass(frozen=True)
+class Task:
+    """What one call of a host's training function is for."""
+
+    loss: Loss
+    blend: float
+    record: str
+    reports_loss: bool = True
+    tracked: bool = True  # Whether a tracker such as MLflow may take it for the user's own call.
+
+    @classmethod
+    def of(cls, loss: object, blend: object) -> "Task":
+        checked, share = check_loss(loss), as_blend(blend)
+        return cls(checked, share, record_to_json(checked, share))
+
+    @classmethod
+    def of_run(cls, run: Run[Any], *, reports_loss: bool = False) -> "Task":
+        return cls(run.candidate.loss, run.candidate.blend, run.record, reports_loss, run.final)
+
+    @property
+    def is_log_loss(self) -> bool:
+        return self.blend == 1 or self.loss == BetaLoss.log_loss()
+
+    def loss_metric(self, further: Sequence[object]) -> list[Metric]:
+        """The metric of the training loss, unless it is among the further metrics."""
+        own = metric(self.loss, blend=self.blend)
+        known = [each for each in further if isinstance(each, Metric)]
+        if any((each.rule, each.blend) == (own.rule, own.blend) for each in known):
+            return []
+        clash = any(each.name == own.name for each in known)
+        return [replace(own, name=f"training_{own.name}") if clash else own]
+
+
+def listed(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+
+
+def tracker_name(name: str) -> str:
+    """A metric's name as MLflow accepts it: beta_6_14 for beta(6,14)."""
+    return re.sub(r"[^\w.\-/ @]", "_", name.removesuffix(")"))
+
+
+def refuse_min_delta(name: str, metric_parameter: str) -> None:
+    raise ValueError(
+        f"{name} cannot take effect, because TailoredClassifier stops on the decision cost, which "
+        f"has another scale. Leave it out. To stop on a metric of your own, set {metric_parameter} "
+        "and the number of early stopping rounds on the estimator itself."
+    )
 
 
 def refuse_class_weighting(name: str) -> None:
@@ -65,21 +115,23 @@ def is_one(value: object) -> bool:
 
 
 def warn_no_split(limits: str) -> None:
-    warnings.warn(
+    warn(
         "No tree split, so this training added nothing but a constant. Likely causes: constant "
         f"features; too few rows for the limits on a split ({limits}); or a loss so narrow that "
-        "few rows carry weight, in which case widen it or set blend=0.05.",
-        UserWarning,
-        stacklevel=4,
+        "few rows carry weight, in which case widen it or set blend=0.05."
     )
 
 
 def as_seed(random_state: Any) -> int | None:
-    if random_state is None or isinstance(random_state, int):
-        return random_state
+    if random_state is None:
+        return None
+    if isinstance(random_state, Integral | str):
+        return int(random_state)
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31 - 1))
-    return int(check_random_state(random_state).randint(2**31 - 1))
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31 - 1))
+    raise TypeError(f"random_state must be an int or a NumPy generator; got {random_state!r}.")
 
 
 def pop_first(params: dict[str, Any], names: tuple[str, ...], default: Any) -> Any:

@@ -1,6 +1,8 @@
 """What the rest of boostloss asks of a host."""
 
-from typing import Any, NamedTuple, Protocol, TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
@@ -12,47 +14,104 @@ Trained = TypeVar("Trained", covariant=True)
 Data = TypeVar("Data")
 
 
-class Candidate(NamedTuple):
+@dataclass(frozen=True)
+class Candidate:
+    """One way to train."""
+
     loss: Loss
     blend: float
     learning_rate: float
-    base_score: float | None = None
+    boldness: float = 1.0  # It multiplies the learning rate, and any schedule of rates.
+    base_score: float | None = None  # The probability to start at, if not the host's choice.
+    weighting: str = "none"  # How costs that differ by row shape the training rows.
 
 
-class Stopping(NamedTuple):
-    data: Any  # the host's own data set
-    metric: Metric
-    patience: int
+@dataclass(frozen=True)
+class Run(Generic[Data]):
+    """One training."""
+
+    candidate: Candidate
+    rounds: int
+    record: str
+    validation: Data | None = None
+    patience: int | None = None
+    judge: Metric | None = None  # What early stopping follows, unless the estimator names a metric.
+    first: bool = False  # A tuner's pruning follows the first training of a fit.
+    final: bool = False  # Trackers and the user's callbacks see the one whose model is kept.
 
 
 class Trainer(Protocol[Trained, Data]):
-    """The settings of the user's estimator, for one fit."""
+    """The settings of the user's estimator, frozen for one fit."""
 
-    rounds: int
-    learning_rate: float
-    patience: int | None
+    @property
+    def rounds(self) -> int: ...
 
-    def data(self, rows: Rows, reference: Data | None = None) -> Data: ...
+    @property
+    def learning_rate(self) -> float: ...
 
-    def train(
-        self, data: Data, candidate: Candidate, rounds: int, stopping: Stopping | None = None
-    ) -> tuple[Trained, int]:
+    @property
+    def patience(self) -> int | None: ...
+
+    @property
+    def has_callbacks(self) -> bool:
+        return False
+
+    @property
+    def needs_validation(self) -> bool:
+        """Whether a callback reads validation results, even without early stopping."""
+        return False
+
+    def data(self, rows: Rows, reference: Data | None = None) -> Data:
+        """The host's data set. If the rows have a ``prediction``, training starts from those
+        margins, and the candidate's ``base_score`` becomes the model's intercept."""
+
+    def train(self, data: Data, run: Run[Data]) -> tuple[Trained, int]:
         """An ordinary booster, cut at its best round if it stopped early, and its rounds."""
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What the classifier's own parameters decide in place of the estimator's."""
+
+    seed: int | None
+    patience: int | None
+    tunes_learning_rate: bool
 
 
 class Host(Protocol[Booster]):
     """One library. It holds no state."""
 
-    def booster_of(self, model: Any) -> Booster: ...
+    sparse_zeros_are_missing: bool = False
 
-    def convert(self, booster: Booster, intercept: float | None, record: str | None) -> Booster: ...
+    def booster_of(self, model: Any) -> Booster:
+        """The trees that a booster or a fitted estimator predicts with."""
+
+    def convert(self, booster: Booster, intercept: float | None, record: str | None) -> Booster:
+        """A copy that is an ordinary binary model, from one trained with a custom objective."""
 
     def read_record(self, booster: Booster) -> str | None: ...
+
+    def with_record(self, booster: Booster, record: str) -> Booster:
+        """The booster with this record. The one that was passed may be changed."""
 
     def margin(self, booster: Booster, estimator: Any, X: Any) -> Floats: ...
 
     def importances(self, booster: Booster, estimator: Any) -> Floats: ...
 
     def trainer(
-        self, estimator: Any, names: list[str] | None, seed: int | None
-    ) -> Trainer[Booster, Any]: ...
+        self, estimator: Any, rows: Rows, names: list[str] | None, overrides: Overrides
+    ) -> Trainer[Booster, Any]:
+        """Refuses the settings that cannot take effect. The estimator is only read."""
+
+    def unfitted_copy(self, estimator: Any) -> Any:
+        from sklearn.base import clone  # slow to import
+
+        return clone(estimator)
+
+    def declared_categories(self, estimator: Any) -> Sequence[int | str]:
+        """The columns whose raw values the estimator is told to read as categories."""
+        return ()
+
+    def upgrade(self, estimator: Any) -> None:
+        """Complete an estimator that an older version of the host pickled."""
+        return None

@@ -4,27 +4,33 @@ from typing import Any
 
 import lightgbm
 import numpy as np
-from joblib import effective_n_jobs
 
 from boostloss._validation import Floats
 from boostloss.hosts.lightgbm.model import read_record, to_probability_model
-from boostloss.hosts.lightgbm.params import value_of
-from boostloss.hosts.lightgbm.trainer import LightGBMTrainer
+from boostloss.hosts.lightgbm.trainer import LightGBMTrainer, thread_count
 from boostloss.hosts.protocols import Host
 
 
-class LightGBM:
+class LightGBM(Host[lightgbm.Booster]):
     convert = staticmethod(to_probability_model)
     read_record = staticmethod(read_record)
-    trainer = LightGBMTrainer
+    trainer = staticmethod(LightGBMTrainer.of)
 
     def booster_of(self, model: Any) -> lightgbm.Booster:
-        return model if isinstance(model, lightgbm.Booster) else model.booster_
+        if isinstance(model, lightgbm.Booster):
+            return model
+        if not isinstance(model, lightgbm.LGBMModel):
+            raise TypeError(f"Expected one fitted LightGBM model; got {type(model).__name__}.")
+        return model.booster_
+
+    def with_record(self, booster: lightgbm.Booster, record: str) -> lightgbm.Booster:
+        return to_probability_model(booster, None, record)
 
     def margin(self, booster: lightgbm.Booster, estimator: Any, X: Any) -> Floats:
-        threads = int(value_of(vars(estimator), "num_threads", 0))
-        threads = effective_n_jobs(threads) if threads else 0
-        return np.asarray(booster.predict(X, raw_score=True, num_threads=threads))
+        settings = vars(estimator)
+        options = {name: settings[name] for name in settings if name.startswith("pred_early_stop")}
+        threads = thread_count(settings)
+        return np.asarray(booster.predict(X, raw_score=True, num_threads=threads, **options))
 
     def importances(self, booster: lightgbm.Booster, estimator: Any) -> Floats:
         return np.asarray(booster.feature_importance(estimator.importance_type))

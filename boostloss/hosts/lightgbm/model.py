@@ -1,9 +1,14 @@
 """Edit LightGBM's model text, the only way to give a trained model an intercept and a link."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 from urllib.parse import quote, unquote
 
 import lightgbm
+
+from boostloss.hosts.lightgbm.params import names_a_metric, without
+from boostloss.hosts.lightgbm.private import mark_objective
 
 _BINARY = "binary sigmoid:1"
 # LightGBM keeps a loaded model's parameter lines when it saves, and skips those with no value.
@@ -28,13 +33,13 @@ def _shifted(tree: str, intercept: float) -> str:
     def shift(line: re.Match[str]) -> str:
         return line[1] + " ".join(repr(float(value) + intercept) for value in line[2].split())
 
-    return re.sub(r"^((?:leaf_value|internal_value|leaf_const)=)(.*)$", shift, tree, flags=re.M)
+    tree = re.sub(r"^((?:leaf_value|internal_value|leaf_const)=)(.*)$", shift, tree, flags=re.M)
+    # As LightGBM does for its own intercept. Otherwise `refit` would shrink it.
+    return re.sub(r"^shrinkage=.*$", "shrinkage=1", tree, flags=re.M)
 
 
-def to_probability_model(
-    booster: lightgbm.Booster, intercept: float | None, record: str | None
-) -> lightgbm.Booster:
-    text = booster.model_to_string(num_iteration=-1)
+def completed(text: str, intercept: float, record: str | None) -> str:
+    """The text of an ordinary binary model, from that of one with a custom objective."""
     check_log_odds(text)
     header, first_line, body = text.partition("\nTree=0\n")
     if not body:
@@ -43,17 +48,80 @@ def to_probability_model(
     header = re.sub(r"^(objective|tree_sizes)=.*\n", "", header, flags=re.M)
     header = header.replace("\nfeature_names=", f"\nobjective={_BINARY}\nfeature_names=", 1)
     first_tree, gap, rest = body.partition("\n\n")
+    if intercept:
+        first_tree = _shifted(first_tree, intercept)
     if record is not None:
         line = f"[boostloss_{quote(record, safe='')}: ]\n"
         rest = _RECORD_LINE.sub("", rest).replace("\nparameters:\n", f"\nparameters:\n{line}", 1)
     rest = re.sub(r"^\[objective: .*\]$", "[objective: binary]", rest, flags=re.M)
-    text = header + first_line + _shifted(first_tree, intercept or 0) + gap + rest
+    rest = re.sub(r"^\[metric: (custom|None)?\]$", "[metric: binary_logloss]", rest, flags=re.M)
+    return header + first_line + first_tree + gap + rest
+
+
+def to_probability_model(
+    booster: lightgbm.Booster, intercept: float | None, record: str | None
+) -> lightgbm.Booster:
+    text = completed(booster.model_to_string(num_iteration=-1), intercept or 0, record)
     converted = lightgbm.Booster(model_str=text)
-    converted.best_iteration, converted.best_score = booster.best_iteration, booster.best_score
-    converted.params = booster.params | {"objective": "binary"}
+    converted.best_iteration = booster.best_iteration
+    converted.best_score = booster.best_score
+    converted.params = binary_params(booster.params)
     return converted
+
+
+def binary_params(params: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters with which LightGBM itself can go on training, and evaluate."""
+    dropped = ["objective"] if names_a_metric(params) else ["objective", "metric"]
+    return without(params, *dropped) | {"objective": "binary"}
 
 
 def read_record(booster: lightgbm.Booster) -> str | None:
     found = _RECORD_LINE.search(booster.model_to_string(num_iteration=1))
     return unquote(found[1]) if found else None
+
+
+class InTraining(lightgbm.Booster):
+    """What a booster is turned into while it trains with the intercept held outside.
+
+    Whatever a callback or a tracker saves, copies or predicts from it is the complete model.
+    """
+
+    _completion: tuple[float, str]
+
+    @classmethod
+    def adopt(cls, booster: lightgbm.Booster, intercept: float, record: str) -> None:
+        booster.__class__ = cls
+        vars(booster)["_completion"] = intercept, record
+
+    def model_to_string(
+        self, num_iteration: int | None = None, start_iteration: int = 0, *args: Any, **kwargs: Any
+    ) -> str:
+        intercept, record = self._completion
+        text = super().model_to_string(num_iteration, start_iteration, *args, **kwargs)
+        return completed(text, 0 if start_iteration > 0 else intercept, record)
+
+    def model_from_string(self, model_str: str) -> lightgbm.Booster:
+        """`lightgbm.train` ends by reloading the model's text, which makes it an ordinary one."""
+        del self._completion
+        booster: lightgbm.Booster = self
+        booster.__class__ = lightgbm.Booster
+        mark_objective(booster, custom=False)
+        return booster.model_from_string(model_str)
+
+    def _complete(self) -> lightgbm.Booster:
+        booster = lightgbm.Booster(model_str=self.model_to_string(-1))
+        booster.best_iteration = self.best_iteration
+        return booster
+
+    def save_model(self, *args: Any, **kwargs: Any) -> lightgbm.Booster:
+        self._complete().save_model(*args, **kwargs)
+        return self
+
+    def dump_model(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return self._complete().dump_model(*args, **kwargs)
+
+    def predict(self, *args: Any, **kwargs: Any) -> Any:
+        return self._complete().predict(*args, **kwargs)
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return lightgbm.Booster, (None, None, None, self.model_to_string(-1))

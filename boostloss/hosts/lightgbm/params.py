@@ -58,6 +58,15 @@ def value_of(params: Mapping[str, Any], name: str, default: Any) -> Any:
     return next(iter(given(params, name).values()), default)
 
 
+def names_a_metric(params: Mapping[str, Any]) -> bool:
+    return any(name not in _NO_METRIC for name in _metric_names(value_of(params, "metric", "")))
+
+
+def _metric_names(requested: Any) -> list[str]:
+    text = requested if isinstance(requested, str) else ",".join(requested)
+    return list(dict.fromkeys(part.strip().lower() for part in text.split(",")))
+
+
 def is_on(value: object) -> bool:
     return str(value).lower() in ("true", "+", "1")
 
@@ -116,10 +125,9 @@ def split_metrics(requested: Any, first_decides: bool) -> tuple[list[str], list[
 
     Beside a custom objective, LightGBM gives its metrics margins where they expect probabilities.
     """
-    listed = requested if isinstance(requested, str) else ",".join(requested)
     native: list[str] = []
     stand_ins = {}
-    for name in dict.fromkeys(part.strip().lower() for part in listed.split(",")):
+    for name in _metric_names(requested):
         names = next((names for names in _RULES if name in names), None)
         if names is not None:
             stand_ins[names] = metric(_RULES[names], name=names[0])

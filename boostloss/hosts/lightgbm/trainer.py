@@ -1,40 +1,126 @@
 """Train with the settings of an LGBMClassifier."""
 
+import copy
+from dataclasses import dataclass
 from typing import Any
 
 import lightgbm
 from joblib import effective_n_jobs
 
 from boostloss._rows import Rows
-from boostloss.hosts._shared import as_seed, pop_first, refuse_class_weighting
-from boostloss.hosts.lightgbm.params import ALIASES
-from boostloss.hosts.lightgbm.training import train
-from boostloss.hosts.protocols import Candidate, Stopping
+from boostloss._validation import warn
+from boostloss.hosts._shared import (
+    Task,
+    as_seed,
+    listed,
+    pop_first,
+    refuse_class_weighting,
+    refuse_min_delta,
+)
+from boostloss.hosts.lightgbm.model import to_probability_model
+from boostloss.hosts.lightgbm.params import (
+    ALIASES,
+    check_params,
+    given,
+    names_a_metric,
+    value_of,
+    without,
+)
+from boostloss.hosts.lightgbm.training import boost
+from boostloss.hosts.protocols import Overrides, Run, Trainer
+
+_DEFAULT_RATE = 0.1
 
 
-class LightGBMTrainer:
-    def __init__(self, estimator: Any, names: list[str] | None, random_state: Any) -> None:
-        params = estimator.get_params()
+def default_estimator() -> lightgbm.LGBMClassifier:
+    return lightgbm.LGBMClassifier(n_estimators=1000, learning_rate=0.05, early_stopping_round=50)
+
+
+def thread_count(params: dict[str, Any]) -> int:
+    """As LightGBM takes it, where 0 means all."""
+    threads = int(value_of(params, "num_threads", 0))
+    return int(effective_n_jobs(threads)) if threads else 0
+
+
+def _learning_rate(params: dict[str, Any]) -> float:
+    """The wrapper always has a learning_rate, so its default must give way to an alias."""
+    rates = {name: float(rate) for name, rate in given(params, "learning_rate").items()}
+    if rates.get("learning_rate") == _DEFAULT_RATE:
+        del rates["learning_rate"]
+    if len(set(rates.values())) > 1:
+        raise ValueError(f"The estimator sets the learning rate twice, {rates}. Leave one out.")
+    return next(iter(rates.values()), _DEFAULT_RATE)
+
+
+def _categorical_columns(setting: Any, X: Any, names: list[str] | None) -> list[int] | str:
+    """From any form that LightGBM reads: [2, 3], 3, "2,3" or "name:a,b"."""
+    if isinstance(setting, str) and setting in ("auto", ""):
+        return "auto"
+    if isinstance(setting, str):
+        parts = setting.removeprefix("name:").split(",")
+        setting = parts if setting.startswith("name:") else [int(part) for part in parts]
+    columns = list(setting) if hasattr(setting, "__iter__") else listed(setting)
+    if unknown := [each for each in columns if isinstance(each, str) and each not in (names or ())]:
+        raise ValueError(f"categorical_feature names {unknown}, which are not columns of X.")
+    places = {(names or []).index(each) if isinstance(each, str) else int(each) for each in columns}
+    dtypes = enumerate(getattr(X, "dtypes", ()))
+    if left_out := [
+        X.columns[place]
+        for place, dtype in dtypes
+        if dtype == "category" and not dtype.ordered and place not in places
+    ]:
+        raise ValueError(
+            f"categorical_feature leaves out {left_out}, which have a categorical dtype. Add them, "
+            "or make them numbers."
+        )
+    return sorted(places)
+
+
+@dataclass(frozen=True)
+class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
+    names: list[str] | None
+    params: dict[str, Any]
+    categorical: Any
+    stops_on_own_metric: bool
+    rounds: int = 100
+    learning_rate: float = _DEFAULT_RATE
+    patience: int | None = None
+
+    @classmethod
+    def of(
+        cls, estimator: Any, rows: Rows, names: list[str] | None, overrides: Overrides
+    ) -> "LightGBMTrainer":
+        # Drawing a seed must not advance the user's generator.
+        params = copy.deepcopy(estimator.get_params())
         if params.pop("class_weight") is not None:
             refuse_class_weighting("class_weight")
-        self.names, self.importance_type = names, params.pop("importance_type")
-        self.rounds = pop_first(params, ALIASES["num_iterations"], 100)
-        # An alias was set on purpose, whereas the wrapper always has a learning_rate.
-        self.learning_rate = pop_first(params, ALIASES["learning_rate"][::-1], 0.1)
-        self.patience = pop_first(params, ALIASES["early_stopping_round"], None)
-        self.categorical = pop_first(params, ALIASES["categorical_feature"], "auto")
-        pop_first(params, ALIASES["metric"], None)
-        if threads := pop_first(params, ALIASES["num_threads"], None):
-            params["num_threads"] = effective_n_jobs(threads)
-        params["seed"] = as_seed(pop_first(params, ALIASES["seed"], random_state))
+        check_params(params)
+        del params["importance_type"]
+        rounds = int(pop_first(params, ALIASES["num_iterations"], 100))
+        rate, threads = _learning_rate(params), thread_count(params)
+        setting = pop_first(params, ALIASES["categorical_feature"], "auto")
+        own_patience = max(int(pop_first(params, ALIASES["early_stopping_round"], 0)), 0)
+        patience = overrides.patience or own_patience or None
+        own_metric = bool(own_patience) and not overrides.patience and names_a_metric(params)
+        if patience and not own_metric and params.get("early_stopping_min_delta"):
+            refuse_min_delta("early_stopping_min_delta", "metric")
+        if patience and _drops_trees(params):
+            warn(f"LightGBM cannot stop early with dart, so all {rounds} rounds are trained.")
+            patience = None
+        params["seed"] = as_seed(pop_first(params, ALIASES["seed"], overrides.seed))
         params["verbosity"] = pop_first(params, ALIASES["verbosity"], -1)
-        self.params = {name: value for name, value in params.items() if value is not None}
+        params = without(params, "learning_rate", "num_threads", *[] if own_metric else ["metric"])
+        params = {name: value for name, value in params.items() if value is not None}
+        params["num_threads"] = threads
+        categorical = _categorical_columns(setting, rows.X, names)
+        return cls(names, params, categorical, own_metric, rounds, rate, patience)
 
-    def data(self, rows: Rows, reference: Any = None) -> Any:
+    def data(self, rows: Rows, reference: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
         return lightgbm.Dataset(
             rows.X,
             rows.y,
             weight=rows.sample_weight,
+            init_score=rows.prediction if len(rows.prediction) else None,
             reference=reference,
             feature_name=self.names or "auto",
             categorical_feature=self.categorical,
@@ -43,21 +129,26 @@ class LightGBMTrainer:
         )
 
     def train(
-        self, data: Any, candidate: Candidate, rounds: int, stopping: Stopping | None = None
-    ) -> tuple[Any, int]:
-        options: dict[str, Any] = {"loss": candidate.loss, "blend": candidate.blend}
-        if stopping is not None:
-            stop = lightgbm.early_stopping(stopping.patience, first_metric_only=True, verbose=False)
-            options |= {
-                "valid_sets": [stopping.data],
-                "feval": stopping.metric,
-                "callbacks": [stop],
-            }
-        params = self.params | {"learning_rate": candidate.learning_rate}
-        options["base_score"] = candidate.base_score
-        booster = train(params, data, rounds, **options)
+        self, data: lightgbm.Dataset, run: Run[lightgbm.Dataset]
+    ) -> tuple[lightgbm.Booster, int]:
+        candidate, task = run.candidate, Task.of_run(run)
+        params = self.params | {"learning_rate": candidate.learning_rate * candidate.boldness}
+        options: dict[str, Any] = {"base_score": candidate.base_score}
+        if run.patience:
+            params["early_stopping_round"] = run.patience
+            options["valid_sets"] = [run.validation]
+            options["feval"] = None if self.stops_on_own_metric else run.judge
+        if task.is_log_loss and _drops_trees(params) and candidate.base_score is None:
+            # The built-in objective lets dart rescale the intercept too, which no other can copy.
+            engine = lightgbm.train if run.final else lightgbm.engine.train
+            built_in = engine(
+                without(params, "objective") | {"objective": "binary"}, data, run.rounds
+            )
+            booster = to_probability_model(built_in, None, run.record)
+        else:
+            booster = boost(params, data, run.rounds, task, options)
         return booster, booster.current_iteration()
 
 
-def default_estimator() -> lightgbm.LGBMClassifier:
-    return lightgbm.LGBMClassifier(n_estimators=1000, learning_rate=0.05, early_stopping_round=50)
+def _drops_trees(params: dict[str, Any]) -> bool:
+    return str(value_of(params, "boosting", "gbdt")).lower() == "dart"

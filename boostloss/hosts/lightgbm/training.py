@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,15 @@ import lightgbm
 import numpy as np
 from scipy.special import expit, logit
 
-from boostloss._training import record_to_json
 from boostloss._validation import as_column, as_float, as_labels, check_weight_values
 from boostloss.boosting._blocks import read_rows
 from boostloss.boosting.metric import Metric
 from boostloss.boosting.objective import objective
-from boostloss.hosts._shared import base_rate, loss_metric, warn_no_split
-from boostloss.hosts.lightgbm.model import check_log_odds, to_probability_model
+from boostloss.hosts._shared import Task, base_rate, listed, warn_no_split
+from boostloss.hosts._warmup import Warmup
+from boostloss.hosts.lightgbm import private
+from boostloss.hosts.lightgbm.callbacks import at_order, held_stopping, tracker_names
+from boostloss.hosts.lightgbm.model import InTraining, binary_params, check_log_odds
 from boostloss.hosts.lightgbm.params import (
     ALIASES,
     check_params,
@@ -27,16 +30,6 @@ from boostloss.hosts.lightgbm.params import (
 from boostloss.losses.base import Loss
 
 
-def _listed(value: Any) -> list[Any]:
-    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
-
-
-def _own_init_score(data: lightgbm.Dataset) -> bool:
-    """Whether the user set one, as opposed to LightGBM on behalf of an init_model."""
-    score = data.init_score if data._handle is None else data.get_field("init_score")
-    return score is not None and data._predictor is None
-
-
 class _Run:
     """One call of ``train`` or ``cv``.
 
@@ -44,15 +37,15 @@ class _Run:
     it as init_score would change the caller's data sets.
     """
 
-    def __init__(
-        self, params: Mapping[str, Any], loss: Loss, blend: float, options: dict[str, Any]
-    ) -> None:
+    def __init__(self, params: Mapping[str, Any], task: Task, options: dict[str, Any]) -> None:
         check_params(params)
         if options.get("fobj") is not None:
             raise ValueError("fobj= conflicts with loss=.")
         threads = int(value_of(params, "num_threads", 0))
-        self._objective = objective(loss, blend=blend, n_threads=threads if threads > 0 else None)
-        self._record = record_to_json(loss, self._objective.blend)
+        obj = objective(task.loss, blend=task.blend, n_threads=threads if threads > 0 else None)
+        self._record = task.record
+        self._given_params = params
+        self._warmup = Warmup()
         self._intercepts: dict[lightgbm.Dataset, float] = {}
         self._evaluated_with: dict[lightgbm.Dataset, lightgbm.Dataset] = {}
         self._from_average = is_on(value_of(params, "boost_from_average", True))
@@ -62,50 +55,73 @@ class _Run:
             raise ValueError(f"base_score must lie between 0 and 1; got {self._base_score}.")
 
         requested = options.pop("metrics", None)
-        callbacks = _listed(options.get("callbacks"))
+        callbacks = held_stopping(listed(options.get("callbacks")), params, self._warmup)
         native, stand_ins = split_metrics(
             value_of(params, "metric", "") if requested is None else requested,
             is_on(params.get("first_metric_only"))
             or any(getattr(callback, "first_metric_only", False) for callback in callbacks),
         )
-        metrics = [*stand_ins, *_listed(options.get("feval"))]
-        metrics += loss_metric(loss, blend, metrics)
-        self.params = without(params, "objective", "metric") | {
-            "objective": lambda margin, data: self._objective._derivatives(
-                read_rows(margin, data, None), self._intercept(data)
+        metrics = [*stand_ins, *listed(options.get("feval"))]
+        feval = [self._on_its_scale(each) for each in metrics]
+        if task.reports_loss or not options.get("feval"):
+            feval += [
+                self._on_its_scale(each, task.reports_loss) for each in task.loss_metric(metrics)
+            ]
+        self.params = without(params, "objective", "metric", "early_stopping_round") | {
+            "objective": lambda margin, data: obj._derivatives(
+                read_rows(margin, data, None), self._offset(data)
             ),
             "metric": native or "None",
         }
         self.options: dict[str, Any] = options | {
-            "feval": [self._on_its_scale(each) for each in metrics],
-            "callbacks": [*callbacks, _skip_objective_reset()],
+            "feval": feval,
+            "callbacks": [*callbacks, at_order(-1e9, self._before_round, before=True)],
         }
 
     def evaluate(self, data: lightgbm.Dataset, trained_on: lightgbm.Dataset) -> None:
         self._evaluated_with[data] = trained_on
 
+    def _before_round(self, env: Any) -> None:
+        if env.iteration == env.begin_iteration:
+            for booster in vars(env.model).get("boosters", [env.model]):
+                private.mark_objective(booster, custom=True)
+                InTraining.adopt(booster, self._intercept(booster.train_set), self._record)
+
     def _intercept(self, train_set: lightgbm.Dataset) -> float:
         """Known only once LightGBM has constructed the data set."""
         if train_set not in self._intercepts:
             rate = base_rate(train_set.get_field("label"), train_set.get_field("weight"))
-            has_start = self._first_round or _own_init_score(train_set)
-            if has_start and self._base_score is not None:
-                raise ValueError("base_score conflicts with init_score and init_model: give one.")
+            has_start = self._first_round or private.has_own_init_score(train_set)
             start = self._base_score or (rate if self._from_average and not has_start else 0.5)
             self._intercepts[train_set] = float(logit(start))
         return self._intercepts[train_set]
 
-    def _full(self, margin: Any, data: lightgbm.Dataset) -> Any:
-        intercept = self._intercept(self._evaluated_with.get(data, data))
-        return margin + intercept if intercept else margin
+    def _offset(self, data: lightgbm.Dataset) -> float:
+        """What the margins of a data set lack. The training rows' init_score lacks nothing."""
+        trained_on = self._evaluated_with.get(data, data)
+        if data is trained_on and self._base_score and private.has_own_init_score(data):
+            return 0.0
+        return self._intercept(trained_on)
 
-    def _on_its_scale(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        if isinstance(function, Metric) and function.predictions == "margin":
-            return lambda margin, data: function(self._full(margin, data), data)
-        return lambda margin, data: function(expit(self._full(margin, data)), data)
+    def _on_its_scale(
+        self, function: Callable[..., Any], reported: bool = True
+    ) -> Callable[..., Any]:
+        if not isinstance(function, Metric):
+            return lambda margin, data: function(expit(margin + self._offset(data)), data)
 
-    def finish(self, booster: lightgbm.Booster, train_set: lightgbm.Dataset) -> lightgbm.Booster:
-        return to_probability_model(booster, self._intercept(train_set), self._record)
+        def evaluate(margin: Any, data: lightgbm.Dataset) -> list[tuple[str, float, bool]]:
+            rows = read_rows(margin, data, None)
+            rows = replace(rows, prediction=rows.prediction + self._offset(data))
+            value = self._warmup.evaluate(function, rows)
+            return [(function.name, value, False)] if reported else []
+
+        return evaluate
+
+    def finish(self, booster: lightgbm.Booster) -> None:
+        if isinstance(booster, InTraining):  # `lightgbm.cv` leaves its boosters as they are.
+            booster.model_from_string(booster.model_to_string(-1)).free_dataset()
+        ours = without(booster.params, "objective", "metric")
+        booster.params = binary_params(dict(self._given_params) | ours)
 
     def check_splits(self, boosters: Sequence[lightgbm.Booster]) -> None:
         for booster in boosters:
@@ -115,18 +131,6 @@ class _Run:
             if splits:
                 return
         warn_no_split("min_data_in_leaf, min_sum_hessian_in_leaf, min_gain_to_split")
-
-
-def _skip_objective_reset() -> Callable[[Any], None]:
-    """LightGBM resets the objective to "none" though it already is, and that reset fails with an
-    internal error when no feature can be split. Skipping it lets our warning name the cause."""
-
-    def callback(env: Any) -> None:
-        for booster in vars(env.model).get("boosters", [env.model]):
-            booster._Booster__set_objective_to_none = True
-
-    vars(callback)["before_iteration"] = True
-    return callback
 
 
 def _rounds_of(init_model: str | Path | lightgbm.Booster | None) -> int:
@@ -140,27 +144,34 @@ def _rounds_of(init_model: str | Path | lightgbm.Booster | None) -> int:
     return init_model.current_iteration()
 
 
-@contextmanager
-def _borrowed(data_sets: Sequence[lightgbm.Dataset], continued: bool) -> Iterator[None]:
-    """Check data sets, keep their raw data, and take back the objective and scores set in them."""
+def _check_data(data_sets: Sequence[lightgbm.Dataset], options: Mapping[str, Any]) -> None:
+    continued = options.get("init_model") is not None
     for data in data_sets:
         if not isinstance(data, lightgbm.Dataset):
             raise TypeError(
                 f"Expected a lightgbm.Dataset; got {type(data).__name__}. For Dask, see "
                 "boostloss.dask."
             )
-        if continued and _own_init_score(data):
+        if continued and private.has_own_init_score(data):
             raise ValueError(
                 "LightGBM would overwrite init_score with init_model's predictions. Pass only one; "
                 "to build on both, add the model's raw scores to init_score."
             )
         # Constructing a data set silently turns NaN into 0, so look first.
-        if data._handle is None and data.weight is not None:
+        if not private.is_constructed(data) and data.weight is not None:
             check_weight_values(as_column(np.asarray(data.weight), "sample_weight"))
-        if data._handle is None and data.label is not None:
+        if not private.is_constructed(data) and data.label is not None:
             as_labels(np.asarray(data.label))
+    has_start = continued or private.has_own_init_score(data_sets[0])
+    if has_start and options.get("base_score") is not None:
+        raise ValueError("base_score conflicts with init_score and init_model: give one.")
+
+
+@contextmanager
+def _borrowed(data_sets: Sequence[lightgbm.Dataset], continued: bool) -> Iterator[None]:
+    """Keep the data sets' raw data, and take back the objective and scores set in them."""
     before = [
-        (data, dict(data.params or {}), data._predictor, data.init_score, data.free_raw_data)
+        (data, dict(data.params or {}), private.remember_start(data), data.free_raw_data)
         for data in data_sets
     ]
     try:
@@ -168,15 +179,34 @@ def _borrowed(data_sets: Sequence[lightgbm.Dataset], continued: bool) -> Iterato
             data.free_raw_data = False
         yield
     finally:
-        for data, params, predictor, init_score, free_raw_data in before:
+        for data, params, restore_start, free_raw_data in before:
             data.free_raw_data = free_raw_data
             ours = {*ALIASES["objective"], *ALIASES["metric"]}
             own = {name: value for name, value in params.items() if name in ours}
             data.params = without(data.params or {}, "objective", "metric") | own
             if continued:
-                data._predictor, data.init_score = predictor, init_score
-                if data._handle is not None:
-                    data.set_field("init_score", init_score)
+                restore_start()
+
+
+def boost(
+    params: Mapping[str, Any],
+    train_set: lightgbm.Dataset,
+    rounds: int,
+    task: Task,
+    options: dict[str, Any],
+) -> lightgbm.Booster:
+    run, evaluated = _Run(params, task, options), listed(options.get("valid_sets"))
+    for data in evaluated:
+        run.evaluate(data, train_set)
+    # Trackers replace lightgbm.train with a function of their own.
+    engine = lightgbm.train if task.tracked else lightgbm.engine.train
+    if engine is not lightgbm.engine.train:
+        run.options["callbacks"] += tracker_names()
+    with _borrowed([train_set, *evaluated], options.get("init_model") is not None):
+        booster = engine(run.params, train_set, rounds, **run.options)
+    run.finish(booster)
+    run.check_splits([booster])
+    return booster
 
 
 def train(
@@ -190,11 +220,40 @@ def train(
     blend: float = 0.0,
     **options: Any,
 ) -> lightgbm.Booster:
-    """`lightgbm.train` that minimises ``loss``, starting at the weighted base rate.
+    """Train LightGBM on a loss, as `lightgbm.train` does on log-loss.
 
-    The loss is reported on ``valid_sets`` after any other metrics. A ``feval`` gets probabilities,
-    as with the built-in objective. The model that callbacks see has no intercept or link yet.
-    The option ``base_score`` starts at that probability instead, as XGBoost's parameter does.
+    Parameters
+    ----------
+    params : dict
+        LightGBM's parameters.
+    train_set : lightgbm.Dataset
+        The training rows, with labels from 0 to 1.
+    num_boost_round : int, default 100
+        The most rounds to train.
+    valid_sets : list of lightgbm.Dataset, optional
+        Data sets to report the loss on, after any other metrics; lower is better.
+    valid_names : list of str, optional
+        Their names.
+    loss : Loss
+        The loss to minimise, such as ``BetaLoss.from_cutoff(0.3)``.
+    blend : float, default 0
+        The share of log-loss to mix in.
+    **options
+        Other arguments of `lightgbm.train`. A ``feval`` gets probabilities. ``base_score`` is the
+        probability to start at, in place of the weighted base rate.
+
+    Returns
+    -------
+    lightgbm.Booster
+        An ordinary ``binary`` model, which holds a `training_record`.
+
+    Examples
+    --------
+    >>> import lightgbm, boostloss
+    >>> X, y, _ = boostloss.datasets.make_changing_roles(500, random_state=0)
+    >>> loss = boostloss.BetaLoss.from_cutoff(0.3)
+    >>> model = boostloss.lightgbm.train({"verbose": -1}, lightgbm.Dataset(X, y), 20, loss=loss)
+    >>> act = model.predict(X) > loss.cutoff
     """
     if options.get("keep_training_booster"):
         raise ValueError(
@@ -203,21 +262,10 @@ def train(
         )
     if "metrics" in options:
         raise TypeError("train() takes no metrics=; set params['metric'].")
-    run, evaluated = _Run(params, loss, blend, options), _listed(valid_sets)
-    with _borrowed([train_set, *evaluated], options.get("init_model") is not None):
-        for data in evaluated:
-            run.evaluate(data, train_set)
-        booster = lightgbm.train(
-            run.params,
-            train_set,
-            num_boost_round,
-            valid_sets=evaluated or None,
-            valid_names=_listed(valid_names) or None,
-            **run.options,
-        )
-    model = run.finish(booster, train_set)
-    run.check_splits([model])
-    return model
+    _check_data([train_set, *listed(valid_sets)], options)
+    options["valid_sets"] = listed(valid_sets) or None
+    options["valid_names"] = listed(valid_names) or None
+    return boost(params, train_set, num_boost_round, Task.of(loss, blend), options)
 
 
 def cv(
@@ -231,10 +279,47 @@ def cv(
     blend: float = 0.0,
     **options: Any,
 ) -> dict[str, Any]:
-    """`lightgbm.cv` that minimises ``loss``. Each fold starts at its own weighted base rate."""
-    run, preprocess = _Run(params, loss, blend, options), options.get("fpreproc")
+    """Cross-validate LightGBM on a loss, as `lightgbm.cv` does on log-loss.
+
+    Parameters
+    ----------
+    params : dict
+        LightGBM's parameters.
+    train_set : lightgbm.Dataset
+        The rows, with labels from 0 to 1. Each fold starts at its own weighted base rate.
+    num_boost_round : int, default 100
+        The most rounds to train.
+    folds : splitter or list of (train, test) indices, optional
+        Your own folds.
+    nfold : int, default 5
+        The number of folds otherwise.
+    loss : Loss
+        The loss to minimise and report; lower is better.
+    blend : float, default 0
+        The share of log-loss to mix in.
+    **options
+        Other arguments of `lightgbm.cv`, and ``base_score`` as in `train`.
+
+    Returns
+    -------
+    dict
+        Each metric's mean and standard deviation over the folds, by round.
+
+    Examples
+    --------
+    >>> import lightgbm, boostloss
+    >>> X, y, _ = boostloss.datasets.make_changing_roles(500, random_state=0)
+    >>> data, loss = lightgbm.Dataset(X, y), boostloss.BetaLoss(6, 14)
+    >>> len(boostloss.lightgbm.cv({"verbose": -1}, data, 5, loss=loss)["valid beta(6,14)-mean"])
+    5
+    """
+    _check_data([train_set], options)
+    run, preprocess = _Run(params, Task.of(loss, blend), options), options.get("fpreproc")
+    frees_raw_data = train_set.free_raw_data
 
     def start_fold(*fold: Any) -> tuple[lightgbm.Dataset, lightgbm.Dataset, dict[str, Any]]:
+        for data in fold[:2]:
+            data.free_raw_data = frees_raw_data  # Otherwise every fold would copy its part of X.
         fold_train, fold_test, fold_params = preprocess(*fold) if preprocess else fold
         check_params(without(fold_params, "objective"))
         run.evaluate(fold_test, fold_train)
@@ -248,6 +333,7 @@ def cv(
     trained = results.pop("cvbooster")
     run.check_splits(trained.boosters)
     if options.get("return_cvbooster"):
-        trained.boosters = [run.finish(booster, booster.train_set) for booster in trained.boosters]
+        for booster in trained.boosters:
+            run.finish(booster)
         results["cvbooster"] = trained
     return results

@@ -1,5 +1,6 @@
 """XGBoost as a host."""
 
+from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
@@ -7,30 +8,48 @@ import xgboost
 
 from boostloss._validation import Floats
 from boostloss.hosts.protocols import Host
-from boostloss.hosts.xgboost.model import RECORD_ATTRIBUTE, to_probability_model
+from boostloss.hosts.xgboost.model import RECORD_ATTRIBUTE, learner_of, to_probability_model
 from boostloss.hosts.xgboost.trainer import XGBoostTrainer
 
 
-class XGBoost:
+class XGBoost(Host[xgboost.Booster]):
+    sparse_zeros_are_missing = True
     convert = staticmethod(to_probability_model)
-    trainer = XGBoostTrainer
+    trainer = staticmethod(XGBoostTrainer.of)
 
     def booster_of(self, model: Any) -> xgboost.Booster:
-        return model if isinstance(model, xgboost.Booster) else model.get_booster()
+        if isinstance(model, xgboost.Booster):
+            return model
+        if not isinstance(model, xgboost.XGBModel):
+            raise TypeError(f"Expected a fitted XGBoost model; got {type(model).__name__}.")
+        booster = model.get_booster()
+        linear = learner_of(booster)["gradient_booster"]["name"] == "gblinear"
+        if booster.attr("best_iteration") is None or linear:
+            return booster
+        return _cut(booster, booster.best_iteration + 1)
 
     def read_record(self, booster: xgboost.Booster) -> str | None:
         return booster.attr(RECORD_ATTRIBUTE)
 
+    def with_record(self, booster: xgboost.Booster, record: str) -> xgboost.Booster:
+        booster.set_attr(**{RECORD_ATTRIBUTE: record})
+        return booster
+
     def margin(self, booster: xgboost.Booster, estimator: Any, X: Any) -> Floats:
-        matrix = xgboost.DMatrix(
-            X,
-            missing=estimator.missing,
-            feature_names=booster.feature_names,
-            feature_types=estimator.feature_types,
-            nthread=estimator.n_jobs,
-            enable_categorical=True,
-        )
-        return np.asarray(booster.predict(matrix, output_margin=True), dtype=np.float64)
+        if estimator.booster == "gblinear":
+            matrix = xgboost.DMatrix(X, missing=estimator.missing, nthread=estimator.n_jobs)
+            margin = booster.predict(matrix, output_margin=True, validate_features=False)
+        else:
+            margin = booster.inplace_predict(
+                X, predict_type="margin", missing=estimator.missing, validate_features=False
+            )
+        return np.asarray(margin, dtype=np.float64)
+
+    def upgrade(self, estimator: Any) -> None:
+        # Without the parameters that XGBoost has added since, it can be neither printed nor cloned.
+        for name, parameter in signature(xgboost.XGBModel.__init__).parameters.items():
+            if parameter.default is not Parameter.empty:
+                vars(estimator).setdefault(name, parameter.default)
 
     def importances(self, booster: xgboost.Booster, estimator: Any) -> Floats:
         default = "weight" if estimator.booster == "gblinear" else "gain"
@@ -38,6 +57,12 @@ class XGBoost:
         names = booster.feature_names or [f"f{index}" for index in range(booster.num_features())]
         values = np.array([scores.get(name, 0.0) for name in names])
         return np.asarray(values / (values.sum() or 1))
+
+
+def _cut(booster: xgboost.Booster, rounds: int) -> xgboost.Booster:
+    first_rounds = booster[:rounds]
+    first_rounds.set_attr(**{RECORD_ATTRIBUTE: booster.attr(RECORD_ATTRIBUTE)})
+    return first_rounds
 
 
 HOST: Host[xgboost.Booster] = XGBoost()

@@ -8,6 +8,7 @@ from distributed import Client, get_client
 
 from boostloss._validation import check_total_weight
 from boostloss.hosts._partitions import Collection, Evals, Parts, persisted
+from boostloss.hosts._shared import Task
 from boostloss.hosts.xgboost.params import Params, checked_params
 from boostloss.hosts.xgboost.training import check_splits, set_start, with_loss
 from boostloss.losses.base import Loss
@@ -34,7 +35,7 @@ def train_xgboost(
     """
     client = client or get_client()
     checked = checked_params(params)
-    options = with_loss(options, checked, loss, blend)
+    options = with_loss(options, checked, Task.of(loss, blend))
 
     def matrix(X: Collection, y: Collection, weight: Collection = None) -> xgboost.dask.DaskDMatrix:
         return xgboost.dask.DaskDMatrix(client, X, y, weight=weight, enable_categorical=True)

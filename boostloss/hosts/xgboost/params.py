@@ -27,5 +27,4 @@ def checked_params(params: Params) -> dict[str, Any]:
         refuse_class_weighting("scale_pos_weight")
     if int(checked.get("num_class", 0)) > 1:
         raise ValueError("boostloss is for binary labels: leave num_class out.")
-    checked.setdefault("disable_default_eval_metric", True)
     return checked

@@ -1,75 +1,191 @@
 """Train with the settings of an XGBClassifier."""
 
 import copy
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import xgboost
-from xgboost import XGBRFClassifier
-from xgboost.callback import EarlyStopping
+from xgboost.callback import EarlyStopping, LearningRateScheduler, TrainingCallback
 
 from boostloss._rows import Rows
-from boostloss.hosts._shared import as_seed, pop_first
-from boostloss.hosts.protocols import Candidate, Stopping
-from boostloss.hosts.xgboost.training import train
+from boostloss.boosting.metric import Metric
+from boostloss.hosts._shared import Task, as_seed, listed, pop_first, refuse_min_delta
+from boostloss.hosts.protocols import Overrides, Run, Trainer
+from boostloss.hosts.xgboost.callbacks import BolderSteps
+from boostloss.hosts.xgboost.training import boost
+
+_NOT_FOR_THE_BOOSTER = (
+    *("n_estimators", "importance_type", "eval_metric", "early_stopping_rounds", "callbacks"),
+    *("missing", "enable_categorical", "feature_types", "feature_weights", "use_label_encoder"),
+)
 
 
-class XGBoostTrainer:
-    def __init__(self, estimator: Any, names: list[str] | None, random_state: Any) -> None:
-        if isinstance(estimator, XGBRFClassifier):
-            raise TypeError("A random forest takes one step, which cannot be tailored.")
+def _prunes(callback: TrainingCallback) -> bool:
+    """Whether it reports to an Optuna trial, which takes one value per round, and no copy."""
+    parts = (callback, *vars(callback).values())
+    return any(type(part).__module__.startswith("optuna") for part in parts)
+
+
+def _pop_agreed(params: dict[str, Any], name: str, alias: str, default: Any) -> Any:
+    values = params.get(name), params.get(alias)
+    if None not in values and str(values[0]) != str(values[1]):
+        raise ValueError(
+            f"The estimator sets both {name}={values[0]} and its alias {alias}={values[1]}. "
+            "Leave one of them out."
+        )
+    return pop_first(params, (name, alias), default)
+
+
+def _as_custom_metric(function: Callable[..., Any]) -> Callable[..., Any]:
+    """From the form that XGBClassifier takes, (y, probability), to that of `xgboost.train`."""
+    if isinstance(function, Metric):
+        return function
+
+    def custom_metric(probability: Any, data: xgboost.DMatrix) -> tuple[str, float]:
+        weight = data.get_weight()
+        extras = {"sample_weight": weight} if weight.size else {}
+        return function.__name__, function(data.get_label(), probability, **extras)
+
+    return custom_metric
+
+
+@dataclass(frozen=True)
+class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
+    estimator: xgboost.XGBClassifier
+    names: list[str] | None
+    params: dict[str, Any]
+    callbacks: list[TrainingCallback]
+    own_stopping: EarlyStopping | None  # It is set if the estimator names a metric to stop on.
+    rounds: int = 100
+    learning_rate: float = 0.3
+    patience: int | None = None
+
+    @classmethod
+    def of(
+        cls, estimator: Any, rows: Rows, names: list[str] | None, overrides: Overrides
+    ) -> "XGBoostTrainer":
+        if isinstance(estimator, xgboost.XGBRFClassifier):
+            raise TypeError(
+                "XGBRFClassifier is not supported: it trains a single boosting round, and a "
+                "tailored loss needs many. Use XGBClassifier."
+            )
         if callable(estimator.objective):
             raise ValueError("The estimator's objective conflicts with loss=. Leave it out.")
-        params = copy.deepcopy(estimator).get_xgb_params()
-        self.names, self.estimator = names, estimator
-        self.rounds, self.patience = (
-            estimator.get_num_boosting_rounds(),
-            estimator.early_stopping_rounds,
-        )
-        self.callbacks = []
-        for callback in estimator.callbacks or ():
-            if isinstance(callback, EarlyStopping):  # ours replaces it, on our validation rows
-                self.patience = callback.rounds
-            else:
-                self.callbacks.append(callback)
-        linear = params.get("booster") == "gblinear"
-        self.learning_rate = pop_first(params, ("eta", "learning_rate"), 0.5 if linear else 0.3)
-        params["seed"] = as_seed(pop_first(params, ("seed", "random_state"), random_state))
+        params = {
+            name: copy.deepcopy(value)  # Drawing a seed must not advance the user's generator.
+            for name, value in estimator.get_params().items()
+            if name not in _NOT_FOR_THE_BOOSTER
+        }
+        default_rate = 0.5 if params.get("booster") == "gblinear" else 0.3
+        rate = float(_pop_agreed(params, "learning_rate", "eta", default_rate))
+        params["seed"] = as_seed(_pop_agreed(params, "random_state", "seed", overrides.seed))
         params["nthread"] = pop_first(params, ("nthread", "n_jobs"), None)
-        params.pop("eval_metric", None)
-        self.params = params
 
-    def _matrix_options(self) -> dict[str, Any]:
-        return {
+        given = list(estimator.callbacks or ())
+        callbacks = [each for each in given if not isinstance(each, EarlyStopping)]
+        if overrides.tunes_learning_rate and any(
+            isinstance(callback, LearningRateScheduler) for callback in callbacks
+        ):
+            raise ValueError(
+                "The LearningRateScheduler callback would overwrite learning_rates. Give only one."
+            )
+        stoppers = [each for each in given if isinstance(each, EarlyStopping)]
+        if estimator.early_stopping_rounds:
+            stoppers.append(EarlyStopping(rounds=estimator.early_stopping_rounds))
+        if len(stoppers) > 1:
+            raise ValueError(
+                "The estimator asks for early stopping twice. Give either early_stopping_rounds "
+                "or one EarlyStopping callback."
+            )
+        own_stopping, patience = None, overrides.patience
+        for stopper in stoppers:
+            patience = patience or stopper.rounds
+            if not overrides.patience and (stopper.metric_name or estimator.eval_metric):
+                own_stopping = stopper
+            elif stopper._min_delta:
+                refuse_min_delta("EarlyStopping's min_delta", "eval_metric")
+            elif stopper.maximize and not overrides.patience:
+                raise ValueError("EarlyStopping(maximize=True) needs an eval_metric to maximise.")
+        rounds = estimator.get_num_boosting_rounds()
+        return cls(estimator, names, params, callbacks, own_stopping, rounds, rate, patience)
+
+    @property
+    def has_callbacks(self) -> bool:
+        return not all(map(_prunes, self.callbacks))
+
+    @property
+    def needs_validation(self) -> bool:
+        return any(map(_prunes, self.callbacks))
+
+    def data(self, rows: Rows, reference: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
+        options: dict[str, Any] = {
+            "weight": rows.sample_weight,
+            "base_margin": rows.prediction if len(rows.prediction) else None,
             "missing": self.estimator.missing,
             "feature_names": self.names,
             "feature_types": self.estimator.feature_types,
+            "feature_weights": getattr(self.estimator, "feature_weights", None),
             "nthread": self.params["nthread"],
             "enable_categorical": True,
-        }
-
-    def data(self, rows: Rows, reference: Any = None) -> Any:
-        options = self._matrix_options() | {
-            "weight": rows.sample_weight,
-            "feature_weights": getattr(self.estimator, "feature_weights", None),
         }
         histograms = self.params.get("tree_method") in (None, "auto", "hist")
         # Validation rows are only predicted, which is slower from a QuantileDMatrix.
         if reference is not None or not histograms or self.params.get("booster") == "gblinear":
             return xgboost.DMatrix(rows.X, rows.y, **options)
-        options["max_bin"] = self.params.get("max_bin")
-        return xgboost.QuantileDMatrix(rows.X, rows.y, **options)
+        return xgboost.QuantileDMatrix(rows.X, rows.y, max_bin=self.params["max_bin"], **options)
 
     def train(
-        self, data: Any, candidate: Candidate, rounds: int, stopping: Stopping | None = None
-    ) -> tuple[Any, int]:
-        callbacks = copy.deepcopy(self.callbacks)  # they hold state
-        options: dict[str, Any] = {"loss": candidate.loss, "blend": candidate.blend}
-        if stopping is not None:
-            callbacks.append(
-                EarlyStopping(rounds=stopping.patience, maximize=False, save_best=True)
-            )
-            options |= {"evals": [(stopping.data, "validation")], "custom_metric": stopping.metric}
-        params = self.params | {"learning_rate": candidate.learning_rate}
-        params["base_score"] = candidate.base_score or params.get("base_score")
-        booster = train(params, data, rounds, callbacks=callbacks, verbose_eval=False, **options)
+        self, data: xgboost.DMatrix, run: Run[xgboost.DMatrix]
+    ) -> tuple[xgboost.Booster, int]:
+        candidate, callbacks = run.candidate, self._callbacks_of(run)
+        params = self.params | {"learning_rate": candidate.learning_rate * candidate.boldness}
+        if candidate.base_score is not None:
+            params["base_score"] = candidate.base_score
+        options: dict[str, Any] = {"verbose_eval": False}
+        task = Task.of_run(run, reports_loss=bool(callbacks) and self.own_stopping is None)
+        if run.validation is not None and (run.patience or callbacks):
+            # A callback may know the validation rows by either name.
+            names = ["validation", "validation_0"] if callbacks else ["validation_0"]
+            options["evals"] = [(run.validation, name) for name in names]
+            options["custom_metric"] = run.judge
+        if callbacks or self.own_stopping:
+            metrics = listed(self.estimator.eval_metric) or ["logloss"]
+            params["eval_metric"] = [each for each in metrics if not callable(each)]
+            if self.own_stopping or not run.patience:
+                own = [_as_custom_metric(each) for each in metrics if callable(each)]
+                options["custom_metric"] = own[-1] if own else None if run.patience else run.judge
+        if callbacks and candidate.boldness != 1:
+            params["learning_rate"] = candidate.learning_rate
+            callbacks = BolderSteps(candidate.boldness).around(callbacks)
+        if run.patience:
+            stopping = copy.deepcopy(self.own_stopping) or EarlyStopping(rounds=run.patience)
+            stopping.save_best = self._can_be_cut
+            callbacks.append(stopping)
+        if run.patience and not self._can_be_cut:
+            task = replace(task, tracked=False)
+        booster = boost(params, data, run.rounds, task, options | {"callbacks": callbacks})
+        if run.patience and not self._can_be_cut:
+            rounds = booster.best_iteration + 1
+            return self.train(data, Run(candidate, rounds, run.record, final=run.final))
         return booster, booster.num_boosted_rounds()
+
+    @property
+    def _can_be_cut(self) -> bool:
+        """Whether the first rounds of a model are the model of those rounds. Dropout rescales
+        earlier trees, and a linear model has none."""
+        drops = any(self.params.get(name) for name in ("rate_drop", "one_drop"))
+        return self.params.get("booster") not in ("dart", "gblinear") and not drops
+
+    def _callbacks_of(self, run: Run[xgboost.DMatrix]) -> list[TrainingCallback]:
+        if run.first and self.needs_validation and run.validation is None:
+            raise ValueError(
+                "A pruning callback needs validation rows. Pass X_val and y_val, or cv."
+            )
+        is_kept = run.final and (self._can_be_cut or not run.patience)
+        # Callbacks hold state, so trials get copies.
+        return [
+            callback if is_kept or _prunes(callback) else copy.deepcopy(callback)
+            for callback in self.callbacks
+            if run.first or not _prunes(callback)
+        ]

@@ -2,82 +2,57 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import xgboost
-from scipy.special import expit
-from xgboost.callback import EarlyStopping, TrainingCallback
+import xgboost.training
+from xgboost.callback import EarlyStopping
 
-from boostloss._training import record_to_json
-from boostloss.boosting.metric import Metric, metric
+from boostloss.boosting.metric import metric
 from boostloss.boosting.objective import objective
-from boostloss.hosts._shared import base_rate, loss_metric, warn_no_split
-from boostloss.hosts.xgboost.model import BINARY, RECORD_ATTRIBUTE, base_score_of, learner_of
+from boostloss.hosts._shared import Task, base_rate, warn_no_split
+from boostloss.hosts.xgboost.callbacks import HeldStopping, KeepFolds, Supervisor, TrackerNames
+from boostloss.hosts.xgboost.model import BINARY, base_score_of, learner_of
 from boostloss.hosts.xgboost.params import Params, checked_params
 from boostloss.losses.base import Loss
 
 
-def with_loss(
-    options: dict[str, Any], params: dict[str, Any], loss: Loss, blend: float
-) -> dict[str, Any]:
-    """The caller's options, with the objective, the metric and the record attached."""
+def with_loss(options: dict[str, Any], params: dict[str, Any], task: Task) -> dict[str, Any]:
+    """The caller's options, with our objective, metric and callbacks. Completes ``params``."""
     for name in ("obj", "feval"):
         if options.get(name) is not None:
             raise ValueError(f"{name}= conflicts with loss=. Further metrics go in custom_metric=.")
     threads = int(params.get("nthread", params.get("n_jobs", 0)))
-    obj = objective(loss, blend=blend, n_threads=threads if threads > 0 else None)
-    own, further = metric(loss, blend=blend), options.get("custom_metric")
+    obj = objective(task.loss, blend=task.blend, n_threads=threads if threads > 0 else None)
     callbacks = list(options.get("callbacks") or ())
-    maximized = options.get("maximize") or any(
+    further, maximize = options.get("custom_metric"), options.get("maximize")
+    maximized = maximize or any(
         isinstance(callback, EarlyStopping)
         and callback.maximize
-        and callback.metric_name in (None, own.name)
+        and callback.metric_name in (None, metric(task.loss, blend=task.blend).name)
         for callback in callbacks
     )
-    if maximized and further is None:
+    if maximized and further is None and task.reports_loss:
         raise ValueError(
             "maximize=True would maximise the loss, which drives early stopping. To stop on "
             "another metric, pass callbacks=[EarlyStopping(rounds=..., metric_name='auc')]."
         )
+    if patience := options.get("early_stopping_rounds"):
+        callbacks.append(EarlyStopping(rounds=patience, maximize=maximize))
+    supervisor = Supervisor(task, further, restore="disable_default_eval_metric" not in params)
+    params.setdefault("disable_default_eval_metric", True)
+    held = [
+        HeldStopping(callback, supervisor) if isinstance(callback, EarlyStopping) else callback
+        for callback in callbacks
+    ]
     return options | {
         "obj": obj,
-        "custom_metric": own
-        if further is None
-        else _both_metrics(loss_metric(loss, blend, [further]), further),
-        "callbacks": [_Record(record_to_json(loss, obj.blend)), *callbacks],
+        "custom_metric": supervisor.evaluate,
+        "callbacks": [supervisor, *held],
+        "early_stopping_rounds": None,
     }
-
-
-def _both_metrics(own: list[Metric], further: Callable[..., Any]) -> Callable[..., Any]:
-    wants_margins = isinstance(further, Metric) and further.predictions == "margin"
-
-    def both(margin: Any, data: xgboost.DMatrix) -> list[tuple[str, float]]:
-        result = further(margin if wants_margins else expit(margin), data)
-        results = result if isinstance(result, list) else [result]
-        return [each(margin, data) for each in own if each.name not in dict(results)] + results
-
-    return both
-
-
-class _Record(TrainingCallback):
-    """Notes the loss before the first round, so that checkpoints carry it too."""
-
-    def __init__(self, record: str) -> None:
-        super().__init__()
-        self.record = record
-
-    def before_training(self, model: Any) -> Any:
-        model.set_attr(**{RECORD_ATTRIBUTE: self.record})
-        return model
-
-
-class _KeepFolds(TrainingCallback):
-    boosters: list[xgboost.Booster]
-
-    def before_training(self, model: Any) -> Any:
-        self.boosters = [fold.bst for fold in model.cvfolds]
-        return model
 
 
 def check_splits(boosters: list[xgboost.Booster], first_round: int = 0) -> None:
@@ -103,7 +78,10 @@ def set_start(params: dict[str, Any], rate: float, xgb_model: Any) -> int:
             "convert it with boostloss.to_probability_model first."
         )
     intercept = base_score_of(xgb_model)
-    if not math.isclose(float(params.pop("base_score", intercept)), intercept, rel_tol=1e-6):
+    given = np.ravel(params.pop("base_score", intercept))  # XGBoost also takes a list of one.
+    if len(given) != 1 or not math.isclose(
+        float(str(given[0]).strip("[]")), intercept, rel_tol=1e-6
+    ):
         raise ValueError(
             f"base_score would overwrite the intercept beneath xgb_model's trees ({intercept:g}). "
             "Leave it out."
@@ -120,6 +98,21 @@ def _base_rate(data: xgboost.DMatrix) -> float:
     return base_rate(None if data.num_row() and not labels.size else labels, data.get_weight())
 
 
+def boost(
+    params: Params, dtrain: xgboost.DMatrix, rounds: int, task: Task, options: dict[str, Any]
+) -> xgboost.Booster:
+    checked = checked_params(params)
+    first_round = set_start(checked, _base_rate(dtrain), options.get("xgb_model"))
+    options = with_loss(options, checked, task)
+    # Trackers replace xgboost.train with a function of their own.
+    engine = xgboost.train if task.tracked else xgboost.training.train
+    if engine is not xgboost.training.train:
+        options["callbacks"].append(TrackerNames(options["callbacks"][0]))
+    booster = engine(checked, dtrain, rounds, **options)
+    check_splits([booster], first_round)
+    return booster
+
+
 def train(
     params: Params,
     dtrain: xgboost.DMatrix,
@@ -130,17 +123,42 @@ def train(
     blend: float = 0.0,
     **options: Any,
 ) -> xgboost.Booster:
-    """`xgboost.train` that minimises ``loss``, starting at the weighted base rate.
+    """Train XGBoost on a loss, as `xgboost.train` does on log-loss.
 
-    The loss is reported on ``evals`` after any built-in metrics, and so drives early stopping.
-    A ``custom_metric`` comes after it, and gets probabilities as with the built-in objective.
+    Parameters
+    ----------
+    params : dict or list of pairs
+        XGBoost's parameters. Without ``base_score``, training starts at the weighted base rate.
+    dtrain : xgboost.DMatrix
+        The training rows, with labels from 0 to 1.
+    num_boost_round : int, default 10
+        The most rounds to train.
+    evals : list of (DMatrix, str), optional
+        Named data sets to report the loss on; lower is better. The loss comes after any built-in
+        metrics, so early stopping follows it.
+    loss : Loss
+        The loss to minimise, such as ``BetaLoss.from_cutoff(0.3)``.
+    blend : float, default 0
+        The share of log-loss to mix in.
+    **options
+        Other arguments of `xgboost.train`. A ``custom_metric`` gets probabilities, and early
+        stopping then follows it.
+
+    Returns
+    -------
+    xgboost.Booster
+        An ordinary ``binary:logistic`` model, which holds a `training_record`.
+
+    Examples
+    --------
+    >>> import xgboost, boostloss
+    >>> X, y, _ = boostloss.datasets.make_changing_roles(500, random_state=0)
+    >>> loss = boostloss.BetaLoss.from_cutoff(0.3)
+    >>> model = boostloss.xgboost.train({"max_depth": 1}, xgboost.DMatrix(X, y), 20, loss=loss)
+    >>> act = model.inplace_predict(X) > loss.cutoff
     """
-    checked = checked_params(params)
-    first_round = set_start(checked, _base_rate(dtrain), options.get("xgb_model"))
-    options = with_loss(options, checked, loss, blend)
-    booster = xgboost.train(checked, dtrain, num_boost_round, evals=list(evals or ()), **options)
-    check_splits([booster], first_round)
-    return booster
+    options["evals"] = list(evals or ())
+    return boost(params, dtrain, num_boost_round, Task.of(loss, blend), options)
 
 
 def cv(
@@ -153,9 +171,40 @@ def cv(
     blend: float = 0.0,
     **options: Any,
 ) -> Any:
-    """`xgboost.cv` that minimises ``loss``. Each fold starts at its own weighted base rate."""
+    """Cross-validate XGBoost on a loss, as `xgboost.cv` does on log-loss.
+
+    Parameters
+    ----------
+    params : dict or list of pairs
+        XGBoost's parameters. Without ``base_score``, each fold starts at its own base rate.
+    dtrain : xgboost.DMatrix
+        The rows, with labels from 0 to 1.
+    num_boost_round : int, default 10
+        The most rounds to train.
+    nfold : int, default 3
+        The number of folds.
+    loss : Loss
+        The loss to minimise and report; lower is better.
+    blend : float, default 0
+        The share of log-loss to mix in.
+    **options
+        Other arguments of `xgboost.cv`.
+
+    Returns
+    -------
+    pandas.DataFrame or dict
+        Each metric's mean and standard deviation over the folds, by round.
+
+    Examples
+    --------
+    >>> import xgboost, boostloss
+    >>> X, y, _ = boostloss.datasets.make_changing_roles(500, random_state=0)
+    >>> results = boostloss.xgboost.cv({}, xgboost.DMatrix(X, y), 5, loss=boostloss.BetaLoss(6, 14))
+    >>> len(results["test-beta(6,14)-mean"])
+    5
+    """
     _base_rate(dtrain)
-    checked, preprocess, folds = checked_params(params), options.get("fpreproc"), _KeepFolds()
+    checked, preprocess, folds = checked_params(params), options.get("fpreproc"), KeepFolds()
 
     def start_fold(*fold: Any) -> tuple[xgboost.DMatrix, xgboost.DMatrix, dict[str, Any]]:
         fold_train, fold_test, fold_params = preprocess(*fold) if preprocess else fold
@@ -163,7 +212,7 @@ def cv(
         set_start(fold_params, _base_rate(fold_train), None)
         return fold_train, fold_test, fold_params
 
-    options = with_loss(options, checked, loss, blend) | {"fpreproc": start_fold}
+    options = with_loss(options, checked, Task.of(loss, blend)) | {"fpreproc": start_fold}
     options["callbacks"].append(folds)
     results = xgboost.cv(checked, dtrain, num_boost_round, nfold=nfold, **options)
     check_splits(folds.boosters)

@@ -1,108 +1,21 @@
-"""What boostloss.xgboost and boostloss.lightgbm both promise."""
-
-import copy
-import json
-import pickle
+"""What boostloss.xgboost and boostloss.lightgbm promise beyond the contract of all hosts."""
 
 import lightgbm
 import numpy as np
-import pandas as pd
 import pytest
 import xgboost
-from numpy.testing import assert_allclose, assert_array_equal
+from host_adapters import LOSS, WEIGHT, LightGBM, X, XGBoost, Y, built_in, train
+from numpy.testing import assert_allclose
 from scipy.special import expit, logit
-from support import logistic_data, run_python, window
+from support import logistic_data, window
 
 import boostloss
-from boostloss import BetaLoss, CostLoss, ProperLoss, metric, to_probability_model, training_record
-
-LOSS = BetaLoss(6, 14)
-X, Y, WEIGHT = logistic_data()
-
-
-class XGBoost:
-    host, helper = xgboost, boostloss.xgboost
-    params, binary, previous, file = {}, "binary:logistic", "xgb_model", "model.json"
-
-    def data(self, X=X, y=Y, weight=WEIGHT, start=None):
-        return xgboost.DMatrix(X, y, weight=weight, base_margin=start, enable_categorical=True)
-
-    def predict(self, model, X=X, margin=False):
-        return model.predict(xgboost.DMatrix(X, enable_categorical=True), output_margin=margin)
-
-    def contributions(self, model):
-        return model.predict(xgboost.DMatrix(X), pred_contribs=True)
-
-    def evaluated(self, data, further=None, patience=None):
-        history = {}
-        options = {"evals": [(data, "test")], "early_stopping_rounds": patience}
-        return options | {"custom_metric": further, "evals_result": history}, history
-
-    def bare(self, params):
-        return xgboost.train(params, self.data(), 5, obj=boostloss.objective(LOSS))
-
-    def cv_means(self, results, name):
-        return results[f"test-{name}-mean"]
-
-
-class LightGBM:
-    host, helper = lightgbm, boostloss.lightgbm
-    params, binary, previous, file = {"verbose": -1}, "binary", "init_model", "model.txt"
-
-    def data(self, X=X, y=Y, weight=WEIGHT, start=None):
-        return lightgbm.Dataset(X, y, weight=weight, init_score=start)
-
-    def predict(self, model, X=X, margin=False):
-        return model.predict(X, raw_score=margin)
-
-    def contributions(self, model):
-        return model.predict(X, pred_contrib=True)
-
-    def evaluated(self, data, further=None, patience=None):
-        history = {}
-        callbacks = [lightgbm.record_evaluation(history)]
-        callbacks += [lightgbm.early_stopping(patience)] if patience else []
-        options = {"valid_sets": [data], "valid_names": ["test"], "feval": further}
-        return options | {"callbacks": callbacks}, history
-
-    def bare(self, params):
-        return lightgbm.train(
-            self.params | {"objective": boostloss.objective(LOSS)}, self.data(), 5
-        )
-
-    def cv_means(self, results, name):
-        return results[f"valid {name}-mean"]
+from boostloss import BetaLoss, CostLoss, ProperLoss, metric, to_probability_model
 
 
 @pytest.fixture(params=[XGBoost(), LightGBM()], ids=["xgboost", "lightgbm"])
 def host(request):
     return request.param
-
-
-def train(host, params=None, data=None, rounds=10, loss=LOSS, **options):
-    data = host.data() if data is None else data
-    return host.helper.train(host.params | (params or {}), data, rounds, loss=loss, **options)
-
-
-def built_in(host, params, data, rounds=10, **options):
-    y, weight = (
-        data.construct().get_label() if host.host is lightgbm else data.get_label(),
-        data.get_weight(),
-    )
-    # XGBoost before 3.0 only approximates the base rate.
-    start = {"base_score": np.average(y, weights=weight)} if host.host is xgboost else {}
-    return host.host.train(
-        host.params | params | start | {"objective": host.binary}, data, rounds, **options
-    )
-
-
-def test_log_loss_gives_the_built_in_model_at_low_prevalence(host):
-    X, y, weight = logistic_data(20_000, intercept=-6.2)
-    assert 0.005 < y.mean() < 0.015
-    own = train(host, data=host.data(X, y, weight), rounds=30, loss=BetaLoss(0, 0))
-    expected = built_in(host, {}, host.data(X, y, weight), 30)
-    assert type(own) is host.host.Booster
-    assert_allclose(host.predict(own, X), host.predict(expected, X), atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -140,31 +53,6 @@ def test_the_logged_loss_is_that_of_the_returned_model(host, params):
     assert history["test"]["beta(6,14)"][-1] == pytest.approx(expected, abs=2e-6)
 
 
-def test_starts_at_the_weighted_base_rate(host):
-    model = train(host, {"learning_rate": 1e-9}, rounds=1)
-    assert_allclose(host.predict(model), np.average(Y, weights=WEIGHT), atol=1e-6)
-
-
-def test_a_users_own_start_replaces_the_intercept(host):
-    start = X[:, 0] - 1
-    own = train(host, data=host.data(start=start), loss=BetaLoss(0, 0))
-    expected = built_in(host, {}, host.data(start=start))
-    assert_allclose(host.predict(own), host.predict(expected), atol=1e-5)
-
-
-def test_categorical_features(host):
-    frame = pd.DataFrame({"kind": pd.Categorical(np.where(Y, "b", "a"), ["c", "b", "a"])})
-    model = pickle.loads(pickle.dumps(train(host, data=host.data(frame), rounds=30)))
-    assert_array_equal(host.predict(model, frame) > 0.3, Y)
-
-
-def test_early_stopping_finds_the_minimum(host):
-    options, history = host.evaluated(host.data(*logistic_data(seed=1)), patience=10)
-    model = train(host, rounds=500, **options)
-    (losses,) = history["test"].values()
-    assert model.best_iteration - (host.host is lightgbm) == np.argmin(losses) == len(losses) - 11
-
-
 def test_further_metrics_get_the_right_scale(host):
     from sklearn.metrics import log_loss, roc_auc_score
 
@@ -191,31 +79,6 @@ def test_further_metrics_get_the_right_scale(host):
     assert seen == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize("from_file", [False, True])
-def test_continuing_is_the_same_as_not_stopping(host, from_file, tmp_path):
-    first = train(host, rounds=4)
-    before = host.predict(first)
-    first.save_model(tmp_path / host.file)
-    previous = {host.previous: tmp_path / host.file if from_file else first}
-    assert_allclose(
-        host.predict(train(host, rounds=6, **previous)), host.predict(train(host)), atol=1e-6
-    )
-    assert_array_equal(host.predict(first), before)
-
-
-def test_leaves_params_and_data_as_they_were(host):
-    params, data = host.params | {"max_depth": 3}, host.data()
-    original = copy.deepcopy(params)
-    first = host.helper.train(params, data, 3, loss=LOSS)
-    host.helper.train(params, data, 3, loss=LOSS, **{host.previous: first})
-    host.helper.cv(params, data, 3, loss=LOSS)
-    assert params == original
-    start = data.get_base_margin().tolist() if host.host is xgboost else data.get_init_score()
-    assert start in ([], None)
-    used, fresh = (built_in(host, params, each) for each in (data, host.data()))
-    assert_array_equal(host.predict(used), host.predict(fresh))
-
-
 def test_cv_starts_each_fold_at_its_own_rate(host):
     order = np.argsort(X[:, 0])
     folds = [(order[:1000], order[1000:]), (order[1000:], order[:1000])]
@@ -229,28 +92,6 @@ def test_cv_starts_each_fold_at_its_own_rate(host):
     assert host.cv_means(results, "beta(6,14)")[4] < np.mean(losses)
 
 
-def test_saved_model_needs_no_boostloss(host, tmp_path):
-    model, path = train(host), tmp_path / host.file
-    model.save_model(path)
-    (tmp_path / "model.pickle").write_bytes(pickle.dumps(model))
-    np.save(tmp_path / "X.npy", X[:20])
-    name = host.host.__name__
-    printed = run_python(
-        f"import sys; sys.modules['boostloss'] = None; import numpy, pickle, {name} as host\n"
-        f"X = getattr(host, 'DMatrix', numpy.array)(numpy.load('X.npy'))\n"
-        f"models = [host.Booster(model_file='{host.file}')]\n"
-        "models.append(pickle.load(open('model.pickle', 'rb')))\n"
-        "print([model.predict(X).tolist() for model in models])",
-        cwd=tmp_path,
-    )
-    assert_array_equal(json.loads(printed.splitlines()[-1]), [host.predict(model, X[:20])] * 2)
-
-
-def test_contributions_add_up(host):
-    model = train(host)
-    assert_allclose(expit(host.contributions(model).sum(axis=1)), host.predict(model), atol=1e-5)
-
-
 @pytest.mark.filterwarnings("ignore")
 def test_shap_and_treelite_agree(host):
     shap, treelite = pytest.importorskip("shap"), pytest.importorskip("treelite")
@@ -262,43 +103,6 @@ def test_shap_and_treelite_agree(host):
     )
     converted = getattr(treelite.frontend, f"from_{host.host.__name__}")(model)
     assert_allclose(treelite.gtil.predict(converted, rows).ravel(), expected, atol=1e-6)
-
-
-@pytest.mark.parametrize(
-    "loss", [BetaLoss.from_cutoff(0.2, match="mode"), 2 * LOSS + BetaLoss(1, 3)]
-)
-def test_the_loss_is_read_back_after_saving_twice(host, loss, tmp_path):
-    model = train(host, loss=loss, blend=0.1)
-    for _ in range(2):
-        model.save_model(tmp_path / host.file)
-        model = host.host.Booster(model_file=tmp_path / host.file)
-    record = training_record(model)
-    assert (record.loss, record.cutoff, record.blend) == (loss, loss.cutoff, 0.1)
-    assert record.loss.cutoff == loss.cutoff
-    assert training_record(built_in(host, {}, host.data())) is None
-
-
-def test_a_functions_name_stays_text_in_the_model(host, tmp_path):
-    def omega(t):
-        return window(t)
-
-    omega.__name__ = 'a: ]\nend of parameters\n"\\1 é'
-    model = train(host, loss=ProperLoss(omega))
-    model.save_model(tmp_path / host.file)
-    loaded = host.host.Booster(model_file=tmp_path / host.file)
-    assert training_record(loaded).description == f"ProperLoss({omega.__name__})"
-    assert training_record(loaded).loss is None
-    assert_array_equal(host.predict(loaded), host.predict(model))
-
-
-@pytest.mark.parametrize("params", [{}, {"objective": "binary:logistic"}, {"base_score": -1.0}])
-def test_converting_a_bare_booster(host, params):
-    bare = host.bare(params)
-    margin = host.predict(bare, margin=True)
-    converted = to_probability_model(bare, loss=LOSS)
-    assert_allclose(host.predict(converted), expit(margin), atol=1e-6)
-    assert_array_equal(host.predict(bare, margin=True), margin)
-    assert training_record(to_probability_model(converted)).loss == LOSS
 
 
 @pytest.mark.filterwarnings("ignore:.*force_all_finite", "ignore:X does not have valid")
@@ -326,28 +130,10 @@ def test_other_models_are_not_converted(host):
 def test_warns_when_no_tree_splits(host, features, params):
     with pytest.warns(UserWarning, match="No tree split") as caught:
         model = train(host, params, host.data(features))
-    assert caught[-1].filename == __file__
+    assert caught[-1].filename == train.__code__.co_filename
     assert_allclose(host.predict(model), np.average(Y, weights=WEIGHT), atol=1e-5)
     with pytest.warns(UserWarning, match="No tree split"):
         host.helper.cv(host.params | params, host.data(features), 2, loss=LOSS)
-
-
-@pytest.mark.parametrize(
-    ("changes", "message"),
-    [
-        ({"y": 0 * Y}, "only one class"),
-        ({"weight": WEIGHT * Y}, "only one class"),
-        ({"y": 2 * Y - 1}, "labels"),
-        ({"y": np.where(Y, 1, np.nan)}, "(?i)label"),
-        ({"weight": 0 * WEIGHT}, "zero"),
-        ({"weight": WEIGHT - 1}, "(?i)weight"),
-        ({"weight": np.where(Y, 1, np.nan)}, "(?i)weight"),
-    ],
-)
-def test_bad_data(host, changes, message):
-    for function in (host.helper.train, host.helper.cv):
-        with pytest.raises(ValueError, match=message):
-            function(host.params, host.data(**changes), 2, loss=LOSS)
 
 
 @pytest.mark.parametrize(

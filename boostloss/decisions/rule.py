@@ -1,0 +1,108 @@
+"""How a fitted classifier acts: at a cutoff, by costs, or within a budget."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from boostloss._validation import Floats, as_cutoff, as_float, cutoff_from_costs
+from boostloss.decisions.costs import COST_NAMES, Costs, Flags, exceeds
+
+PER_ROW = "per row"
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Each cost is a number, `PER_ROW` or None. The names are those of the model's record."""
+
+    cutoff: float | None  # None if every row has its own.
+    fp: float | str | None = None
+    fn: float | str | None = None
+    tp: float | str | None = None
+    tn: float | str | None = None
+    budget: float | None = None
+    least_saving: float = 0.0  # With a budget and costs by row, a flagged row must save more.
+
+    @classmethod
+    def at(cls, cutoff: object) -> "Decision":
+        return cls(as_cutoff(cutoff))
+
+    @classmethod
+    def by(cls, costs: Costs) -> "Decision":
+        kept: dict[str, Any] = {
+            name: PER_ROW if isinstance(cost, np.ndarray) else cost
+            for name, cost in costs.by_name().items()
+        }
+        if costs.per_row:
+            return cls(None, **kept)
+        if (costs.tp or costs.tn) and not costs.ordinary:
+            raise ValueError(
+                "These costs leave nothing for a model to decide. A false positive must cost more "
+                "than a true negative (fp > tn), and a false negative more than a true positive "
+                "(fn > tp)."
+            )
+        return cls(cutoff_from_costs(costs.false_alarm, costs.miss), **kept)
+
+    @property
+    def per_row(self) -> bool:
+        return PER_ROW in (self.fp, self.fn, self.tp, self.tn)
+
+    def costs_of(
+        self,
+        n_rows: int,
+        given: Mapping[str, Any],
+        aligned_with: Mapping[str, object],
+        suffix: str = "",
+    ) -> Costs | None:
+        """The costs of new rows: those ``given``, and otherwise the numbers known from fit."""
+        costs = {
+            name: getattr(self, name) if given.get(name) is None else given[name]
+            for name in COST_NAMES
+        }
+        if all(cost is None for cost in costs.values()):
+            return None
+        if names := " and ".join(name + suffix for name in COST_NAMES if _is_per_row(costs[name])):
+            raise ValueError(
+                f"This model was fitted on costs that differ by row, so it needs {names} for these "
+                "rows too. In a Pipeline, a search or cross_validate, they get through with "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+        try:
+            return Costs.of(n_rows, **costs, aligned_with=aligned_with)
+        except ValueError as error:
+            if suffix:
+                raise ValueError(f"Among the costs that end in {suffix}: {error}") from error
+            raise
+
+    def act(self, probability: Floats, costs: Costs | None) -> Flags:
+        """Where to act, for rows with the costs that `costs_of` gave."""
+        if self.cutoff is not None and self.has(costs):
+            return exceeds(probability, self.cutoff)
+        assert costs is not None
+        if self.budget is None:
+            return costs.act(probability)
+        if self.cutoff is not None:
+            raise ValueError(
+                "This model learned its budget's cutoff for other costs. Fit it with these, or use "
+                "decide(probability, budget=..., fp=..., fn=...)."
+            )
+        return costs.act(probability) & (costs.saving(probability) > self.least_saving)
+
+    def has(self, costs: Costs | None) -> bool:
+        """Whether these are the costs that the decision was made for."""
+        if costs is None:
+            return self.fp is None
+        known = {name: getattr(self, name) for name in COST_NAMES}
+        return not costs.per_row and costs.by_name() == known
+
+    def with_threshold(self, threshold: float) -> "Decision":
+        """Flag only the rows whose priority, a probability or a saving, exceeds the threshold."""
+        if self.per_row:
+            return replace(self, least_saving=max(threshold, 0.0))
+        least = np.finfo(np.float64).tiny if self.fp is None else as_float(self.cutoff, "cutoff")
+        return replace(self, cutoff=float(np.clip(threshold, least, np.nextafter(1, 0))))
+
+
+def _is_per_row(cost: object) -> bool:
+    return isinstance(cost, str) and cost == PER_ROW

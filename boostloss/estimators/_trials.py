@@ -1,0 +1,107 @@
+"""Train the candidates of one fit, on each fold and on all rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+from tqdm import tqdm
+
+from boostloss._rows import Rows
+from boostloss._validation import Floats
+from boostloss.boosting.metric import metric
+from boostloss.decisions.budget import priority
+from boostloss.estimators._aim import Aim
+from boostloss.estimators._budget import FEWEST_FLAGGED, in_sample_share, threshold_for
+from boostloss.estimators._selection import Trial
+from boostloss.estimators._validation_plan import Plan
+from boostloss.hosts.protocols import Candidate, Run, Trainer
+from boostloss.losses.beta import BetaLoss
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """All that the trainings of one fit share."""
+
+    trainer: Trainer[Any, Any]
+    plan: Plan
+    margin: Callable[[Any, Any], Floats]  # From a booster and features.
+    record: Callable[[Candidate], str]
+    progress: tqdm
+
+    def trials(self, candidates: Sequence[Candidate], aim: Aim) -> list[Trial]:
+        trials = [Trial(candidate, [], [], []) for candidate in candidates]
+        is_only_fit = len(trials) == 1 and self.plan.own_validation is not None
+        for fold, (training, validation) in enumerate(self.plan):
+            weighting, judge = None, aim.judge(validation)
+            for place, trial in enumerate(trials):
+                if trial.candidate.weighting != weighting:
+                    weighting = trial.candidate.weighting
+                    data = self.trainer.data(aim.training_rows(training, weighting))
+                    run = self._validated(trial.candidate, data, validation, judge)
+                run = replace(
+                    run,
+                    candidate=trial.candidate,
+                    record=self.record(trial.candidate),
+                    first=fold == place == 0,
+                    final=is_only_fit,
+                )
+                booster, rounds = self._train(data, run)
+                trial.boosters.append(booster)
+                trial.rounds.append(rounds)
+                trial.margins.append(self.margin(booster, validation.X))
+        return trials
+
+    def refit(self, candidate: Candidate, rounds: int, aim: Aim) -> tuple[Any, int]:
+        """On all training rows, in sight of trackers and of the user's callbacks."""
+        data = self.trainer.data(aim.training_rows(self.plan.rows, candidate.weighting))
+        run = Run[Any](candidate, rounds, self.record(candidate))
+        if (validation := self.plan.own_validation) is not None:
+            run = self._validated(candidate, data, validation, aim.judge(validation))
+        return self._train(data, replace(run, first=not self.plan, final=True))
+
+    def pilot_threshold(self, budget: float) -> float:
+        """The priority at which a log-loss model spends the budget."""
+        n_rows = len(self.plan.validation_rows()) if self.plan else 0
+        if budget * n_rows < FEWEST_FLAGGED:
+            raise ValueError(
+                f"A budget of {budget:g} flags fewer than {FEWEST_FLAGGED} of the {n_rows:,} "
+                "validation rows, too few to learn a cutoff from. Use more rows, or fit without a "
+                "budget and call decide(probability, budget=...)."
+            )
+        training, validation = next(iter(self.plan))
+        candidate = Candidate(BetaLoss.log_loss(), 0.0, self.trainer.learning_rate)
+        data = self.trainer.data(training)
+        run = self._validated(candidate, data, validation, metric(candidate.loss))
+        scored = self._scored(self._train(data, run)[0], validation)
+        return threshold_for(scored.prediction, scored, budget)
+
+    def final_threshold(self, booster: Any, trial: Trial, budget: float) -> float:
+        """The priority at which the final model spends the budget on new rows."""
+        if (validation := self.plan.own_validation) is not None:
+            scored = self._scored(booster, validation)
+            return threshold_for(scored.prediction, scored, budget)
+        folds = [
+            (self._scored(own, training), self._scored(own, validation))
+            for own, (training, validation) in zip(trial.boosters, self.plan, strict=True)
+        ]
+        scored = self._scored(booster, self.plan.rows)
+        return threshold_for(scored.prediction, scored, in_sample_share(folds, budget))
+
+    def _scored(self, booster: Any, rows: Rows) -> Rows:
+        probability = np.asarray(expit(self.margin(booster, rows.X)))
+        return replace(rows, X=None, prediction=priority(probability, rows.costs))
+
+    def _validated(self, candidate: Candidate, data: Any, validation: Rows, judge: Any) -> Run[Any]:
+        trainer = self.trainer
+        is_watched = trainer.patience or trainer.has_callbacks or trainer.needs_validation
+        watched = trainer.data(validation, data) if is_watched else None
+        return Run(
+            candidate, trainer.rounds, self.record(candidate), watched, trainer.patience, judge
+        )
+
+    def _train(self, data: Any, run: Run[Any]) -> tuple[Any, int]:
+        result = self.trainer.train(data, run)
+        self.progress.update()
+        return result

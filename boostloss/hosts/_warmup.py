@@ -1,0 +1,83 @@
+"""Keep early stopping from ending a training before learning has begun.
+
+Until rows come near its cutoff, a tailored metric is flat, or moves by noise in its last digits. A
+host takes that for convergence, and keeps a model that gives every row the same decision.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import logit
+
+from boostloss._rows import Rows
+from boostloss.boosting._cluster import all_reduce
+from boostloss.boosting.metric import Metric
+from boostloss.hosts._shared import class_totals
+from boostloss.losses.beta import BetaLoss
+
+# A metric has moved once it differs by these shares from a constant forecast's, and from its own
+# first value. The second matters if training starts on the other side of the cutoff.
+_FROM_CONSTANT, _FROM_FIRST = 0.01, 1e-4
+_TIE = 1e-12
+_GRACE = 10  # A metric that first moves the wrong way gets this many more rounds to turn.
+
+
+@dataclass
+class _Track:
+    """One metric on one data set."""
+
+    of_constant: float
+    first: float
+    best: float = math.inf
+
+    def has_moved(self, value: float) -> bool:
+        return not (
+            math.isclose(value, self.of_constant, rel_tol=_FROM_CONSTANT)
+            or math.isclose(value, self.first, rel_tol=_FROM_FIRST)
+        )
+
+
+class Warmup:
+    """Evaluates the metrics of one training, and says after each round whether it may stop.
+
+    A metric that took some rounds to move gets as many again. All workers of a cluster see the
+    same values, and so agree.
+    """
+
+    def __init__(self) -> None:
+        self.waiting = False  # Early stopping must not end the training after this round.
+        self.restart = False  # This round is the best so far, whatever early stopping remembers.
+        self._round = 1
+        self._values: list[tuple[str, float]] = []
+        self._tracks: list[_Track] = []
+        self._released_at: dict[str, float] = {}
+
+    def evaluate(self, metric: Metric, rows: Rows) -> float:
+        """The metric's value, from rows whose predictions are margins."""
+        metric = replace(metric, predictions="margin")
+        value = metric._evaluate(rows)
+        if metric.rule != BetaLoss.log_loss():  # Log-loss feels every change.
+            if len(self._tracks) == len(self._values):
+                self._tracks.append(_Track(metric._evaluate(_at_base_rate(rows)), value))
+                self._released_at.setdefault(metric.name, math.inf)
+            self._values.append((metric.name, value))
+        return value
+
+    def end_round(self) -> None:
+        self.restart = math.inf in self._released_at.values()
+        for track, (name, value) in zip(self._tracks, self._values, strict=False):
+            self.restart &= value <= track.best + _TIE * abs(value)
+            track.best = min(track.best, value)
+            if track.has_moved(value):
+                release = 2 * self._round + (_GRACE if value > track.first else 0)
+                self._released_at[name] = min(self._released_at[name], release)
+        self.waiting = any(self._round < release for release in self._released_at.values())
+        self._round += 1
+        self._values = []
+
+
+def _at_base_rate(rows: Rows) -> Rows:
+    positive, negative = all_reduce(class_totals(rows.y, rows.sample_weight), "sum")
+    margin = logit(np.clip(positive / (positive + negative), 1e-9, 1 - 1e-9))
+    return replace(rows, prediction=np.full(len(rows), margin))

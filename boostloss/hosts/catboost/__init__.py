@@ -1,0 +1,44 @@
+"""CatBoost as a host."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import catboost
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from boostloss._validation import Floats
+from boostloss.hosts.catboost.model import read_record, to_probability_model, with_record
+from boostloss.hosts.catboost.trainer import CatBoostTrainer, with_unseen_categories
+from boostloss.hosts.protocols import Host
+
+
+class CatBoost(Host[catboost.CatBoostClassifier]):
+    convert = staticmethod(to_probability_model)
+    read_record = staticmethod(read_record)
+    with_record = staticmethod(with_record)
+    trainer = staticmethod(CatBoostTrainer.of)
+
+    def booster_of(self, model: Any) -> catboost.CatBoostClassifier:
+        if not isinstance(model, catboost.CatBoost) or not model.is_fitted():
+            raise NotFittedError(f"Expected a fitted CatBoost model; got {model!r}.")
+        return model
+
+    def margin(self, booster: catboost.CatBoostClassifier, estimator: Any, X: Any) -> Floats:
+        threads = estimator.get_param("thread_count") or -1
+        features = with_unseen_categories(X)
+        return np.asarray(booster.predict(features, "RawFormulaVal", thread_count=threads))
+
+    def importances(self, booster: catboost.CatBoostClassifier, estimator: Any) -> Floats:
+        return np.asarray(booster.get_feature_importance())
+
+    def unfitted_copy(self, estimator: Any) -> Any:
+        # scikit-learn's clone fails on a CatBoostClassifier that has a list as a parameter.
+        return type(estimator)(**estimator.get_params())
+
+    def declared_categories(self, estimator: Any) -> Sequence[int | str]:
+        declared = estimator.get_param("cat_features")
+        return [] if declared is None else list(declared)
+
+
+HOST: Host[catboost.CatBoostClassifier] = CatBoost()

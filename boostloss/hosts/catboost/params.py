@@ -1,0 +1,79 @@
+"""Read and check CatBoost's parameters, under any of their names."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from boostloss.hosts._shared import is_one, refuse_class_weighting
+
+_ALIASES = {
+    "objective": "loss_function",
+    "eta": "learning_rate",
+    "random_state": "random_seed",
+    "early_stopping_rounds": "od_wait",
+    "verbose_eval": "verbose",
+    "n_estimators": "iterations",
+    "num_boost_round": "iterations",
+    "num_trees": "iterations",
+}
+LOGGING = ("verbose", "silent", "logging_level", "metric_period")
+STOPPING = ("od_wait", "od_type", "od_pval", "use_best_model", "best_model_min_trees")
+
+# What cannot take effect beside a custom objective, and what to do instead.
+_BUILT_IN_ONLY = {
+    "model_shrink_rate": "Leave it out.",
+    "langevin": "Leave it out.",
+    "diffusion_temperature": "Leave it out.",
+    "posterior_sampling": "Leave it out.",
+    "save_snapshot": "To go on training later, pass the model as init_model.",
+    "eval_fraction": "Split the rows yourself, and pass eval_set.",
+}
+
+
+def checked_params(*sources: Mapping[str, Any]) -> dict[str, Any]:
+    """One dict under the main names, without what is None."""
+    checked: dict[str, Any] = {}
+    for source in sources:
+        for alias, value in source.items():
+            name = _ALIASES.get(alias, alias)
+            if value is not None and name in checked and checked[name] != value:
+                raise ValueError(
+                    f"{alias}={value!r} conflicts with {name}={checked[name]!r}, which is set too. "
+                    "Give only one."
+                )
+            if value is not None:
+                checked[name] = value
+    if (built_in := checked.pop("loss_function", "Logloss")) != "Logloss":
+        raise ValueError(
+            f"loss_function={built_in!r} conflicts with loss=. Leave it out, or give 'Logloss'."
+        )
+    for name in ("class_weights", "auto_class_weights"):
+        if checked.pop(name, "None") != "None":
+            refuse_class_weighting(name)
+    if not is_one(checked.pop("scale_pos_weight", 1)):
+        refuse_class_weighting("scale_pos_weight")
+    for name in ("target_border", "class_names", "classes_count"):
+        if name in checked:
+            raise ValueError(f"boostloss takes the labels as 0 and 1. Leave {name} out.")
+    wants_files = any(
+        checked.get(name) for name in ("train_dir", "save_snapshot", "output_borders")
+    )
+    checked.setdefault("allow_writing_files", wants_files)
+    return checked
+
+
+def refuse_built_in_only(params: Mapping[str, Any]) -> None:
+    for name, remedy in _BUILT_IN_ONLY.items():
+        if params.get(name):
+            raise ValueError(f"CatBoost cannot combine {name} with a tailored loss. {remedy}")
+
+
+def patience_of(params: Mapping[str, Any]) -> int | None:
+    """The rounds without gain after which CatBoost would stop, if it stops by counting them."""
+    counts = params.get("od_type", "IncToDec" if params.get("od_pval") else None)
+    if counts == "Iter" or (counts is None and "od_wait" in params):
+        return int(params.get("od_wait", 20))
+    return None
+
+
+def without(params: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in params.items() if name not in names}

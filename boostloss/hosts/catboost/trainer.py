@@ -1,0 +1,113 @@
+"""Train with the settings of a CatBoostClassifier."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import catboost
+
+from boostloss._rows import Rows
+from boostloss.hosts._shared import Task, as_seed, listed
+from boostloss.hosts.catboost.callables import MeanLoss
+from boostloss.hosts.catboost.params import LOGGING, STOPPING, checked_params, patience_of, without
+from boostloss.hosts.catboost.training import boost, default_learning_rate
+from boostloss.hosts.protocols import Overrides, Run, Trainer
+
+_NOT_SUPPORTED = {
+    "text_features": "Use boostloss.catboost.train for such features.",
+    "embedding_features": "Use boostloss.catboost.train for such features.",
+    "eval_fraction": "Pass cv, or X_val and y_val, instead.",
+    "save_snapshot": "Its trials would resume from each other's snapshots. Leave it out.",
+    "callback": "Use boostloss.catboost.train, which takes callbacks.",
+}
+
+
+def category_places(X: Any) -> list[int]:
+    return [place for place, dtype in enumerate(getattr(X, "dtypes", ())) if dtype == "category"]
+
+
+def _pool(rows: Rows, names: list[str] | None) -> catboost.Pool:
+    for place in category_places(rows.X):
+        if rows.X.iloc[:, place].isna().any():
+            raise ValueError(
+                f"Column {rows.X.columns[place]!r} has missing categories, which CatBoost refuses. "
+                "Fill them with a category of their own, such as 'missing'."
+            )
+    return catboost.Pool(
+        rows.X,
+        rows.y.astype(int),
+        weight=rows.sample_weight,
+        baseline=rows.prediction if len(rows.prediction) else None,
+        cat_features=category_places(rows.X),
+        feature_names=names,
+    )
+
+
+def with_unseen_categories(X: Any) -> Any:
+    """CatBoost takes no missing category. Any value that it has not seen gets its prior."""
+    for place in category_places(X):
+        column = X.iloc[:, place]
+        if column.isna().any():
+            X = X.copy(deep=False)
+            X.isetitem(place, column.astype(object).fillna("\N{SYMBOL FOR NULL}").astype(str))
+    return X
+
+
+@dataclass(frozen=True)
+class CatBoostTrainer(Trainer[catboost.CatBoostClassifier, catboost.Pool]):
+    names: list[str] | None
+    params: dict[str, Any]
+    stopping: dict[str, Any]  # The parameters that need validation rows.
+    rounds: int = 1000
+    learning_rate: float = 0.03
+    patience: int | None = None
+
+    @classmethod
+    def of(
+        cls, estimator: Any, rows: Rows, names: list[str] | None, overrides: Overrides
+    ) -> "CatBoostTrainer":
+        params = checked_params(estimator.get_params())
+        for name, remedy in _NOT_SUPPORTED.items():
+            if listed(params.get(name) or None):
+                raise ValueError(f"TailoredClassifier does not support CatBoost's {name}. {remedy}")
+        params.pop("cat_features", None)  # Those columns arrive with a categorical dtype.
+        if not any(name in params for name in LOGGING):
+            params["logging_level"] = "Silent"
+        if (seed := as_seed(params.get("random_seed", overrides.seed))) is not None:
+            params["random_seed"] = seed
+        rate = params.get("learning_rate")
+        if rate is None and not overrides.tunes_learning_rate:
+            rate = default_learning_rate(params, _pool(rows, names))
+        rounds = int(params.pop("iterations", 1000))
+
+        stopping = {name: params.pop(name) for name in (*STOPPING, "eval_metric") if name in params}
+        if overrides.patience:
+            stopping = without(stopping, "od_type", "od_pval", "eval_metric")
+            stopping["od_wait"] = overrides.patience
+        if stopping.get("od_pval"):  # That test for overfitting is CatBoost's own.
+            stopping.setdefault("eval_metric", "Logloss")
+        watches_all_rounds = stopping.get("od_pval") or stopping.get("use_best_model")
+        patience = patience_of(stopping) or (rounds if watches_all_rounds else None)
+        return cls(names, params, stopping, rounds, float(rate or cls.learning_rate), patience)
+
+    def data(self, rows: Rows, reference: catboost.Pool | None = None) -> catboost.Pool:
+        if reference is None:
+            return _pool(rows, self.names)
+        return catboost.Pool(
+            with_unseen_categories(rows.X),
+            rows.y.astype(int),
+            weight=rows.sample_weight,
+            cat_features=category_places(rows.X),
+            feature_names=self.names,
+        )
+
+    def train(
+        self, data: catboost.Pool, run: Run[catboost.Pool]
+    ) -> tuple[catboost.CatBoostClassifier, int]:
+        candidate, options = run.candidate, {}
+        params = self.params | {"iterations": run.rounds, "learning_rate": candidate.learning_rate}
+        if run.patience and run.judge is not None:
+            params |= {"eval_metric": MeanLoss(run.judge)} | self.stopping
+            options["eval_set"] = run.validation
+        task = Task.of_run(run)
+        model = boost(params, data, task, options, candidate.base_score, candidate.boldness)
+        return model, model.tree_count_

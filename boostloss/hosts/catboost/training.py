@@ -1,0 +1,235 @@
+"""Train CatBoost on a loss, with the intercept as a baseline that then becomes the model's bias."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import catboost
+import numpy as np
+from scipy.special import logit
+
+from boostloss._validation import as_labels
+from boostloss.boosting._derivatives import blended
+from boostloss.boosting._steps import NEAR_TILT
+from boostloss.boosting.metric import metric
+from boostloss.hosts._shared import Task, base_rate, listed, warn_no_split
+from boostloss.hosts._warmup import Warmup
+from boostloss.hosts.catboost.callables import MeanLoss, objective_from, refuse_distant_start
+from boostloss.hosts.catboost.model import to_continue, to_probability_model
+from boostloss.hosts.catboost.params import (
+    LOGGING,
+    STOPPING,
+    checked_params,
+    patience_of,
+    refuse_built_in_only,
+    without,
+)
+from boostloss.losses.base import Loss
+from boostloss.losses.beta import BetaLoss
+
+# The arguments of CatBoost's train and fit that are also parameters.
+_PARAMETERS = (
+    *("iterations", "early_stopping_rounds", "use_best_model", "verbose_eval", *LOGGING),
+    *("save_snapshot", "snapshot_file", "snapshot_interval"),
+)
+_FIXES_THE_RATE = (
+    "l2_leaf_reg",
+    "reg_lambda",
+    "leaf_estimation_iterations",
+    "leaf_estimation_method",
+)
+_FIXED_RATE = 0.03
+
+
+class _HeldStopping:
+    """Early stopping that waits for learning to begin, which CatBoost's own cannot."""
+
+    def __init__(self, patience: int, warmup: Warmup) -> None:
+        self.patience = patience
+        self.warmup = warmup
+        self.best = math.inf
+        self.best_round = 0
+
+    def after_iteration(self, info: Any) -> bool:
+        self.warmup.end_round()
+        last_set = max(name for name in info.metrics if name.startswith("validation"))
+        value = info.metrics[last_set][MeanLoss.__name__][-1]
+        if value < self.best:
+            self.best, self.best_round = value, info.iteration
+        return bool(self.warmup.waiting or info.iteration - self.best_round < self.patience)
+
+
+class _OneRound:
+    def after_iteration(self, info: Any) -> bool:
+        return False
+
+
+def default_learning_rate(params: Mapping[str, Any], pool: catboost.Pool) -> float:
+    """The rate that CatBoost would choose for Logloss. It chooses none for a custom objective."""
+    if any(name in params for name in _FIXES_THE_RATE):
+        return _FIXED_RATE
+    quiet = without(params, *LOGGING, *STOPPING, "eval_metric", "save_snapshot", "train_dir")
+    quiet |= {"logging_level": "Silent", "allow_writing_files": False}
+    if not _has_hard_labels(pool):
+        quiet["target_border"] = float(np.mean(pool.get_label()))
+    probe = catboost.CatBoostClassifier(**quiet).fit(pool, callbacks=[_OneRound()])
+    return float(probe.learning_rate_)
+
+
+def _has_hard_labels(pool: catboost.Pool) -> bool:
+    return bool(np.isin(pool.get_label(), (0, 1)).all())
+
+
+def _has_baseline(pool: catboost.Pool) -> bool:
+    return bool(pool.get_baseline().size)
+
+
+def _shifted(pool: catboost.Pool, intercept: float) -> catboost.Pool:
+    """A copy, so that the caller's pool keeps its own baseline."""
+    if not intercept:
+        return pool
+    baseline = pool.get_baseline() if _has_baseline(pool) else np.zeros((pool.num_row(), 1))
+    return pool.slice(np.arange(pool.num_row())).set_baseline(baseline + intercept)
+
+
+def _start(task: Task, rate: float, from_average: bool | None) -> float:
+    """The base rate's margin if the loss has a gradient there, or else the cutoff's."""
+    if from_average is not None:
+        return float(logit(rate)) if from_average else 0.0
+    loss = blended(task.loss, task.blend)
+    margins = np.array([logit(rate), logit(task.loss.cutoff), loss._peak_margin])
+    return float(margins[np.argmax(loss._log_tilt(margins) >= math.log(NEAR_TILT))])
+
+
+def _as_pools(eval_set: Any, like: catboost.Pool) -> list[catboost.Pool]:
+    kinds = {
+        "cat_features": like.get_cat_feature_indices(),
+        "text_features": like.get_text_feature_indices(),
+        "embedding_features": like.get_embedding_feature_indices(),
+    }
+    pools = [
+        each if isinstance(each, catboost.Pool) else catboost.Pool(*listed(each), **kinds)
+        for each in ([eval_set] if isinstance(eval_set, tuple) else listed(eval_set))
+    ]
+    for pool in pools:
+        as_labels(pool.get_label())
+    return pools
+
+
+def boost(
+    params: dict[str, Any],
+    pool: catboost.Pool,
+    task: Task,
+    options: dict[str, Any],
+    base_score: float | None = None,
+    boldness: float = 1.0,
+) -> catboost.CatBoostClassifier:
+    """With ``base_score``, a baseline of the pool is taken to include it."""
+    rate = base_rate(pool.get_label(), pool.get_weight())
+    params, options = dict(params), dict(options)
+    evals, intercept = _as_pools(options.pop("eval_set", None), pool), 0.0
+    previous = options.get("init_model")
+    if previous is not None:
+        previous = options["init_model"] = to_continue(previous)
+        if _has_baseline(pool):
+            raise ValueError("CatBoost cannot continue init_model on a Pool with a baseline.")
+
+    if not (task.is_log_loss and base_score is None and _has_hard_labels(pool)):
+        refuse_built_in_only(params)
+        if "learning_rate" not in params:
+            plain = without(params, "boost_from_average") if _has_baseline(pool) else params
+            params["learning_rate"] = default_learning_rate(plain, pool)
+        from_average = params.pop("boost_from_average", None)
+        if previous is None and not _has_baseline(pool):
+            intercept = (
+                _start(task, rate, from_average) if base_score is None else logit(base_score)
+            )
+            pool, margins = _shifted(pool, intercept), [intercept]
+        elif from_average and base_score is None:
+            raise ValueError("boost_from_average conflicts with a baseline and with init_model.")
+        elif previous is None:
+            intercept, margins = logit(base_score or 0.5), pool.get_baseline()
+        else:
+            margins = previous.predict(pool, prediction_type="RawFormulaVal")
+        evals = [_shifted(each, intercept) for each in evals]
+        tailored = objective_from(task.loss, task.blend, margins)
+        if tailored.lift is None:
+            refuse_distant_start(task.loss)
+        params["loss_function"] = replace(tailored, boldness=boldness)
+        params.setdefault("model_shrink_rate", 0)  # Monotone constraints would turn it on.
+        params.setdefault("eval_metric", MeanLoss(metric(task.loss, blend=task.blend)))
+
+    judge, patience = params.get("eval_metric"), patience_of(params)
+    if patience and not evals and not params.get("eval_fraction"):
+        raise ValueError("Early stopping needs validation rows. Pass eval_set.")
+    if patience and evals and isinstance(judge, MeanLoss) and judge.metric.rule != BetaLoss(0, 0):
+        stopping = _HeldStopping(patience, Warmup())
+        # As with its own early stopping, CatBoost must evaluate every round.
+        params = without(params, "od_wait", "od_type", "metric_period")
+        params["eval_metric"] = replace(judge, warmup=stopping.warmup)
+        options["callbacks"] = [*listed(options.get("callbacks")), stopping]
+
+    model = catboost.CatBoostClassifier(**params).fit(pool, eval_set=evals or None, **options)
+    first_tree = 0 if previous is None else previous.tree_count_
+    if not (model.get_tree_leaf_counts()[first_tree:] > 1).any():
+        warn_no_split("min_data_in_leaf")
+    return to_probability_model(model, float(intercept), task.record)
+
+
+def train(
+    params: Mapping[str, Any],
+    pool: catboost.Pool,
+    num_boost_round: int | None = None,
+    *,
+    loss: Loss,
+    blend: float = 0.0,
+    **options: Any,
+) -> catboost.CatBoostClassifier:
+    """Train CatBoost on a loss, as `catboost.train` does on Logloss.
+
+    Log-loss itself is trained by CatBoost's built-in objective. Any other loss starts at the
+    weighted base rate, or at the cutoff if the loss has little gradient at the base rate.
+
+    Parameters
+    ----------
+    params : dict
+        CatBoost's parameters. No files are written unless they ask for some.
+    pool : catboost.Pool
+        The training rows, with labels from 0 to 1. It is left as it was.
+    num_boost_round : int, optional
+        The most rounds to train, if ``params`` has no ``iterations``.
+    loss : Loss
+        The loss to minimise, such as ``BetaLoss.from_cutoff(0.3)``.
+    blend : float, default 0
+        The share of log-loss to mix in.
+    **options
+        Other arguments of `catboost.train`, such as ``eval_set``, ``early_stopping_rounds`` and
+        ``init_model``, and ``callbacks``. Early stopping follows the loss, where lower is better,
+        unless ``params`` has an ``eval_metric``.
+
+    Returns
+    -------
+    catboost.CatBoostClassifier
+        An ordinary Logloss model, whose ``predict`` cuts at the loss's cutoff. It holds a
+        `training_record`.
+
+    Examples
+    --------
+    >>> import catboost, boostloss
+    >>> X, y, _ = boostloss.datasets.make_changing_roles(500, random_state=0)
+    >>> loss = boostloss.BetaLoss.from_cutoff(0.3)
+    >>> model = boostloss.catboost.train({"verbose": 0}, catboost.Pool(X, y), 20, loss=loss)
+    >>> bool((model.predict(X) == (model.predict_proba(X)[:, 1] > 0.3)).all())
+    True
+    """
+    if not isinstance(pool, catboost.Pool):
+        raise TypeError(f"pool must be a catboost.Pool; got {type(pool).__name__}.")
+    if "evals" in options and "eval_set" in options:
+        raise ValueError("evals is another name for eval_set. Give only one.")
+    options.setdefault("eval_set", options.pop("evals", None))
+    arguments = {name: options.pop(name) for name in _PARAMETERS if name in options}
+    checked = checked_params(params, arguments, {"num_boost_round": num_boost_round})
+    if options.get("plot") or options.get("plot_file"):
+        checked["allow_writing_files"] = True
+    return boost(checked, pool, Task.of(loss, blend), options)

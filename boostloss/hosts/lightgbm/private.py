@@ -1,0 +1,55 @@
+"""Every private name of LightGBM that boostloss touches. Tests notice if one of them goes."""
+
+import copy
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import lightgbm
+
+
+def is_constructed(data: lightgbm.Dataset) -> bool:
+    return data._handle is not None
+
+
+def has_own_init_score(data: lightgbm.Dataset) -> bool:
+    """Whether the user set one, as opposed to LightGBM on behalf of an init_model."""
+    score = data.get_field("init_score") if is_constructed(data) else data.init_score
+    return score is not None and data._predictor is None
+
+
+def remember_start(data: lightgbm.Dataset) -> Callable[[], None]:
+    """A function that takes an init_model's scores out of the data set again."""
+    predictor, init_score = data._predictor, data.init_score
+
+    def restore() -> None:
+        data._predictor = predictor
+        data.init_score = init_score
+        if is_constructed(data):
+            data.set_field("init_score", init_score)
+
+    return restore
+
+
+def mark_objective(booster: lightgbm.Booster, *, custom: bool) -> None:
+    """Unless a custom objective is marked, LightGBM resets the objective to "none", and that fails
+    with an internal error when no feature can be split. While it is marked, `refit` is refused."""
+    vars(booster)["_Booster__set_objective_to_none"] = custom
+
+
+def is_early_stopping(callback: object) -> bool:
+    return isinstance(callback, lightgbm.callback._EarlyStoppingCallback)
+
+
+class HeldStopping:
+    """A copy of an early stopping callback, which can be told to wait or to start afresh."""
+
+    def __init__(self, callback: Any) -> None:
+        self.callback = copy.copy(callback)
+        self._patience = callback.stopping_rounds
+
+    def prepare(self, results: list[Any], *, waiting: bool, restart: bool) -> None:
+        self.callback.stopping_rounds = sys.maxsize if waiting else self._patience
+        if restart:
+            self.callback.best_score = [-math.inf if row[3] else math.inf for row in results]
