@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from boostloss._validation import as_cutoff, as_float
+from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.costs import COST_NAMES
 from boostloss.decisions.rule import PER_ROW
 from boostloss.losses.base import Loss, MixedLoss
@@ -38,6 +39,9 @@ class TrainingRecord:
         The share of rows that the classifier was allowed to flag.
     least_saving : float
         With a budget and costs by row, act where the expected saving exceeds this.
+    calibration : callable or None
+        With ``calibrate=True``, the map from the model's margin to calibrated log-odds: straight
+        lines through its ``margins`` and ``log_odds``. ``cutoff`` applies after it.
     """
 
     loss: Loss | None
@@ -52,6 +56,7 @@ class TrainingRecord:
     classes: tuple[object, ...] | None = None
     budget: float | None = None
     least_saving: float = 0.0
+    calibration: Calibration | None = None
 
 
 def record_to_json(loss: Loss, blend: float, **decision: object) -> str:
@@ -111,6 +116,7 @@ def _checked(record: dict[str, Any]) -> TrainingRecord:
     classes, budget = record.get("classes"), record.get("budget")
     if classes is not None and (len(classes) != 2 or record["pos_label"] not in classes):
         raise ValueError("its pos_label is not one of two classes")
+    points = record.get("calibration")
     return TrainingRecord(
         loss,
         None if PER_ROW in costs.values() else as_cutoff(record["cutoff"]),
@@ -121,4 +127,7 @@ def _checked(record: dict[str, Any]) -> TrainingRecord:
         classes=None if classes is None else tuple(classes),
         budget=None if budget is None else _finite(budget, "budget", 0, 1),
         least_saving=_finite(record.get("least_saving", 0), "least_saving", 0),
+        calibration=None
+        if points is None
+        else Calibration(tuple(points["margins"]), tuple(points["log_odds"])),
     )

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import assert_all_finite, column_or_1d
+from sklearn.utils import assert_all_finite, check_scalar, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -26,6 +26,7 @@ from boostloss._validation import (
     preview,
     warn,
 )
+from boostloss.decisions.calibration import Calibration, fit_calibration
 from boostloss.decisions.costs import COST_NAMES, Costs
 from boostloss.decisions.rule import Decision
 from boostloss.estimators._budget import MISSES, share_of_best
@@ -36,6 +37,7 @@ from boostloss.estimators._features import (
     check_names,
     host_features,
 )
+from boostloss.estimators._validation_plan import FEWEST_OF_A_CLASS, Plan
 from boostloss.hosts._shared import base_rate
 from boostloss.losses.base import Loss
 
@@ -58,6 +60,8 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     # Older pickles lack what follows.
     tp: float | None = None
     tn: float | None = None
+    calibrate: bool = False
+    _calibration: Calibration | None = None
     _column_names: list[str] | None = None
     _categories: Categories = {}  # noqa: RUF012 (it is replaced, never changed)
 
@@ -67,7 +71,7 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     __metadata_request__score: ClassVar[dict[str, bool]] = dict.fromkeys(COST_NAMES, True)
 
     def _margin(self, X: Any) -> Floats:
-        """The log-odds of the positive class."""
+        """The log-odds of the positive class, before calibration."""
         raise NotImplementedError
 
     @contextmanager
@@ -98,6 +102,8 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         declared_categories: Sequence[int | str] = (),
     ) -> Rows:
         """Learn the features, the classes and the decision. The labels come back as 0 and 1."""
+        check_scalar(self.calibrate, "calibrate", (bool, np.bool_))
+        self._calibration = None
         frame = as_frame(X, bool(declared_categories))
         self._categories = categories_of(frame, declared_categories)
         self._column_names = None if frame is None else list(map(str, frame.columns))
@@ -172,14 +178,39 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _encode(self, y: ArrayLike) -> Floats:
         return np.asarray(class_indices(y, self.classes_) == self._positive, dtype=np.float64)
 
-    def _probability(self, X: Any) -> Floats:
+    def _check_can_calibrate(self, plan: Plan) -> None:
+        if not self.calibrate:
+            return
+        rows = plan.validation_rows() if plan else plan.rows
+        counted = rows.y if rows.sample_weight is None else rows.y[rows.sample_weight > 0]
+        rarer = int(min(counted.sum(), len(counted) - counted.sum()))
+        if rarer < FEWEST_OF_A_CLASS:
+            raise ValueError(
+                f"calibrate=True needs at least {FEWEST_OF_A_CLASS} validation rows of each class, "
+                f"but one class has {rarer}. Use more rows, or leave calibrate out."
+            )
+
+    def _fit_calibration(self, rows: Rows, margin: Floats) -> None:
+        """From margins of a model that did not see these rows. A fixed cutoff stays in place."""
+        cutoff = None if self._decision.budget else self._decision.cutoff
+        pinned_at = None if cutoff is None else float(logit(cutoff))
+        self._calibration = fit_calibration(replace(rows, X=None, prediction=margin), pinned_at)
+
+    def _calibrated(self, margin: Floats) -> Floats:
+        return margin if self._calibration is None else self._calibration(margin)
+
+    def _log_odds(self, X: Any) -> Floats:
         check_is_fitted(self, "n_iter_")
-        return np.asarray(expit(self._margin(X)))
+        return self._calibrated(self._margin(X))
+
+    def _probability(self, X: Any) -> Floats:
+        return np.asarray(expit(self._log_odds(X)))
 
     def predict_proba(self, X: Any) -> Floats:
         """Predict each class's probability.
 
-        Those of a tailored loss are accurate near the cutoff, and can be poor far from it.
+        Those of a tailored loss are accurate near the cutoff, and can be poor far from it,
+        unless ``calibrate=True``.
 
         Parameters
         ----------
@@ -209,8 +240,7 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         ndarray of shape (n_rows,)
             Positive where ``classes_[1]`` is predicted.
         """
-        check_is_fitted(self, "n_iter_")
-        return np.asarray((self._margin(X) - logit(self.cutoff_)) * (1 if self._positive else -1))
+        return np.asarray((self._log_odds(X) - logit(self.cutoff_)) * (1 if self._positive else -1))
 
     def predict(
         self,

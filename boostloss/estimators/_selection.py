@@ -1,7 +1,7 @@
 """Choose among log-loss and Beta losses on validation rows, leaving log-loss only on evidence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ EVIDENCE = 1.5  # The standard errors by which another candidate must beat log-l
 # If log-loss stops early, the model lacks data rather than capacity. Tailoring seldom helps then,
 # and each candidate's best round flatters it on the rows that chose that round.
 EVIDENCE_IF_OVERFITTING = 3.0
+_GAIN_OF_A_NARROW_LOSS = 0.6  # A wider loss has a gradient at the base rate, and starts there.
 
 
 def _tailored(loss: Loss, blend: float, rate: float, weighting: str = "none") -> Candidate:
@@ -33,16 +34,29 @@ def _tailored(loss: Loss, blend: float, rate: float, weighting: str = "none") ->
     return Candidate(loss, blend, rate, boldness, loss.cutoff, weighting)
 
 
-def auto_candidates(
+def competing(
+    losses: Sequence[Loss | str], aim: Aim, rows: Rows, blend: float | None, rates: Sequence[float]
+) -> list[Candidate]:
+    """Log-loss, and then the candidates for each loss or for "auto"."""
+    candidates = [Candidate(BetaLoss.log_loss(), 0.0, rate) for rate in rates]
+    for loss in losses:
+        if not isinstance(loss, Loss):
+            candidates += _auto_candidates(aim, rows, blend, rates)
+        elif loss != BetaLoss.log_loss():
+            own = [_tailored(loss, blend or 0.0, rate) for rate in rates]
+            is_narrow = derivatives_of(loss, blend or 0.0).steps.gain < _GAIN_OF_A_NARROW_LOSS
+            candidates += own if is_narrow else [replace(each, base_score=None) for each in own]
+    return list(dict.fromkeys(candidates))
+
+
+def _auto_candidates(
     aim: Aim, rows: Rows, blend: float | None, rates: Sequence[float]
 ) -> list[Candidate]:
-    """Log-loss comes first."""
     log_loss, blend = BetaLoss.log_loss(), BLEND if blend is None else blend
-    candidates = [Candidate(log_loss, 0.0, rate) for rate in rates]
     centred = [covering_loss(aim.cutoff, 1.0, width) for width in WIDTHS]
     if not by_row(rows):
-        return candidates + [_tailored(loss, blend, rate) for loss in centred for rate in rates]
-    candidates += [Candidate(log_loss, 0.0, rate, weighting="stakes") for rate in rates]
+        return [_tailored(loss, blend, rate) for loss in centred for rate in rates]
+    candidates = [Candidate(log_loss, 0.0, rate, weighting="stakes") for rate in rates]
     candidates += [_tailored(aim.covering(rows, 0.7), blend, rate, "stakes") for rate in rates]
     return candidates + [
         _tailored(loss, blend, rate, "row cutoffs") for loss in centred for rate in rates
@@ -73,10 +87,18 @@ def _costs_of(trial: Trial, rows: Rows, aim: Aim, budget: float | None) -> tuple
     return cost, aim.smoothed_costs(rows, margin)
 
 
-def results_table(
+@dataclass(frozen=True)
+class Outcome:
+    table: dict[str, list[Any]]
+    chosen: Trial
+    default: Trial  # The best trial of the loss to beat.
+    rivals: list[Trial]  # Those of other losses, the best first.
+
+
+def outcome_of(
     trials: Sequence[Trial], rows: Rows, aim: Aim, budget: float | None, stopped_by: int | None
-) -> dict[str, list[Any]]:
-    """One entry for each trial. The first one's loss is the one to beat.
+) -> Outcome:
+    """Judge the trials and choose one. The first one's loss is the one to beat.
 
     ``rows`` are all validation rows. A trial with ``stopped_by`` rounds or fewer stopped early.
     """
@@ -91,7 +113,7 @@ def results_table(
     errors = [paired_standard_error(own - values[default], rows) for own in values]
     overfits = stopped_by is not None and max(trials[default].rounds) <= stopped_by
     chosen = choose(smoothed, errors, default, overfits=overfits)
-    return {
+    table: dict[str, list[Any]] = {
         "loss": [each.loss for each in candidates],
         "weighting": [each.weighting for each in candidates],
         "learning_rate": [each.learning_rate * each.boldness for each in candidates],
@@ -101,6 +123,8 @@ def results_table(
         "standard_error": errors,
         "chosen": [index == chosen for index in range(len(trials))],
     }
+    rivals = [trials[index] for index in np.argsort(smoothed) if not is_default[index]]
+    return Outcome(table, trials[chosen], trials[default], rivals)
 
 
 def choose(

@@ -27,6 +27,7 @@ class Workshop:
     trainer: Trainer[Any, Any]
     plan: Plan
     margin: Callable[[Any, Any], Floats]  # From a booster and features.
+    calibrated: Callable[[Floats], Floats]
     record: Callable[[Candidate], str]
     progress: tqdm
 
@@ -90,7 +91,7 @@ class Workshop:
         return threshold_for(scored.prediction, scored, in_sample_share(folds, budget))
 
     def _scored(self, booster: Any, rows: Rows) -> Rows:
-        probability = np.asarray(expit(self.margin(booster, rows.X)))
+        probability = np.asarray(expit(self.calibrated(self.margin(booster, rows.X))))
         return replace(rows, X=None, prediction=priority(probability, rows.costs))
 
     def _validated(self, candidate: Candidate, data: Any, validation: Rows, judge: Any) -> Run[Any]:

@@ -1,5 +1,6 @@
 """A linear logit model fitted to a tailored loss."""
 
+import copy
 import warnings
 from dataclasses import replace
 from numbers import Integral
@@ -14,6 +15,7 @@ from boostloss._validation import Floats, as_positive
 from boostloss.boosting.objective import check_loss
 from boostloss.estimators._base import CutoffClassifier
 from boostloss.estimators._irls import Problem, solve, solve_for_cutoff
+from boostloss.estimators._validation_plan import Plan, folds_of
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 
@@ -75,6 +77,9 @@ class TailoredLinearClassifier(CutoffClassifier):
     pos_label : optional
         The class that the cutoff applies to. Needed unless the classes are 0 and 1, -1 and 1, or
         False and True.
+    calibrate : bool, default=False
+        Make `predict_proba` right at every level, by an increasing map that is fitted on
+        out-of-fold predictions. With one cutoff for all rows, it changes no decision.
     l2 : float, default=0
         Adds ``l2 / 2 * sum(coef_ ** 2)`` to the sum of ``loss.normalized()`` over the rows; it is
         1 / C of ``LogisticRegression``. If neither ``loss`` nor ``l2`` is set and logistic
@@ -116,6 +121,7 @@ class TailoredLinearClassifier(CutoffClassifier):
         tp: float | None = None,
         tn: float | None = None,
         pos_label: object = None,
+        calibrate: bool = False,
         l2: float = 0.0,
         max_iter: int = 100,
         tol: float = 1e-6,
@@ -127,6 +133,7 @@ class TailoredLinearClassifier(CutoffClassifier):
         self.tp = tp
         self.tn = tn
         self.pos_label = pos_label
+        self.calibrate = calibrate
         self.l2 = l2
         self.max_iter = max_iter
         self.tol = tol
@@ -167,8 +174,24 @@ class TailoredLinearClassifier(CutoffClassifier):
         """
         with self._all_or_nothing():
             rows = self._fit_rows(X, y, sample_weight, {"fp": fp, "fn": fn, "tp": tp, "tn": tn})
-            self._solve(self._dense(rows.X), rows.y, rows.sample_weight)
+            rows = replace(rows, X=self._dense(rows.X))
+            self._solve(rows.X, rows.y, rows.sample_weight)
+            if self.calibrate:
+                self._calibrate(Plan(rows, folds_of(rows, None, None, seed=0)))
         return self
+
+    def _calibrate(self, plan: Plan) -> None:
+        self._check_can_calibrate(plan)
+        fold_model, margins = copy.copy(self), []
+        if self.loss_ != BetaLoss.log_loss():  # The folds must not choose a loss of their own.
+            fold_model.loss = self.loss_
+        elif self.loss is None:
+            fold_model._decision = replace(self._decision, cutoff=None)
+        for training, validation in plan:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                fold_model._solve(training.X, training.y, training.sample_weight)
+            margins.append(fold_model._margin_of(validation.X))
+        self._fit_calibration(plan.validation_rows(), np.concatenate(margins))
 
     def _dense(self, features: Any) -> Floats:
         return np.asarray(check_array(features, dtype=np.float64, input_name="X", estimator=self))
@@ -204,5 +227,7 @@ class TailoredLinearClassifier(CutoffClassifier):
         self.n_iter_ = fit.n_iter
 
     def _margin(self, X: Any) -> Floats:
-        X = self._dense(self._features(X))
+        return self._margin_of(self._dense(self._features(X)))
+
+    def _margin_of(self, X: Floats) -> Floats:
         return np.asarray((X @ self.coef_[0] + self.intercept_) * (1 if self._positive else -1))

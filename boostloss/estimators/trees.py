@@ -1,6 +1,7 @@
 """Boosted trees that take a cutoff, and use a tailored loss only where it lowers the cost."""
 
 import copy
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from numbers import Integral
@@ -9,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
+from scipy.special import expit
 from sklearn.utils import check_scalar, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
@@ -16,20 +18,23 @@ from tqdm import tqdm
 from boostloss._rows import Rows
 from boostloss._training import record_to_json
 from boostloss._validation import Floats, as_positive, as_sample_weight, check_lengths, warn
-from boostloss.boosting.objective import as_blend, as_loss
+from boostloss.boosting.objective import as_blend, as_loss, check_loss
 from boostloss.decisions.costs import COST_NAMES
 from boostloss.estimators._aim import Aim
 from boostloss.estimators._base import CutoffClassifier
 from boostloss.estimators._budget import as_share
-from boostloss.estimators._selection import auto_candidates, results_table
+from boostloss.estimators._selection import Outcome, competing, outcome_of
 from boostloss.estimators._trials import Workshop
 from boostloss.estimators._validation_plan import FEWEST_OF_A_CLASS, Plan, folds_of
+from boostloss.estimators.report import FitReport, measured, unmeasured
 from boostloss.hosts import default_estimator, find_host, host_of, host_of_classifier
 from boostloss.hosts._shared import as_seed
 from boostloss.hosts.protocols import Candidate, Overrides, Trainer
 from boostloss.losses.base import Loss
+from boostloss.losses.beta import BetaLoss
 
 _UNVALIDATED_ROUNDS = 100
+_DEFAULT_PATIENCE = 50
 
 
 class TailoredClassifier(CutoffClassifier):
@@ -49,18 +54,23 @@ class TailoredClassifier(CutoffClassifier):
     budget : float, optional
         The share of rows that may be flagged, such as 0.05. The cutoff that flags this share is
         learned from validation rows. It may be combined with costs.
-    loss : "auto" or Loss, default "auto"
+    loss : "auto", Loss or list of them, default "auto"
         "auto" tries log-loss and several tailored losses, and keeps log-loss unless one of them
-        clearly costs less on validation rows. A `Loss` is used as given.
+        clearly costs less on validation rows. The losses in a list compete on the same terms.
+        A single `Loss` is used as given.
     blend : float, optional
         The share of log-loss mixed in. By default 0.02 for "auto" and 0 for a given loss.
     pos_label : optional
         The class that you act on. Needed unless the classes are 0 and 1, -1 and 1, or False and
         True.
+    calibrate : bool, default False
+        Make `predict_proba` right at every level, by an increasing map that is fitted on
+        validation rows and stored in the model. With one fixed cutoff, it changes no decision.
     learning_rates : float or sequence of float, optional
         Tried for every loss, in place of the estimator's learning rate.
     early_stopping_rounds : int, optional
-        Stop after this many rounds without a lower validation cost. By default the estimator's.
+        Stop after this many rounds without a lower validation cost. By default the estimator's,
+        or at most 50 if losses compete.
     cv : int, splitter or iterable of splits, optional
         How to validate, if `fit` gets no ``X_val``. By default stratified quarters, as many as
         give 10,000 rows. The choice is then refitted on all rows. For rows in time order, pass
@@ -79,6 +89,8 @@ class TailoredClassifier(CutoffClassifier):
     candidates_ : dict of lists
         The validation results, ready for ``pandas.DataFrame``; lower costs are better. Empty if
         nothing was validated.
+    report_ : FitReport
+        Whether tailoring was worth it on the validation rows. It prints as one sentence.
     classes_ : ndarray of shape (2,)
         The sorted class labels.
 
@@ -111,9 +123,10 @@ class TailoredClassifier(CutoffClassifier):
         tp: float | None = None,
         tn: float | None = None,
         budget: float | None = None,
-        loss: Loss | str = "auto",
+        loss: Loss | str | Sequence[Loss | str] = "auto",
         blend: float | None = None,
         pos_label: object = None,
+        calibrate: bool = False,
         learning_rates: float | Sequence[float] | None = None,
         early_stopping_rounds: int | None = None,
         cv: Any = None,
@@ -130,6 +143,7 @@ class TailoredClassifier(CutoffClassifier):
         self.loss = loss
         self.blend = blend
         self.pos_label = pos_label
+        self.calibrate = calibrate
         self.learning_rates = learning_rates
         self.early_stopping_rounds = early_stopping_rounds
         self.cv = cv
@@ -193,27 +207,39 @@ class TailoredClassifier(CutoffClassifier):
             costs = {"fp": fp_val, "fn": fn_val, "tp": tp_val, "tn": tn_val}
             validation = self._validation_rows(X_val, y_val, sample_weight_val, costs)
             plan = self._plan(rows, validation, groups, trainer, seed)
+            self._check_can_calibrate(plan)
             with tqdm(desc="Fitting", disable=not self.progress) as progress:
-                self._train(Workshop(trainer, plan, self._margin_of, self._record, progress))
+                self._train(
+                    Workshop(
+                        trainer, plan, self._margin_of, self._calibrated, self._record, progress
+                    )
+                )
         return self
 
     def _train(self, workshop: Workshop) -> None:
-        """Run the trials, choose, refit, and learn the budget's cutoff."""
-        trainer, plan, budget = workshop.trainer, workshop.plan, self._decision.budget
-        aim = self._aim(workshop)
+        """Run the trials, choose, calibrate, refit, and learn the budget's cutoff."""
+        plan, budget, asked = workshop.plan, self._decision.budget, workshop.trainer
+        if plan and not asked.patience and self._competitors() is not None:
+            patience = min(_DEFAULT_PATIENCE, math.ceil(asked.rounds / 2))
+            workshop = replace(workshop, trainer=asked.with_patience(patience))
+        trainer, aim = workshop.trainer, self._aim(workshop)
         candidates = self._candidates(aim, plan.rows, trainer)
         refits = plan.own_validation is None or (trainer.has_callbacks and len(candidates) > 1)
         workshop.progress.reset(len(plan) * len(candidates) + refits)
 
-        self.candidates_: dict[str, list[Any]] = {}
-        chosen, rounds = candidates[0], trainer.rounds
+        chosen, rounds, outcome = candidates[0], trainer.rounds, None
         if plan:
-            trials = workshop.trials(candidates, aim)
+            trials, rows = workshop.trials(candidates, aim), plan.validation_rows()
             stopped_by = trainer.rounds - trainer.patience if trainer.patience else None
-            table = results_table(trials, plan.validation_rows(), aim, budget, stopped_by)
-            self.candidates_, best = table, trials[table["chosen"].index(True)]
+            outcome = outcome_of(trials, rows, aim, budget, stopped_by)
+            best = outcome.chosen
             chosen, self.booster_, self.n_iter_ = best.candidate, best.boosters[0], best.rounds[0]
-            rounds = round(np.mean(best.rounds)) if trainer.patience else rounds
+            best_round = round(np.mean(best.rounds))
+            # Unasked, the user's number of trees is cut only if the last ones clearly do harm.
+            if stopped_by is not None and (asked.patience or best_round <= stopped_by):
+                rounds = best_round
+            if self.calibrate:
+                self._fit_calibration(rows, np.concatenate(best.margins))
         elif self.estimator is None:
             rounds = _UNVALIDATED_ROUNDS
         if refits:
@@ -221,9 +247,35 @@ class TailoredClassifier(CutoffClassifier):
         if budget is not None:
             threshold = workshop.final_threshold(self.booster_, best, budget)
             self._decision = self._decision.with_threshold(threshold)
+        if budget is not None or (self.calibrate and not refits):
             self.booster_ = host_of(self.booster_).with_record(self.booster_, self._record(chosen))
         self.loss_, self.blend_ = chosen.loss, chosen.blend
         self.learning_rate_ = chosen.learning_rate * chosen.boldness
+        self.candidates_ = {} if outcome is None else outcome.table
+        self.report_ = self._report(outcome, plan, aim)
+
+    def _report(self, outcome: Outcome | None, plan: Plan, aim: Aim) -> FitReport:
+        if outcome is None or not outcome.rivals:
+            tailored = self.loss_ != BetaLoss.log_loss()
+            if outcome is None and self._competitors() is not None:
+                return unmeasured(tailored, "one class has too few rows, so log-loss was kept")
+            return unmeasured(tailored, "no other loss competed (as in loss=[your_loss] or 'auto')")
+        rows, budget = plan.validation_rows(), self._decision.budget
+        if rows.costs is not None:
+            measure, unit = rows.costs.by_name(), ""
+        elif budget is not None:
+            measure, unit = {}, " missed positives"
+        else:
+            measure, unit = aim.costs(rows).by_name(), " (a false alarm and a miss adding up to 1)"
+        return measured(
+            rows,
+            expit(np.concatenate(outcome.default.margins)),
+            expit(np.concatenate(outcome.rivals[0].margins)),
+            {**measure, "budget": budget},
+            unit=unit,
+            n_rivals=len(outcome.rivals),
+            tailored=outcome.chosen is not outcome.default,
+        )
 
     def _fit_budget(self) -> None:
         if self.budget is not None:
@@ -273,16 +325,17 @@ class TailoredClassifier(CutoffClassifier):
             check_lengths(y=rows.y, groups=codes)
             rows = replace(rows, groups=codes)
         tunes = trainer.patience or len(self._rates(trainer)) > 1
-        chooses = isinstance(self.loss, str) or self.budget or trainer.needs_validation
-        if not (tunes or chooses or self.cv is not None):
+        chooses = self._competitors() is not None
+        learns = self.budget or self.calibrate or trainer.needs_validation
+        if not (tunes or chooses or learns or self.cv is not None):
             return Plan(rows)
         plan = Plan(rows, folds_of(rows, self.cv, rows.groups, seed))
-        if tunes and not plan and not self.budget:
+        if (tunes or chooses) and not plan and not learns:
             rounds = _UNVALIDATED_ROUNDS if self.estimator is None else trainer.rounds
             warn(
                 f"With fewer than {FEWEST_OF_A_CLASS} rows of a class nothing is validated: "
-                f"training {rounds} rounds at the first learning rate. To validate anyway, pass "
-                "cv=3."
+                f"training {rounds} rounds of {'log-loss' if chooses else 'the loss'} at the first "
+                "learning rate. To validate anyway, pass cv=3."
             )
         return plan
 
@@ -303,22 +356,36 @@ class TailoredClassifier(CutoffClassifier):
             raise ValueError("learning_rates is empty.")
         return [as_positive(rate, "Each of learning_rates") for rate in listed]
 
-    def _candidates(self, aim: Aim, rows: Rows, trainer: Trainer[Any, Any]) -> list[Candidate]:
-        loss, rates = as_loss(self.loss), self._rates(trainer)
-        blend = None if self.blend is None else as_blend(self.blend)
-        if isinstance(loss, Loss):
-            return [Candidate(loss, blend or 0.0, rate) for rate in rates]
-        if loss != "auto":
+    def _competitors(self) -> list[Loss | str] | None:
+        """What is to compete with log-loss. None if one loss is to be used as given."""
+        if isinstance(as_loss(self.loss), Loss):
+            return None
+        given = self.loss if isinstance(self.loss, list | tuple) else [self.loss]
+        losses: list[Any] = [as_loss(each) for each in given]
+        if not losses or not all(isinstance(each, Loss) or each == "auto" for each in losses):
             raise ValueError(
-                f"loss must be 'auto' or a loss such as BetaLoss(6, 14); got {self.loss!r}. "
-                "Log-loss is BetaLoss(0, 0)."
+                "loss must be 'auto', a loss such as BetaLoss(6, 14), or a list of those; got "
+                f"{self.loss!r}. Log-loss is BetaLoss(0, 0)."
             )
-        return auto_candidates(aim, rows, blend, rates)
+        return losses
+
+    def _candidates(self, aim: Aim, rows: Rows, trainer: Trainer[Any, Any]) -> list[Candidate]:
+        losses, rates = self._competitors(), self._rates(trainer)
+        blend = None if self.blend is None else as_blend(self.blend)
+        if losses is None:
+            return [Candidate(check_loss(self.loss), blend or 0.0, rate) for rate in rates]
+        return competing(losses, aim, rows, blend, rates)
 
     def _record(self, candidate: Candidate) -> str:
         classes = self.classes_.tolist()
-        labels = {"classes": classes, "pos_label": classes[self._positive]}
-        return record_to_json(candidate.loss, candidate.blend, **asdict(self._decision), **labels)
+        return record_to_json(
+            candidate.loss,
+            candidate.blend,
+            **asdict(self._decision),
+            classes=classes,
+            pos_label=classes[self._positive],
+            calibration=None if self._calibration is None else asdict(self._calibration),
+        )
 
     def _new_features(self, X: Any) -> Any:
         host = host_of(self._settings)
@@ -359,6 +426,9 @@ class TailoredClassifier(CutoffClassifier):
             if (host := find_host(estimator)) is not None:
                 host.upgrade(estimator)
         if "cutoff_" in state and "booster_" in state:
+            self.report_ = unmeasured(
+                self.loss_ != BetaLoss.log_loss(), "an older boostloss fitted it"
+            )
             # The first release recorded the loss's cutoff in the booster, not the classifier's.
             record = self._record(Candidate(self.loss_, self.blend_, self.learning_rate_))
             self.booster_ = host_of(self.booster_).with_record(self.booster_, record)

@@ -59,8 +59,9 @@ def _prepare_for_costs(final: Any, names: list[str], per_row: bool, pos_label: o
         return False
     aims = _settings(final, "pos_label")
     aims_elsewhere = any(aim is not None and aim != pos_label for aim in aims.values())
-    has_its_own = any(own is not None for own in _settings(final, "cutoff", "fp", "fn").values())
-    if not per_row and (has_its_own or aims_elsewhere):
+    settings = _settings(final, "cutoff", "fp", "fn").items()
+    own = {path.rpartition("__")[2] for path, value in settings if value is not None}
+    if "cutoff" in own or own == {"fp", "fn"} or (aims_elsewhere and not per_row):
         return False
     if aims_elsewhere:
         raise ValueError(
@@ -116,8 +117,8 @@ def compare_estimators(
         The name of the model that the others are measured against. The default is the first.
     fp, fn, tp, tn : float or array-like of shape (n_rows,), optional
         The costs, as in `decide`. Every model is judged at each row's own cutoff. A classifier
-        whose ``fit`` takes costs is also trained with them, unless they are the same for all rows
-        and it has a cutoff or costs of its own.
+        whose ``fit`` takes costs is also trained with them, unless it has a cutoff, or both fp and
+        fn, of its own.
     sample_weight : array-like of shape (n_rows,), optional
         How important each row is, in training and in scoring.
     pos_label : optional

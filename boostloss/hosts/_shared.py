@@ -125,7 +125,7 @@ def warn_no_split(limits: str) -> None:
 def as_seed(random_state: Any) -> int | None:
     if random_state is None:
         return None
-    if isinstance(random_state, Integral | str):
+    if isinstance(random_state, Integral | str) and not isinstance(random_state, bool):
         return int(random_state)
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31 - 1))

@@ -131,7 +131,7 @@ def test_every_xgboost_parameter_has_a_value_to_try():
     assert set(xgboost.XGBClassifier().get_params()) - set(XGBOOST) == {"early_stopping_rounds"}
 
 
-@pytest.mark.parametrize(("name", "value"), cases(XGBOOST))
+@pytest.mark.parametrize(("name", "value"), list(cases(XGBOOST)))
 def test_xgboost_parameters(name, value):
     if name == "feature_weights" and name not in xgboost.XGBClassifier().get_params():
         pytest.skip("This version takes them in fit.")
@@ -167,9 +167,9 @@ LIGHTGBM = {
 }
 LIGHTGBM_NOT_TRIED = re.compile(
     "early_stopping_round"  # It needs validation rows, and has tests of its own below.
-    "|machine|port|time_out|tree_learner|gpu|device"  # Clusters and GPUs.
+    "|machine|listen_port|time_out|tree_learner|gpu|device"  # Clusters and GPUs.
     "|^(data|valid|header|save_binary|two_round)$|_column$|file|parser"  # Files.
-    "|label_gain|eval_at|auc_mu|num_class"  # Other tasks.
+    "|label_gain|eval_at|auc_mu|num_class|query"  # Other tasks.
     "|quant"  # It crashes LightGBM 4.0, and draws on a global seed.
 )
 

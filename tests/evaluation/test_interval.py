@@ -13,7 +13,7 @@ from boostloss.evaluation._forecasts import checked_rows
 from boostloss.evaluation._interval import cost_difference_band
 from boostloss.evaluation._standard_error import paired_standard_error
 
-STUDY = runpy.run_path(ROOT / "benchmarks" / "coverage.py")
+STUDY = runpy.run_path(ROOT / "benchmarks" / "intervals.py")
 CASES = {case.name: case for case in STUDY["CASES"]}
 
 

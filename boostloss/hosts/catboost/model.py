@@ -6,6 +6,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import catboost
+from scipy.special import expit, logit
+
+from boostloss._training import record_from_json
 
 _RECORD_KEY = "boostloss"
 _THRESHOLD_KEY = "binclass_probability_threshold"
@@ -59,7 +62,10 @@ def to_probability_model(
 
 
 def with_record(booster: catboost.CatBoostClassifier, record: str) -> catboost.CatBoostClassifier:
-    metadata, cutoff = booster.get_metadata(), json.loads(record)["cutoff"]
+    metadata, known = booster.get_metadata(), record_from_json(record)
+    cutoff = known.cutoff
+    if cutoff is not None and known.calibration is not None:  # CatBoost does not calibrate.
+        cutoff = float(expit(known.calibration.inverse(logit(cutoff))))
     metadata[_RECORD_KEY] = record
     if cutoff is not None:
         booster.set_probability_threshold(cutoff)

@@ -44,7 +44,8 @@ def checked_params(*sources: Mapping[str, Any]) -> dict[str, Any]:
                 checked[name] = value
     if (built_in := checked.pop("loss_function", "Logloss")) != "Logloss":
         raise ValueError(
-            f"loss_function={built_in!r} conflicts with loss=. Leave it out, or give 'Logloss'."
+            f"The loss_function or objective {built_in!r} conflicts with loss=. Leave it out, or "
+            "set it to 'Logloss'."
         )
     for name in ("class_weights", "auto_class_weights"):
         if checked.pop(name, "None") != "None":

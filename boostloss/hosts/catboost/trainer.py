@@ -1,7 +1,7 @@
 """Train with the settings of a CatBoostClassifier."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import catboost
 
@@ -88,6 +88,12 @@ class CatBoostTrainer(Trainer[catboost.CatBoostClassifier, catboost.Pool]):
         watches_all_rounds = stopping.get("od_pval") or stopping.get("use_best_model")
         patience = patience_of(stopping) or (rounds if watches_all_rounds else None)
         return cls(names, params, stopping, rounds, float(rate or cls.learning_rate), patience)
+
+    def with_patience(self, patience: int) -> Self:
+        if self.stopping.get("use_best_model") is False:
+            return self
+        stopping = without(self.stopping, "eval_metric", "od_type") | {"od_wait": patience}
+        return replace(self, stopping=stopping, patience=patience)
 
     def data(self, rows: Rows, reference: catboost.Pool | None = None) -> catboost.Pool:
         if reference is None:

@@ -14,7 +14,7 @@ from boostloss.losses.beta import BetaLoss
 ALIASES = {
     "objective": ("objective", "objective_type", "app", "application", "loss"),
     "metric": ("metric", "metrics", "metric_types"),
-    "boosting": ("boosting", "boosting_type", "boost"),
+    "boosting": ("boosting", "boost", "boosting_type"),
     "is_unbalance": ("is_unbalance", "unbalance", "unbalanced_sets"),
     "num_class": ("num_class", "num_classes"),
     "num_threads": ("num_threads", "num_thread", "nthread", "nthreads", "n_jobs"),

@@ -1,8 +1,8 @@
 """Train with the settings of an LGBMClassifier."""
 
 import copy
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import lightgbm
 from joblib import effective_n_jobs
@@ -114,6 +114,12 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
         params["num_threads"] = threads
         categorical = _categorical_columns(setting, rows.X, names)
         return cls(names, params, categorical, own_metric, rounds, rate, patience)
+
+    def with_patience(self, patience: int) -> Self:
+        params = {
+            name: value for name, value in self.params.items() if name != "early_stopping_min_delta"
+        }
+        return self if _drops_trees(params) else replace(self, params=params, patience=patience)
 
     def data(self, rows: Rows, reference: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
         return lightgbm.Dataset(

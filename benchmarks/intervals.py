@@ -2,7 +2,7 @@
 
 Each case draws test sets from a known population. Only test sets that get a verdict count, so those
 with fewer than 20 positives do not. Width is relative to the paired t interval, which takes rows as
-independent. Usage: `python coverage.py [test sets per case] [part of a case's name]`.
+independent. Usage: `python intervals.py [test sets per case] [part of a case's name]`.
 """
 
 import sys

@@ -1,0 +1,97 @@
+"""Whether tailoring was worth it, from the validation rows of one fit."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+from scipy.special import ndtri
+
+from boostloss._rows import Rows
+from boostloss._validation import Floats
+from boostloss.evaluation.comparison import compare
+from boostloss.evaluation.report import CANNOT_TELL
+
+
+@dataclass(frozen=True, repr=False)
+class FitReport:
+    """A `TailoredClassifier`'s ``report_``. It prints as one sentence.
+
+    The numbers are per validation row, in money if the classifier has costs. They are None if no
+    loss competed with log-loss.
+
+    Attributes
+    ----------
+    sentence : str
+        The answer to "was tailoring worth it on my data?".
+    tailored : bool
+        Whether the model was trained on something other than plain log-loss.
+    log_loss_cost : float or None
+        The cost of the log-loss model.
+    saving : float or None
+        How much less the best other candidate cost. Higher is better.
+    low, high : float or None
+        A 95% interval for the saving, widened because the best of several was picked.
+    """
+
+    sentence: str
+    tailored: bool
+    log_loss_cost: float | None = None
+    saving: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    def __repr__(self) -> str:
+        return self.sentence
+
+
+def unmeasured(tailored: bool, why: str) -> FitReport:
+    return FitReport(
+        f"Whether tailoring is worth it here was not measured, because {why}.", tailored
+    )
+
+
+def measured(
+    rows: Rows,
+    log_loss: Floats,
+    rival: Floats,
+    measure: dict[str, Any],
+    *,
+    unit: str,
+    n_rivals: int,
+    tailored: bool,
+) -> FitReport:
+    """From two candidates' probabilities. ``measure`` holds the costs and budget for `compare`."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # The sentence tells.
+        report = compare(
+            rows.y,
+            {"log-loss": log_loss, "rival": rival},
+            sample_weight=rows.sample_weight,
+            groups=rows.groups,
+            **measure,
+        )
+    result, baseline = report["rival"], report["log-loss"].mean
+    # Bonferroni's correction makes the interval hold for whichever rival came first.
+    widening = float(ndtri(1 - 0.025 / n_rivals) / ndtri(0.975))
+    saving = baseline - result.mean
+    low = saving - widening * (result.high - result.difference)
+    high = saving + widening * (result.difference - result.low)
+
+    if result.verdict == CANNOT_TELL:
+        answer = "There are too few rows of one class to tell whether tailoring was worth it"
+    elif not tailored:
+        answer = "Tailoring was not clearly worth it, so log-loss was kept"
+    else:
+        answer = (
+            "Tailoring was worth it" if low > 0 else "Tailoring was used, but its gain is unproven"
+        )
+    share = f" ({abs(saving / baseline):.1%})" if baseline > 0 else ""
+    sentence = (
+        f"{answer}: in validation, the best tailored model cost {_amount(abs(saving))}{unit} per "
+        f"row {'less' if saving >= 0 else 'more'} than log-loss{share}, and with 95% confidence "
+        f"it saves between {_amount(low)} and {_amount(high)}."
+    )
+    return FitReport(sentence, tailored, baseline, saving, low, high)
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
