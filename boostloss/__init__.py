@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from boostloss import datasets as datasets
+from boostloss._training import TrainingRecord
 from boostloss.boosting.metric import beta_metric, metric
 from boostloss.boosting.objective import beta_objective, objective
 from boostloss.decisions.actions import decide
@@ -39,8 +40,12 @@ if TYPE_CHECKING:
     from boostloss import plots as plots
     from boostloss import xgboost as xgboost
     from boostloss.estimators.linear import TailoredLinearClassifier
+    from boostloss.estimators.loading import load_classifier
+    from boostloss.estimators.report import FitReport
     from boostloss.estimators.trees import TailoredClassifier
     from boostloss.evaluation.splits import compare_estimators
+    from boostloss.scorecards.build import scorecard
+    from boostloss.scorecards.card import Scorecard
 
 __version__ = "0.1.0"
 
@@ -52,6 +57,7 @@ __all__ = [
     "CostLoss",
     "Counterexample",
     "Decomposition",
+    "FitReport",
     "LogLoss",
     "Loss",
     "Misclassification",
@@ -60,9 +66,11 @@ __all__ = [
     "Properties",
     "Reliability",
     "Report",
+    "Scorecard",
     "Stretch",
     "TailoredClassifier",
     "TailoredLinearClassifier",
+    "TrainingRecord",
     "Verdict",
     "beta_metric",
     "beta_objective",
@@ -74,10 +82,12 @@ __all__ = [
     "decompose",
     "entropy",
     "expected_loss",
+    "load_classifier",
     "mean_score",
     "metric",
     "objective",
     "regret",
+    "scorecard",
     "scorer",
     "skill_score",
     "to_probability_model",
@@ -87,9 +97,13 @@ __all__ = [
 # These need packages that are slow to import, or optional.
 _LAZY_MODULES = ("catboost", "dask", "lightgbm", "plots", "xgboost")
 _LAZY_NAMES = {
+    "load_classifier": "estimators.loading",
+    "FitReport": "estimators.report",
+    "Scorecard": "scorecards.card",
     "TailoredClassifier": "estimators.trees",
     "TailoredLinearClassifier": "estimators.linear",
     "compare_estimators": "evaluation.splits",
+    "scorecard": "scorecards.build",
 }
 
 

@@ -1,11 +1,22 @@
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 
-from boostloss import BetaLoss, CostLoss, compare, compare_estimators, cost_curve, decompose, plots
+from boostloss import (
+    BetaLoss,
+    CostLoss,
+    TailoredLinearClassifier,
+    compare,
+    compare_estimators,
+    cost_curve,
+    decompose,
+    plots,
+    scorecard,
+)
 from boostloss.datasets import make_fanning_contours
 
 X, Y, Q = make_fanning_contours(20_000, random_state=0)
@@ -19,7 +30,13 @@ def split_report():
     return compare_estimators(models, X[:500], Y[:500], rule=COST)
 
 
+def card():
+    frame = pd.DataFrame(X[:500], columns=["plain", AWKWARD])
+    return scorecard(TailoredLinearClassifier(BetaLoss(0, 0)).fit(frame, Y[:500]))
+
+
 PLOTS = {
+    "scorecard": lambda ax: plots.plot_scorecard(card(), ax=ax),
     "budget_gain": lambda ax: plots.plot_budget_gain(Y, FORECASTS, budget=0.05, ax=ax),
     "weights": lambda ax: plots.plot_weights({AWKWARD: LOSS, "log": BetaLoss(0, 0)}, ax=ax),
     "partial_losses": lambda ax: plots.plot_partial_losses(LOSS, ax=ax),
@@ -50,7 +67,7 @@ def test_renders_with_labels_the_cutoff_and_few_points(name):
     ax.figure.canvas.draw()
     assert all([ax.get_xlabel(), ax.get_ylabel()])
     assert max(len(line.get_xdata()) for line in ax.lines) < 2000
-    if name not in ("budget_gain", "comparison", "split_costs"):
+    if name not in ("budget_gain", "comparison", "scorecard", "split_costs"):
         assert any(np.array_equal(line.get_xdata(), [0.3, 0.3]) for line in ax.lines)
     if name not in ("partial_losses", "expected_loss"):
         assert any("_costs" in text.get_text() for text in ax.findobj(plt.Text))

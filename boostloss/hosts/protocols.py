@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.boosting.metric import Metric
+from boostloss.hosts.ensemble import Ensemble, KnownCategories
 from boostloss.losses.base import Loss
 
 Booster = TypeVar("Booster")
@@ -61,6 +62,9 @@ class Trainer(Protocol[Trained, Data]):
         """Whether a callback reads validation results, even without early stopping."""
         return False
 
+    def with_patience(self, patience: int) -> Self:
+        """The same settings, but stopping early on the decision cost, if the booster can."""
+
     def data(self, rows: Rows, reference: Data | None = None) -> Data:
         """The host's data set. If the rows have a ``prediction``, training starts from those
         margins, and the candidate's ``base_score`` becomes the model's intercept."""
@@ -89,6 +93,17 @@ class Host(Protocol[Booster]):
     def convert(self, booster: Booster, intercept: float | None, record: str | None) -> Booster:
         """A copy that is an ordinary binary model, from one trained with a custom objective."""
 
+    def load(self, path: str) -> Booster: ...
+
+    def shape(self, booster: Booster) -> tuple[int, int, list[str] | None]:
+        """The number of rounds, the number of features, and their names if it was given any."""
+
+    def prediction_settings(self, estimator: Any) -> dict[str, Any]:
+        """The parameters that `margin` needs and a model file does not hold, as JSON values."""
+
+    def classifier(self, booster: Booster, settings: dict[str, Any]) -> Any:
+        """An estimator with these `prediction_settings`."""
+
     def read_record(self, booster: Booster) -> str | None: ...
 
     def with_record(self, booster: Booster, record: str) -> Booster:
@@ -97,6 +112,9 @@ class Host(Protocol[Booster]):
     def margin(self, booster: Booster, estimator: Any, X: Any) -> Floats: ...
 
     def importances(self, booster: Booster, estimator: Any) -> Floats: ...
+
+    def trees(self, booster: Booster, estimator: Any, known: KnownCategories) -> Ensemble:
+        """Refuses a model that is not additive. ``estimator`` may be the booster itself."""
 
     def trainer(
         self, estimator: Any, rows: Rows, names: list[str] | None, overrides: Overrides

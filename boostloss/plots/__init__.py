@@ -11,6 +11,7 @@ from boostloss.plots._forecasts import (
 )
 from boostloss.plots._losses import plot_expected_loss, plot_partial_losses, plot_weights
 from boostloss.plots._reports import plot_comparison, plot_split_costs
+from boostloss.plots._scorecards import plot_scorecard
 
 __all__ = [
     "plot_budget_gain",
@@ -20,6 +21,7 @@ __all__ = [
     "plot_expected_loss",
     "plot_partial_losses",
     "plot_reliability",
+    "plot_scorecard",
     "plot_split_costs",
     "plot_weights",
 ]

@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 from boostloss._validation import Floats
 from boostloss.hosts.catboost.model import read_record, to_probability_model, with_record
 from boostloss.hosts.catboost.trainer import CatBoostTrainer, with_unseen_categories
+from boostloss.hosts.catboost.trees import read_trees
 from boostloss.hosts.protocols import Host
 
 
@@ -18,11 +19,25 @@ class CatBoost(Host[catboost.CatBoostClassifier]):
     read_record = staticmethod(read_record)
     with_record = staticmethod(with_record)
     trainer = staticmethod(CatBoostTrainer.of)
+    trees = staticmethod(read_trees)
 
     def booster_of(self, model: Any) -> catboost.CatBoostClassifier:
         if not isinstance(model, catboost.CatBoost) or not model.is_fitted():
             raise NotFittedError(f"Expected a fitted CatBoost model; got {model!r}.")
         return model
+
+    def load(self, path: str) -> catboost.CatBoostClassifier:
+        return catboost.CatBoostClassifier().load_model(path)
+
+    def shape(self, booster: catboost.CatBoostClassifier) -> tuple[int, int, list[str] | None]:
+        names = booster.feature_names_
+        return booster.tree_count_, len(names), None if names[0] == "0" else names
+
+    def prediction_settings(self, estimator: Any) -> dict[str, Any]:
+        return {}
+
+    def classifier(self, booster: catboost.CatBoostClassifier, settings: dict[str, Any]) -> Any:
+        return catboost.CatBoostClassifier(cat_features=booster.get_cat_feature_indices() or None)
 
     def margin(self, booster: catboost.CatBoostClassifier, estimator: Any, X: Any) -> Floats:
         threads = estimator.get_param("thread_count") or -1

@@ -8,6 +8,7 @@ import numpy as np
 from boostloss._validation import Floats
 from boostloss.hosts.lightgbm.model import read_record, to_probability_model
 from boostloss.hosts.lightgbm.trainer import LightGBMTrainer, thread_count
+from boostloss.hosts.lightgbm.trees import read_trees
 from boostloss.hosts.protocols import Host
 
 
@@ -15,6 +16,7 @@ class LightGBM(Host[lightgbm.Booster]):
     convert = staticmethod(to_probability_model)
     read_record = staticmethod(read_record)
     trainer = staticmethod(LightGBMTrainer.of)
+    trees = staticmethod(read_trees)
 
     def booster_of(self, model: Any) -> lightgbm.Booster:
         if isinstance(model, lightgbm.Booster):
@@ -23,13 +25,26 @@ class LightGBM(Host[lightgbm.Booster]):
             raise TypeError(f"Expected one fitted LightGBM model; got {type(model).__name__}.")
         return model.booster_
 
+    def load(self, path: str) -> lightgbm.Booster:
+        return lightgbm.Booster(model_file=path)
+
+    def shape(self, booster: lightgbm.Booster) -> tuple[int, int, list[str] | None]:
+        names = booster.feature_name()
+        given = None if names[0] == "Column_0" else names
+        return booster.current_iteration(), booster.num_feature(), given
+
+    def prediction_settings(self, estimator: Any) -> dict[str, Any]:
+        settings = vars(estimator)
+        return {name: settings[name] for name in settings if name.startswith("pred_early_stop")}
+
+    def classifier(self, booster: lightgbm.Booster, settings: dict[str, Any]) -> Any:
+        return lightgbm.LGBMClassifier(**settings)
+
     def with_record(self, booster: lightgbm.Booster, record: str) -> lightgbm.Booster:
         return to_probability_model(booster, None, record)
 
     def margin(self, booster: lightgbm.Booster, estimator: Any, X: Any) -> Floats:
-        settings = vars(estimator)
-        options = {name: settings[name] for name in settings if name.startswith("pred_early_stop")}
-        threads = thread_count(settings)
+        options, threads = self.prediction_settings(estimator), thread_count(vars(estimator))
         return np.asarray(booster.predict(X, raw_score=True, num_threads=threads, **options))
 
     def importances(self, booster: lightgbm.Booster, estimator: Any) -> Floats:

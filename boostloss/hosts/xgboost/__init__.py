@@ -10,12 +10,14 @@ from boostloss._validation import Floats
 from boostloss.hosts.protocols import Host
 from boostloss.hosts.xgboost.model import RECORD_ATTRIBUTE, learner_of, to_probability_model
 from boostloss.hosts.xgboost.trainer import XGBoostTrainer
+from boostloss.hosts.xgboost.trees import read_trees
 
 
 class XGBoost(Host[xgboost.Booster]):
     sparse_zeros_are_missing = True
     convert = staticmethod(to_probability_model)
     trainer = staticmethod(XGBoostTrainer.of)
+    trees = staticmethod(read_trees)
 
     def booster_of(self, model: Any) -> xgboost.Booster:
         if isinstance(model, xgboost.Booster):
@@ -27,6 +29,21 @@ class XGBoost(Host[xgboost.Booster]):
         if booster.attr("best_iteration") is None or linear:
             return booster
         return _cut(booster, booster.best_iteration + 1)
+
+    def load(self, path: str) -> xgboost.Booster:
+        return xgboost.Booster(model_file=path)
+
+    def shape(self, booster: xgboost.Booster) -> tuple[int, int, list[str] | None]:
+        names = list(booster.feature_names or ()) or None
+        return booster.num_boosted_rounds(), booster.num_features(), names
+
+    def prediction_settings(self, estimator: Any) -> dict[str, Any]:
+        missing = estimator.missing
+        return {} if missing is None or np.isnan(missing) else {"missing": float(missing)}
+
+    def classifier(self, booster: xgboost.Booster, settings: dict[str, Any]) -> Any:
+        kind = learner_of(booster)["gradient_booster"]["name"]
+        return xgboost.XGBClassifier(booster=kind, **settings)
 
     def read_record(self, booster: xgboost.Booster) -> str | None:
         return booster.attr(RECORD_ATTRIBUTE)

@@ -1,0 +1,177 @@
+"""Read the trees of a CatBoost model."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import catboost
+import numpy as np
+
+from boostloss.hosts.ensemble import (
+    PASS_REFERENCE,
+    Bound,
+    CategoryNames,
+    Ensemble,
+    KnownCategories,
+    Leaf,
+    Lookup,
+    Node,
+    Split,
+    check_additive,
+    refuse_objective,
+)
+
+_REMEDY = "depth=1"
+_UNSEEN = "\N{SYMBOL FOR NULL}"
+# A counter table's key is the category's hash times this, in 64 bits. All ones is an empty slot.
+_KEY_FACTOR, _ALL_ONES = 0x4906BA494954CB65**2, 2**64 - 1
+
+
+def read_trees(booster: catboost.CatBoost, estimator: Any, known: KnownCategories) -> Ensemble:
+    params = json.loads(booster.get_metadata()["params"])
+    if (objective := params["loss_function"]["type"]) not in ("Logloss", "CrossEntropy"):
+        refuse_objective(objective, "loss_function='Logloss'")
+    if booster.get_text_feature_indices() or booster.get_embedding_feature_indices():
+        raise ValueError(
+            "A scorecard cannot list text or embedding features. Train the model without them."
+        )
+    listed, positions = booster.feature_names_, booster.get_cat_feature_indices()
+    names = None if listed == list(map(str, range(len(listed)))) else list(listed)
+    categories = {place: each for place, each in known(positions).items() if place in positions}
+    probe = _probe(len(listed), positions, categories)
+    model = _as_json(booster, probe)
+    scale, bias = booster.get_scale_and_bias()
+
+    info = model["features_info"]
+    roots = model.get("trees") or map(_nested, model["oblivious_trees"])
+    features_by_split = _features_by_split(info)
+    used = []
+    for root in roots:
+        features = set().union(*(features_by_split[index] for index in _split_indices(root)))
+        check_additive(features, names, _REMEDY)
+        used.append((root, min(features, default=None)))
+    _check_all_named(model, positions, categories)
+
+    ends = np.cumsum(booster.get_tree_leaf_counts(), dtype=int)[:-1]
+    values = np.split(scale * booster.get_leaf_values(), ends)
+    weights = np.split(booster.get_leaf_weights(), ends)
+    leaves = booster.calc_leaf_indexes(probe)
+    trees: list[Node | Lookup] = []
+    for index, (root, feature) in enumerate(used):
+        if feature is not None and feature in categories:
+            reached = values[index][leaves[:, index]]
+            mean = float(np.average(values[index], weights=weights[index]))
+            trees.append(Lookup(feature, reached[: len(categories[feature])], reached[-1], mean))
+        else:
+            trees.append(_node(root, info.get("float_features", []), scale))
+    constraints = params["tree_learner_options"].get("monotone_constraints") or {}
+    # The constraints count only the numeric features.
+    numeric = [place for place in range(len(listed)) if place not in positions]
+    return Ensemble(
+        trees,
+        float(bias),
+        len(listed),
+        names,
+        categories,
+        {numeric[int(index)]: sign for index, sign in constraints.items()},
+        raw_categories=bool(positions),
+        cutoff=float(dict(booster.get_metadata()).get("binclass_probability_threshold", 0.5)),
+    )
+
+
+def _probe(n_features: int, positions: list[int], categories: CategoryNames) -> catboost.Pool:
+    """Row i holds every feature's category i. The last row holds one that was never seen.
+
+    The model knows a category only by its hash, so it is asked which leaves these rows reach.
+    """
+    n_rows = 1 + max(map(len, categories.values()), default=0)
+    rows = np.zeros((n_rows, n_features), dtype=object)
+    rows[:, positions] = _UNSEEN
+    for position, names in categories.items():
+        rows[: len(names), position] = names
+    return catboost.Pool(rows, cat_features=positions)
+
+
+def _as_json(booster: catboost.CatBoost, probe: catboost.Pool) -> dict[str, Any]:
+    with TemporaryDirectory() as folder:
+        path = Path(folder) / "model.json"
+        booster.save_model(str(path), format="json", pool=probe)
+        return dict(json.loads(path.read_bytes()))
+
+
+def _nested(tree: dict[str, Any], depth: int = 0, leaf: int = 0) -> dict[str, Any]:
+    """A symmetric tree in the form of the others. Each split sets one bit of the leaf's index."""
+    if depth == len(tree["splits"] or ()):
+        return {"value": tree["leaf_values"][leaf], "weight": tree["leaf_weights"][leaf]}
+    return {
+        "split": tree["splits"][depth],
+        "left": _nested(tree, depth + 1, leaf),
+        "right": _nested(tree, depth + 1, leaf | 1 << depth),
+    }
+
+
+def _split_indices(node: dict[str, Any]) -> Iterator[int]:
+    if "split" in node:
+        yield node["split"]["split_index"]
+        yield from _split_indices(node["left"])
+        yield from _split_indices(node["right"])
+
+
+def _features_by_split(info: dict[str, Any]) -> list[set[int]]:
+    """Splits are numbered through the numeric borders, the one-hot values, then the counters."""
+    numeric, categorical = info.get("float_features", []), info.get("categorical_features", [])
+    features = [{each["flat_feature_index"]} for each in numeric for _ in each["borders"] or ()]
+    features += [
+        {each["flat_feature_index"]} for each in categorical for _ in each.get("values") or ()
+    ]
+    for counter in info.get("ctrs", ()):
+        parts = [
+            categorical[part["cat_feature_index"]]
+            if "cat_feature_index" in part
+            else numeric[part["float_feature_index"]]
+            for part in counter["elements"]
+        ]
+        features += [{part["flat_feature_index"] for part in parts}] * len(counter["borders"])
+    return features
+
+
+def _check_all_named(model: dict[str, Any], positions: list[int], known: CategoryNames) -> None:
+    """A category that the model knows and the table lacks would get the points of an unseen one."""
+    if not positions:
+        return
+    info = model["features_info"]
+    hashes = {each["value"]: each["hash"] for each in info.get("cat_features_hash") or ()}
+    for index, feature in enumerate(info["categorical_features"]):
+        keys = {_key(value) for value in feature.get("values") or ()}
+        for identifier, table in (model.get("ctr_data") or {}).items():
+            if json.loads(identifier)["identifier"][0]["cat_feature_index"] == index:
+                keys |= set(map(int, table["hash_map"][:: table["hash_stride"]])) - {_ALL_ONES}
+        position = feature["flat_feature_index"]
+        spellings = {str(name) for name in known.get(position, ())}
+        spellings |= {str(int(name)) for name in known.get(position, ()) if isinstance(name, bool)}
+        unnamed = keys - {_key(hashes[name]) for name in spellings & hashes.keys()}
+        if unnamed or position not in known:
+            raise ValueError(
+                "A CatBoost model does not store the names of its categories, and some of column "
+                f"{feature.get('feature_id') or position!r} are not known. {PASS_REFERENCE}"
+            )
+
+
+def _key(category_hash: int) -> int:
+    signed = (category_hash + 2**31) % 2**32 - 2**31
+    return _KEY_FACTOR * signed & _ALL_ONES
+
+
+def _node(node: dict[str, Any], numeric: list[dict[str, Any]], scale: float) -> Node:
+    if "split" not in node:
+        return Leaf(scale * node["value"], node["weight"])
+    feature = numeric[node["split"]["float_feature_index"]]
+    return Split(
+        feature["flat_feature_index"],
+        Bound.in_float32(node["split"]["border"], strict=False),
+        _node(node["left"], numeric, scale),
+        _node(node["right"], numeric, scale),
+        missing_passes=not (feature["has_nans"] and feature["nan_value_treatment"] == "AsTrue"),
+    )

@@ -1,0 +1,1 @@
+"""An additive model as a table of points."""

@@ -1,0 +1,199 @@
+"""Make a scorecard from a fitted model."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+from sklearn.utils.validation import check_is_fitted
+
+from boostloss._training import TrainingRecord
+from boostloss.decisions.calibration import Calibration
+from boostloss.decisions.rule import Decision
+from boostloss.estimators._features import Categories, as_frame, categories_of
+from boostloss.estimators.linear import TailoredLinearClassifier
+from boostloss.estimators.trees import TailoredClassifier
+from boostloss.hosts import find_host, host_of
+from boostloss.hosts.ensemble import CategoryNames, Ensemble
+from boostloss.models import training_record
+from boostloss.scorecards._tabulate import tabulate
+from boostloss.scorecards.card import Scorecard
+from boostloss.scorecards.reader import Reader
+from boostloss.scorecards.terms import Row, Term, direction
+
+
+@dataclass(frozen=True)
+class _Inputs:
+    """What is known of a booster's features from outside it. None stands for not known."""
+
+    estimator: Any
+    columns: list[str] | None = None
+    categories: Categories | None = None
+    sparse: bool | None = None
+
+
+def scorecard(model: Any, *, reference: Any = None) -> Scorecard:
+    """Turn an additive model into a table of points that add up to its log-odds.
+
+    A model is additive if each of its trees uses one feature, as trees of depth 1 do. A feature's
+    points are then centred, so that 0 is typical. A linear model gives points per unit.
+
+    Parameters
+    ----------
+    model : fitted classifier or booster
+        A `TailoredClassifier`, a `TailoredLinearClassifier`, or a binary model of XGBoost,
+        LightGBM or CatBoost, also one loaded from a file. It is left as it was.
+    reference : array-like or data frame of shape (n_rows, n_features), optional
+        Rows whose mean points count as typical. By default these are the training rows, as the
+        model summarises them. A model that does not store the names of its categories takes them
+        from here, so pass it the training features, with their dtypes.
+
+    Returns
+    -------
+    Scorecard
+        Its decisions use the cutoff that the classifier or its `training_record` holds. Without
+        one, they use that of the library's own ``predict``, which is 0.5 by default.
+
+    Raises
+    ------
+    ValueError
+        If the model is not additive. The message says how to train one that is.
+
+    Examples
+    --------
+    >>> from lightgbm import LGBMClassifier
+    >>> from boostloss.datasets import make_fanning_contours
+    >>> X, y, _ = make_fanning_contours(500, random_state=0)
+    >>> model = LGBMClassifier(max_depth=1, n_estimators=20, verbose=-1).fit(X, y)
+    >>> card = scorecard(model)
+    >>> np.allclose(card.log_odds(X), model.booster_.predict(X, raw_score=True))
+    True
+    """
+    if isinstance(model, TailoredLinearClassifier):
+        card = _of_linear(model)
+    elif isinstance(model, TailoredClassifier):
+        card = _of_classifier(model, reference)
+    elif find_host(model) is not None:
+        card = _of_host_model(model, reference)
+    else:
+        raise TypeError(
+            "scorecard takes a fitted TailoredClassifier or TailoredLinearClassifier, or a model "
+            f"of XGBoost, LightGBM or CatBoost; got {type(model).__name__}. Load a file first, "
+            "and take the model out of a pipeline or a search, as in pipeline[-1]."
+        )
+    if reference is not None:
+        card = _typical_of(card, reference)
+    return card if isinstance(model, TailoredLinearClassifier) else _centred(card)
+
+
+def _of_linear(model: TailoredLinearClassifier) -> Scorecard:
+    check_is_fitted(model, "coef_")
+    sign = 1 if model._positive else -1
+    slopes = (sign * model.coef_[0]).tolist()
+    reader = Reader(len(slopes), model._column_names, model._categories or {}, finite_only=True)
+    means = getattr(model, "_feature_means", None)  # Older pickles lack them.
+    terms = tuple(
+        Term(
+            position,
+            name,
+            (Row("per unit", "per unit", slope),),
+            None if means is None else slope * float(means[position]),
+            direction(slope),
+        )
+        for position, (name, slope) in enumerate(zip(_labels(reader), slopes, strict=True))
+    )
+    threshold = _threshold(model.cutoff_, model._calibration)
+    base, classes = sign * float(model.intercept_[0]), tuple(model.classes_.tolist())
+    return Scorecard(base, threshold, classes, model._positive, terms, reader)
+
+
+def _of_classifier(model: TailoredClassifier, reference: Any) -> Scorecard:
+    check_is_fitted(model, "booster_")
+    inputs = _Inputs(
+        model._settings, model._column_names, model._categories, model._fitted_on_sparse
+    )
+    ensemble, reader = _read(model.booster_, inputs, reference)
+    threshold = _threshold(model.cutoff_, model._calibration, _slack(ensemble, model._decision))
+    base, terms = tabulate(ensemble, _labels(reader))
+    classes = tuple(model.classes_.tolist())
+    return Scorecard(base, threshold, classes, model._positive, tuple(terms), reader)
+
+
+def _of_host_model(model: Any, reference: Any) -> Scorecard:
+    host = host_of(model)
+    booster = host.booster_of(model)
+    record, inputs = training_record(booster), _Inputs(model)
+    if stored := json.loads(host.read_record(booster) or "{}").get("inputs"):
+        inputs = _Inputs(
+            host.classifier(booster, stored["settings"]) if model is booster else model,
+            stored["columns"],
+            {place: (values, ordered) for place, values, ordered in stored["categories"]},
+            stored["sparse"],
+        )
+    ensemble, reader = _read(booster, inputs, reference)
+    classes = tuple(np.asarray(getattr(model, "classes_", ())).tolist())
+    classes, positive = classes if len(classes) == 2 else (0, 1), 1
+    if record is None:
+        threshold = _threshold(ensemble.cutoff, None)
+    else:
+        threshold = _threshold(record.cutoff, record.calibration, _slack(ensemble, record))
+        if record.classes is not None:
+            classes, positive = record.classes, record.classes.index(record.pos_label)
+    base, terms = tabulate(ensemble, _labels(reader))
+    return Scorecard(base, threshold, classes, positive, tuple(terms), reader)
+
+
+def _read(booster: Any, inputs: _Inputs, reference: Any) -> tuple[Ensemble, Reader]:
+    def known(declared: Sequence[int]) -> CategoryNames:
+        found = inputs.categories
+        if found is None and reference is not None:
+            found = categories_of(as_frame(reference, bool(declared)), declared)
+        return {position: values for position, (values, _) in (found or {}).items()}
+
+    host = host_of(booster)
+    ensemble = host.trees(booster, inputs.estimator, known)
+    reader = Reader(
+        ensemble.n_features,
+        inputs.columns or ensemble.names,
+        {position: (values, False) for position, values in ensemble.categories.items()},
+        ensemble.raw_categories,
+        host.sparse_zeros_are_missing,
+        inputs.sparse,
+    )
+    return ensemble, reader
+
+
+def _labels(reader: Reader) -> list[str]:
+    return reader.names or [f"x{position}" for position in range(reader.n_features)]
+
+
+def _slack(ensemble: Ensemble, decision: Decision | TrainingRecord) -> float:
+    """A budget's cutoff is the score of an unflagged row, which rounding must not flag."""
+    return 0.0 if decision.budget is None else ensemble.rounding
+
+
+def _threshold(
+    cutoff: float | None, calibration: Calibration | None, slack: float = 0.0
+) -> float | None:
+    if cutoff is None:
+        return None
+    log_odds = logit(cutoff)
+    return float(log_odds if calibration is None else calibration.inverse(log_odds)) + slack
+
+
+def _typical_of(card: Scorecard, reference: Any) -> Scorecard:
+    columns = card._reader.read(reference)
+    if not columns.n_rows:
+        raise ValueError("reference has no rows. Pass rows that are typical, or leave it out.")
+    terms = tuple(
+        replace(term, typical=float(term.points(columns.at(term.position)).mean()))
+        for term in card._terms
+    )
+    return replace(card, _terms=terms)
+
+
+def _centred(card: Scorecard) -> Scorecard:
+    base = card.base + sum(term.typical or 0.0 for term in card._terms)
+    return replace(card, base=base, _terms=tuple(term.centred() for term in card._terms))
