@@ -1,4 +1,4 @@
-"""The methods that benchmarks/tailoring.py compares. Each returns its decisions on the test rows.
+"""The methods that benchmarks/tailoring.py compares. A peer returns its test decisions.
 
 All train on the same rows, and choose their learning rate and rounds on the same validation rows
 by the same smoothed cost, measured around their own decision boundary.
@@ -27,11 +27,17 @@ class ModelClass(NamedTuple):
 
 
 CLASSES = {
-    "additive": ModelClass(2, 150, 150, (0.25, 0.5, 1.0)),
-    "monotone": ModelClass(2, 150, 150, (0.25, 0.5, 1.0)),
+    "additive": ModelClass(2, 800, 80, (0.25, 0.5)),
+    "monotone": ModelClass(2, 800, 80, (0.25, 0.5)),
     "small": ModelClass(8, 15, 15, (0.25, 0.5, 1.0)),
-    "unconstrained": ModelClass(31, 1000, 30, (0.05, 0.15)),
+    "unconstrained": ModelClass(31, 1000, 30, (0.1,)),
 }
+
+
+def baseline_rates(model_class):
+    """The tailored candidates train at up to five times their nominal rate, so others may too."""
+    highest = max(model_class.learning_rates)
+    return (*model_class.learning_rates, 2 * highest, 4 * highest)
 
 
 class Task(NamedTuple):
@@ -59,16 +65,38 @@ class Task(NamedTuple):
             X, **{"output_margin" if self.host == "xgboost" else "raw_score": True}
         )
 
+    def booster(self, model):
+        if self.host == "xgboost":
+            return model.get_booster()[: model.best_iteration + 1]
+        return model.booster_
+
+    def staged_margins(self, booster, X, stages=25):
+        """Numbers of rounds, evenly spaced in their logarithm, and the margins after each."""
+        is_xgboost = self.host == "xgboost"
+        total = booster.num_boosted_rounds() if is_xgboost else booster.current_iteration()
+        rounds = np.unique(np.geomspace(total, 1, stages).round().astype(int))
+        return rounds, [
+            booster.inplace_predict(X, (0, each), "margin").astype(float)
+            if is_xgboost
+            else booster.predict(X, num_iteration=each, raw_score=True, num_threads=1)
+            for each in rounds
+        ]
+
     def tune(self, boundary, fit=None, gives_margins=False, **options):
         """The best model of a method that says "positive" above the margin ``boundary``."""
-        smoothed, shift = metric(judging_loss(self.cutoff)), logit(self.cutoff) - boundary
+        # The trace of log-loss keeps early stopping going while no row is near the cutoff.
+        smoothed = metric(judging_loss(self.cutoff), blend=1e-6)
+        shift = logit(self.cutoff) - boundary
+        return self.tune_by(lambda y, m: smoothed(y, m + shift), fit, gives_margins, **options)
 
+    def tune_by(self, cost_of, fit=None, gives_margins=False, **options):
         def judge(y, prediction):
             margin = prediction if gives_margins else logit(prediction.clip(1e-7, 1 - 1e-7))
-            return smoothed(y, margin + shift)
+            value = 1e9 * float(cost_of(y, margin))  # XGBoost rounds it to six decimals.
+            return value if self.host == "xgboost" else ("judge", value, False)
 
         models = []
-        for rate in self.model_class.learning_rates:
+        for rate in baseline_rates(self.model_class):
             model = self.estimator(learning_rate=rate, **options)
             fit_params = {"eval_set": [self.validation]}
             if self.host == "xgboost":
@@ -80,19 +108,21 @@ class Task(NamedTuple):
                 fit(model, fit_params) if fit else model.fit(*self.training, **fit_params)
             )
         X, y = self.validation
-        return min(models, key=lambda model: smoothed(y, self.margin(model, X) + shift))
+        return min(models, key=lambda model: cost_of(y, self.margin(model, X)))
 
 
 def log_loss(task):
-    boundary = logit(task.cutoff)
-    return task.margin(task.tune(boundary), task.X_test) > boundary
+    return task.tune(logit(task.cutoff))
 
 
 def auto(task):
-    rates = task.model_class.learning_rates
-    model = TailoredClassifier(task.estimator(), cutoff=task.cutoff, learning_rates=rates)
-    model.fit(*task.training, X_val=task.validation[0], y_val=task.validation[1])
-    return model.predict(task.X_test) == 1
+    model = TailoredClassifier(
+        task.estimator(),
+        cutoff=task.cutoff,
+        learning_rates=task.model_class.learning_rates,
+        calibrate=True,
+    )
+    return model.fit(*task.training, X_val=task.validation[0], y_val=task.validation[1])
 
 
 def class_weights(task):

@@ -155,6 +155,32 @@ def training():
         show(f"{host}: train helper / bare objective", time["helper"] / time["bare"], "< 1.03")
 
 
+def catboost_training():
+    import catboost
+
+    X, y = (part[:200_000] for part in table())
+    pool = catboost.Pool(X, y)
+    params = {"iterations": 100, "learning_rate": 0.1, "leaf_estimation_iterations": 1}
+    params |= {"verbose": False, "allow_writing_files": False}
+    constant = np.column_stack([np.random.default_rng(0).normal(size=1000), -np.ones(1000)])
+
+    class NoWork:
+        no_jit = True
+
+        def calc_ders_range(self, approxes, targets, weights):
+            return constant[: len(approxes)]
+
+    idle = {"loss_function": NoWork(), "eval_metric": "Logloss"}
+    contenders = {
+        "built-in": partial(catboost.CatBoostClassifier(**params).fit, pool),
+        "no work": partial(catboost.CatBoostClassifier(**params | idle).fit, pool),
+        "ours": partial(boostloss.catboost.train, params, pool, loss=BetaLoss(6, 14)),
+    }
+    time = median_seconds(contenders, 3)
+    show("CatBoost: train function / built-in", time["ours"] / time["built-in"], "<= 1.5")
+    show("  an objective that does no work / built-in", time["no work"] / time["built-in"])
+
+
 def cost_curves():
     cutoffs = np.arange(1, 1000) / 1000
 
@@ -203,7 +229,17 @@ def linear():
 
 
 if __name__ == "__main__":
-    sections = (start_up, objectives, metrics, scaling, training, cost_curves, auto, linear)
+    sections = (
+        start_up,
+        objectives,
+        metrics,
+        scaling,
+        training,
+        catboost_training,
+        cost_curves,
+        auto,
+        linear,
+    )
     by_name = {section.__name__: section for section in sections}
     for name in sys.argv[1:] or by_name:
         by_name[name]()

@@ -77,7 +77,9 @@ def test_classifiers(folder, name):
     assert stored.get_params()["pos_label"] == "bad"
     if isinstance(stored, TailoredClassifier):
         assert stored.feature_importances_.shape == (2,)
-        assert training_record(stored).loss == stored.loss_
+        record = training_record(stored)
+        assert (record.loss, record.cutoff, record.pos_label) == (stored.loss_, 0.3, "bad")
+        assert "not measured" in repr(stored.report_)
     for refitted in (clone(stored), stored):
         assert refitted.fit(X, labels).score(X, labels) > 1.5 * behaviour["score"]
 

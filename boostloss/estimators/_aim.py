@@ -107,6 +107,13 @@ class Aim:
         smoothed = stake * outcome * tabulated_values(judge, rows.y, margin + shift) + unavoidable
         return np.where(costs.ordinary, smoothed, costs.incurred(rows.y, costs.act(expit(margin))))
 
+    def avoidable_cost(self, rows: Rows, margin: Floats) -> float:
+        """The mean smoothed cost, less that of deciding in hindsight."""
+        costs = self.costs(rows)
+        hindsight = np.minimum(costs.incurred(rows.y, True), costs.incurred(rows.y, False))
+        weight = np.broadcast_to(_weight_of(rows), len(rows))
+        return float(weight @ (self.smoothed_costs(rows, margin) - hindsight) / (weight.sum() or 1))
+
 
 def by_row(rows: Rows) -> bool:
     return rows.costs is not None and rows.costs.per_row

@@ -63,7 +63,8 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     calibrate: bool = False
     _calibration: Calibration | None = None
     _column_names: list[str] | None = None
-    _categories: Categories = {}  # noqa: RUF012 (it is replaced, never changed)
+    # None if only the host knows them. The default is replaced, never changed.
+    _categories: Categories | None = {}  # noqa: RUF012
 
     # Unlike sample_weight, a cost can only be meant for this classifier, so it asks for them.
     __metadata_request__fit: ClassVar[dict[str, bool]] = dict.fromkeys(COST_NAMES, True)
@@ -116,8 +117,12 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _features(self, X: Any, raw_categories: bool = False, *, reset: bool = False) -> Any:
         frame = as_frame(X, raw_categories)
         if frame is None:
-            features = host_features(X, None, self._categories)
+            features = host_features(X, None, self._categories or {})
             return validate_data(self, features, reset=reset, skip_check_array=True)
+        if self._categories is None:
+            if self._column_names is not None:
+                check_names(frame, self._column_names)
+            return frame.to_pandas() if categories_of(frame) else host_features(X, frame, {})
         # Names come first, as they explain more than a wrong dtype does.
         validate_data(self, frame.to_native(), reset=reset, skip_check_array=True)
         if self._column_names is not None and not hasattr(self, "feature_names_in_"):

@@ -37,7 +37,9 @@ def as_frame(X: Any, has_categories: bool = False) -> Frame | None:
 
 def check_names(frame: Frame, fitted: list[str]) -> None:
     """scikit-learn checks names only if they are strings."""
-    if (names := list(map(str, frame.columns))) != fitted:
+    names = list(map(str, frame.columns))
+    # LightGBM stores a name's spaces as underscores.
+    if [name.replace(" ", "_") for name in names] != [name.replace(" ", "_") for name in fitted]:
         raise ValueError(
             f"The feature names should match those seen in fit, in the same order. X has "
             f"{preview(names)}, and fit had {preview(fitted)}."

@@ -16,7 +16,7 @@ from boostloss.losses.beta import DEFAULT_WIDTH, BetaLoss, covering_loss
 
 _BLOCK = 1 << 13
 _PILOT_ROWS = 50_000
-_ROUGH = 1e-3  # tolerance of the stages that only prepare a start
+_ROUGH = 1e-3  # Stages that only prepare a start stop at this tolerance.
 
 # A fit has run away if this share of the rows lies this far from the cutoff in log-odds, and yet
 # within this many standard errors of it. benchmarks/linear.py measures these choices.
@@ -53,7 +53,7 @@ class Problem:
         return float(self.share @ values + self.penalty @ coefficients**2 / 2)
 
     def row_values(self, loss: Loss, margin: Floats) -> Floats:
-        large = len(margin) >= _PILOT_ROWS  # enough to repay building the table
+        large = len(margin) >= _PILOT_ROWS  # This many rows repay building the table.
         return tabulated_values(loss, self.y, margin) if large else loss.value(self.y, margin)
 
     def blocks(self) -> list[slice]:
@@ -168,7 +168,7 @@ def _wider_losses(loss: Loss) -> list[Loss]:
         return [blended(loss, 0.3), blended(loss, 0.03)]
     if min(loss.a, loss.b) <= 0:
         return []
-    sharpness = loss.a * loss.b / (loss.a + loss.b)  # about 1 / width^2
+    sharpness = loss.a * loss.b / (loss.a + loss.b)  # This is about 1 / width^2.
     stages = range(math.ceil(math.log(max(sharpness, 1), 3)), 0, -1)
     return [BetaLoss(loss.a / 3**stage, loss.b / 3**stage).normalized() for stage in stages]
 
@@ -176,7 +176,7 @@ def _wider_losses(loss: Loss) -> list[Loss]:
 def _descend(problem: Problem, loss: Loss, tol: float, max_iter: int) -> Fit:
     """A local minimum of ``loss``, scaled like log-loss, reached from the logistic fit."""
     target, origin = loss.normalized(), np.zeros(problem.design.shape[1])
-    if len(problem.y) > 3 * _PILOT_ROWS:  # a sample makes the journey, and all rows the last steps
+    if len(problem.y) > 3 * _PILOT_ROWS:  # A sample takes the early stages, and all rows the last.
         pilot = _descend(problem.sample(), loss, _ROUGH, max_iter)
         if pilot.outcome == "converged":
             fit = _minimise(problem, target, pilot.coefficients, tol, max_iter)

@@ -1,6 +1,6 @@
 """Choose among log-loss and Beta losses on validation rows, leaving log-loss only on evidence."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,9 +20,9 @@ from boostloss.losses.beta import BetaLoss, covering_loss
 
 WIDTHS = (1.0, 0.7, 0.5)
 BLEND = 0.02  # It keeps a gradient on rows far from the cutoff.
-EVIDENCE = 1.5  # The standard errors by which another candidate must beat log-loss.
-# If log-loss stops early, the model lacks data rather than capacity. Tailoring seldom helps then,
-# and each candidate's best round flatters it on the rows that chose that round.
+EVIDENCE = 1.0  # The standard errors by which another candidate must beat log-loss.
+# A model that does much better on its training rows lacks data rather than capacity. Tailoring
+# seldom helps then, and each candidate's best round flatters it on the rows that chose that round.
 EVIDENCE_IF_OVERFITTING = 3.0
 _GAIN_OF_A_NARROW_LOSS = 0.6  # A wider loss has a gradient at the base rate, and starts there.
 
@@ -96,11 +96,15 @@ class Outcome:
 
 
 def outcome_of(
-    trials: Sequence[Trial], rows: Rows, aim: Aim, budget: float | None, stopped_by: int | None
+    trials: Sequence[Trial],
+    rows: Rows,
+    aim: Aim,
+    budget: float | None,
+    overfits: Callable[[Trial], bool],
 ) -> Outcome:
     """Judge the trials and choose one. The first one's loss is the one to beat.
 
-    ``rows`` are all validation rows. A trial with ``stopped_by`` rounds or fewer stopped early.
+    ``rows`` are all validation rows.
     """
     candidates = [trial.candidate for trial in trials]
     costs, values = zip(*(_costs_of(trial, rows, aim, budget) for trial in trials), strict=True)
@@ -111,8 +115,8 @@ def outcome_of(
     ]
     default = int(np.argmin(np.where(is_default, smoothed, np.inf)))
     errors = [paired_standard_error(own - values[default], rows) for own in values]
-    overfits = stopped_by is not None and max(trials[default].rounds) <= stopped_by
-    chosen = choose(smoothed, errors, default, overfits=overfits)
+    has_rival = choose(smoothed, errors, default, overfits=False) != default
+    chosen = choose(smoothed, errors, default, overfits=has_rival and overfits(trials[default]))
     table: dict[str, list[Any]] = {
         "loss": [each.loss for each in candidates],
         "weighting": [each.weighting for each in candidates],

@@ -1,5 +1,6 @@
 """Train the candidates of one fit, on each fold and on all rows."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,6 +19,9 @@ from boostloss.estimators._selection import Trial
 from boostloss.estimators._validation_plan import Plan
 from boostloss.hosts.protocols import Candidate, Run, Trainer
 from boostloss.losses.beta import BetaLoss
+
+_OVERFITTING_RATIO = 0.88
+_ENOUGH_TO_JUDGE = 50_000
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,15 @@ class Workshop:
                 trial.rounds.append(rounds)
                 trial.margins.append(self.margin(booster, validation.X))
         return trials
+
+    def overfits(self, trial: Trial, aim: Aim) -> bool:
+        """Whether its avoidable cost is clearly lower on the rows that it was trained on."""
+        costs = np.zeros(2)
+        for booster, parts in zip(trial.boosters, self.plan, strict=True):
+            for side, rows in enumerate(parts):
+                sample = rows.take(slice(None, None, math.ceil(len(rows) / _ENOUGH_TO_JUDGE)))
+                costs[side] += aim.avoidable_cost(sample, self.margin(booster, sample.X))
+        return bool(costs[0] < _OVERFITTING_RATIO * costs[1])
 
     def refit(self, candidate: Candidate, rounds: int, aim: Aim) -> tuple[Any, int]:
         """On all training rows, in sight of trackers and of the user's callbacks."""

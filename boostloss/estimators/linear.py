@@ -45,13 +45,13 @@ def _standardized(X: Floats, share: Floats) -> tuple[Floats, Floats, Floats]:
     """Columns of mean 0 and mean size 1, then one of ones; with the means and scales."""
     design = np.empty((len(X), X.shape[1] + 1))
     features, design[:, -1] = design[:, :-1], 1
-    np.subtract(X, X[0], out=features)  # makes a constant column exactly zero
+    np.subtract(X, X[0], out=features)  # This makes a constant column exactly zero.
     centre = share @ features
     features -= centre
     # The mean absolute value cannot overflow or underflow as the squares can.
     blocks = [slice(start, start + 8192) for start in range(0, len(X), 8192)]
     scale = np.sum([share[rows] @ np.abs(features[rows]) for rows in blocks], axis=0)
-    scale[scale <= 1e-14 * np.abs(X[0])] = np.inf  # constant but for rounding
+    scale[scale <= 1e-14 * np.abs(X[0])] = np.inf  # These are constant but for rounding.
     features /= scale
     return design, X[0] + centre, scale
 
@@ -166,6 +166,7 @@ class TailoredLinearClassifier(CutoffClassifier):
         Returns
         -------
         self
+            If the fit fails or is interrupted, the classifier is left as it was.
 
         Warns
         -----
@@ -222,6 +223,7 @@ class TailoredLinearClassifier(CutoffClassifier):
         coefficients = fit.coefficients * (1 if self._positive else -1)
         self.coef_ = (coefficients[:-1] / scale)[None, :]
         self.intercept_ = coefficients[-1] - self.coef_ @ centre
+        self._feature_means = centre
         self.loss_ = loss
         self.loss_curve_ = fit.losses
         self.n_iter_ = fit.n_iter

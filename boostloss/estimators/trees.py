@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -67,7 +68,8 @@ class TailoredClassifier(CutoffClassifier):
         Make `predict_proba` right at every level, by an increasing map that is fitted on
         validation rows and stored in the model. With one fixed cutoff, it changes no decision.
     learning_rates : float or sequence of float, optional
-        Tried for every loss, in place of the estimator's learning rate.
+        Tried for every loss, in place of the estimator's learning rate. Tailored losses that
+        compete with log-loss get up to five times these, to make up for their shorter steps.
     early_stopping_rounds : int, optional
         Stop after this many rounds without a lower validation cost. By default the estimator's,
         or at most 50 if losses compete.
@@ -105,6 +107,7 @@ class TailoredClassifier(CutoffClassifier):
     (0.3, 0.3)
     """
 
+    loss_: Any
     # Older pickles lack these.
     budget: float | None = None
     _fitted_on_sparse: bool | None = None
@@ -230,13 +233,12 @@ class TailoredClassifier(CutoffClassifier):
         chosen, rounds, outcome = candidates[0], trainer.rounds, None
         if plan:
             trials, rows = workshop.trials(candidates, aim), plan.validation_rows()
-            stopped_by = trainer.rounds - trainer.patience if trainer.patience else None
-            outcome = outcome_of(trials, rows, aim, budget, stopped_by)
+            outcome = outcome_of(trials, rows, aim, budget, partial(workshop.overfits, aim=aim))
             best = outcome.chosen
             chosen, self.booster_, self.n_iter_ = best.candidate, best.boosters[0], best.rounds[0]
             best_round = round(np.mean(best.rounds))
             # Unasked, the user's number of trees is cut only if the last ones clearly do harm.
-            if stopped_by is not None and (asked.patience or best_round <= stopped_by):
+            if asked.patience or best_round + (trainer.patience or rounds) <= rounds:
                 rounds = best_round
             if self.calibrate:
                 self._fit_calibration(rows, np.concatenate(best.margins))
@@ -385,6 +387,13 @@ class TailoredClassifier(CutoffClassifier):
             classes=classes,
             pos_label=classes[self._positive],
             calibration=None if self._calibration is None else asdict(self._calibration),
+            inputs={
+                "columns": self._column_names,
+                "named": hasattr(self, "feature_names_in_"),
+                "categories": [[place, *each] for place, each in (self._categories or {}).items()],
+                "sparse": self._fitted_on_sparse,
+                "settings": host_of(self._settings).prediction_settings(self._settings),
+            },
         )
 
     def _new_features(self, X: Any) -> Any:
@@ -393,9 +402,10 @@ class TailoredClassifier(CutoffClassifier):
         is_sparse = scipy.sparse.issparse(features)
         if host.sparse_zeros_are_missing and self._fitted_on_sparse == (not is_sparse):
             now, then = ("sparse", "dense") if is_sparse else ("dense", "sparse")
-            raise ValueError(
+            warn(
                 f"X is {now}, but was {then} in fit. This library reads the zeros that a sparse "
-                f"matrix leaves out as missing values, so pass {then} features here too."
+                "matrix leaves out as missing values, so rows with zeros are predicted wrongly. "
+                f"Pass {then} features here too."
             )
         return features
 

@@ -2,24 +2,26 @@
 
 from functools import cache
 from importlib import import_module
+from os import PathLike
 from typing import Any
 
 from boostloss.hosts.protocols import Host
 
 # Each folder is named after its host's package, and is imported when a model of it is first seen.
-CLASSIFIERS = {
-    "xgboost": "XGBClassifier",
-    "lightgbm": "LGBMClassifier",
-    "catboost": "CatBoostClassifier",
-}
+# The values are the bytes with which the hosts' model files begin.
+_HOSTS = {"xgboost": b"{", "lightgbm": b"tree", "catboost": b"CBM1"}
+
+
+def _host_named(package: str) -> Host[Any]:
+    host: Host[Any] = import_module(f"{__name__}.{package}").HOST
+    return host
 
 
 @cache
 def _host_of_type(kind: type) -> Host[Any] | None:
     for base in kind.__mro__:
-        if (package := base.__module__.partition(".")[0]) in CLASSIFIERS:
-            host: Host[Any] = import_module(f"{__name__}.{package}").HOST
-            return host
+        if (package := base.__module__.partition(".")[0]) in _HOSTS:
+            return _host_named(package)
     return None
 
 
@@ -45,6 +47,18 @@ def host_of_classifier(estimator: object) -> Host[Any]:
             f"{estimator!r}."
         )
     return host_of(estimator)
+
+
+def host_of_file(path: str | PathLike[str]) -> Host[Any]:
+    with open(path, "rb") as file:
+        start = file.read(8)
+    for package, signature in _HOSTS.items():
+        if start.startswith(signature):
+            return _host_named(package)
+    raise ValueError(
+        f"{str(path)!r} is not a model file of XGBoost (.json or .ubj), LightGBM or CatBoost "
+        "(.cbm). Write one with model.booster_.save_model."
+    )
 
 
 def default_estimator() -> Any:

@@ -341,7 +341,7 @@ def test_sparse_matrices(host, form):
     model = TailoredClassifier(estimator(host), loss=BetaLoss(0, 0)).fit(sparse, Y)
     assert_allclose(model.predict_proba(sparse), expected, atol=2e-6)
     if host == "xgboost":
-        with pytest.raises(ValueError, match="dense, but was sparse"):
+        with pytest.warns(UserWarning, match="dense, but was sparse"):
             model.predict(dense)
     else:
         assert_allclose(model.predict_proba(dense), expected, atol=2e-6)

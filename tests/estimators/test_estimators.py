@@ -3,15 +3,18 @@
 import pickle
 
 import numpy as np
+import polars as pl
 import pytest
 import sklearn
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.validation import check_is_fitted
 from support import held_as, logistic_data
 from xgboost import XGBClassifier
 
@@ -131,3 +134,29 @@ def test_metadata_routing(model):
         model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
         routed = cross_validate(model, X, Y, cv=[split], params={"sample_weight": WEIGHT})
     assert routed["test_score"][0] == fitted.score(X[800:], Y[800:], WEIGHT[800:])
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, ValueError])
+def test_a_failed_fit_leaves_the_classifier_as_it_was(model, failure):
+    class Failing:
+        def __array__(self, *arguments, **options):
+            raise failure
+
+    def fail():
+        with pytest.raises(failure):
+            model.set_params(cutoff=0.6, pos_label="a").fit(
+                X[:, :3], np.where(Y, "a", "b"), Failing()
+            )
+
+    fail()
+    with pytest.raises(NotFittedError):
+        check_is_fitted(model)
+    expected = model.set_params(cutoff=0.3, pos_label=None).fit(X, Y).predict(X)
+    fail()
+    assert_array_equal(model.predict(X), expected)
+
+
+def test_dates_are_refused(model):
+    frame = pl.DataFrame({"x": X[:, 0], "day": np.arange(len(Y)).astype("datetime64[D]")})
+    with pytest.raises(ValueError, match="'day' holds dates"):
+        model.fit(frame, Y)

@@ -72,8 +72,9 @@ def test_a_fixed_loss_is_used_as_given():
 def test_the_default_estimator_stops_early_and_shows_progress(capsys):
     model = tailored(None, progress=True).fit(X[:600], Y[:600])
     assert 5 < model.n_iter_ == model.booster_.num_trees() < 500
-    assert "17/17" in capsys.readouterr().err
-    assert capsys.readouterr().out == ""
+    printed = capsys.readouterr()
+    assert "17/17" in printed.err
+    assert printed.out == ""
 
 
 def test_lightgbm_aliases_count():
@@ -186,7 +187,7 @@ def test_ordered_categories_and_infinities_are_lightgbms_own():
 
 
 def test_too_few_positives_to_stop_early():
-    with pytest.warns(UserWarning, match="nothing is validated: training 100 rounds"):
+    with pytest.warns(UserWarning, match="nothing is validated: training 100 rounds of log-loss"):
         tailored(None).fit(X, X[:, 0] > 2.6)
 
 

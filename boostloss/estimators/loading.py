@@ -1,0 +1,83 @@
+"""From a saved model file back to a classifier."""
+
+import json
+import os
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from boostloss._training import record_from_json
+from boostloss.decisions.rule import Decision
+from boostloss.estimators.report import unmeasured
+from boostloss.estimators.trees import TailoredClassifier
+from boostloss.hosts import host_of_file
+from boostloss.losses.beta import BetaLoss
+
+
+def load_classifier(path: str | os.PathLike[str]) -> TailoredClassifier:
+    """Load a saved model file as a classifier that predicts as it did when it was fitted.
+
+    Parameters
+    ----------
+    path : str or path
+        A file written by ``model.booster_.save_model``, or by ``save_model`` on the result of one
+        of boostloss's ``train`` functions. The classes of the latter are 0 and 1.
+
+    Returns
+    -------
+    TailoredClassifier
+        Fitted, with the file's cutoff or costs, classes, categories and calibration. The file does
+        not hold the settings that it was trained with, so do not fit it again.
+
+    Examples
+    --------
+    >>> import tempfile, boostloss
+    >>> X, y, _ = boostloss.datasets.make_changing_roles(500, random_state=0)
+    >>> model = boostloss.TailoredClassifier(cutoff=0.3, random_state=0).fit(X, y)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = model.booster_.save_model(f"{folder}/model.txt")
+    ...     loaded = boostloss.load_classifier(f"{folder}/model.txt")
+    >>> bool((loaded.predict(X) == model.predict(X)).all())
+    True
+    """
+    host = host_of_file(path)
+    booster = host.load(os.fspath(path))
+    if (text := host.read_record(booster)) is None:
+        raise ValueError(
+            f"{os.fspath(path)!r} holds no boostloss record, so its cutoff is not known. Load it "
+            "with its own library, and pass its probabilities to boostloss.decide."
+        )
+    record, inputs = record_from_json(text), json.loads(text).get("inputs")
+    decision = Decision(**{each.name: getattr(record, each.name) for each in fields(Decision)})
+    numbers: dict[str, Any] = {
+        name: cost
+        for name in ("fp", "fn", "tp", "tn")
+        if isinstance(cost := getattr(record, name), float)
+    }
+    model = TailoredClassifier(
+        host.classifier(booster, (inputs or {}).get("settings", {})),
+        cutoff=None if record.fp is not None or record.budget else record.cutoff,
+        budget=record.budget,
+        pos_label=record.pos_label,
+        calibrate=record.calibration is not None,
+        **numbers,
+    )
+    classes = record.classes or (0, 1)
+    model.classes_ = np.array(classes)
+    model._positive = 1 if record.pos_label is None else classes.index(record.pos_label)
+    model._decision, model._calibration = decision, record.calibration
+    model._settings, model.booster_ = model.estimator, booster
+    model.n_iter_, model.n_features_in_, names = host.shape(booster)
+    model.loss_, model.blend_, model.candidates_ = record.loss, record.blend, {}
+    model.report_ = unmeasured(record.loss != BetaLoss.log_loss(), "it was loaded from a file")
+    if inputs is None:  # The model came from a train function, and its host reads the frames.
+        model._categories, model._column_names = None, names
+        return model
+    model._column_names, model._fitted_on_sparse = inputs["columns"], inputs["sparse"]
+    model._categories = {
+        place: (values, ordered) for place, values, ordered in inputs["categories"]
+    }
+    if inputs["named"]:
+        model.feature_names_in_ = np.array(inputs["columns"], dtype=object)
+    return model
