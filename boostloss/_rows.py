@@ -20,7 +20,7 @@ class Rows:
     sample_weight: NDArray[Any] | None = None
     X: Any = None
     prediction: NDArray[Any] = field(default_factory=lambda: np.empty(0))
-    groups: NDArray[np.intp] | None = None  # rows of one group are not independent
+    groups: NDArray[np.intp] | None = None  # The rows of one group are not independent.
     costs: Costs | None = None
 
     def __len__(self) -> int:

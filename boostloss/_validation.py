@@ -80,7 +80,7 @@ def check_probabilities(values: NDArray[Any], name: str) -> None:
     if _in_unit_interval(values):
         return
     if np.isnan(values).any():
-        raise ValueError(f"{name} contains NaN.")
+        raise ValueError(f"{name} contains NaN. Drop those rows, or fill in their values.")
     raise ValueError(
         f"{name} must lie in [0, 1], but runs from {values.min():g} to {values.max():g}. "
         "If these are margins (raw scores), apply scipy.special.expit first."
@@ -96,14 +96,14 @@ def as_probability(probability: ArrayLike, name: str = "probability") -> Floats:
 def as_margin(margin: ArrayLike) -> Floats:
     values = as_column(margin, "margin").astype(np.float64, copy=False)
     if np.isnan(values).any():
-        raise ValueError("margin contains NaN.")
+        raise ValueError("margin contains NaN. Drop those rows, or fill in their values.")
     return values
 
 
 def check_lengths(**columns: Sized) -> None:
     if len({len(column) for column in columns.values()}) > 1:
         lengths = ", ".join(f"{name} has {len(column)}" for name, column in columns.items())
-        raise ValueError(f"Lengths differ: {lengths} rows.")
+        raise ValueError(f"Lengths differ: {lengths} rows. Give each the same rows.")
 
 
 def paired(y: Floats, values: Floats, name: str) -> tuple[Floats, Floats]:
@@ -111,7 +111,7 @@ def paired(y: Floats, values: Floats, name: str) -> tuple[Floats, Floats]:
     if y.ndim and values.ndim:
         check_lengths(**{"y": y, name: values})
     if y.size == 0 or values.size == 0:
-        raise ValueError(f"y and {name} must not be empty.")
+        raise ValueError(f"y and {name} must not be empty. Pass at least one row.")
     y, values = np.broadcast_arrays(y, values)
     return y, values
 
@@ -126,7 +126,10 @@ def check_weight_values(sample_weight: NDArray[Any]) -> None:
 
 def check_total_weight(total: float) -> None:
     if not total > 0:
-        raise ValueError("The total sample_weight is zero: no rows, or all weights are zero.")
+        raise ValueError(
+            "The total sample_weight is zero: there are no rows, or all weights are zero. Give "
+            "at least one row a positive weight."
+        )
 
 
 def as_sample_weight(sample_weight: ArrayLike | None, y: Sized) -> Floats | None:

@@ -8,10 +8,22 @@ from scipy.special import expit
 
 from boostloss._validation import Floats
 
-__all__ = ["make_changing_roles", "make_fanning_contours"]
+__all__ = ["Simulation", "make_changing_roles", "make_fanning_contours"]
 
 
 class Simulation(NamedTuple):
+    """Simulated rows and their true probabilities. It unpacks as ``X, y, probability``.
+
+    Attributes
+    ----------
+    X : ndarray of shape (n_samples, n_features)
+        The features.
+    y : ndarray of shape (n_samples,)
+        Labels 0 and 1.
+    probability : ndarray of shape (n_samples,)
+        The true probability that each label is 1.
+    """
+
     X: Floats
     y: NDArray[np.int64]
     probability: Floats
@@ -24,10 +36,29 @@ def _draw(X: Floats, probability: Floats, generator: np.random.Generator) -> Sim
 def make_fanning_contours(
     n_samples: int = 4000, *, random_state: int | np.random.Generator | None = None
 ) -> Simulation:
-    """(X, y, probability) on the unit square, with probability = (2/pi) atan2(x1, x0).
+    """Simulate data on which a linear model can be right at any one cutoff, but not at all.
 
-    Every contour is a straight line, but no two are parallel: a linear model can get any one of
-    them right, and not all. In the manner of Buja, Stuetzle and Shen (2005).
+    Two features are uniform on the unit square, and the probability is (2/pi) atan2(x1, x0). Its
+    contours are straight lines, but no two are parallel. In the manner of Buja, Stuetzle and Shen
+    (2005).
+
+    Parameters
+    ----------
+    n_samples : int, default 4000
+        The number of rows.
+    random_state : int or numpy.random.Generator, optional
+        Seeds the draw.
+
+    Returns
+    -------
+    Simulation
+        The features, the labels and the true probabilities.
+
+    Examples
+    --------
+    >>> X, y, probability = make_fanning_contours(100, random_state=0)
+    >>> X.shape
+    (100, 2)
     """
     generator = np.random.default_rng(random_state)
     X = generator.random((n_samples, 2))
@@ -37,10 +68,28 @@ def make_fanning_contours(
 def make_changing_roles(
     n_samples: int = 40_000, *, random_state: int | np.random.Generator | None = None
 ) -> Simulation:
-    """(X, y, probability) with four normal features, whose effects change with the risk.
+    """Simulate four normal features whose effects change with the risk.
 
-    With z = 1.5 x0 and s = sigmoid(2z), the margin is z + (1-s)(x1 + 0.7 x2) + s (x3 - x1).
-    An additive model can be right for low risks or for high ones, and not for both.
+    An additive model can be right for low risks or for high ones, but not for both. With z = 1.5 x0
+    and s = sigmoid(2z), the log-odds are z + (1-s)(x1 + 0.7 x2) + s (x3 - x1).
+
+    Parameters
+    ----------
+    n_samples : int, default 40000
+        The number of rows.
+    random_state : int or numpy.random.Generator, optional
+        Seeds the draw.
+
+    Returns
+    -------
+    Simulation
+        The features, the labels and the true probabilities.
+
+    Examples
+    --------
+    >>> X, y, probability = make_changing_roles(100, random_state=0)
+    >>> X.shape
+    (100, 4)
     """
     generator = np.random.default_rng(random_state)
     X = generator.standard_normal((n_samples, 4))

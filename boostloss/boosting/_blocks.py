@@ -14,7 +14,7 @@ from boostloss._validation import as_column, as_numbers, check_lengths, label_co
 
 T = TypeVar("T")
 
-_ROWS_PER_THREAD = 200_000  # fewer do not repay starting a thread
+_ROWS_PER_THREAD = 200_000  # Fewer rows do not repay starting a thread.
 
 
 def read_rows(first: Any, second: Any, sample_weight: ArrayLike | None) -> Rows:
@@ -59,7 +59,7 @@ def as_thread_limit(n_threads: object) -> int | None:
 def _default_threads() -> int:
     import numba
 
-    limit = os.environ.get("OMP_NUM_THREADS", "")  # as joblib and Dask set it in their workers
+    limit = os.environ.get("OMP_NUM_THREADS", "")  # Joblib and Dask set this in their workers.
     cores = int(numba.config.NUMBA_NUM_THREADS)
     return min(cores, int(limit)) if limit.isdecimal() else cores
 

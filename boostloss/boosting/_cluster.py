@@ -23,7 +23,7 @@ def all_reduce(values: Sequence[float] | Floats, operation: Operation) -> Floats
     if (supplied := supplied_all_reduce.get()) is not None:
         return supplied(array, operation)
     collective = sys.modules.get("xgboost.collective")
-    # getattr: another thread may be halfway through importing it.
+    # Another thread may be halfway through importing it, so the attribute can be missing.
     if collective is not None and getattr(collective, "is_distributed", bool)():
         return np.asarray(collective.allreduce(array, collective.Op[operation.upper()]))
     return array

@@ -18,7 +18,7 @@ from boostloss.losses.general import EDGE
 Singles: TypeAlias = NDArray[np.float32]
 Outputs: TypeAlias = tuple[Singles, Singles]
 
-_FLOAT32_SIZE_LIMIT = 256  # float32 arithmetic errs by about (|a| + |b|) 2e-7
+_FLOAT32_SIZE_LIMIT = 256  # Arithmetic in float32 errs by about (|a| + |b|) 2e-7.
 _BETA_BLOCK, _GENERAL_BLOCK = 1 << 17, 1 << 14
 
 

@@ -79,9 +79,9 @@ def elementary_functions(real: type[np.floating]) -> tuple[Any, Any]:
     exp_polynomial, log_polynomial = _polynomial(exp_series), _polynomial(log_series)
 
     zero, one, two, log2_e = real(0), real(1), real(2), real(1 / math.log(2))
-    ln2_high = real(0.693359375)  # few bits, so that its multiples are exact
+    ln2_high = real(0.693359375)  # It has few bits, so that its multiples are exact.
     ln2_low = real(-2.1219444005469058e-4)
-    rounder = real(1.5 * 2 ** np.finfo(real).nmant)  # adding it rounds to a whole number
+    rounder = real(1.5 * 2 ** np.finfo(real).nmant)  # Adding it rounds to a whole number.
     lowest = real(-80 if single else -700)
 
     def exp(x: Any) -> Any:

@@ -12,15 +12,15 @@ from scipy.special import logit
 
 from boostloss.losses.base import Loss
 
-NEAR_TILT = 0.5  # a row with this tilt counts as near the cutoff
+NEAR_TILT = 0.5  # A row with this tilt counts as near the cutoff.
 
 
 class Steps(NamedTuple):
     """The host gets gain * gradient, and gain times the largest of: the expected Hessian, its
     geometric mean with log-loss's, and caution * |gradient|. Log-loss has gain 1 and caution 0."""
 
-    gain: float  # below 1, it strengthens the host's own limits on small leaves
-    caution: float  # no leaf moves by more than learning_rate / caution
+    gain: float  # Below 1, it strengthens the host's own limits on small leaves.
+    caution: float  # No leaf moves by more than learning_rate / caution.
 
 
 def steps_for(loss: Loss) -> Steps:

@@ -9,7 +9,7 @@ from boostloss.losses.base import Loss
 
 _REACH, _CELLS_PER_UNIT = 16, 512
 _RELATIVE_ERROR, _ABSOLUTE_ERROR = 1e-7, 1e-11
-SMALLEST_ACCURATE_MEAN = 2e-5  # below this the absolute error could exceed 1e-6 of the mean
+SMALLEST_ACCURATE_MEAN = 2e-5  # Below this, the absolute error could exceed 1e-6 of the mean.
 
 
 @functools.lru_cache(maxsize=16)

@@ -104,7 +104,7 @@ def _mean(values_of: Callable[[Floats, Floats], Floats], rows: Rows) -> float:
             return values.sum(), len(values)
         weight = packed(rows.sample_weight[block], np.float64)
         check_weight_values(weight)
-        values[weight == 0] = 0  # even an infinite loss
+        values[weight == 0] = 0  # A row without weight counts as 0, even if its loss is infinite.
         return (values * weight).sum(), weight.sum()
 
     own = np.reshape(map_blocks(sums, len(rows.y), _BLOCK, 1), (-1, 2)).sum(axis=0)
@@ -133,20 +133,45 @@ def metric(
     predictions: Predictions = "margin",
     name: str | None = None,
 ) -> Metric:
-    """The weighted mean of a loss, as XGBoost's ``custom_metric``, LightGBM's ``feval``, or either
-    wrapper's ``eval_metric``. Lower is better.
+    """Make an evaluation metric from a loss or a scoring rule, for XGBoost and LightGBM.
 
-    A `Loss` is scaled and blended as in `objective`. Any other rule keeps its own scale:
-    ``metric(CostLoss(0.3))`` is the hard cost at that cutoff.
+    A narrow loss can be flat in the first rounds, so that the libraries' own early stopping ends
+    the training too soon. The ``train`` functions of boostloss wait for the metric to move.
 
-    Hosts pass margins when the objective is custom, and probabilities when it is built in. They
-    do not say which, so beside a built-in objective set ``predictions="probability"``.
+    Parameters
+    ----------
+    loss : Loss or rule
+        A `Loss` is put on the scale of ``loss.normalized()``. Any other rule keeps its own, so
+        ``metric(CostLoss(0.3))`` is the cost of the decisions at that cutoff.
+    blend : float, default 0
+        The share of log-loss to mix in, as in `objective`.
+    predictions : {"margin", "probability"}, default "margin"
+        What the library passes to the metric. With a custom objective that is log-odds ("margin").
+        With a built-in objective, set "probability", or the metric will be wrong without warning.
+    name : str, optional
+        Its name in the training log. MLflow refuses the default, such as "beta(6,14)".
+
+    Returns
+    -------
+    callable
+        Pass it as XGBoost's ``custom_metric``, LightGBM's ``feval``, or either classifier's
+        ``eval_metric``. It gives the weighted mean over the rows, and lower is better.
+
+    Examples
+    --------
+    >>> import xgboost, boostloss
+    >>> data = xgboost.DMatrix([[0.0], [0.0]], label=[0, 1])
+    >>> boostloss.metric(boostloss.CostLoss(0.25))([0.0, 0.0], data)
+    ('cost@0.25', 0.125)
     """
     if isinstance(loss, type) or not callable(loss):
         raise TypeError(f"loss must be a loss or a scoring rule, as BetaLoss(6, 14); got {loss!r}.")
     blend = as_blend(blend)
     if blend and not isinstance(loss, Loss):
-        raise ValueError("blend applies only to a BetaLoss, a ProperLoss or a sum of them.")
+        raise ValueError(
+            "blend applies only to a BetaLoss, a ProperLoss or a sum of them. Leave it out for "
+            "other rules."
+        )
     if predictions not in ("margin", "probability"):
         raise ValueError(f"predictions must be 'margin' or 'probability'; got {predictions!r}.")
     name = _default_name(loss, blend) if name is None else name
@@ -166,5 +191,33 @@ def beta_metric(
     predictions: Predictions = "margin",
     name: str | None = None,
 ) -> Metric:
-    """``metric(BetaLoss(a, b))``: what ``beta_objective(a, b)`` minimises."""
+    """Make the metric that `beta_objective` minimises: short for ``metric(BetaLoss(a, b))``.
+
+    Parameters
+    ----------
+    a, b : float
+        The parameters of `BetaLoss`. If both are positive, it aims at the cutoff a / (a + b), and a
+        larger a + b makes it narrower.
+    blend : float, default 0
+        The share of log-loss to mix in, as in `objective`.
+    predictions : {"margin", "probability"}, default "margin"
+        What the library passes to the metric. With a custom objective that is log-odds ("margin").
+        With a built-in objective, set "probability", or the metric will be wrong without warning.
+    name : str, optional
+        Its name in the training log. MLflow refuses the default, such as "beta(6,14)".
+
+    Returns
+    -------
+    callable
+        Pass it as XGBoost's ``custom_metric``, LightGBM's ``feval``, or either classifier's
+        ``eval_metric``. It gives the weighted mean over the rows, and lower is better.
+
+    Examples
+    --------
+    >>> import xgboost, boostloss
+    >>> data = xgboost.DMatrix([[0.0], [0.0]], label=[0, 1])
+    >>> name, value = boostloss.beta_metric(0, 0)([0.0, 0.0], data)  # This is log-loss.
+    >>> name, round(value, 3)
+    ('beta(0,0)', 0.693)
+    """
     return metric(BetaLoss(a, b), blend=blend, predictions=predictions, name=name)

@@ -99,15 +99,35 @@ class Objective:
 
 
 def objective(loss: Loss, *, blend: float = 0.0, n_threads: int | None = None) -> Objective:
-    """A custom objective that minimises ``loss``, for XGBoost, LightGBM and their wrappers.
+    """Make a custom objective that minimises a loss, for XGBoost and LightGBM.
 
-    Its gradient is the loss's times one positive factor, and its Hessian is the expected one,
-    damped, so that it learns at the hosts' default settings.
-    ``blend`` mixes in that share of log-loss, which changes the optimum. ``n_threads`` limits the
-    threads used on large inputs; the default obeys OMP_NUM_THREADS.
+    Its gradient is the loss's times one positive factor. Its Hessian is the expected one, damped so
+    that it learns at the libraries' default settings. For LightGBM on Dask, use
+    `boostloss.dask.train_lightgbm`, as the workers of `lightgbm.dask` cannot agree on that factor.
 
-    For LightGBM on Dask, use `boostloss.dask.train_lightgbm`: in `lightgbm.dask` the workers
-    cannot agree on that factor.
+    Parameters
+    ----------
+    loss : Loss
+        The loss to minimise, such as ``BetaLoss.from_cutoff(0.3)``.
+    blend : float, default 0
+        The share of log-loss to mix in. It keeps some influence for rows far from the cutoff, and
+        moves the optimum a little.
+    n_threads : int, optional
+        The most threads to use on large inputs. The default obeys ``OMP_NUM_THREADS``.
+
+    Returns
+    -------
+    callable
+        Pass it as XGBoost's ``obj``, or as ``objective`` in LightGBM's parameters or to either
+        library's scikit-learn classifier. It can be shared and pickled.
+
+    Examples
+    --------
+    >>> import xgboost, boostloss
+    >>> X, y, _ = boostloss.datasets.make_changing_roles(500, random_state=0)
+    >>> obj = boostloss.objective(boostloss.BetaLoss.from_cutoff(0.3))
+    >>> model = xgboost.train({"objective": "binary:logistic"}, xgboost.DMatrix(X, y), 20, obj=obj)
+    >>> act = model.inplace_predict(X) > 0.3
     """
     return Objective(check_loss(loss), as_blend(blend), as_thread_limit(n_threads))
 
@@ -115,5 +135,30 @@ def objective(loss: Loss, *, blend: float = 0.0, n_threads: int | None = None) -
 def beta_objective(
     a: float, b: float, *, blend: float = 0.0, n_threads: int | None = None
 ) -> Objective:
-    """``objective(BetaLoss(a, b))``: aims a model at the cutoff a / (a+b)."""
+    """Make the custom objective of a Beta loss: short for ``objective(BetaLoss(a, b))``.
+
+    Parameters
+    ----------
+    a, b : float
+        The parameters of `BetaLoss`. If both are positive, it aims at the cutoff a / (a + b), and a
+        larger a + b makes it narrower.
+    blend : float, default 0
+        The share of log-loss to mix in. It keeps some influence for rows far from the cutoff, and
+        moves the optimum a little.
+    n_threads : int, optional
+        The most threads to use on large inputs. The default obeys ``OMP_NUM_THREADS``.
+
+    Returns
+    -------
+    callable
+        Pass it as XGBoost's ``obj``, or as ``objective`` in LightGBM's parameters or to either
+        library's scikit-learn classifier. It can be shared and pickled.
+
+    Examples
+    --------
+    >>> import lightgbm, boostloss
+    >>> X, y, _ = boostloss.datasets.make_changing_roles(500, random_state=0)
+    >>> params = {"objective": boostloss.beta_objective(6, 14), "verbose": -1}
+    >>> log_odds = lightgbm.train(params, lightgbm.Dataset(X, y), 20).predict(X)
+    """
     return objective(BetaLoss(a, b), blend=blend, n_threads=n_threads)

@@ -32,7 +32,10 @@ def baseline_name(names: Collection[Hashable], baseline: Hashable | None) -> Has
     if len(names) < 2:
         raise ValueError("A comparison needs at least two models: a baseline and another.")
     if baseline is not None and baseline not in names:
-        raise ValueError(f"baseline={baseline!r} is not one of the models {list(names)}.")
+        raise ValueError(
+            f"baseline={baseline!r} is not one of the models {list(names)}. Name one of them, or "
+            "leave baseline out to use the first."
+        )
     return next(iter(names)) if baseline is None else baseline
 
 

@@ -106,7 +106,10 @@ def gain_by_budget(rows: Rows) -> Floats:
     """What a budget of 0, 1, ..., n rows gains: money per row, or else a share of the positives."""
     if rows.costs is None:
         if not rows.y.any():
-            raise ValueError("y holds no positive, so there is nothing for a budget to catch.")
+            raise ValueError(
+                "y holds no positive, so there is nothing for a budget to catch. Check that the "
+                "positive class is labelled 1."
+            )
         gain = rows.y / rows.mean(rows.y)
     else:
         gain = rows.costs.saving(rows.y) * rows.costs.act(rows.prediction)

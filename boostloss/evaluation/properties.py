@@ -15,7 +15,7 @@ from boostloss.losses.rules import Rule, apply_rule, representable
 
 _TAIL = expit(np.linspace(-14, -7.25, 28))
 _GRID = np.concatenate([_TAIL, np.arange(1, 1000) / 1000, 1 - _TAIL[::-1]])
-_NOISE = 1e-11  # relative rounding error allowed in a rule's values
+_NOISE = 1e-11  # A rule's values may have this much relative rounding error.
 
 
 class Counterexample(NamedTuple):
@@ -126,7 +126,7 @@ class _Table:
         """The clearest case in which a forecast in ``first`` is worse than that in ``second``."""
         first, second = np.broadcast_arrays(first, second)
         noise = self.noise[self.truths, first] + self.noise[self.truths, second]
-        with np.errstate(invalid="ignore"):  # inf - inf
+        with np.errstate(invalid="ignore"):  # Two infinite losses have no difference.
             excess = self.risk[self.truths, first] - self.risk[self.truths, second] - noise
         if not (excess > 0).any():
             return None
@@ -175,7 +175,7 @@ def _fades_out(rule: Rule, flat: float, changing: float) -> bool:
 
 def _flat_stretch(rule: Rule, table: _Table) -> Counterexample | None:
     """Two forecasts that a proper rule scores alike, so that it is not strictly proper."""
-    if isinstance(rule, Loss):  # its weight is known in logarithms, which do not underflow
+    if isinstance(rule, Loss):  # Its weight is known in logarithms, which do not underflow.
         middles = logit((table.grid[:-1] + table.grid[1:]) / 2)
         weightless = np.isneginf(rule._log_tilt(logit(table.grid)))
         flat = weightless[:-1] & weightless[1:] & np.isneginf(rule._log_tilt(middles))

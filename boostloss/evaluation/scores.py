@@ -120,7 +120,7 @@ def expected_loss(rule: Rule, eta: ArrayLike, probability: ArrayLike) -> Floats:
     truth, q = paired(as_probability(eta, "eta"), as_probability(probability), "probability")
     total = np.zeros(q.size)
     for label, share in ((1.0, truth.reshape(-1)), (0.0, 1 - truth.reshape(-1))):
-        if (possible := share > 0).any():  # an impossible outcome's loss may be infinite
+        if (possible := share > 0).any():  # An impossible outcome's loss may be infinite.
             values = apply_rule(rule, np.full(possible.sum(), label), q.reshape(-1)[possible])
             total[possible] += share[possible] * values
     return total.reshape(q.shape)[()]

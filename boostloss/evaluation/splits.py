@@ -159,7 +159,7 @@ def compare_estimators(
     weight = as_sample_weight(sample_weight, labels)
     classes, encoded = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
-        raise ValueError("y holds only one class.")
+        raise ValueError("y holds only one class. A comparison needs rows of at least two.")
     if len(classes) == 2:
         positive = positive_index(classes, agreed_pos_label(pos_label, estimators.values()))
         pos_label = classes[positive]

@@ -40,7 +40,10 @@ def persisted(client: Client, data: Sequence[Collection]) -> list[Collection]:
                     )
         collections.append(collection)
     if len(counts := {collection.npartitions for collection in collections}) > 1:
-        raise ValueError(f"X, y and sample_weight must be partitioned alike; found {counts} parts.")
+        raise ValueError(
+            f"X, y and sample_weight must be partitioned alike; found {counts} parts. Rechunk or "
+            "repartition them so that they match."
+        )
     return [client.persist(collection) for collection in collections]
 
 

@@ -28,7 +28,7 @@ from boostloss.losses.beta import BetaLoss
 def class_totals(y: ArrayLike | None, sample_weight: ArrayLike | None) -> tuple[float, float]:
     """The weight of the positives and of the negatives, once labels and weights are checked."""
     if y is None:
-        raise ValueError("The training data has no labels.")
+        raise ValueError("The training data has no labels. Build the data set with label=y.")
     labels = as_labels(y)
     if sample_weight is None or not np.size(sample_weight):
         return labels.sum(), len(labels) - labels.sum()

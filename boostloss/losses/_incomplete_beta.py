@@ -73,7 +73,7 @@ def _log_towards_pole(p: float, r: float, split: float, margin: Floats) -> Float
         coefficient *= (k - p) / k * math.exp(log_u)
         rest -= coefficient * np.expm1(-(r + k) * span) / (r + k)
     rest += math.exp(_log_below_bulk(p, r, np.array([split]))[0] - r * log_u)
-    largest = np.maximum(log_first, 0.0)  # factored out, so that nothing overflows
+    largest = np.maximum(log_first, 0.0)  # It is factored out, so that nothing overflows.
     scaled = np.exp(np.minimum(log_first, 0.0)) + rest * np.exp(-largest)
     return np.asarray(r * log_u + largest + np.log(scaled))
 

@@ -16,7 +16,7 @@ _NODES = chebyshev.chebpts2(_DEGREE + 1)
 _TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, _DEGREE))
 _GAUSS_NODES, _GAUSS_WEIGHTS = legendre.leggauss(6)
 _NARROWEST = 1e-13
-_MOST_SPLITS = 100_000  # per pass; only noise, not a jump, makes this many
+_MOST_SPLITS = 100_000  # Only noise, and never a jump, makes this many in one pass.
 _NARROWEST_FOR_SLOPES = 1e-6
 
 
@@ -33,7 +33,7 @@ def integrate(function: Function, left: Floats, right: Floats) -> Floats:
 @dataclass(frozen=True)
 class Panels:
     edges: Floats
-    errors: Floats  # of each panel's integral, as a share of the whole integral
+    errors: Floats  # Each panel's error is given as a share of the whole integral.
 
     @classmethod
     def fit(cls, function: Function, edges: Floats) -> "Panels":

@@ -26,8 +26,8 @@ from boostloss._validation import (
     paired,
 )
 
-_BLOCK = 1 << 14  # rows whose temporaries fit in cache
-_HUGE_MARGIN = 1e100  # stands in for infinity, where 0 * margin must be 0
+_BLOCK = 1 << 14  # The temporary arrays of this many rows fit in the processor's cache.
+_HUGE_MARGIN = 1e100  # It stands in for infinity, because 0 * margin must be 0.
 
 
 def _exp(logarithm: Floats) -> Floats:
@@ -70,7 +70,7 @@ class Loss(ABC):
     2 * BetaLoss(a=1, b=3) + 1 * BetaLoss(a=2, b=2)
     """
 
-    __array_ufunc__ = None  # makes a NumPy scalar on the left defer to __rmul__
+    __array_ufunc__ = None  # This makes a NumPy scalar on the left defer to __rmul__.
 
     @property
     @abstractmethod
@@ -187,7 +187,7 @@ class Loss(ABC):
         Returns
         -------
         ndarray of shape (n_rows,)
-            w(q) (q (1-q))^2, where q is the probability. It is never negative.
+            The value w(q) (q (1-q))^2, where q is the probability. It is never negative.
         """
         margins = _finite_margin(margin)
         return _exp(self._log_hessian(margins.reshape(-1)).reshape(margins.shape))
@@ -266,7 +266,8 @@ class Loss(ABC):
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}  # no caches
+        # Cached properties stay out of pickles.
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __deepcopy__(self, memo: object) -> Self:
         return self

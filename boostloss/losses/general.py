@@ -29,10 +29,10 @@ def _log(values: ArrayLike) -> Floats:
 
 
 def _evaluate(function: WeightFunction, t: Floats, name: str) -> Floats:
-    with np.errstate(all="ignore"):  # np.where(...) evaluates both branches
+    with np.errstate(all="ignore"):  # A user's np.where(...) evaluates both branches.
         try:
             result = function(t.copy())
-        except (TypeError, ValueError):  # written for one number, with `if` or `math`
+        except (TypeError, ValueError):  # It may be written for one number, with `if` or `math`.
             result = np.vectorize(function, otypes=[np.float64])(t)
     values = as_numbers(result, f"{name}(t)")
     if values.shape not in (t.shape, ()):

@@ -33,7 +33,7 @@ def apply_rule(rule: Rule, y: Floats, probability: Floats) -> Floats:
             f"rule must be a callable (y, probability), such as CostLoss(0.3) or LogLoss(); "
             f"got {rule!r}."
         )
-    with np.errstate(divide="ignore"):  # log(0) is a rule's right limit
+    with np.errstate(divide="ignore"):  # A rule may take log(0), and infinity is then right.
         values = as_numbers(rule(y.copy(), probability.copy()), "The rule's result")
     if values.shape != y.shape:
         raise ValueError(
@@ -42,7 +42,10 @@ def apply_rule(rule: Rule, y: Floats, probability: Floats) -> Floats:
         )
     if np.isnan(values).any():
         row = np.argmax(np.isnan(values))
-        raise ValueError(f"The rule returned NaN for y={y[row]:g}, probability={probability[row]}.")
+        raise ValueError(
+            f"The rule returned NaN for y={y[row]:g}, probability={probability[row]}. Make it "
+            "return a number or infinity for every probability from 0 to 1."
+        )
     return values.astype(np.float64, copy=False)
 
 
@@ -82,7 +85,7 @@ def _multiclass(y: ArrayLike, probability: ArrayLike) -> tuple[NDArray[np.intp],
     table = as_numbers(probability, "probability").astype(np.float64, copy=False)
     check_lengths(y=labels, probability=table)
     if not labels.size:
-        raise ValueError("y and probability must not be empty.")
+        raise ValueError("y and probability must not be empty. Pass at least one row.")
     check_probabilities(table, "probability")
     if not np.allclose(table.sum(axis=1), 1, rtol=0, atol=1e-3):
         raise ValueError("Each row of probability must sum to 1, with one column per class.")
@@ -131,6 +134,7 @@ class CostLoss:
         Returns
         -------
         ndarray of shape (n_rows,)
+            One score for each row. `mean_score` gives their mean.
         """
         labels, q = _binary(y, probability)
         return np.where(q > self.cutoff, (1 - labels) * self.cutoff, labels * (1 - self.cutoff))[()]
@@ -161,6 +165,7 @@ class LogLoss:
         Returns
         -------
         ndarray of shape (n_rows,)
+            One score for each row. `mean_score` gives their mean.
         """
         if has_class_columns(probability):
             columns, table = _multiclass(y, probability)
@@ -194,6 +199,7 @@ class BrierScore:
         Returns
         -------
         ndarray of shape (n_rows,)
+            One score for each row. `mean_score` gives their mean.
         """
         if has_class_columns(probability):
             columns, table = _multiclass(y, probability)
@@ -240,7 +246,8 @@ class Misclassification:
             return 1 - np.eye(n_classes)
         if len(self.costs) != n_classes:
             raise ValueError(
-                f"costs is for {len(self.costs)} classes, probability for {n_classes}."
+                f"costs is for {len(self.costs)} classes, probability for {n_classes}. Give costs "
+                "one row and one column for each class."
             )
         return np.array(self.costs)
 
@@ -257,6 +264,7 @@ class Misclassification:
         Returns
         -------
         ndarray of shape (n_rows,)
+            One score for each row. `mean_score` gives their mean.
         """
         if has_class_columns(probability):
             columns, table = _multiclass(y, probability)
@@ -297,6 +305,7 @@ class AbsoluteDeviation:
         Returns
         -------
         ndarray of shape (n_rows,)
+            One score for each row. `mean_score` gives their mean.
         """
         labels, q = _binary(y, probability)
         return labels * (1 - q) + (1 - labels) * q

@@ -58,6 +58,7 @@ def plot_cost_curves(
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -86,16 +87,23 @@ def plot_cost_difference(
 
     Parameters
     ----------
-    y, forecasts, baseline, sample_weight
-        As in `compare`.
+    y : array-like of shape (n_rows,)
+        Labels 0 and 1.
+    forecasts : dict or data frame
+        Each model's probabilities of the positive class, by name.
+    baseline : str, optional
+        The model that the others are measured from. By default the first.
     cutoff : float, optional
         A cutoff to mark.
+    sample_weight : array-like of shape (n_rows,), optional
+        The rows' weights.
     ax : matplotlib.axes.Axes, optional
         Where to draw. The default is a new figure.
 
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -137,16 +145,23 @@ def plot_budget_gain(
 
     Parameters
     ----------
-    y, forecasts, fp, fn, tp, tn, sample_weight
-        As in `compare`. One model is enough.
+    y : array-like of shape (n_rows,)
+        Labels 0 and 1.
+    forecasts : dict or data frame
+        Each model's probabilities of the positive class, by name. One model is enough.
+    fp, fn, tp, tn : float or array-like of shape (n_rows,), optional
+        The costs, as in `decide`.
     budget : int or float, optional
         A budget to mark, as in `decide`. The plot then runs to four times as many rows.
+    sample_weight : array-like of shape (n_rows,), optional
+        The rows' weights.
     ax : matplotlib.axes.Axes, optional
         Where to draw. The default is a new figure.
 
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -200,6 +215,7 @@ def plot_reliability(
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------

@@ -29,6 +29,7 @@ def plot_weights(
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -59,6 +60,7 @@ def plot_partial_losses(rule: Rule, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -89,6 +91,7 @@ def plot_expected_loss(
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------

@@ -26,6 +26,7 @@ def plot_comparison(report: Report, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -67,6 +68,7 @@ def plot_split_costs(report: Report, model: Hashable, *, ax: Axes | None = None)
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------

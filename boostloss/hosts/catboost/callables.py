@@ -83,7 +83,10 @@ class MeanLoss:
     ) -> tuple[float, float]:
         """The weighted mean, as a total and a weight of 1."""
         if len(approxes) != 1:
-            raise ValueError("boostloss is for binary labels, but the model has several outputs.")
+            raise ValueError(
+                "boostloss is for binary labels, but the model has several outputs. Train it with "
+                "Logloss or a boostloss objective."
+            )
         weights = None if weight is None else np.asarray(weight)
         rows = Rows(np.asarray(target), weights, prediction=np.asarray(approxes[0]))
         if self.warmup is None:

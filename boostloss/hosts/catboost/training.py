@@ -133,7 +133,10 @@ def boost(
     if previous is not None:
         previous = options["init_model"] = to_continue(previous)
         if _has_baseline(pool):
-            raise ValueError("CatBoost cannot continue init_model on a Pool with a baseline.")
+            raise ValueError(
+                "CatBoost cannot continue init_model on a Pool with a baseline. Pass only one; to "
+                "build on both, add the model's raw scores to the baseline."
+            )
 
     if not (task.is_log_loss and base_score is None and _has_hard_labels(pool)):
         refuse_built_in_only(params)
@@ -147,7 +150,10 @@ def boost(
             )
             pool, margins = _shifted(pool, intercept), [intercept]
         elif from_average and base_score is None:
-            raise ValueError("boost_from_average conflicts with a baseline and with init_model.")
+            raise ValueError(
+                "boost_from_average conflicts with a baseline and with init_model, which also say "
+                "where training starts. Leave it out."
+            )
         elif previous is None:
             intercept, margins = logit(base_score or 0.5), pool.get_baseline()
         else:

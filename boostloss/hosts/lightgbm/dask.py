@@ -25,7 +25,7 @@ from boostloss.hosts.lightgbm.params import check_params, given, value_of, witho
 from boostloss.hosts.lightgbm.training import train
 from boostloss.losses.base import Loss
 
-_PATIENCE_SECONDS = 600  # LightGBM keeps the workers in step, so a longer wait means one failed
+_PATIENCE_SECONDS = 600  # LightGBM keeps the workers in step, so a longer wait is a failure.
 
 
 class _QueueAllReduce:
@@ -80,7 +80,7 @@ class _Job:
     def run(
         self, rank: int, own: list[Rows], sample: list[Rows], evals: dict[str, list[Rows]]
     ) -> tuple[lightgbm.Booster, dict[str, Any], list[Warning | str]]:
-        bins = self._data_set(sample, None).construct()  # the same on every worker
+        bins = self._data_set(sample, None).construct()  # Every worker gets the same bins.
         train_set = self._data_set(own, bins)
         network = {
             "machines": ",".join(f"{host}:{port}" for host, port in self.machines),
@@ -130,10 +130,53 @@ def train_lightgbm(
     categorical_feature: Any = "auto",
     **options: Any,
 ) -> lightgbm.Booster:
-    """`boostloss.lightgbm.train` on Dask collections, with the whole data's intercept and metrics.
+    """Train LightGBM on a loss, from Dask collections.
 
-    ``evals`` maps names to (X, y) or (X, y, sample_weight), and ``evals_result`` is filled with
-    their history. Each is copied whole to every worker, so it must fit in a worker's memory.
+    The intercept and the reported loss are those of the whole data, however it is partitioned.
+
+    Parameters
+    ----------
+    params : dict
+        LightGBM's parameters.
+    X : Dask array or data frame of shape (n_rows, n_features)
+        The features. Categorical columns need known categories.
+    y : Dask array or series of shape (n_rows,)
+        Labels from 0 to 1, partitioned as X is.
+    num_boost_round : int, default 100
+        The most rounds to train.
+    loss : Loss
+        The loss to minimise, such as ``BetaLoss.from_cutoff(0.3)``.
+    blend : float, default 0
+        The share of log-loss to mix in.
+    sample_weight : Dask array or series of shape (n_rows,), optional
+        The rows' weights, partitioned as X is.
+    evals : dict, optional
+        Maps names to (X, y) or (X, y, sample_weight), on which to report the loss; lower is better.
+        Each set is copied whole to every worker, so it must fit in a worker's memory.
+    evals_result : dict, optional
+        It is filled with the history of the metrics.
+    client : distributed.Client, optional
+        By default, the current client.
+    categorical_feature : list or "auto", default "auto"
+        As in `lightgbm.Dataset`.
+    **options
+        Other arguments of `boostloss.lightgbm.train`. Callbacks run on the workers.
+
+    Returns
+    -------
+    lightgbm.Booster
+        An ordinary ``binary`` model, which holds a `training_record`.
+
+    Examples
+    --------
+    >>> import dask.array as da, distributed, boostloss
+    >>> X, y, _ = boostloss.datasets.make_changing_roles(2000, random_state=0)
+    >>> X, y = da.from_array(X, chunks=(1000, -1)), da.from_array(y, chunks=1000)
+    >>> loss = boostloss.BetaLoss.from_cutoff(0.3)
+    >>> with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
+    ...     model = boostloss.dask.train_lightgbm({"verbose": -1}, X, y, 5, loss=loss)
+    >>> boostloss.training_record(model).cutoff
+    0.3
     """
     client = client or get_client()
     check_params(params)
@@ -143,7 +186,7 @@ def train_lightgbm(
     if not str(value_of(params, "tree_learner", "data")).startswith(("data", "voting")):
         raise ValueError("tree_learner must be 'data' or 'voting': a worker has only its own rows.")
     parts = Parts.of(client, persisted(client, (X, y, sample_weight)))
-    _ = parts.base_rate  # one class, or no weight, is an error here and not on the workers
+    _ = parts.base_rate  # Raise here, and not on the workers, if a class has no weight.
     watched = {}
     for name, collections in (evals or {}).items():
         data = Parts.of(client, persisted(client, collections))
@@ -156,7 +199,7 @@ def train_lightgbm(
     for part in parts.futures:
         by_worker[holders[part.key][0]].append(part)
     workers, threads = list(by_worker), client.nthreads()
-    with MultiLock(workers, client):  # two fits on the same workers would wait for each other
+    with MultiLock(workers, client):  # Two fits on the same workers would wait for each other.
         ports = client.run(_free_port, workers=workers)
         job = _Job(
             f"boostloss-{uuid.uuid4().hex}",

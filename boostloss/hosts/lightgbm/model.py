@@ -26,7 +26,10 @@ def check_log_odds(text: str) -> None:
             "with a boostloss objective, or with objective='binary'."
         )
     if "\naverage_output\n" in header:
-        raise ValueError("A random forest (boosting='rf') cannot be continued or converted.")
+        raise ValueError(
+            "A random forest (boosting='rf') cannot be continued or converted, because it "
+            "averages its trees. Train with boosting='gbdt'."
+        )
 
 
 def _shifted(tree: str, intercept: float) -> str:
@@ -43,7 +46,7 @@ def completed(text: str, intercept: float, record: str | None) -> str:
     check_log_odds(text)
     header, first_line, body = text.partition("\nTree=0\n")
     if not body:
-        raise ValueError("The booster has no trees yet.")
+        raise ValueError("The booster has no trees yet. Train it for at least one round.")
     # tree_sizes holds byte counts, which go stale. LightGBM does without it.
     header = re.sub(r"^(objective|tree_sizes)=.*\n", "", header, flags=re.M)
     header = header.replace("\nfeature_names=", f"\nobjective={_BINARY}\nfeature_names=", 1)

@@ -44,7 +44,7 @@ ALIASES = {
     "neg_bagging_fraction": ("neg_bagging_fraction", "neg_sub_row", "neg_subsample", "neg_bagging"),
 }
 
-_RANK_METRICS = ("auc", "average_precision")  # the same on margins as on probabilities
+_RANK_METRICS = ("auc", "average_precision")  # These are the same on margins as on probabilities.
 _NO_METRIC = ("", "none", "null", "na", "custom")
 
 
@@ -87,11 +87,17 @@ def check_params(params: Mapping[str, Any]) -> None:
             if not is_one(value):
                 refuse_class_weighting(name)
     if not is_one(value_of(params, "sigmoid", 1)):
-        raise ValueError("sigmoid must be 1: a boostloss model's margin is the log-odds.")
+        raise ValueError(
+            "sigmoid must be 1, because a boostloss model's raw score is the log-odds. Leave "
+            "sigmoid out."
+        )
     if not is_one(value_of(params, "num_class", 1)):
         raise ValueError("boostloss is for binary labels: leave num_class out.")
     if str(value_of(params, "boosting", "gbdt")).lower() in ("rf", "random_forest"):
-        raise ValueError("boosting='rf' is not possible: LightGBM refuses custom objectives there.")
+        raise ValueError(
+            "boosting='rf' is not possible: LightGBM refuses custom objectives in a random "
+            "forest. Use boosting='gbdt'."
+        )
 
 
 def without(params: Mapping[str, Any], *names: str) -> dict[str, Any]:

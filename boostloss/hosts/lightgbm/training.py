@@ -40,7 +40,7 @@ class _Run:
     def __init__(self, params: Mapping[str, Any], task: Task, options: dict[str, Any]) -> None:
         check_params(params)
         if options.get("fobj") is not None:
-            raise ValueError("fobj= conflicts with loss=.")
+            raise ValueError("fobj= conflicts with loss=, which sets the objective. Leave it out.")
         threads = int(value_of(params, "num_threads", 0))
         obj = objective(task.loss, blend=task.blend, n_threads=threads if threads > 0 else None)
         self._record = task.record

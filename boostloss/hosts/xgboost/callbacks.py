@@ -141,7 +141,7 @@ class KeepFolds(TrainingCallback):
 
 def _learning_rate(booster: xgboost.Booster) -> float:
     settings = json.loads(booster.save_config())["learner"]["gradient_booster"]
-    settings = settings.get("gbtree", settings)  # dart holds its trees' settings one level down
+    settings = settings.get("gbtree", settings)  # Dart holds its trees' settings one level down.
     trees_or_linear = settings.get("tree_train_param") or settings["updater"]["linear_train_param"]
     return float(trees_or_linear["learning_rate"])
 

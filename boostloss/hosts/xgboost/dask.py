@@ -28,10 +28,50 @@ def train_xgboost(
     client: Client | None = None,
     **options: Any,
 ) -> xgboost.Booster:
-    """`boostloss.xgboost.train` on Dask collections, with the whole data's intercept and metric.
+    """Train XGBoost on a loss, from Dask collections.
 
-    ``evals`` maps names to (X, y) or (X, y, sample_weight), and ``evals_result`` is filled with
-    their history. Other options go to `xgboost.dask.train`.
+    The intercept and the reported loss are those of the whole data, however it is partitioned.
+
+    Parameters
+    ----------
+    params : dict
+        XGBoost's parameters.
+    X : Dask array or data frame of shape (n_rows, n_features)
+        The features. Categorical columns need known categories.
+    y : Dask array or series of shape (n_rows,)
+        Labels from 0 to 1, partitioned as X is.
+    num_boost_round : int, default 10
+        The most rounds to train.
+    loss : Loss
+        The loss to minimise, such as ``BetaLoss.from_cutoff(0.3)``.
+    blend : float, default 0
+        The share of log-loss to mix in.
+    sample_weight : Dask array or series of shape (n_rows,), optional
+        The rows' weights, partitioned as X is.
+    evals : dict, optional
+        Maps names to (X, y) or (X, y, sample_weight), on which to report the loss; lower is better.
+    evals_result : dict, optional
+        It is filled with the history of the metrics.
+    client : distributed.Client, optional
+        By default, the current client.
+    **options
+        Other arguments of `xgboost.dask.train`. Callbacks run on the workers.
+
+    Returns
+    -------
+    xgboost.Booster
+        An ordinary ``binary:logistic`` model, which holds a `training_record`.
+
+    Examples
+    --------
+    >>> import dask.array as da, distributed, boostloss
+    >>> X, y, _ = boostloss.datasets.make_changing_roles(2000, random_state=0)
+    >>> X, y = da.from_array(X, chunks=(1000, -1)), da.from_array(y, chunks=1000)
+    >>> loss = boostloss.BetaLoss.from_cutoff(0.3)
+    >>> with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
+    ...     model = boostloss.dask.train_xgboost({}, X, y, 5, loss=loss)
+    >>> boostloss.training_record(model).cutoff
+    0.3
     """
     client = client or get_client()
     checked = checked_params(params)

@@ -25,8 +25,11 @@ def to_probability_model(
     name, sizes = learner["objective"]["name"], learner["learner_model_param"]
     single_output = max(int(sizes["num_class"]), int(sizes["num_target"])) <= 1
     if name not in (BINARY, "reg:squarederror") or not single_output:
-        raise ValueError(f"This is a {name} model, not one trained with a bare binary objective.")
-    if intercept is None and name != BINARY:  # without a link, base_score is a margin
+        raise ValueError(
+            f"This is a {name} model, whose raw scores are not binary log-odds. Pass a model that "
+            "was trained with a boostloss objective, or with binary:logistic."
+        )
+    if intercept is None and name != BINARY:  # Without a link, base_score is a margin.
         intercept = base_score_of(booster)
     converted = booster.copy()
     if intercept is not None:

@@ -74,7 +74,7 @@ def set_start(params: dict[str, Any], rate: float, xgb_model: Any) -> int:
         xgb_model = xgboost.Booster(model_file=xgb_model)
     if learner_of(xgb_model)["objective"]["name"] != BINARY:
         raise ValueError(
-            f"xgb_model must be a {BINARY} model. If it was trained with a bare objective, "
+            f"xgb_model must be a {BINARY} model. If it was trained with a custom objective, "
             "convert it with boostloss.to_probability_model first."
         )
     intercept = base_score_of(xgb_model)
