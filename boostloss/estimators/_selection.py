@@ -16,7 +16,7 @@ from boostloss.estimators._budget import MISSES, share_of_best, threshold_for
 from boostloss.evaluation._standard_error import paired_standard_error
 from boostloss.hosts.protocols import Candidate
 from boostloss.losses.base import Loss
-from boostloss.losses.beta import BetaLoss, covering_loss
+from boostloss.losses.beta import DEFAULT_WIDTH, BetaLoss, covering_loss
 
 WIDTHS = (1.0, 0.7, 0.5)
 BLEND = 0.02  # It keeps a gradient on rows far from the cutoff.
@@ -52,15 +52,13 @@ def competing(
 def _auto_candidates(
     aim: Aim, rows: Rows, blend: float | None, rates: Sequence[float]
 ) -> list[Candidate]:
-    log_loss, blend = BetaLoss.log_loss(), BLEND if blend is None else blend
-    centred = [covering_loss(aim.cutoff, 1.0, width) for width in WIDTHS]
-    if not by_row(rows):
-        return [_tailored(loss, blend, rate) for loss in centred for rate in rates]
-    candidates = [Candidate(log_loss, 0.0, rate, weighting="stakes") for rate in rates]
-    candidates += [_tailored(aim.covering(rows, 0.7), blend, rate, "stakes") for rate in rates]
-    return candidates + [
-        _tailored(loss, blend, rate, "row cutoffs") for loss in centred for rate in rates
-    ]
+    blend = BLEND if blend is None else blend
+    if by_row(rows):
+        losses = [(aim.covering(rows, DEFAULT_WIDTH), "stakes")]
+        losses += [(covering_loss(aim.cutoff, 1.0, width), "row cutoffs") for width in WIDTHS[:2]]
+    else:
+        losses = [(covering_loss(aim.cutoff, 1.0, width), "none") for width in WIDTHS]
+    return [_tailored(loss, blend, rate, weighting) for loss, weighting in losses for rate in rates]
 
 
 @dataclass(frozen=True)
@@ -109,10 +107,7 @@ def outcome_of(
     candidates = [trial.candidate for trial in trials]
     costs, values = zip(*(_costs_of(trial, rows, aim, budget) for trial in trials), strict=True)
     smoothed = [rows.mean(own) for own in values]
-    first = candidates[0]
-    is_default = [
-        (each.loss, each.weighting) == (first.loss, first.weighting) for each in candidates
-    ]
+    is_default = [each.loss == candidates[0].loss for each in candidates]
     default = int(np.argmin(np.where(is_default, smoothed, np.inf)))
     errors = [paired_standard_error(own - values[default], rows) for own in values]
     has_rival = choose(smoothed, errors, default, overfits=False) != default
