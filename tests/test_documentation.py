@@ -3,18 +3,27 @@
 import ast
 import doctest
 import importlib
+import inspect
 import json
 import pkgutil
 import re
 import runpy
 import shutil
+import sys
+import urllib.parse
+import warnings
+from contextlib import chdir
 
+import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
+from scipy.special import logit
 from support import ROOT, run_python
 
 import boostloss
 
 CLUSTERS = ROOT / "docs" / "clusters.md"
+SHIPPING = ROOT / "docs" / "shipping.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
@@ -23,12 +32,123 @@ def code_of(text):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE))
 
 
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    """Examples run in this process, which spares each of them importing and compiling."""
+    import matplotlib.pyplot as plt
+
+    monkeypatch.chdir(tmp_path)
+    yield tmp_path
+    plt.close("all")
+
+
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if p != CLUSTERS and code_of(p.read_text())], ids=lambda p: p.name
+    "page",
+    [p for p in PAGES if p not in (CLUSTERS, SHIPPING) and code_of(p.read_text())],
+    ids=lambda page: page.name,
 )
-def test_pages_run_without_warnings(page, tmp_path):
-    strict = "import warnings; warnings.simplefilter('error', UserWarning)\n"
-    run_python(strict + code_of(page.read_text()), cwd=tmp_path)
+def test_pages_run_without_warnings(page, scratch, capsys):
+    text = page.read_text()
+    exec(compile(code_of(text), page.name, "exec"), {})
+    # A text block shows output. Its figures may move a little with the libraries' versions.
+    printed = words_of(capsys.readouterr().out)
+    for shown in re.findall(r"^```text\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        assert words_of(shown) in printed
+
+
+def words_of(output):
+    return " ".join(re.findall("[A-Za-z]+", output))
+
+
+@pytest.fixture(scope="module")
+def recipes(tmp_path_factory):
+    """Run the shipping page, whose blocks hold assertions, and keep what it defines."""
+    names = {}
+    with chdir(tmp_path_factory.mktemp("shipping")), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="onnx|shap")
+        exec(compile(code_of(SHIPPING.read_text()), SHIPPING.name, "exec"), names)
+    return names
+
+
+def snippets_for(library):
+    """The code in the shipping page's table rows for one library."""
+    rows = re.findall(rf"^\| {library} \|.*", SHIPPING.read_text(), re.MULTILINE)
+    return re.findall("`(.*?)`", " ".join(rows))
+
+
+AMOUNT = np.random.default_rng(0).lognormal(3.5, 1, 2_000)
+DECISIONS = {
+    "costs": ({"fp": 10, "fn": 40}, {}),
+    "budget": ({"budget": 0.2}, {}),
+    "costs by row": ({"fp": 10, "tp": 10}, {"fn": AMOUNT}),
+    "budget and costs by row": ({"fp": 10, "tp": 10, "budget": 0.1}, {"fn": AMOUNT}),
+}
+LIBRARIES = {
+    "XGBoost": ("XGBClassifier", "model.json", "xgboost.Booster(model_file=path)"),
+    "LightGBM": ("LGBMClassifier", "model.txt", "lightgbm.Booster(model_file=path)"),
+    "CatBoost": ("CatBoostClassifier", "model.cbm", "catboost.CatBoost().load_model(path)"),
+}
+
+
+@pytest.mark.parametrize("decision", DECISIONS)
+@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.filterwarnings("ignore:::onnx", "ignore:::shap")
+def test_every_shipping_recipe_gives_the_classifiers_decisions(library, decision, recipes, scratch):
+    import pandas as pd
+
+    (classifier, path, load), (settings, costs) = LIBRARIES[library], DECISIONS[decision]
+    package = importlib.import_module(library.lower())
+    X, y, _ = boostloss.datasets.make_changing_roles(len(AMOUNT), random_state=1)
+    X = pd.DataFrame(X.astype("float32"), columns=["age", "debt", "income", "term"])
+    model = boostloss.TailoredClassifier(
+        getattr(package, classifier)(max_depth=2, n_estimators=20, learning_rate=0.5),
+        loss=boostloss.BetaLoss.from_cutoff(0.2),
+        pos_label="bad",
+        calibrate=True,
+        random_state=0,
+        **settings,
+    ).fit(X, np.where(y, "bad", "good"), **costs)
+    expected = model.predict(X, **costs)
+    assert (expected != np.where(model.predict_proba(X)[:, 0] > 0.5, "bad", "good")).sum() > 50
+    model.booster_.save_model(path)
+    assert_array_equal(boostloss.load_classifier(path).predict(X, **costs), expected)
+
+    names = {package.__name__: package, "re": re, "urllib": urllib, "X": X, "path": path}
+    names |= {name: recipes[name] for name in ("onnxmltools", "inputs", "convert_catboost")}
+    booster = names["booster"] = eval(load, names)
+    read_record, predict_margin, convert, *_ = snippets_for(library)
+    record, decisions = json.loads(eval(read_record, names)), recipes["decisions"]
+    assert_array_equal(decisions(eval(predict_margin, names), record, **costs), expected)
+
+    explanation = recipes["shap"].TreeExplainer(model.booster_)(X)
+    margin = explanation.base_values + explanation.values.sum(axis=1)
+    assert_array_equal(decisions(margin, record, **costs), expected)
+
+    if library == "XGBoost":
+        exec(convert, names)
+        graph = names["onnxmltools"].convert_xgboost(booster, initial_types=names["inputs"])
+    else:
+        graph = eval(convert, names)
+    if not costs:
+        graph = recipes["cut_at_cutoff"](graph, record)
+    session = recipes["onnxruntime"].InferenceSession(graph.SerializeToString())
+    label, probabilities = session.run(None, {session.get_inputs()[0].name: X.to_numpy()})
+    if costs:
+        label = decisions(logit([row[1] for row in probabilities]), record, **costs)
+    assert_array_equal(label, expected)
+
+
+def test_the_file_decides_where_boostloss_cannot_be_imported(recipes, scratch):
+    recipes["model"].booster_.save_model("model.json")
+    np.savez("rows.npz", X=recipes["X"], expected=recipes["expected"])
+    prelude = """
+import sys; sys.modules["boostloss"] = None
+import numpy as np, xgboost
+X, expected = np.load("rows.npz").values()
+"""
+    section = SHIPPING.read_text().partition("## Load it without boostloss")[2].partition("\n## ")
+    assert "assert" in code_of(section[0])
+    run_python(prelude + code_of(section[0]))
 
 
 @pytest.mark.cluster
@@ -57,21 +177,67 @@ assert np.abs(stock - single.inplace_predict(X)).mean() < 0.5 * np.abs(stock - p
     )
 
 
-def test_docstring_examples():
-    modules = pkgutil.walk_packages(boostloss.__path__, "boostloss.")
-    results = [doctest.testmod(importlib.import_module(module.name)) for module in modules]
+def run_examples(*, dask):
+    names = [module.name for module in pkgutil.walk_packages(boostloss.__path__, "boostloss.")]
+    modules = [importlib.import_module(name) for name in names if name.endswith(".dask") == dask]
+    results = [doctest.testmod(module) for module in modules]
     assert sum(result.attempted for result in results) > 10
     assert not any(result.failed for result in results)
 
 
-def test_reference_covers_every_public_name():
-    reference = (ROOT / "docs" / "api.md").read_text()
-    modules = ("dask", "datasets", "lightgbm", "plots", "xgboost")
-    names = [*boostloss.__all__]
-    names += [
-        f"{module}.{name}" for module in modules for name in getattr(boostloss, module).__all__
+@pytest.mark.filterwarnings("ignore:More than 20 figures")
+def test_docstring_examples(scratch):
+    run_examples(dask=False)
+
+
+@pytest.mark.cluster
+def test_dask_docstring_examples(tmp_path):
+    code = "from test_documentation import run_examples; run_examples(dask=True)"
+    run_python(f"import sys; sys.path.append(sys.argv[1]); {code}", ROOT / "tests", cwd=tmp_path)
+
+
+MODULES = ["boostloss"] + [
+    f"boostloss.{name}" for name in ("catboost", "dask", "datasets", "lightgbm", "plots", "xgboost")
+]
+# Users get these from a function and never create them, so they list attributes, not parameters.
+RESULTS = {
+    *("CostCurve", "Counterexample", "Decomposition", "FitReport", "ModelResult", "Properties"),
+    *("Reliability", "Report", "Scorecard", "Simulation", "Stretch", "TrainingRecord", "Verdict"),
+}
+# Summaries start beside the quotes, and need neither a longer summary nor a "See Also".
+NOT_OUR_STYLE = {"GL01", "ES01", "SA01"}
+
+
+def own_methods(public):
+    """Those that boostloss defines, also in a base class."""
+    for name, member in inspect.getmembers(public, inspect.isroutine):
+        is_public = name == "__call__" or not name.startswith("_")
+        if is_public and (getattr(member, "__module__", None) or "").startswith("boostloss"):
+            yield name
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_public_docstrings_pass_numpydoc(module):
+    from numpydoc.validate import validate
+
+    excused = {}
+    for name in importlib.import_module(module).__all__:
+        excused[f"{module}.{name}"] = {"EX01", "PR01"} if name in RESULTS else set()
+        if inspect.isclass(public := getattr(sys.modules[module], name)):
+            excused |= {f"{module}.{name}.{method}": {"EX01"} for method in own_methods(public)}
+    errors = [
+        f"{name}: {message}"
+        for name, codes in excused.items()
+        for code, message in validate(name)["errors"]
+        if code not in NOT_OUR_STYLE | codes
     ]
-    assert [name for name in names if not re.search(rf"`{name}[(`]", reference)] == []
+    assert errors == []
+
+
+def test_the_formats_page_lists_every_key_of_the_record(recipes):
+    keys = [*recipes["record"], *recipes["record"]["inputs"]]
+    page = (ROOT / "docs" / "formats.md").read_text()
+    assert [key for key in keys if f"`{key}`" not in page] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -82,9 +248,9 @@ def test_links_resolve(page):
 
 def test_main_example(capsys):
     runpy.run_path(ROOT / "examples" / "compare_losses.py", run_name="__main__")
-    rows = [line.split() for line in capsys.readouterr().out.splitlines()[2:]]
-    assert len(rows) == 8
-    assert [row[5] for row in rows if (row[0], row[2]) == ("simulation", "1")] == ["better"] * 2
+    rows = re.findall(r"(stumps|deep trees) .*%   (.*)", capsys.readouterr().out)
+    assert [trees for trees, _ in rows] == ["stumps"] * 2 + ["deep trees"] * 2
+    assert {trees for trees, verdict in rows if verdict == "better"} == {"stumps"}
 
 
 # The stored notebooks are full runs. The test runs every cell too, on fewer rows, rounds and draws.
