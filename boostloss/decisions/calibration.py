@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, logit
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
+from boostloss.decisions.rule import Decision
 
 _QUANTILES = (0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98)
 _LEAST_SLOPE = 0.01  # The map must rise, so that it keeps the order of the rows.
@@ -39,6 +40,12 @@ def _along(knots: Floats, values: Floats, at: ArrayLike) -> Floats:
     slopes = np.diff(values) / np.diff(knots)
     beyond = slopes[0] * np.minimum(x - knots[0], 0) + slopes[-1] * np.maximum(x - knots[-1], 0)
     return np.asarray(np.interp(x, knots, values) + beyond)
+
+
+def calibration_for(decision: Decision, rows: Rows) -> Calibration:
+    """A cutoff that is fixed, and the same for all rows, stays in place."""
+    cutoff = None if decision.budget else decision.cutoff
+    return fit_calibration(rows, None if cutoff is None else float(logit(cutoff)))
 
 
 def fit_calibration(rows: Rows, pinned_at: float | None) -> Calibration:

@@ -26,7 +26,7 @@ from boostloss._validation import (
     preview,
     warn,
 )
-from boostloss.decisions.calibration import Calibration, fit_calibration
+from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.costs import COST_NAMES, Costs
 from boostloss.decisions.rule import Decision
 from boostloss.estimators._budget import MISSES, share_of_best
@@ -195,18 +195,10 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"but one class has {rarer}. Use more rows, or leave calibrate out."
             )
 
-    def _fit_calibration(self, rows: Rows, margin: Floats) -> None:
-        """From margins of a model that did not see these rows. A fixed cutoff stays in place."""
-        cutoff = None if self._decision.budget else self._decision.cutoff
-        pinned_at = None if cutoff is None else float(logit(cutoff))
-        self._calibration = fit_calibration(replace(rows, X=None, prediction=margin), pinned_at)
-
-    def _calibrated(self, margin: Floats) -> Floats:
-        return margin if self._calibration is None else self._calibration(margin)
-
     def _log_odds(self, X: Any) -> Floats:
         check_is_fitted(self, "n_iter_")
-        return self._calibrated(self._margin(X))
+        margin = self._margin(X)
+        return margin if self._calibration is None else self._calibration(margin)
 
     def _probability(self, X: Any) -> Floats:
         return np.asarray(expit(self._log_odds(X)))

@@ -152,6 +152,13 @@ def host_features(X: Any, frame: Frame | None, categories: Categories) -> Any:
         if categories:
             raise ValueError("X must be a data frame, since the model has categorical features.")
         return _checked_array(X)
+    native = frame.to_native()
+    dtypes = set(getattr(native, "dtypes", [None]))
+    if not categories and all(
+        isinstance(each, np.dtype) and each.kind in "biuf" for each in dtypes
+    ):
+        # Column by column, a pandas frame would take several times as long.
+        return _checked_array(native.to_numpy(np.result_type(np.float32, *dtypes)))
     columns = {
         column.name: _recoded(column, *categories[position])
         if position in categories
@@ -167,6 +174,8 @@ def host_features(X: Any, frame: Frame | None, categories: Categories) -> Any:
 
 
 def _checked_array(X: Any) -> Any:
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (np.float32, np.float64):
+        return X
     if np.ma.is_masked(X):
         raise ValueError("X has masked entries. Fill them, as in X.filled(np.nan).")
     if getattr(getattr(X, "dtype", None), "kind", None) in ("m", "M"):

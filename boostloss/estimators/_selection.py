@@ -13,6 +13,7 @@ from boostloss.boosting._derivatives import derivatives_of
 from boostloss.estimators._aim import Aim, by_row
 from boostloss.estimators._aim import judging_loss as judging_loss
 from boostloss.estimators._budget import MISSES, share_of_best, threshold_for
+from boostloss.estimators._validation_plan import FEWEST_OF_A_CLASS
 from boostloss.evaluation._standard_error import paired_standard_error
 from boostloss.hosts.protocols import Candidate
 from boostloss.losses.base import Loss
@@ -34,19 +35,30 @@ def _tailored(loss: Loss, blend: float, rate: float, weighting: str = "none") ->
     return Candidate(loss, blend, rate, boldness, loss.cutoff, weighting)
 
 
-def competing(
-    losses: Sequence[Loss | str], aim: Aim, rows: Rows, blend: float | None, rates: Sequence[float]
-) -> list[Candidate]:
-    """Log-loss, and then the candidates for each loss or for "auto"."""
-    candidates = [Candidate(BetaLoss.log_loss(), 0.0, rate) for rate in rates]
-    for loss in losses:
-        if not isinstance(loss, Loss):
-            candidates += _auto_candidates(aim, rows, blend, rates)
-        elif loss != BetaLoss.log_loss():
-            own = [_tailored(loss, blend or 0.0, rate) for rate in rates]
-            is_narrow = derivatives_of(loss, blend or 0.0).steps.gain < _GAIN_OF_A_NARROW_LOSS
-            candidates += own if is_narrow else [replace(each, base_score=None) for each in own]
-    return list(dict.fromkeys(candidates))
+@dataclass(frozen=True)
+class Request:
+    """What the user asked to be tried."""
+
+    losses: list[Loss | str]
+    competes: bool  # Otherwise there is one loss, which is used as given.
+    blend: float | None
+    rates: list[float]
+    unvalidated_rounds: int
+
+    def candidates(self, aim: Aim, rows: Rows) -> list[Candidate]:
+        """Those of the loss to beat come first."""
+        blend, first = self.blend or 0.0, self.losses[0]
+        if not self.competes and isinstance(first, Loss):
+            return [Candidate(first, blend, rate) for rate in self.rates]
+        candidates = [Candidate(BetaLoss.log_loss(), 0.0, rate) for rate in self.rates]
+        for loss in self.losses:
+            if not isinstance(loss, Loss):
+                candidates += _auto_candidates(aim, rows, self.blend, self.rates)
+            elif loss != BetaLoss.log_loss():
+                own = [_tailored(loss, blend, rate) for rate in self.rates]
+                is_narrow = derivatives_of(loss, blend).steps.gain < _GAIN_OF_A_NARROW_LOSS
+                candidates += own if is_narrow else [replace(each, base_score=None) for each in own]
+        return list(dict.fromkeys(candidates))
 
 
 def _auto_candidates(
@@ -55,7 +67,10 @@ def _auto_candidates(
     blend = BLEND if blend is None else blend
     if by_row(rows):
         losses = [(aim.covering(rows, DEFAULT_WIDTH), "stakes")]
-        losses += [(covering_loss(aim.cutoff, 1.0, width), "row cutoffs") for width in WIDTHS[:2]]
+        # Only the rows with something to decide would train these.
+        undecided = rows.y[np.broadcast_to(aim.costs(rows).ordinary, len(rows))]
+        if min(undecided.sum(), (1 - undecided).sum()) >= FEWEST_OF_A_CLASS:
+            losses += [(covering_loss(aim.cutoff, 1.0, each), "row cutoffs") for each in WIDTHS[:2]]
     else:
         losses = [(covering_loss(aim.cutoff, 1.0, width), "none") for width in WIDTHS]
     return [_tailored(loss, blend, rate, weighting) for loss, weighting in losses for rate in rates]

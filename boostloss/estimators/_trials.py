@@ -13,6 +13,8 @@ from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.boosting.metric import metric
 from boostloss.decisions.budget import priority
+from boostloss.decisions.calibration import Calibration
+from boostloss.decisions.rule import Decision
 from boostloss.estimators._aim import Aim
 from boostloss.estimators._budget import FEWEST_FLAGGED, in_sample_share, threshold_for
 from boostloss.estimators._selection import Trial
@@ -31,9 +33,13 @@ class Workshop:
     trainer: Trainer[Any, Any]
     plan: Plan
     margin: Callable[[Any, Any], Floats]  # From a booster and features.
-    calibrated: Callable[[Floats], Floats]
-    record: Callable[[Candidate], str]
+    describe: Callable[[Candidate, Decision, Calibration | None], str]  # As the model's record.
     progress: tqdm
+    decision: Decision
+    calibration: Calibration | None = None
+
+    def record(self, candidate: Candidate) -> str:
+        return self.describe(candidate, self.decision, self.calibration)
 
     def trials(self, candidates: Sequence[Candidate], aim: Aim) -> list[Trial]:
         trials = [Trial(candidate, [], [], []) for candidate in candidates]
@@ -104,7 +110,8 @@ class Workshop:
         return threshold_for(scored.prediction, scored, in_sample_share(folds, budget))
 
     def _scored(self, booster: Any, rows: Rows) -> Rows:
-        probability = np.asarray(expit(self.calibrated(self.margin(booster, rows.X))))
+        margin = self.margin(booster, rows.X)
+        probability = expit(margin if self.calibration is None else self.calibration(margin))
         return replace(rows, X=None, prediction=priority(probability, rows.costs))
 
     def _validated(self, candidate: Candidate, data: Any, validation: Rows, judge: Any) -> Run[Any]:

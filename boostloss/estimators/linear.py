@@ -13,6 +13,7 @@ from sklearn.utils import check_array, check_scalar
 
 from boostloss._validation import Floats, as_positive
 from boostloss.boosting.objective import check_loss
+from boostloss.decisions.calibration import calibration_for
 from boostloss.estimators._base import CutoffClassifier
 from boostloss.estimators._irls import Problem, solve, solve_for_cutoff
 from boostloss.estimators._validation_plan import Plan, folds_of
@@ -192,7 +193,8 @@ class TailoredLinearClassifier(CutoffClassifier):
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 fold_model._solve(training.X, training.y, training.sample_weight)
             margins.append(fold_model._margin_of(validation.X))
-        self._fit_calibration(plan.validation_rows(), np.concatenate(margins))
+        unseen = replace(plan.validation_rows(), prediction=np.concatenate(margins))
+        self._calibration = calibration_for(self._decision, unseen)
 
     def _dense(self, features: Any) -> Floats:
         return np.asarray(check_array(features, dtype=np.float64, input_name="X", estimator=self))

@@ -4,12 +4,17 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
-from scipy.special import ndtri
+import numpy as np
+from scipy.special import expit, ndtri
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
+from boostloss.estimators._aim import Aim
+from boostloss.estimators._selection import Outcome, Request
+from boostloss.estimators._validation_plan import Plan
 from boostloss.evaluation.comparison import compare
 from boostloss.evaluation.report import CANNOT_TELL
+from boostloss.losses.beta import BetaLoss
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,7 +55,33 @@ def unmeasured(tailored: bool, why: str) -> FitReport:
     )
 
 
-def measured(
+def report_on(
+    outcome: Outcome | None, plan: Plan, request: Request, aim: Aim, budget: float | None
+) -> FitReport:
+    if outcome is None and request.competes:
+        return unmeasured(False, "one class has too few rows, so log-loss was kept")
+    if outcome is None or not outcome.rivals:
+        tailored = request.losses[0] != BetaLoss.log_loss()
+        return unmeasured(tailored, "no other loss competed (as in loss=[your_loss] or 'auto')")
+    rows = plan.validation_rows()
+    if rows.costs is not None:
+        costs, unit = rows.costs.by_name(), ""
+    elif budget is not None:
+        costs, unit = {}, " missed positives"
+    else:
+        costs, unit = aim.costs(rows).by_name(), " (a false alarm and a miss adding up to 1)"
+    return _measured(
+        rows,
+        expit(np.concatenate(outcome.default.margins)),
+        expit(np.concatenate(outcome.rivals[0].margins)),
+        {**costs, "budget": budget},
+        unit=unit,
+        n_rivals=len(outcome.rivals),
+        tailored=outcome.chosen is not outcome.default,
+    )
+
+
+def _measured(
     rows: Rows,
     log_loss: Floats,
     rival: Floats,

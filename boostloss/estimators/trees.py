@@ -1,17 +1,14 @@
 """Boosted trees that take a cutoff, and use a tailored loss only where it lowers the cost."""
 
 import copy
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
-from scipy.special import expit
 from sklearn.utils import check_scalar, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
@@ -19,15 +16,17 @@ from tqdm import tqdm
 from boostloss._rows import Rows
 from boostloss._training import record_to_json
 from boostloss._validation import Floats, as_positive, as_sample_weight, check_lengths, warn
-from boostloss.boosting.objective import as_blend, as_loss, check_loss
+from boostloss.boosting.objective import as_blend, as_loss
+from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.costs import COST_NAMES
-from boostloss.estimators._aim import Aim
+from boostloss.decisions.rule import Decision
 from boostloss.estimators._base import CutoffClassifier
 from boostloss.estimators._budget import as_share
-from boostloss.estimators._selection import Outcome, competing, outcome_of
+from boostloss.estimators._fit import Fitted, fit_trees
+from boostloss.estimators._selection import Request
 from boostloss.estimators._trials import Workshop
 from boostloss.estimators._validation_plan import FEWEST_OF_A_CLASS, Plan, folds_of
-from boostloss.estimators.report import FitReport, measured, unmeasured
+from boostloss.estimators.report import unmeasured
 from boostloss.hosts import default_estimator, find_host, host_of, host_of_classifier
 from boostloss.hosts._shared import as_seed
 from boostloss.hosts.protocols import Candidate, Overrides, Trainer
@@ -35,7 +34,6 @@ from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 
 _UNVALIDATED_ROUNDS = 100
-_DEFAULT_PATIENCE = 50
 
 
 class TailoredClassifier(CutoffClassifier):
@@ -209,75 +207,26 @@ class TailoredClassifier(CutoffClassifier):
             )
             costs = {"fp": fp_val, "fn": fn_val, "tp": tp_val, "tn": tn_val}
             validation = self._validation_rows(X_val, y_val, sample_weight_val, costs)
-            plan = self._plan(rows, validation, groups, trainer, seed)
+            request = self._request(trainer)
+            plan = self._plan(rows, validation, groups, trainer, request, seed)
             self._check_can_calibrate(plan)
             with tqdm(desc="Fitting", disable=not self.progress) as progress:
-                self._train(
-                    Workshop(
-                        trainer, plan, self._margin_of, self._calibrated, self._record, progress
-                    )
+                workshop = Workshop(
+                    trainer, plan, self._margin_of, self._record, progress, self._decision
                 )
+                self._keep(fit_trees(workshop, request, calibrate=self.calibrate))
         return self
 
-    def _train(self, workshop: Workshop) -> None:
-        """Run the trials, choose, calibrate, refit, and learn the budget's cutoff."""
-        plan, budget, asked = workshop.plan, self._decision.budget, workshop.trainer
-        if plan and not asked.patience and self._competitors() is not None:
-            patience = min(_DEFAULT_PATIENCE, math.ceil(asked.rounds / 2))
-            workshop = replace(workshop, trainer=asked.with_patience(patience))
-        trainer, aim = workshop.trainer, self._aim(workshop)
-        candidates = self._candidates(aim, plan.rows, trainer)
-        refits = plan.own_validation is None or (trainer.has_callbacks and len(candidates) > 1)
-        workshop.progress.reset(len(plan) * len(candidates) + refits)
-
-        chosen, rounds, outcome = candidates[0], trainer.rounds, None
-        if plan:
-            trials, rows = workshop.trials(candidates, aim), plan.validation_rows()
-            outcome = outcome_of(trials, rows, aim, budget, partial(workshop.overfits, aim=aim))
-            best = outcome.chosen
-            chosen, self.booster_, self.n_iter_ = best.candidate, best.boosters[0], best.rounds[0]
-            best_round = round(np.mean(best.rounds))
-            # Unasked, the user's number of trees is cut only if the last ones clearly do harm.
-            if asked.patience or best_round + (trainer.patience or rounds) <= rounds:
-                rounds = best_round
-            if self.calibrate:
-                self._fit_calibration(rows, np.concatenate(best.margins))
-        elif self.estimator is None:
-            rounds = _UNVALIDATED_ROUNDS
-        if refits:
-            self.booster_, self.n_iter_ = workshop.refit(chosen, rounds, aim)
-        if budget is not None:
-            threshold = workshop.final_threshold(self.booster_, best, budget)
-            self._decision = self._decision.with_threshold(threshold)
-        if budget is not None or (self.calibrate and not refits):
-            self.booster_ = host_of(self.booster_).with_record(self.booster_, self._record(chosen))
-        self.loss_, self.blend_ = chosen.loss, chosen.blend
-        self.learning_rate_ = chosen.learning_rate * chosen.boldness
-        self.candidates_ = {} if outcome is None else outcome.table
-        self.report_ = self._report(outcome, plan, aim)
-
-    def _report(self, outcome: Outcome | None, plan: Plan, aim: Aim) -> FitReport:
-        if outcome is None or not outcome.rivals:
-            tailored = self.loss_ != BetaLoss.log_loss()
-            if outcome is None and self._competitors() is not None:
-                return unmeasured(tailored, "one class has too few rows, so log-loss was kept")
-            return unmeasured(tailored, "no other loss competed (as in loss=[your_loss] or 'auto')")
-        rows, budget = plan.validation_rows(), self._decision.budget
-        if rows.costs is not None:
-            measure, unit = rows.costs.by_name(), ""
-        elif budget is not None:
-            measure, unit = {}, " missed positives"
-        else:
-            measure, unit = aim.costs(rows).by_name(), " (a false alarm and a miss adding up to 1)"
-        return measured(
-            rows,
-            expit(np.concatenate(outcome.default.margins)),
-            expit(np.concatenate(outcome.rivals[0].margins)),
-            {**measure, "budget": budget},
-            unit=unit,
-            n_rivals=len(outcome.rivals),
-            tailored=outcome.chosen is not outcome.default,
-        )
+    def _keep(self, fitted: Fitted) -> None:
+        self._decision = fitted.decision
+        self._calibration = fitted.calibration
+        self.booster_ = fitted.booster
+        self.n_iter_ = fitted.rounds
+        self.loss_ = fitted.candidate.loss
+        self.blend_ = fitted.candidate.blend
+        self.learning_rate_ = fitted.candidate.learning_rate * fitted.candidate.boldness
+        self.candidates_ = fitted.table
+        self.report_ = fitted.report
 
     def _fit_budget(self) -> None:
         if self.budget is not None:
@@ -314,6 +263,7 @@ class TailoredClassifier(CutoffClassifier):
         validation: Rows | None,
         groups: ArrayLike | None,
         trainer: Trainer[Any, Any],
+        request: Request,
         seed: int | None,
     ) -> Plan:
         if validation is not None:
@@ -326,42 +276,24 @@ class TailoredClassifier(CutoffClassifier):
             codes = np.unique(column_or_1d(np.asarray(groups)), return_inverse=True)[1]
             check_lengths(y=rows.y, groups=codes)
             rows = replace(rows, groups=codes)
-        tunes = trainer.patience or len(self._rates(trainer)) > 1
-        chooses = self._competitors() is not None
+        chooses = request.competes or trainer.patience or len(request.rates) > 1
         learns = self.budget or self.calibrate or trainer.needs_validation
-        if not (tunes or chooses or learns or self.cv is not None):
+        if not (chooses or learns or self.cv is not None):
             return Plan(rows)
         plan = Plan(rows, folds_of(rows, self.cv, rows.groups, seed))
-        if (tunes or chooses) and not plan and not learns:
-            rounds = _UNVALIDATED_ROUNDS if self.estimator is None else trainer.rounds
+        if chooses and not plan and not learns:
+            rounds, loss = (
+                request.unvalidated_rounds,
+                "log-loss" if request.competes else "the loss",
+            )
             warn(
                 f"With fewer than {FEWEST_OF_A_CLASS} rows of a class nothing is validated: "
-                f"training {rounds} rounds of {'log-loss' if chooses else 'the loss'} at the first "
+                f"training {rounds} rounds of {loss} at the first "
                 "learning rate. To validate anyway, pass cv=3."
             )
         return plan
 
-    def _aim(self, workshop: Workshop) -> Aim:
-        decision, rows = self._decision, workshop.plan.rows
-        if decision.budget is not None:
-            decision = decision.with_threshold(workshop.pilot_threshold(decision.budget))
-        if decision.cutoff is None:
-            return Aim.at_costs(rows, decision.least_saving)
-        if rows.costs is None or decision.cutoff == rows.costs.cutoff:
-            return Aim(decision.cutoff)
-        return Aim(decision.cutoff, price=float(rows.costs.saving(np.array(decision.cutoff))))
-
-    def _rates(self, trainer: Trainer[Any, Any]) -> list[float]:
-        given = trainer.learning_rate if self.learning_rates is None else self.learning_rates
-        listed = np.ravel(given).tolist()
-        if not listed:
-            raise ValueError("learning_rates is empty.")
-        return [as_positive(rate, "Each of learning_rates") for rate in listed]
-
-    def _competitors(self) -> list[Loss | str] | None:
-        """What is to compete with log-loss. None if one loss is to be used as given."""
-        if isinstance(as_loss(self.loss), Loss):
-            return None
+    def _request(self, trainer: Trainer[Any, Any]) -> Request:
         given = self.loss if isinstance(self.loss, list | tuple) else [self.loss]
         losses: list[Any] = [as_loss(each) for each in given]
         if not losses or not all(isinstance(each, Loss) or each == "auto" for each in losses):
@@ -369,24 +301,30 @@ class TailoredClassifier(CutoffClassifier):
                 "loss must be 'auto', a loss such as BetaLoss(6, 14), or a list of those; got "
                 f"{self.loss!r}. Log-loss is BetaLoss(0, 0)."
             )
-        return losses
+        rates = trainer.learning_rate if self.learning_rates is None else self.learning_rates
+        if not np.size(rates):
+            raise ValueError("learning_rates is empty. Give at least one, or leave it out.")
+        return Request(
+            losses,
+            competes=not isinstance(as_loss(self.loss), Loss),
+            blend=None if self.blend is None else as_blend(self.blend),
+            rates=[
+                as_positive(rate, "Each of learning_rates") for rate in np.ravel(rates).tolist()
+            ],
+            unvalidated_rounds=_UNVALIDATED_ROUNDS if self.estimator is None else trainer.rounds,
+        )
 
-    def _candidates(self, aim: Aim, rows: Rows, trainer: Trainer[Any, Any]) -> list[Candidate]:
-        losses, rates = self._competitors(), self._rates(trainer)
-        blend = None if self.blend is None else as_blend(self.blend)
-        if losses is None:
-            return [Candidate(check_loss(self.loss), blend or 0.0, rate) for rate in rates]
-        return competing(losses, aim, rows, blend, rates)
-
-    def _record(self, candidate: Candidate) -> str:
+    def _record(
+        self, candidate: Candidate, decision: Decision, calibration: Calibration | None
+    ) -> str:
         classes = self.classes_.tolist()
         return record_to_json(
             candidate.loss,
             candidate.blend,
-            **asdict(self._decision),
+            **asdict(decision),
             classes=classes,
             pos_label=classes[self._positive],
-            calibration=None if self._calibration is None else asdict(self._calibration),
+            calibration=None if calibration is None else asdict(calibration),
             inputs={
                 "columns": self._column_names,
                 "named": hasattr(self, "feature_names_in_"),
@@ -440,7 +378,8 @@ class TailoredClassifier(CutoffClassifier):
                 self.loss_ != BetaLoss.log_loss(), "an older boostloss fitted it"
             )
             # The first release recorded the loss's cutoff in the booster, not the classifier's.
-            record = self._record(Candidate(self.loss_, self.blend_, self.learning_rate_))
+            candidate = Candidate(self.loss_, self.blend_, self.learning_rate_)
+            record = self._record(candidate, self._decision, None)
             self.booster_ = host_of(self.booster_).with_record(self.booster_, record)
 
     def __sklearn_tags__(self) -> Any:

@@ -394,6 +394,21 @@ def test_features_that_changed_their_meaning_are_refused(host, change):
         model.fit(fit_on, Y).predict(predict_on)
 
 
+@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize(
+    "names", [["é", "ü", "日本", "z", "ß"], [0.5, 1.5, 2, 3, 4]], ids=["accents", "floats"]
+)
+def test_unusual_categories_work_or_are_named(host, names):
+    frame = CATEGORIES.assign(e=CATEGORIES.e.cat.rename_categories(names))
+    params = with_categories(host)
+    _, ours = both_outcomes(host, params, frame, frame)
+    if isinstance(ours, Exception):
+        assert names[0] == 0.5
+        assert "'e'" in str(ours) or "cat_features" in str(ours)
+    elif host != "catboost":  # Its model depends on the categories' hashes.
+        assert_allclose(ours, both_outcomes(host, params, CATEGORIES, CATEGORIES)[0], atol=2e-6)
+
+
 def test_respelled_categories_warn():
     model = TailoredClassifier(estimator("lightgbm"), loss=BetaLoss(0, 0)).fit(CATEGORIES, Y)
     with (

@@ -159,3 +159,20 @@ def test_the_private_names_of_lightgbm_still_exist():
     stopping = lightgbm.early_stopping(3)
     assert private.is_early_stopping(stopping)
     assert {"stopping_rounds", "best_score", "first_metric_only"} <= set(vars(stopping))
+
+
+def test_a_lightgbm_model_that_a_callback_kept_survives_an_interruption():
+    kept = []
+
+    def interrupt(env):
+        if env.iteration == 3:
+            kept.append(env.model)
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(LGB, callbacks=[interrupt])
+    own, expected = (
+        lightgbm.train(LGB.params | {"objective": "binary"}, LGB.data(), 1, init_model=model)
+        for model in (kept[0], train(LGB, rounds=4))
+    )
+    assert_allclose(own.predict(X), expected.predict(X))

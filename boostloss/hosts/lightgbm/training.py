@@ -1,5 +1,6 @@
 """Train with the intercept held outside the model, then fold it into the first tree."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -49,6 +50,9 @@ class _Run:
         self._intercepts: dict[lightgbm.Dataset, float] = {}
         self._evaluated_with: dict[lightgbm.Dataset, lightgbm.Dataset] = {}
         self._from_average = is_on(value_of(params, "boost_from_average", True))
+        self._adopted: list[lightgbm.Booster] = []
+        if isinstance(options.get("init_model"), InTraining):
+            options["init_model"] = copy.copy(options["init_model"])
         self._first_round = _rounds_of(options.get("init_model"))
         self._base_score = options.pop("base_score", None)
         if self._base_score is not None and not 0 < as_float(self._base_score, "base_score") < 1:
@@ -86,6 +90,7 @@ class _Run:
             for booster in vars(env.model).get("boosters", [env.model]):
                 private.mark_objective(booster, custom=True)
                 InTraining.adopt(booster, self._intercept(booster.train_set), self._record)
+                self._adopted.append(booster)
 
     def _intercept(self, train_set: lightgbm.Dataset) -> float:
         """Known only once LightGBM has constructed the data set."""
@@ -117,11 +122,17 @@ class _Run:
 
         return evaluate
 
-    def finish(self, booster: lightgbm.Booster) -> None:
-        if isinstance(booster, InTraining):  # `lightgbm.cv` leaves its boosters as they are.
-            booster.model_from_string(booster.model_to_string(-1)).free_dataset()
-        ours = without(booster.params, "objective", "metric")
-        booster.params = binary_params(dict(self._given_params) | ours)
+    @contextmanager
+    def finishing(self) -> Iterator[None]:
+        """However training ends, it leaves ordinary models, which a callback may have kept."""
+        try:
+            yield
+        finally:
+            for booster in self._adopted:
+                if isinstance(booster, InTraining) and booster.num_trees():
+                    booster.model_from_string(booster.model_to_string(-1)).free_dataset()
+                ours = without(booster.params, "objective", "metric")
+                booster.params = binary_params(dict(self._given_params) | ours)
 
     def check_splits(self, boosters: Sequence[lightgbm.Booster]) -> None:
         for booster in boosters:
@@ -202,9 +213,8 @@ def boost(
     engine = lightgbm.train if task.tracked else lightgbm.engine.train
     if engine is not lightgbm.engine.train:
         run.options["callbacks"] += tracker_names()
-    with _borrowed([train_set, *evaluated], options.get("init_model") is not None):
+    with _borrowed([train_set, *evaluated], options.get("init_model") is not None), run.finishing():
         booster = engine(run.params, train_set, rounds, **run.options)
-    run.finish(booster)
     run.check_splits([booster])
     return booster
 
@@ -326,14 +336,12 @@ def cv(
         return fold_train, fold_test, fold_params
 
     own: dict[str, Any] = {"fpreproc": start_fold, "return_cvbooster": True}
-    with _borrowed([train_set], options.get("init_model") is not None):
+    with _borrowed([train_set], options.get("init_model") is not None), run.finishing():
         results: dict[str, Any] = lightgbm.cv(
             run.params, train_set, num_boost_round, folds=folds, nfold=nfold, **run.options | own
         )
     trained = results.pop("cvbooster")
     run.check_splits(trained.boosters)
     if options.get("return_cvbooster"):
-        for booster in trained.boosters:
-            run.finish(booster)
         results["cvbooster"] = trained
     return results

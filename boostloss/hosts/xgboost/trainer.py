@@ -27,6 +27,17 @@ def _prunes(callback: TrainingCallback) -> bool:
     return any(type(part).__module__.startswith("optuna") for part in parts)
 
 
+def _check_categories(X: Any) -> None:
+    if not hasattr(xgboost.DMatrix, "get_categories"):  # Older versions see only the codes.
+        return
+    for name, dtype in dict(getattr(X, "dtypes", {})).items():
+        if dtype == "category" and dtype.categories.dtype.kind in "bf":
+            raise ValueError(
+                f"XGBoost takes only strings and integers as categories, and column {name!r} has "
+                f"{dtype.categories.dtype}. Convert them, as in .cat.rename_categories(str)."
+            )
+
+
 def _pop_agreed(params: dict[str, Any], name: str, alias: str, default: Any) -> Any:
     values = params.get(name), params.get(alias)
     if None not in values and str(values[0]) != str(values[1]):
@@ -72,6 +83,7 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
             )
         if callable(estimator.objective):
             raise ValueError("The estimator's objective conflicts with loss=. Leave it out.")
+        _check_categories(rows.X)
         params = {
             name: copy.deepcopy(value)  # Drawing a seed must not advance the user's generator.
             for name, value in estimator.get_params().items()
