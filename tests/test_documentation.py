@@ -270,6 +270,7 @@ SMALLER = {
         "40_000": "2_000",
         '"num_boost_round": 200': '"num_boost_round": 10',
     },
+    "5-lending": {"n_estimators=300": "n_estimators=20", "KFold(5": "KFold(2"},
 }
 
 

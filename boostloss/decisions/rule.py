@@ -65,8 +65,9 @@ class Decision:
         if names := " and ".join(name + suffix for name in COST_NAMES if _is_per_row(costs[name])):
             raise ValueError(
                 f"This model was fitted on costs that differ by row, so it needs {names} for these "
-                "rows too. In a Pipeline, a search or cross_validate, they get through with "
-                "sklearn.set_config(enable_metadata_routing=True)."
+                "rows too. A Pipeline, and scoring in a search or cross_validate, pass them on "
+                "after sklearn.set_config(enable_metadata_routing=True). A search's predict and "
+                "cross_val_predict never do: use best_estimator_, or predict_proba and decide."
             )
         try:
             return Costs.of(n_rows, **costs, aligned_with=aligned_with)

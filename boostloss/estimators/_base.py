@@ -40,6 +40,7 @@ from boostloss.estimators._features import (
 from boostloss.estimators._validation_plan import FEWEST_OF_A_CLASS, Plan
 from boostloss.hosts._shared import base_rate
 from boostloss.losses.base import Loss
+from boostloss.losses.beta import BetaLoss
 
 
 def _has_one_cutoff(classifier: "CutoffClassifier") -> bool:
@@ -92,7 +93,13 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @cutoff_.setter
     def cutoff_(self, cutoff: float) -> None:
+        if self._decision.per_row:
+            raise ValueError("With costs by row, each row has its own cutoff, and none can be set.")
         self._decision = replace(self._decision, cutoff=as_cutoff(cutoff))
+        self._store_cutoff()
+
+    def _store_cutoff(self) -> None:
+        """Bring a stored model up to date with ``cutoff_``."""
 
     def _fit_rows(
         self,
@@ -171,14 +178,25 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if not np.all(np.asarray(other) == number) and other is not own:
                 raise ValueError(f"{name} is given both to the constructor and to fit. Give one.")
         if not costs:
-            implied = self.loss.cutoff if isinstance(self.loss, Loss) else 0.5
-            self._decision = Decision.at(implied if self.cutoff is None else self.cutoff)
+            cutoff = self._implied_cutoff() if self.cutoff is None else self.cutoff
+            self._decision = Decision.at(cutoff)
             return None
         if self.cutoff is not None or not {"fp", "fn"} <= set(costs):
             raise ValueError("Give either cutoff, or both costs fp and fn.")
         checked = Costs.of(n_rows, **costs, aligned_with=aligned_with)
         self._decision = Decision.by(checked)
         return checked
+
+    def _implied_cutoff(self) -> float:
+        if isinstance(self.loss, Loss):
+            return self.loss.cutoff
+        listed = self.loss if isinstance(self.loss, list | tuple) else []
+        aimed = {
+            each.cutoff for each in listed if isinstance(each, Loss) and each != BetaLoss(0, 0)
+        }
+        if len(aimed) > 1 and getattr(self, "budget", None) is None:
+            raise ValueError("The losses aim at different cutoffs. Give cutoff, or fp and fn.")
+        return aimed.pop() if aimed else 0.5
 
     def _encode(self, y: ArrayLike) -> Floats:
         return np.asarray(class_indices(y, self.classes_) == self._positive, dtype=np.float64)

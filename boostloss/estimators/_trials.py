@@ -10,7 +10,7 @@ from scipy.special import expit
 from tqdm import tqdm
 
 from boostloss._rows import Rows
-from boostloss._validation import Floats
+from boostloss._validation import Floats, warn
 from boostloss.boosting.metric import metric
 from boostloss.decisions.budget import priority
 from boostloss.decisions.calibration import Calibration
@@ -23,6 +23,7 @@ from boostloss.hosts.protocols import Candidate, Run, Trainer
 from boostloss.losses.beta import BetaLoss
 
 _OVERFITTING_RATIO = 0.88
+_ENOUGH_OF_A_BUDGET = 0.8
 _ENOUGH_TO_JUDGE = 50_000
 
 
@@ -100,14 +101,27 @@ class Workshop:
     def final_threshold(self, booster: Any, trial: Trial, budget: float) -> float:
         """The priority at which the final model spends the budget on new rows."""
         if (validation := self.plan.own_validation) is not None:
-            scored = self._scored(booster, validation)
-            return threshold_for(scored.prediction, scored, budget)
+            return self._spending(self._scored(booster, validation), budget)
         folds = [
             (self._scored(own, training), self._scored(own, validation))
             for own, (training, validation) in zip(trial.boosters, self.plan, strict=True)
         ]
         scored = self._scored(booster, self.plan.rows)
-        return threshold_for(scored.prediction, scored, in_sample_share(folds, budget))
+        return self._spending(scored, in_sample_share(folds, budget))
+
+    def _spending(self, scored: Rows, share: float) -> float:
+        threshold = threshold_for(scored.prediction, scored, share)
+        reached = scored.mean(scored.prediction > threshold)
+        costs_forbid_more = (
+            self.decision.with_threshold(threshold) == self.decision and scored.costs
+        )
+        if reached < _ENOUGH_OF_A_BUDGET * share and not costs_forbid_more:
+            warn(
+                f"So many rows get the same probability that a cutoff can flag only {reached:.1%} "
+                "of them within the budget. Use more or deeper trees, or break the ties with "
+                "decide(probability, budget=...), which is what score and report_ assume."
+            )
+        return threshold
 
     def _scored(self, booster: Any, rows: Rows) -> Rows:
         margin = self.margin(booster, rows.X)

@@ -1,6 +1,7 @@
 """Boosted trees that take a cutoff, and use a tailored loss only where it lowers the cost."""
 
 import copy
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from numbers import Integral
@@ -333,6 +334,11 @@ class TailoredClassifier(CutoffClassifier):
                 "settings": host_of(self._settings).prediction_settings(self._settings),
             },
         )
+
+    def _store_cutoff(self) -> None:
+        host = host_of(self.booster_)
+        record = json.loads(host.read_record(self.booster_) or "") | {"cutoff": self.cutoff_}
+        self.booster_ = host.with_record(self.booster_, json.dumps(record))
 
     def _new_features(self, X: Any) -> Any:
         host = host_of(self._settings)

@@ -1,6 +1,7 @@
 """Checked forecasts, and their totals by distinct probability."""
 
 from collections.abc import Hashable, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from boostloss._validation import (
     check_probabilities,
     label_column,
     paired,
+    warn,
 )
 from boostloss.decisions.costs import Costs, check_aligned
 from boostloss.losses.rules import has_class_columns
@@ -41,7 +43,17 @@ def by_name(forecasts: Any) -> dict[Hashable, ArrayLike]:
 
 def named_inputs(y: ArrayLike, forecasts: Mapping[Hashable, ArrayLike]) -> dict[str, object]:
     """The arguments that costs and groups must be aligned with, under their names in messages."""
-    return {"y": y} | {f"the probability of {name!r}": own for name, own in forecasts.items()}
+    inputs: dict[str, Any] = {"y": y}
+    inputs |= {f"the probability of {name!r}": own for name, own in forecasts.items()}
+    indexes = [(name, own.index) for name, own in inputs.items() if hasattr(own, "iloc")]
+    # Unrelated indexes are common, as a forecast often gets a fresh one. Reordered ones are not.
+    for (name, index), (other_name, other) in pairwise(indexes):
+        if not index.equals(other) and len(index) == len(other) and index.isin(other).all():
+            warn(
+                f"The pandas index of {other_name} is that of {name} in another order, but rows "
+                "are matched by position. Align them with .loc, or pass NumPy arrays."
+            )
+    return inputs
 
 
 def as_groups(

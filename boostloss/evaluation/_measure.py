@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from boostloss._rows import Rows
-from boostloss._validation import Floats, as_cutoff
+from boostloss._validation import Floats, as_cutoff, warn
 from boostloss.decisions.budget import as_budget, priority, rows_allowed, top_rows, within_budget
 from boostloss.decisions.costs import Cost, Costs, Flags
 from boostloss.evaluation._standard_error import weight_shares
 from boostloss.losses.rules import CostLoss, Rule, apply_rule, representable
 
 _MISSES = Costs(fp=0.0, fn=1.0)
+_BEYOND_CHANCE = 4  # standard errors
 _WINDOW_POWER = 0.8  # A local mean errs least when its window grows as this power of the rows.
 
 
@@ -139,6 +140,8 @@ class Measure:
             # An infinite loss marks an outcome that the model rules out.
             return Losses(actual, np.where(np.isinf(if_other), actual, if_other))
         costs, acted = costs_of(rows), self._acted(rows)
+        if self.budget is not None:
+            _warn_of_ordered_ties(rows, acted, model)
         crowding = self._crowding(rows, acted)
         return Losses(costs.incurred(rows.y, acted), costs.incurred(other_y, acted), crowding)
 
@@ -187,6 +190,22 @@ def check_ordinary(costs: Costs) -> None:
             "The cost of each mistake must be positive, beyond that of the right action: fp must "
             f"exceed tn, and fn must exceed tp. Got fp={costs.fp:g}, fn={costs.fn:g}, "
             f"tp={costs.tp:g} and tn={costs.tn:g}. Give a loss as a positive number."
+        )
+
+
+def _warn_of_ordered_ties(rows: Rows, acted: Flags, model: Hashable) -> None:
+    """Earlier rows win ties, which is fair only if their order says nothing of their outcome."""
+    score = priority(rows.prediction, rows.costs)
+    tied = score == score[acted].min(initial=np.inf)
+    won, lost = rows.y[tied & acted], rows.y[tied & ~acted]
+    if not (len(won) and len(lost)):
+        return
+    error = rows.y[tied].std() * math.sqrt(1 / len(won) + 1 / len(lost))
+    if abs(won.mean() - lost.mean()) > _BEYOND_CHANCE * error:
+        warn(
+            f"Many rows tie at the edge of the budget for {model!r}. The earlier ones win, and "
+            "their outcomes differ from the later ones', so the result depends on the order of the "
+            "rows. Shuffle them first."
         )
 
 

@@ -61,6 +61,7 @@ class Task:
     record: str
     reports_loss: bool = True
     tracked: bool = True  # Whether a tracker such as MLflow may take it for the user's own call.
+    warns: bool = True  # A candidate that fails and is dropped is not worth a warning.
 
     @classmethod
     def of(cls, loss: object, blend: object) -> "Task":
@@ -69,7 +70,8 @@ class Task:
 
     @classmethod
     def of_run(cls, run: Run[Any], *, reports_loss: bool = False) -> "Task":
-        return cls(run.candidate.loss, run.candidate.blend, run.record, reports_loss, run.final)
+        loss, blend = run.candidate.loss, run.candidate.blend
+        return cls(loss, blend, run.record, reports_loss, run.final, run.first or run.final)
 
     @property
     def is_log_loss(self) -> bool:

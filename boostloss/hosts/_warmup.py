@@ -16,9 +16,11 @@ from boostloss.boosting.metric import Metric
 from boostloss.hosts._shared import class_totals
 from boostloss.losses.beta import BetaLoss
 
-# A metric has moved once it differs by these shares from a constant forecast's, and from its own
-# first value. The second matters if training starts on the other side of the cutoff.
-_FROM_CONSTANT, _FROM_FIRST = 0.01, 1e-4
+# A metric has moved once it beats a constant forecast by this share, or has risen that far above
+# both the constant forecast and its own best. Merely falling back to a constant's is not learning.
+_FROM_CONSTANT = 0.01
+# It must also differ from its first value, in case training starts on the far side of the cutoff.
+_FROM_FIRST = 1e-4
 _TIE = 1e-12
 _GRACE = 10  # A metric that first moves the wrong way gets this many more rounds to turn.
 
@@ -31,11 +33,13 @@ class _Track:
     first: float
     best: float = math.inf
 
-    def has_moved(self, value: float) -> bool:
-        return not (
-            math.isclose(value, self.of_constant, rel_tol=_FROM_CONSTANT)
-            or math.isclose(value, self.first, rel_tol=_FROM_FIRST)
-        )
+    def has_fallen(self, value: float) -> bool:
+        beats_constant = value < self.of_constant - _FROM_CONSTANT * abs(self.of_constant)
+        return beats_constant and not math.isclose(value, self.first, rel_tol=_FROM_FIRST)
+
+    def has_risen(self, value: float) -> bool:
+        level = max(self.of_constant, self.best)
+        return value > level + _FROM_CONSTANT * abs(level)
 
 
 class Warmup:
@@ -69,8 +73,8 @@ class Warmup:
         for track, (name, value) in zip(self._tracks, self._values, strict=False):
             self.restart &= value <= track.best + _TIE * abs(value)
             track.best = min(track.best, value)
-            if track.has_moved(value):
-                release = 2 * self._round + (_GRACE if value > track.first else 0)
+            if (risen := track.has_risen(value)) or track.has_fallen(value):
+                release = 2 * self._round + (_GRACE if risen else 0)
                 self._released_at[name] = min(self._released_at[name], release)
         self.waiting = any(self._round < release for release in self._released_at.values())
         self._round += 1

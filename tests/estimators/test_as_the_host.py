@@ -141,7 +141,7 @@ def test_xgboost_parameters(name, value):
 @cache
 def lightgbm_defaults():
     """Every parameter that shapes a model, with its default, as a model's text lists them."""
-    text = estimator("lightgbm").fit(X, Y).booster_.model_to_string()
+    text = lightgbm.train({"verbose": -1}, lightgbm.Dataset(X, Y), 1).model_to_string()
     return dict(re.findall(r"^\[(\w+): (.*)\]$", text, re.MULTILINE))
 
 
@@ -164,6 +164,7 @@ LIGHTGBM = {
     "num_threads": [1, -1],
     "verbosity": -1,
     "num_iterations": 3,
+    "seed": [3, True],
 }
 LIGHTGBM_NOT_TRIED = re.compile(
     "early_stopping_round"  # It needs validation rows, and has tests of its own below.

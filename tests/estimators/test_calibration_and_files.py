@@ -147,3 +147,10 @@ def test_other_files_are_named(tmp_path):
         load_classifier(tmp_path / "plain.txt")
     with pytest.raises(ValueError, match="not a model file"):
         load_classifier(tmp_path / "model.pickle")
+
+
+def test_a_cutoff_that_is_set_after_the_fit_reaches_the_file(make, model_file):
+    model = TailoredClassifier(make(n_estimators=5), cutoff=0.2, loss=BetaLoss(0, 0)).fit(X, Y)
+    model.cutoff_ = 0.45
+    model.booster_.save_model(model_file)
+    assert_array_equal(load_classifier(model_file).predict(X), model.predict_proba(X)[:, 1] > 0.45)

@@ -178,3 +178,10 @@ def test_one_learning_rate_and_no_folds():
     )
     with pytest.raises(ValueError, match="split"):
         TailoredClassifier(stumps(), cv=0).fit(X, np.asarray(Y))
+
+
+def test_listed_losses_give_their_cutoff_only_if_they_agree():
+    model = TailoredClassifier(stumps(n_estimators=3), loss=["auto", BetaLoss(1, 3)], cv=2)
+    assert model.fit(X, Y).cutoff_ == 0.25
+    with pytest.raises(ValueError, match="different cutoffs"):
+        model.set_params(loss=[BetaLoss(1, 3), BetaLoss(3, 1)]).fit(X, Y)

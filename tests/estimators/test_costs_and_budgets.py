@@ -212,3 +212,13 @@ def test_a_budget_with_costs_takes_those_that_save_most_and_none_that_loses():
 def test_bad_budgets_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         clone(trees(**options)).fit(X, Y)
+
+
+def test_ties_that_waste_a_budget_warn():
+    with pytest.warns(UserWarning, match="same probability that a cutoff can flag only 0.0%"):
+        trees(budget=0.1).fit((X[:, :2] > 0) * 1.0, Y)
+
+
+def test_a_dropped_candidate_that_never_split_gives_no_warning():
+    outlier = np.where(np.arange(len(Y)) == Y.argmax(), 1e8, AMOUNT)
+    assert trees(fp=5).fit(X, Y, fn=outlier).feature_importances_.sum() > 0

@@ -198,3 +198,19 @@ def test_a_range_of_cutoffs_says_where_each_model_is_cheaper():
     cutoffs = np.linspace(0.05, 0.45, 4001)
     for name, q in pair.items():
         assert report[name].mean == pytest.approx(cost_curve(y, q)(cutoffs).mean(), rel=1e-3)
+
+
+def test_forecasts_in_another_pandas_order_warn():
+    forecasts = {
+        "rough": pd.Series(FORECASTS["rough"]),
+        "sharp": pd.Series(FORECASTS["sharp"])[::-1],
+    }
+    with pytest.warns(UserWarning, match="'sharp' is that of .*'rough' in another order"):
+        compare(Y, forecasts, rule=COST)
+
+
+def test_ties_on_sorted_rows_warn_under_a_budget():
+    order = np.argsort(-Y)
+    forecasts = {"sharp": FORECASTS["sharp"][order], "constant": np.full(len(Y), 0.3)}
+    with pytest.warns(UserWarning, match="tie at the edge of the budget for 'constant'"):
+        compare(Y[order], forecasts, budget=0.1)

@@ -74,6 +74,7 @@ def test_the_result_is_a_logloss_model_that_cuts_at_the_cutoff(tmp_path):
     train(HOST, data=pool).save_model(str(tmp_path / "model.cbm"))
     model = HOST.load(tmp_path / "model.cbm")
     assert not pool.get_baseline().size
+    assert model.get_scale_and_bias() == (1, 0)
     assert model.get_all_params()["loss_function"] == "Logloss"
     assert_array_equal(model.predict(X), model.predict_proba(X)[:, 1] > 0.3)
     assert classifier().fit(X, Y, init_model=model).tree_count_ == 20
@@ -133,3 +134,19 @@ def test_auto_searches_with_text_categories_and_leaves_no_files(tmp_path, monkey
     assert_array_equal(pickle.loads(pickle.dumps(best)).predict(new), best.booster_.predict(new))
     assert not list(tmp_path.iterdir())
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("policy", ["SymmetricTree", "Depthwise", "Lossguide"])
+def test_the_logged_loss_is_that_of_the_returned_model(policy):
+    X_test, y_test, _ = logistic_data(seed=1)
+    model = train(
+        HOST, {"grow_policy": policy}, rounds=60, eval_set=(X_test, y_test), early_stopping_rounds=3
+    )
+    expected = LOSS.normalized()(y_test, HOST.predict(model, X_test)).mean()
+    assert min(model.evals_result_["validation"]["MeanLoss"]) == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_flat_built_in_metric_that_keeps_one_tree_warns():
+    params = {"eval_metric": "Accuracy", "learning_rate": 0.01}
+    with pytest.warns(UserWarning, match="kept one tree, as Accuracy"):
+        train(HOST, params, eval_set=(X, Y), early_stopping_rounds=2)

@@ -86,6 +86,7 @@ def test_an_xgboost_checkpoint_is_complete(tmp_path):
     assert training_record(model).loss == LOSS
 
 
+@pytest.mark.filterwarnings("ignore:Found `num_iterations`")
 def test_the_host_can_evaluate_and_continue_the_returned_model():
     assert "logloss" in train(XGB).eval(XGB.data())
     model, history = train(LGB), {}

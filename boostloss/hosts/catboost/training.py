@@ -1,4 +1,4 @@
-"""Train CatBoost on a loss, with the intercept as a baseline that then becomes the model's bias."""
+"""Train CatBoost on a loss, with the intercept as a baseline that moves into the first tree."""
 
 import math
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ import catboost
 import numpy as np
 from scipy.special import logit
 
-from boostloss._validation import as_labels
+from boostloss._validation import as_labels, warn
 from boostloss.boosting._derivatives import blended
 from boostloss.boosting._steps import NEAR_TILT
 from boostloss.boosting.metric import metric
@@ -178,9 +178,20 @@ def boost(
 
     model = catboost.CatBoostClassifier(**params).fit(pool, eval_set=evals or None, **options)
     first_tree = 0 if previous is None else previous.tree_count_
-    if not (model.get_tree_leaf_counts()[first_tree:] > 1).any():
+    if task.warns and not (model.get_tree_leaf_counts()[first_tree:] > 1).any():
         warn_no_split("min_data_in_leaf")
-    return to_probability_model(model, float(intercept), task.record)
+    if task.warns and patience and isinstance(judge, str) and model.best_iteration_ == 0:
+        warn(
+            f"Early stopping kept one tree, as {judge} did not improve at first. A metric that "
+            "counts decisions can stay flat for many rounds. Leave eval_metric out to stop on the "
+            "loss, or raise early_stopping_rounds."
+        )
+    if intercept:
+        # As the model's bias, the intercept would be misread by ONNX Runtime.
+        leaves = model.get_leaf_values()
+        leaves[: model.get_tree_leaf_counts()[0]] += intercept
+        model.set_leaf_values(leaves)
+    return to_probability_model(model, None, task.record)
 
 
 def train(

@@ -215,7 +215,8 @@ def boost(
         run.options["callbacks"] += tracker_names()
     with _borrowed([train_set, *evaluated], options.get("init_model") is not None), run.finishing():
         booster = engine(run.params, train_set, rounds, **run.options)
-    run.check_splits([booster])
+    if task.warns:
+        run.check_splits([booster])
     return booster
 
 

@@ -31,7 +31,12 @@ class XGBoost(Host[xgboost.Booster]):
         return _cut(booster, booster.best_iteration + 1)
 
     def load(self, path: str) -> xgboost.Booster:
-        return xgboost.Booster(model_file=path)
+        try:
+            return xgboost.Booster(model_file=path)
+        except xgboost.core.XGBoostError as error:
+            raise ValueError(
+                f"{path!r} is damaged, or is not an XGBoost model. Save a CatBoost model as .cbm."
+            ) from error
 
     def shape(self, booster: xgboost.Booster) -> tuple[int, int, list[str] | None]:
         names = list(booster.feature_names or ()) or None

@@ -131,6 +131,32 @@ class HeldStopping(TrainingCallback):
         return self.stopping.after_training(model)
 
 
+class InOrder(TrainingCallback):
+    """Several callbacks as one, because XGBoost 2 runs its callbacks in no fixed order."""
+
+    def __init__(self, callbacks: list[TrainingCallback]) -> None:
+        super().__init__()
+        if not all(isinstance(callback, TrainingCallback) for callback in callbacks):
+            raise TypeError("Each callback must be an xgboost.callback.TrainingCallback.")
+        self.callbacks = callbacks
+
+    def before_training(self, model: Any) -> Any:
+        for callback in self.callbacks:
+            model = callback.before_training(model)
+        return model
+
+    def before_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
+        return any(each.before_iteration(model, epoch, evals_log) for each in self.callbacks)
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
+        return any(each.after_iteration(model, epoch, evals_log) for each in self.callbacks)
+
+    def after_training(self, model: Any) -> Any:
+        for callback in self.callbacks:
+            model = callback.after_training(model)
+        return model
+
+
 class KeepFolds(TrainingCallback):
     boosters: list[xgboost.Booster]
 

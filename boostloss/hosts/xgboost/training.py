@@ -13,7 +13,13 @@ from xgboost.callback import EarlyStopping
 from boostloss.boosting.metric import metric
 from boostloss.boosting.objective import objective
 from boostloss.hosts._shared import Task, base_rate, warn_no_split
-from boostloss.hosts.xgboost.callbacks import HeldStopping, KeepFolds, Supervisor, TrackerNames
+from boostloss.hosts.xgboost.callbacks import (
+    HeldStopping,
+    InOrder,
+    KeepFolds,
+    Supervisor,
+    TrackerNames,
+)
 from boostloss.hosts.xgboost.model import BINARY, base_score_of, learner_of
 from boostloss.hosts.xgboost.params import Params, checked_params
 from boostloss.losses.base import Loss
@@ -50,7 +56,7 @@ def with_loss(options: dict[str, Any], params: dict[str, Any], task: Task) -> di
     return options | {
         "obj": obj,
         "custom_metric": supervisor.evaluate,
-        "callbacks": [supervisor, *held],
+        "callbacks": [InOrder([supervisor, *held])],
         "early_stopping_rounds": None,
     }
 
@@ -107,9 +113,11 @@ def boost(
     # Trackers replace xgboost.train with a function of their own.
     engine = xgboost.train if task.tracked else xgboost.training.train
     if engine is not xgboost.training.train:
-        options["callbacks"].append(TrackerNames(options["callbacks"][0]))
+        ours = options["callbacks"][0].callbacks
+        ours.append(TrackerNames(ours[0]))
     booster = engine(checked, dtrain, rounds, **options)
-    check_splits([booster], first_round)
+    if task.warns:
+        check_splits([booster], first_round)
     return booster
 
 
