@@ -160,7 +160,7 @@ def catboost_training():
 
     X, y = (part[:200_000] for part in table())
     pool = catboost.Pool(X, y)
-    params = {"iterations": 100, "learning_rate": 0.1, "leaf_estimation_iterations": 1}
+    params = {"iterations": 50, "learning_rate": 0.1, "leaf_estimation_iterations": 1}
     params |= {"verbose": False, "allow_writing_files": False}
     constant = np.column_stack([np.random.default_rng(0).normal(size=1000), -np.ones(1000)])
 

@@ -90,12 +90,17 @@ class Derivatives:
     def _fill_beta(self, y: Singles, margin: Any, out: Outputs, scale: Scale) -> float:
         from boostloss.boosting._kernels import beta_derivatives
 
+        real, constants = self.beta_settings(scale)
+        highest = beta_derivatives(real)(y, packed(margin, real), *out, *constants)
+        return float(highest) + self.normalized._terms[0][0]
+
+    def beta_settings(self, scale: Scale) -> tuple[type[np.floating], tuple[float, ...]]:
+        """The precision and the constants of the kernel for a single Beta loss."""
         assert self.beta is not None
         a, b, log_factor = self.beta.a, self.beta.b, self.normalized._terms[0][0]
         # Log-loss gets float64 too, which makes it the same as LightGBM's own to the last bit.
         real = np.float32 if 0 < abs(a) + abs(b) <= _FLOAT32_SIZE_LIMIT else np.float64
-        constants = a, b, scale.log_factor + log_factor, scale.flat, *self.steps
-        return float(beta_derivatives(real)(y, packed(margin, real), *out, *constants)) + log_factor
+        return real, (a, b, scale.log_factor + log_factor, scale.flat, *self.steps)
 
     def _fill_general(self, y: Singles, margin: Any, out: Outputs, scale: Scale) -> float:
         from boostloss.boosting._kernels import general_derivatives

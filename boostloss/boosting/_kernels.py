@@ -105,6 +105,33 @@ def beta_derivatives(real: Real) -> Any:
     return njit((_input(np.float32), _input(real), *_OUTPUTS, *[scalar] * 6), **OPTIONS)(loop)
 
 
+def beta_columns(real: Real) -> Any:
+    """`beta_derivatives` for small blocks, as one call that returns two weighted columns.
+
+    It keeps the GIL, since handing that over would take longer than the work. The result is empty
+    if a label or margin is not valid.
+    """
+    return _beta_columns(real, beta_derivatives(real))
+
+
+@_once
+def _beta_columns(real: Real, fill: Any) -> Any:
+    def columns(y: Any, margin: Any, weight: Any, constants: Any) -> Any:
+        a, b, log_scale, flat, gain, caution, gradient_factor, hessian_factor = constants
+        out = np.empty((2, margin.size), np.float32)
+        settings = real(a), real(b), real(log_scale), real(flat), real(gain), real(caution)
+        if np.isnan(fill(y, margin.astype(real), out[0], out[1], *settings)):
+            return np.empty((2, 0), np.float32).T
+        for row in range(margin.size):
+            own = weight[row] if weight.size else np.float32(1)
+            out[0, row] *= own * gradient_factor
+            out[1, row] *= own * hessian_factor
+        return out.T
+
+    singles, doubles = _input(np.float32), _input(np.float64)
+    return njit((singles, doubles, singles, doubles), error_model="numpy")(columns)
+
+
 @_once
 def general_derivatives() -> tuple[Any, Any]:
     """The loops that run before and after a user's weight function."""

@@ -1,5 +1,6 @@
 """The objective and the metric in the form that CatBoost takes."""
 
+import functools
 import math
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
+from boostloss.boosting._blocks import packed
 from boostloss.boosting._derivatives import Derivatives, Scale, Singles, derivatives_of
 from boostloss.boosting.metric import Metric
 from boostloss.boosting.metric import metric as mean_of
@@ -19,6 +21,7 @@ from boostloss.losses.rules import Rule
 
 # A larger lift would take the tilt at the cutoff past what the kernels can hold.
 _LARGEST_LOG_LIFT = 40.0
+_NO_WEIGHTS = np.empty(0, np.float32)
 
 
 def lift_from(derivatives: Derivatives, margins: ArrayLike) -> Scale | None:
@@ -55,18 +58,37 @@ class CatBoostObjective:
 
     def calc_ders_range(self, approxes: Floats, targets: Singles, weights: Singles | None) -> Any:
         """The negated gradient and Hessian of each row, as two columns."""
-        derivatives = derivatives_of(self.loss, self.blend)
-        margin = np.asarray(approxes)
+        margin, y = (
+            packed(np.asarray(approxes), np.float64),
+            packed(np.asarray(targets), np.float32),
+        )
+        weight = _NO_WEIGHTS if weights is None else packed(np.asarray(weights), np.float32)
+        if len(y) != len(margin) or (weights is not None and len(weight) != len(y)):
+            raise ValueError("approxes, targets and weights must have one value for each row.")
         if self.lift is None and not margin.any():
             refuse_distant_start(self.loss)
-        scale = derivatives.scale if self.lift is None else Scale(*self.lift)
+        derivatives, scale, kernel, constants = _prepared(self)
+        # CatBoost calls this hundreds of times a round, so the usual case is one compiled call.
+        if kernel is not None:
+            columns = kernel(y, margin, weight, constants)
+            if len(columns):
+                return columns
         out = np.empty((2, len(margin)), np.float32)
-        weight = None if weights is None else np.asarray(weights)
-        derivatives.fill(np.asarray(targets), margin, weight, (out[0], out[1]), scale)
-        np.negative(out, out)
-        if self.boldness != 1:
-            out[0] *= self.boldness
+        derivatives.fill(y, margin, None if weights is None else weight, (out[0], out[1]), scale)
+        out *= [[-self.boldness], [-1]]
         return out.T
+
+
+@functools.lru_cache(maxsize=16)
+def _prepared(objective: CatBoostObjective) -> tuple[Derivatives, Scale, Any, Floats]:
+    from boostloss.boosting._kernels import beta_columns
+
+    derivatives = derivatives_of(objective.loss, objective.blend)
+    scale = derivatives.scale if objective.lift is None else Scale(*objective.lift)
+    if derivatives.beta is None:
+        return derivatives, scale, None, np.empty(0)
+    real, constants = derivatives.beta_settings(scale)
+    return derivatives, scale, beta_columns(real), np.array([*constants, -objective.boldness, -1])
 
 
 @dataclass(frozen=True)

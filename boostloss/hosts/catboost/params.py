@@ -68,6 +68,11 @@ def refuse_built_in_only(params: Mapping[str, Any]) -> None:
             raise ValueError(f"CatBoost cannot combine {name} with a tailored loss. {remedy}")
 
 
+def is_silent(params: Mapping[str, Any]) -> bool:
+    quiet = params.get("silent") or params.get("logging_level") == "Silent"
+    return bool(quiet or not params.get("verbose", True))
+
+
 def patience_of(params: Mapping[str, Any]) -> int | None:
     """The rounds without gain after which CatBoost would stop, if it stops by counting them."""
     counts = params.get("od_type", "IncToDec" if params.get("od_pval") else None)

@@ -21,6 +21,7 @@ from boostloss.hosts.catboost.params import (
     LOGGING,
     STOPPING,
     checked_params,
+    is_silent,
     patience_of,
     refuse_built_in_only,
     without,
@@ -164,7 +165,12 @@ def boost(
             refuse_distant_start(task.loss)
         params["loss_function"] = replace(tailored, boldness=boldness)
         params.setdefault("model_shrink_rate", 0)  # Monotone constraints would turn it on.
-        params.setdefault("eval_metric", MeanLoss(metric(task.loss, blend=task.blend)))
+        # CatBoost needs a metric even if nobody reads it, and computes its own ones faster.
+        is_read = evals or options.get("callbacks") or not is_silent(params)
+        own = MeanLoss(metric(task.loss, blend=task.blend))
+        params.setdefault(
+            "eval_metric", own if is_read or not _has_hard_labels(pool) else "Logloss"
+        )
 
     judge, patience = params.get("eval_metric"), patience_of(params)
     if patience and not evals and not params.get("eval_fraction"):
