@@ -75,7 +75,7 @@ class CatBoostObjective:
                 return columns
         out = np.empty((2, len(margin)), np.float32)
         derivatives.fill(y, margin, None if weights is None else weight, (out[0], out[1]), scale)
-        out *= [[-self.boldness], [-1]]
+        out *= np.array([[-self.boldness], [-1.0]], np.float32)
         return out.T
 
 
