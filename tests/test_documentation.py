@@ -280,6 +280,7 @@ def code_cells(path):
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+@pytest.mark.filterwarnings("ignore:Too few rows differ")  # The shrunken models may agree.
 def test_notebooks_run(path, tmp_path, monkeypatch, capsys):
     # A kernel for each notebook would spend most of its time importing and compiling.
     import matplotlib.pyplot as plt

@@ -95,6 +95,7 @@ def test_too_few_positives_to_calibrate(model):
     ],
     ids=["costs", "cutoff", "budget", "costs by row"],
 )
+@pytest.mark.filterwarnings("ignore:So many rows get the same probability")  # The trees are few.
 def test_a_model_file_gives_back_the_classifier(make, model_file, options, costs):
     estimator = make(n_estimators=8, max_depth=2, learning_rate=0.5)
     model = TailoredClassifier(estimator, **{"loss": NARROW, "pos_label": "bad"} | options)

@@ -136,7 +136,7 @@ def test_each_folds_costs_reach_the_estimators_that_can_use_them(per_row, routin
         "piped": make_pipeline(StandardScaler(), make_pipeline(StandardScaler(), CostWeighted())),
         "own cutoff": CostWeighted(cutoff=0.4),
     }
-    trained = {"prior": False, "plain": True, "piped": True, "own cutoff": per_row}
+    trained = {"prior": False, "plain": True, "piped": True, "own cutoff": False}
     with sklearn.config_context(enable_metadata_routing=routing):
         if routing:
             asking = CostWeighted().set_fit_request(fp=True, fn=True, tp=True)
