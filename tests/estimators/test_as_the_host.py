@@ -100,7 +100,8 @@ XGBOOST = {
     "tree_method": ["exact", "approx"],
     "sampling_method": "uniform",
     "missing": 0.0,
-    "monotone_constraints": [(-1, 1, 0, 0, 0), "(-1,1,0,0,0)"],
+    # Constraints against the data make splits tie, and the built-in loss's rounding then decides.
+    "monotone_constraints": [(1, -1, 0, 0, 0), "(1,-1,0,0,0)"],
     "interaction_constraints": "[[0, 1], [2, 3]]",
     "importance_type": "cover",
     "device": "cpu",
