@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 from support import DATA
 
-from boostloss import BetaLoss, TailoredClassifier, training_record
+from boostloss import BetaLoss, TailoredClassifier, load_classifier, training_record
 
 pytestmark = [
     pytest.mark.parametrize("folder", sorted(DATA.glob("format*")), ids=lambda f: f.name),
@@ -131,3 +131,43 @@ def test_model_files(folder, host, name):
     assert (record.loss, record.cutoff) == (BetaLoss.from_cutoff(0.3, match="mode"), 0.3)
     predict = getattr(booster, "inplace_predict", booster.predict)
     assert_allclose(predict(rows(folder)[0][:5]), expected(folder)["model files"][name], rtol=1e-6)
+
+
+def assert_decides_as_stored(model, folder, known, by_row):
+    X, y, _ = rows(folder)
+    costs = {"fp": 3, "fn": 1 + 12 * X[:, 0]} if by_row else {}
+    assert_allclose(model.predict_proba(X)[:20, 1], known["probability"], atol=1e-6)
+    assert "".join(map(str, model.predict(X, **costs))) == known["predicted"]
+    assert model.score(X, y, **costs) == pytest.approx(known["score"])
+
+
+@pytest.mark.parametrize("host", ["xgboost", "lightgbm", "catboost"])
+def test_calibration_budgets_costs_by_row_and_scorecards(folder, host):
+    pytest.importorskip(host)
+    for name, stored in unpickled(folder, f"{host}_decisions").items():
+        known, model = expected(folder, "expected_decisions")[f"{host} {name}"], stored["model"]
+        for each in (model, load_classifier(folder / known["file"])):
+            assert_decides_as_stored(each, folder, known, by_row=name == "rows")
+        assert repr(model.report_) == known["report"]
+        assert model.candidates_["cost"] == known["candidates"]
+        assert stored["record"].cutoff == training_record(model).cutoff == known["cutoff"]
+        assert repr(stored["card"]) == known["card"]
+        assert_allclose(stored["card"].log_odds(rows(folder)[0])[:20], known["log_odds"])
+
+
+def test_other_results_with_costs_by_row(folder):
+    stored, known = unpickled(folder, "costs_by_row"), expected(folder, "expected_decisions")
+    assert_decides_as_stored(stored["linear"], folder, known["linear"], by_row=True)
+    assert repr(stored["report"]) == known["report"]
+    again = BetaLoss.from_costs(fp=3, fn=1 + 12 * rows(folder)[0][:, 0])
+    assert (stored["loss"].a, stored["loss"].b) == pytest.approx((again.a, again.b))
+
+
+def test_catboosts_objective_and_metric(folder):
+    fresh, loss = pytest.importorskip("boostloss.catboost", exc_type=ImportError), BetaLoss(6, 14)
+    objective, metric = unpickled(folder, "catboost_callables")
+    derivatives = [
+        each.calc_ders_range([0.4, -1], [0, 1], None) for each in (objective, fresh.objective(loss))
+    ]
+    assert_allclose(*derivatives, rtol=1e-5)
+    assert metric.evaluate(([0.4],), [1], None)[0] == pytest.approx(loss.normalized().value(1, 0.4))
