@@ -1,4 +1,4 @@
-"""Speed and memory, as ratios within one run. Name sections to run only those."""
+"""The speed and memory of single calls, within one run. Name sections to run only those."""
 
 import subprocess
 import sys
@@ -6,17 +6,21 @@ import tracemalloc
 from functools import partial
 from importlib.util import find_spec
 
-import lightgbm
 import numpy as np
 import xgboost
 from scipy.special import beta, betainc, expit
-from timing import median_seconds, seconds, show
+from timing import median_seconds, run_sections, seconds, show
 
 import boostloss
-from boostloss import BetaLoss, ProperLoss, beta_metric, beta_objective, objective
+from boostloss import BetaLoss, beta_metric, beta_objective
 
-ROWS, ROUNDS = 1_000_000, 40
-NEARLY_FLAT = BetaLoss(3e-4, 7e-4)  # grows the same trees as log-loss
+ROWS = 1_000_000
+FIRST_CALL = """
+import time, boostloss
+start = time.perf_counter()
+boostloss.beta_objective(6, 14)([0, 1], [0.0, 0.0])
+print(time.perf_counter() - start)
+"""
 
 
 def forecasts(size, dtype=np.float32):
@@ -52,8 +56,9 @@ def start_up():
     imports = {"base": "import numpy, scipy.special", "ours": "import boostloss"}
     time = median_seconds({name: python(code) for name, code in imports.items()}, 9)
     show("import boostloss / import numpy, scipy.special", time["ours"] / time["base"])
-    first_call = seconds(lambda: beta_objective(6, 14)([0, 1], [0.0, 0.0]))
-    show("first call, with importing Numba and compiling, seconds", first_call, "< 3")
+    first_calls = [float(python(FIRST_CALL)(capture_output=True).stdout) for _ in range(5)]
+    show("first call in a process, seconds", float(np.median(first_calls)), "< 0.55")
+    show("  over importing NumPy and scipy.special", np.median(first_calls) / time["base"])
 
 
 def peer_objectives(y, margin):
@@ -92,17 +97,6 @@ def objectives():
         for peer in peers:
             show(f"  {peer} / objective", time[peer] / time["ours"], "> 1")
 
-    q = expit(margin)
-    omegas = {
-        "window": lambda t: (t > 0.2) & (t < 0.4),
-        "bell": lambda t: np.exp(-50 * (t - 0.3) ** 2),
-    }
-    for name, omega in omegas.items():
-        general = partial(objective(ProperLoss(omega)), y, margin)
-        time = median_seconds({"ours": general, "omega": partial(omega, q)}, 15)
-        extra = (time["ours"] - 2 * time["omega"]) / ROWS * 1e9
-        show(f"general omega ({name}): ns per row beyond twice its own", extra, "<= 10")
-
 
 def metrics():
     y, margin = forecasts(ROWS, np.float64)
@@ -116,7 +110,7 @@ def metrics():
 
     ours = partial(beta_metric(6, 14), y, margin)
     time = median_seconds({"ours": ours, "SciPy": closed_form}, 9)
-    show("SciPy's closed form / metric", time["SciPy"] / time["ours"], ">= 5")
+    show("SciPy's closed form / metric", time["SciPy"] / time["ours"], ">= 20")
     show("  relative error of the mean, millionths", abs(ours() / closed_form() - 1) * 1e6, "<= 1")
 
 
@@ -126,59 +120,6 @@ def scaling():
     time = median_seconds(calls, 9)
     show("objective, time for 10 million rows / 1 million", time[10 * ROWS] / time[ROWS], "~ 10")
     show("  bytes per row, results included", peak_bytes(calls[10 * ROWS]) / 10 / ROWS, "< 16")
-
-
-def training():
-    X, y = table()
-    obj, rate = objective(NEARLY_FLAT), y.mean()
-    matrix, params = (
-        xgboost.QuantileDMatrix(X, y),
-        {"objective": "binary:logistic", "base_score": rate},
-    )
-    data, quiet = lightgbm.Dataset(X, y), {"verbose": -1, "force_row_wise": True}
-    started = lightgbm.Dataset(X, y, init_score=np.full(ROWS, np.log(rate / (1 - rate))))
-    hosts = {
-        "XGBoost": {
-            "built-in": partial(xgboost.train, params, matrix, ROUNDS),
-            "bare": partial(xgboost.train, params, matrix, ROUNDS, obj=obj),
-            "helper": partial(boostloss.xgboost.train, {}, matrix, ROUNDS, loss=NEARLY_FLAT),
-        },
-        "LightGBM": {
-            "built-in": partial(lightgbm.train, quiet | {"objective": "binary"}, data, ROUNDS),
-            "bare": partial(lightgbm.train, quiet | {"objective": obj}, started, ROUNDS),
-            "helper": partial(boostloss.lightgbm.train, quiet, data, ROUNDS, loss=NEARLY_FLAT),
-        },
-    }
-    for host, contenders in hosts.items():
-        time = median_seconds(contenders, 9)
-        show(f"{host}: bare objective / built-in", time["bare"] / time["built-in"], "<= 1.05")
-        show(f"{host}: train helper / bare objective", time["helper"] / time["bare"], "< 1.03")
-
-
-def catboost_training():
-    import catboost
-
-    X, y = (part[:200_000] for part in table())
-    pool = catboost.Pool(X, y)
-    params = {"iterations": 50, "learning_rate": 0.1, "leaf_estimation_iterations": 1}
-    params |= {"verbose": False, "allow_writing_files": False}
-    constant = np.column_stack([np.random.default_rng(0).normal(size=1000), -np.ones(1000)])
-
-    class NoWork:
-        no_jit = True
-
-        def calc_ders_range(self, approxes, targets, weights):
-            return constant[: len(approxes)]
-
-    idle = {"loss_function": NoWork(), "eval_metric": "Logloss"}
-    contenders = {
-        "built-in": partial(catboost.CatBoostClassifier(**params).fit, pool),
-        "no work": partial(catboost.CatBoostClassifier(**params | idle).fit, pool),
-        "ours": partial(boostloss.catboost.train, params, pool, loss=BetaLoss(6, 14)),
-    }
-    time = median_seconds(contenders, 3)
-    show("CatBoost: train function / built-in", time["ours"] / time["built-in"], "<= 1.5")
-    show("  an objective that does no work / built-in", time["no work"] / time["built-in"])
 
 
 def cost_curves():
@@ -191,7 +132,7 @@ def cost_curves():
 
     y, q, large = curve_of(5 * ROWS)
     time = median_seconds({"ours": large, "sort": q.argsort}, 5)
-    show("cost curve on 5 million rows / one argsort", time["ours"] / time["sort"], "< 4")
+    show("cost curve on 5 million rows / one argsort", time["ours"] / time["sort"], "<= 1.5")
     y, q, ours = curve_of(ROWS)
     show("  bytes per row on 5 million rows", peak_bytes(large) / 5 / ROWS)
     show("  bytes per row on 1 million rows", peak_bytes(ours) / ROWS)
@@ -201,17 +142,6 @@ def cost_curves():
         theirs = seconds(lambda: [ElementaryScore(eta=c, functional="mean")(y, q) for c in cutoffs])
         ratio = theirs / median_seconds({"ours": ours}, 5)["ours"]
         show("  model-diagnostics / cost curve, 1 million rows", ratio, ">= 20")
-
-
-def auto():
-    X, y = (part[:200_000] for part in table())
-    for estimator in (xgboost.XGBClassifier(), lightgbm.LGBMClassifier(verbose=-1)):
-        tailored = boostloss.TailoredClassifier(estimator, cutoff=0.3, random_state=0)
-        fits = {"ours": partial(tailored.fit, X, y), "plain": partial(estimator.fit, X, y)}
-        time = median_seconds(fits, 3)
-        show(
-            f'loss="auto" / plain {type(estimator).__name__}', time["ours"] / time["plain"], "<= 6"
-        )
 
 
 def linear():
@@ -229,17 +159,4 @@ def linear():
 
 
 if __name__ == "__main__":
-    sections = (
-        start_up,
-        objectives,
-        metrics,
-        scaling,
-        training,
-        catboost_training,
-        cost_curves,
-        auto,
-        linear,
-    )
-    by_name = {section.__name__: section for section in sections}
-    for name in sys.argv[1:] or by_name:
-        by_name[name]()
+    run_sections(start_up, objectives, metrics, scaling, cost_curves, linear)

@@ -1,5 +1,6 @@
 """Imports: their cost, and what a read-only install needs."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -17,7 +18,7 @@ def test_import_loads_nothing_heavy():
         "xgboost",
         "lightgbm",
         "sklearn",
-        "numba",
+        "llvmlite",
         "matplotlib",
         "pandas",
         "dask",
@@ -46,14 +47,12 @@ def test_compiles_once_and_writes_nothing(tmp_path):
     before = set(tmp_path.rglob("*"))
     printed = run_python(
         "import sys; sys.dont_write_bytecode = True\n"
-        "import numpy as np, boostloss; from boostloss.boosting import _kernels\n"
-        "from numba.core import event\n"
+        "import numpy as np, boostloss; from boostloss.boosting._compile import _compiled\n"
         "boostloss.beta_objective(6, 14)([0, 1], [0.5, 1])\n"
-        "with event.install_recorder('numba:compile') as compiled:\n"
-        "    obj = boostloss.beta_objective(1, 49, blend=0.1)\n"
-        "    obj(np.ones(4, bool), np.ones(8, 'f')[::2], [1] * 4)\n"
-        "print(len(compiled.buffer), boostloss.__file__)",
+        "boostloss.beta_objective(1, 49, blend=0.1)(np.ones(99), np.ones(198)[::2])\n"
+        "print(_compiled.cache_info().misses, boostloss.__file__)",
         cwd=tmp_path,
+        env=os.environ | {"HOME": str(tmp_path), "TMPDIR": str(tmp_path)},
     )
-    assert printed.split() == ["0", str(tmp_path / "boostloss" / "__init__.py")]
+    assert printed.split() == ["1", str(tmp_path / "boostloss" / "__init__.py")]
     assert set(tmp_path.rglob("*")) == before

@@ -3,25 +3,27 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from boostloss._rows import Rows
 from boostloss._validation import as_labels, check_weight_values
-from boostloss.boosting._blocks import packed
 from boostloss.boosting._steps import NEAR_TILT, Steps, steps_for
+from boostloss.boosting._table import TILT_CELLS_PER_UNIT, log_tilt_cubics
+from boostloss.boosting._threads import map_blocks
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
-from boostloss.losses.general import EDGE
 
 Singles: TypeAlias = NDArray[np.float32]
 Outputs: TypeAlias = tuple[Singles, Singles]
 
 _FLOAT32_SIZE_LIMIT = 256  # Arithmetic in float32 errs by about (|a| + |b|) 2e-7.
-_BETA_BLOCK, _GENERAL_BLOCK = 1 << 17, 1 << 14
+_LOG_OF_NOTHING = math.log(1e-200)  # A user's omega may underflow not far below this.
 
 
+@functools.lru_cache(maxsize=64)
 def blended(loss: Loss, blend: float) -> Loss:
     """The loss that an objective minimises and its metric reports."""
     if blend == 1:
@@ -37,18 +39,23 @@ class Scale(NamedTuple):
     flat: float
 
 
-@dataclass(frozen=True)
+class Kernel(NamedTuple):
+    """What `_compile.run` needs, besides the rows."""
+
+    formula: Any
+    constants: NDArray[Any]
+    table: Singles | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Derivatives:
     """What can be worked out once for a loss and a blend."""
 
     normalized: Loss
-    beta: BetaLoss | None  # A single Beta loss has a kernel of its own.
+    beta: BetaLoss | None  # A single Beta loss has a formula of its own. Any other has a table.
+    table: Singles | None
     scale: Scale
     steps: Steps
-
-    @property
-    def block_rows(self) -> int:
-        return _GENERAL_BLOCK if self.beta is None else _BETA_BLOCK
 
     def lifted(self, highest: float) -> Scale:
         """The scale for rows whose largest normalized tilt is exp(highest).
@@ -64,61 +71,69 @@ class Derivatives:
             return self.scale
         return Scale(self.scale.log_factor - largest, math.exp(log_flat - largest))
 
-    def fill(
-        self, y: Any, margin: Any, weight: NDArray[Any] | None, out: Outputs, scale: Scale
-    ) -> float:
+    def kernel(
+        self, scale: Scale, intercept: float = 0.0, factors: tuple[float, float] = (1.0, 1.0)
+    ) -> Kernel:
+        """For the margins plus ``intercept``. The gradient and the Hessian get the two factors."""
+        from boostloss.boosting import _kernels
+
+        settings = scale.log_factor + self._own_log_factor, scale.flat, *self.steps, *factors
+        if self.beta is None:
+            constants = np.array([intercept, TILT_CELLS_PER_UNIT, *settings], np.float32)
+            return Kernel(_kernels.tabulated_derivatives, constants, self.table)
+        a, b = self.beta.a, self.beta.b
+        if a == b == 0:  # In float64, it is the same as LightGBM's own to the last bit.
+            return Kernel(_kernels.log_loss_derivatives, np.array([intercept, *settings]))
+        real = np.float32 if abs(a) + abs(b) <= _FLOAT32_SIZE_LIMIT else np.float64
+        return Kernel(_kernels.beta_derivatives, np.array([intercept, a, b, *settings], real))
+
+    @property
+    def _own_log_factor(self) -> float:
+        """What the kernel's log tilt lacks of the normalized loss's."""
+        return 0.0 if self.beta is None else self.normalized._terms[0][0]
+
+    def fill(self, rows: Rows, kernel: Kernel, out: Outputs, n_threads: int | None) -> float:
         """Write the gradients and Hessians. Returns the log of the largest normalized tilt."""
-        counts = True
-        if weight is not None:
-            weight = packed(weight, np.float32)
-            check_weight_values(weight)
-            if not weight.min():  # Rows of no weight must not decide the lift.
-                margin = np.where(weight > 0, margin, margin[weight.argmax()])
-                counts = bool(weight.max())
-        fill = self._fill_general if self.beta is None else self._fill_beta
-        highest = fill(packed(y, np.float32), margin, out, scale)
-        if math.isnan(highest):
-            as_labels(y)
-            raise ValueError(
-                "The margins are not finite. Check base_margin or init_score for NaN or inf."
-            )
-        if weight is not None:
-            for output in out:
-                output *= weight
-        return highest if counts else -math.inf
+        from boostloss.boosting._compile import run
 
-    def _fill_beta(self, y: Singles, margin: Any, out: Outputs, scale: Scale) -> float:
-        from boostloss.boosting._kernels import beta_derivatives
+        def fill_block(block: slice) -> float:
+            weight = None if rows.sample_weight is None else rows.sample_weight[block]
+            columns = rows.y[block], rows.prediction[block], weight
+            outputs = out[0][block], out[1][block]
+            return run(kernel.formula, columns, kernel.constants, outputs, kernel.table)
 
-        real, constants = self.beta_settings(scale)
-        highest = beta_derivatives(real)(y, packed(margin, real), *out, *constants)
-        return float(highest) + self.normalized._terms[0][0]
+        highest = max(map_blocks(fill_block, len(rows), n_threads))
+        if highest == math.inf:
+            _refuse(rows)
+        if self.beta is not None:
+            return highest + self._own_log_factor
+        highest = max(highest, self._fill_gaps(rows, kernel, out))
+        return highest if highest > _LOG_OF_NOTHING else -math.inf
 
-    def beta_settings(self, scale: Scale) -> tuple[type[np.floating], tuple[float, ...]]:
-        """The precision and the constants of the kernel for a single Beta loss."""
-        assert self.beta is not None
-        a, b, log_factor = self.beta.a, self.beta.b, self.normalized._terms[0][0]
-        # Log-loss gets float64 too, which makes it the same as LightGBM's own to the last bit.
-        real = np.float32 if 0 < abs(a) + abs(b) <= _FLOAT32_SIZE_LIMIT else np.float64
-        return real, (a, b, scale.log_factor + log_factor, scale.flat, *self.steps)
+    def _fill_gaps(self, rows: Rows, kernel: Kernel, out: Outputs) -> float:
+        """Where the table has no answer. A user's omega is called by the user's thread alone."""
+        from boostloss.boosting._compile import run
+        from boostloss.boosting._kernels import given_derivatives
 
-    def _fill_general(self, y: Singles, margin: Any, out: Outputs, scale: Scale) -> float:
-        from boostloss.boosting._kernels import general_derivatives
+        missing = np.flatnonzero(np.isnan(out[0]))
+        if not missing.size:
+            return -math.inf
+        part, (intercept, _, *settings) = rows.take(missing), kernel.constants
+        margin = np.nan_to_num(part.prediction.astype(np.float64), posinf=0, neginf=0) + intercept
+        log_tilt = np.minimum(self.normalized._log_tilt(margin), -_LOG_OF_NOTHING)
+        exact = np.empty((2, len(part)), np.float32)
+        columns = log_tilt, part.y, margin, part.sample_weight
+        highest = run(given_derivatives, columns, np.array(settings), list(exact))
+        out[0][missing], out[1][missing] = exact
+        return highest
 
-        before, after = general_derivatives()
-        margin = packed(margin, np.float64)
-        odds, q = np.empty_like(margin), np.empty_like(margin)
-        any_extreme = before(margin, EDGE, odds, q)
-        if any_extreme and not np.isfinite(margin).all():
-            return math.nan
-        weight = self.normalized._inner_weight(q, 0.0)
-        if any_extreme:
-            far = np.abs(margin) > EDGE
-            log_tilt = np.minimum(self.normalized._log_tilt(margin[far]), 600)
-            weight[far] = np.exp(log_tilt) / (q * (1 - q))[far]
-        constants = math.exp(scale.log_factor), scale.flat, *self.steps
-        highest = after(y, margin, odds, q, weight, *out, *constants)
-        return -math.inf if highest < 1e-200 else math.log(highest)
+
+def _refuse(rows: Rows) -> NoReturn:
+    as_labels(rows.y)
+    if rows.sample_weight is not None:
+        with np.errstate(over="ignore"):  # The hosts work in float32.
+            check_weight_values(rows.sample_weight.astype(np.float32))
+    raise ValueError("The margins are not finite. Check base_margin or init_score for NaN or inf.")
 
 
 @functools.lru_cache(maxsize=64)
@@ -126,5 +141,6 @@ def derivatives_of(loss: Loss, blend: float) -> Derivatives:
     normalized = loss.normalized()
     (_, first), *others = normalized._terms
     beta = first if isinstance(first, BetaLoss) and not others else None
+    table = log_tilt_cubics(normalized) if beta is None else None
     scale = Scale(math.log1p(-blend) if blend < 1 else -math.inf, blend)
-    return Derivatives(normalized, beta, scale, steps_for(blended(loss, blend)))
+    return Derivatives(normalized, beta, table, scale, steps_for(blended(loss, blend)))

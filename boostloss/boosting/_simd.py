@@ -1,98 +1,181 @@
-"""Elementary functions that LLVM can vectorise, which calls to libm prevent."""
+"""Arithmetic on many rows at once. Running a formula on `Lanes` writes it down as LLVM code."""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba import njit
-from numba.extending import intrinsic
 
-# Fusing multiplies with adds is safe. Reassociation would undo the rounding trick in `exp`.
-OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
-inline = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+# Wider than a register, so that the processor has independent work while it waits for a result.
+WIDTH = 32
+
+Real: TypeAlias = type[np.floating]
+Operand: TypeAlias = "Lanes | float"
+
+ELEMENTS = {np.float32: ir.FloatType(), np.float64: ir.DoubleType()}
+_INDEX = ir.IntType(32)
 
 
-def _power_of_two(_: Any, shifted: Any) -> Any:
+def _arithmetic(instruction: str, *, reflected: bool = False) -> Any:
+    def operator(self: Lanes, other: Operand) -> Lanes:
+        operands = [self.value, self.like(other).value]
+        if reflected:
+            operands.reverse()
+        # Fusing multiplies with adds is safe. Reassociation would undo the rounding in `exp`.
+        return self.holding(getattr(self.builder, instruction)(*operands, flags=["contract"]))
+
+    return operator
+
+
+def _comparison(symbol: str) -> Any:
+    def operator(self: Lanes, other: Operand) -> Lanes:
+        return self.holding(self.builder.fcmp_ordered(symbol, self.value, self.like(other).value))
+
+    return operator
+
+
+@dataclass(frozen=True, eq=False)
+class Lanes:
+    """One number, or one truth value, for each of WIDTH rows. A comparison with NaN is false."""
+
+    builder: Any
+    value: Any
+
+    __add__ = __radd__ = _arithmetic("fadd")
+    __mul__ = __rmul__ = _arithmetic("fmul")
+    __sub__, __rsub__ = _arithmetic("fsub"), _arithmetic("fsub", reflected=True)
+    __truediv__, __rtruediv__ = _arithmetic("fdiv"), _arithmetic("fdiv", reflected=True)
+    __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
+
+    def __and__(self, other: Lanes) -> Lanes:
+        return self.holding(self.builder.and_(self.value, other.value))
+
+    def __or__(self, other: Lanes) -> Lanes:
+        return self.holding(self.builder.or_(self.value, other.value))
+
+    def __neg__(self) -> Lanes:
+        return self.holding(self.builder.fneg(self.value))
+
+    def __abs__(self) -> Lanes:
+        return _intrinsic("fabs", self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("Rows cannot branch. Use where().")
+
+    @property
+    def real(self) -> Real:
+        return np.float32 if self.value.type.element == ir.FloatType() else np.float64
+
+    def holding(self, value: Any) -> Lanes:
+        return Lanes(self.builder, value)
+
+    def like(self, other: Operand) -> Lanes:
+        """A number, or other lanes, in the precision of these."""
+        if isinstance(other, Lanes):
+            return other.astype(self.real)
+        return self.holding(self.value.type(float(other)))
+
+    def astype(self, real: Real) -> Lanes:
+        if real is self.real:
+            return self
+        convert = self.builder.fptrunc if real is np.float32 else self.builder.fpext
+        return self.holding(convert(self.value, ir.VectorType(ELEMENTS[real], WIDTH)))
+
+
+def _intrinsic(name: str, x: Lanes) -> Lanes:
+    kind, module = x.value.type, x.builder.module
+    symbol = f"llvm.{name}.v{WIDTH}f{np.finfo(x.real).bits}"
+    function = module.globals.get(symbol) or ir.Function(
+        module, ir.FunctionType(kind, [kind]), symbol
+    )
+    return x.holding(x.builder.call(function, [x.value]))
+
+
+def sqrt(x: Lanes) -> Lanes:
+    return _intrinsic("sqrt", x)
+
+
+def floor(x: Lanes) -> Lanes:
+    return _intrinsic("floor", x)
+
+
+def where(condition: Lanes, chosen: Lanes, otherwise: Operand) -> Lanes:
+    other = chosen.like(otherwise)
+    return chosen.holding(chosen.builder.select(condition.value, chosen.value, other.value))
+
+
+def larger(first: Lanes, second: Operand) -> Lanes:
+    """The second if either is NaN."""
+    return where(first > second, first, second)
+
+
+def pick(builder: Any, first: Any, second: Any, places: range | list[int]) -> Any:
+    """These elements of two LLVM vectors that are laid end to end."""
+    return builder.shuffle_vector(first, second, ir.VectorType(_INDEX, len(places))(list(places)))
+
+
+def _power_of_two(shifted: Lanes) -> Lanes:
     """2^k, from a float whose lowest mantissa bits hold the integer k."""
-    info = np.finfo(shifted.name)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        integer = ir.IntType(info.bits)
-        biased = builder.add(builder.bitcast(arguments[0], integer), integer(info.maxexp - 1))
-        return builder.bitcast(builder.shl(biased, integer(info.nmant)), arguments[0].type)
-
-    return shifted(shifted), generate
+    builder, info = shifted.builder, np.finfo(shifted.real)
+    integers = ir.VectorType(ir.IntType(info.bits), WIDTH)
+    biased = builder.add(builder.bitcast(shifted.value, integers), integers(info.maxexp - 1))
+    moved = builder.shl(biased, integers(info.nmant))
+    return shifted.holding(builder.bitcast(moved, shifted.value.type))
 
 
-def _larger(_: Any, first: Any, second: Any) -> Any:
-    """max, without the care for NaN that keeps a running maximum from being vectorised."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = arguments[0].type
-        function_type = ir.FunctionType(kind, [kind, kind])
-        maximum = builder.module.declare_intrinsic("llvm.maxnum", [kind], function_type)
-        return builder.call(maximum, arguments, fastmath=("nnan", "nsz"))
-
-    return first(first, first), generate
+def _series(x: Lanes, taylor: list[float], reach: tuple[float, float], degree: int) -> Lanes:
+    """A polynomial of low degree that is close to a long Taylor series, for x within reach."""
+    close = np.polynomial.Chebyshev.interpolate(np.polynomial.Polynomial(taylor), degree, reach)
+    *lower, highest = close.convert(kind=np.polynomial.Polynomial).coef.tolist()
+    total = x.like(highest)
+    for coefficient in reversed(lower):
+        total = total * x + coefficient
+    return total
 
 
-power_of_two, larger = intrinsic(_power_of_two), intrinsic(_larger)
+def exp(x: Lanes) -> Lanes:
+    """For x < 80. It flushes to zero early."""
+    single, reach = x.real is np.float32, math.log(2) / 2
+    rounder = 1.5 * 2 ** np.finfo(x.real).nmant  # Adding it rounds to a whole number.
+    shifted = x * (1 / math.log(2)) + rounder
+    whole = shifted - rounder
+    # The first part of log(2) has few bits, so that its multiples are exact.
+    rest = x - whole * 0.693359375 + whole * 2.1219444005469058e-4
+    taylor = [1 / math.factorial(k) for k in range(1, 25)]  # of expm1(x) / x
+    growth = rest * _series(rest, taylor, (-reach, reach), 5 if single else 10)
+    return where(x > (-80 if single else -700), (1 + growth) * _power_of_two(shifted), 0)
 
 
-def _polynomial(coefficients: list[float]) -> Any:
-    """A compiled polynomial, lowest power first, as two interleaved Horner chains."""
-
-    def define(_: Any, x: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            (x,) = arguments
-            square = builder.fmul(x, x)
-            halves = []
-            for half in (coefficients[::2], coefficients[1::2]):
-                total = x.type(half[-1])
-                for coefficient in half[-2::-1]:
-                    total = builder.fadd(builder.fmul(total, square), x.type(coefficient))
-                halves.append(total)
-            return builder.fadd(halves[0], builder.fmul(halves[1], x))
-
-        return x(x), generate
-
-    return intrinsic(define)
+def log1p(x: Lanes) -> Lanes:
+    """For x in [0, 1]."""
+    ratio = x / (2 + x)
+    taylor = [2 / (2 * k + 1) for k in range(40)]  # of 2 atanh(s) / s, in powers of s^2
+    return ratio * _series(ratio * ratio, taylor, (0, 1 / 9), 4 if x.real is np.float32 else 9)
 
 
-def _interpolant(function: Callable[[Any], Any], low: float, high: float, degree: int) -> Any:
-    series = np.polynomial.Chebyshev.interpolate(function, degree, [low, high])
-    return series.convert(kind=np.polynomial.Polynomial).coef.tolist()
+@dataclass(frozen=True)
+class Cubics:
+    """A table with the four coefficients of one cubic in each row, the highest power first."""
 
+    address: Any
+    n_rows: int
+    real: Real
 
-def elementary_functions(real: type[np.floating]) -> tuple[Any, Any]:
-    """exp(x) for x < 80, which flushes to zero early, and log1p(x) for x in [0, 1]."""
-    single = real is np.float32
-    reach = math.log(2) / 2
-    taylor = [1 / math.factorial(k) for k in range(1, 25)]
-    atanh = [2 / (2 * k + 1) for k in range(40)]
-    polyval = np.polynomial.polynomial.polyval
-    # expm1(x) / x, and 2 atanh(s) / s as a function of s^2
-    exp_series = _interpolant(lambda x: polyval(x, taylor), -reach, reach, 5 if single else 10)
-    log_series = _interpolant(lambda x: polyval(x, atanh), 0, 1 / 9, 4 if single else 9)
-    exp_polynomial, log_polynomial = _polynomial(exp_series), _polynomial(log_series)
-
-    zero, one, two, log2_e = real(0), real(1), real(2), real(1 / math.log(2))
-    ln2_high = real(0.693359375)  # It has few bits, so that its multiples are exact.
-    ln2_low = real(-2.1219444005469058e-4)
-    rounder = real(1.5 * 2 ** np.finfo(real).nmant)  # Adding it rounds to a whole number.
-    lowest = real(-80 if single else -700)
-
-    def exp(x: Any) -> Any:
-        shifted = x * log2_e + rounder
-        whole = shifted - rounder
-        rest = x - whole * ln2_high - whole * ln2_low
-        value = (one + rest * exp_polynomial(rest)) * power_of_two(shifted)
-        return value if x > lowest else zero
-
-    def log1p(x: Any) -> Any:
-        ratio = x / (two + x)
-        return ratio * log_polynomial(ratio * ratio)
-
-    return inline(exp), inline(log1p)
+    def at(self, row: Lanes, x: Lanes) -> Lanes:
+        """Each lane's own cubic at x. NaN where ``row`` is NaN or outside the table."""
+        builder, inside = row.builder, (row >= 0) & (row < self.n_rows)
+        places = builder.fptosi(where(inside, row, 0).value, ir.VectorType(_INDEX, WIDTH))
+        start = builder.inttoptr(self.address, ir.VectorType(ELEMENTS[self.real], 4).as_pointer())
+        parts = [
+            builder.load(builder.gep(start, [builder.extract_element(places, lane)]), align=1)
+            for lane in map(_INDEX, range(WIDTH))
+        ]
+        while len(parts) > 2:
+            both = range(2 * parts[0].type.count)
+            parts = [pick(builder, *parts[k : k + 2], both) for k in range(0, len(parts), 2)]
+        columns = [row.holding(pick(builder, *parts, range(k, 4 * WIDTH, 4))) for k in range(4)]
+        cubic = ((columns[0] * x + columns[1]) * x + columns[2]) * x + columns[3]
+        return where(inside, cubic, math.nan)

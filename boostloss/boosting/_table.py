@@ -1,40 +1,75 @@
-"""A loss as a table of cubics in the margin, many times faster than its closed form."""
+"""Functions of the margin as tables of cubics, many times faster than their closed forms.
+
+NaN marks the cells in which a cubic fails, as at a jump of omega. Rows that fall in one, or beyond
+the table, are worked out exactly.
+"""
 
 import functools
 
 import numpy as np
+from numpy.typing import NDArray
 
 from boostloss._validation import Floats
 from boostloss.losses.base import Loss
 
-_REACH, _CELLS_PER_UNIT = 16, 512
+_REACH = 16
+LOSS_CELLS_PER_UNIT, TILT_CELLS_PER_UNIT = 512, 256  # With a power of two, positions are exact.
 _RELATIVE_ERROR, _ABSOLUTE_ERROR = 1e-7, 1e-11
 SMALLEST_ACCURATE_MEAN = 2e-5  # Below this, the absolute error could exceed 1e-6 of the mean.
 
 
 @functools.lru_cache(maxsize=16)
-def _cubics(loss: Loss) -> Floats:
-    """Hermite cubics by label and cell. NaN marks cells where they fail, as at a jump of omega."""
-    margin = np.linspace(-_REACH, _REACH, 4 * _REACH * _CELLS_PER_UNIT + 1)
+def _loss_cubics(loss: Loss) -> Floats:
+    """Hermite cubics, for the labels 0 and 1 in turn."""
+    density = LOSS_CELLS_PER_UNIT
+    margin = np.linspace(-_REACH, _REACH, 4 * _REACH * density + 1)
     tables = []
     for label in (0, 1):
-        value, slope = loss.value(label, margin), loss.gradient(label, margin) / _CELLS_PER_UNIT
+        value, slope = loss.value(label, margin), loss.gradient(label, margin) / density
         start, rise, first, last = value[:-2:2], np.diff(value[::2]), slope[:-2:2], slope[2::2]
         cubic = np.array([first + last - 2 * rise, 3 * rise - 2 * first - last, first, start])
         error = np.abs([1 / 8, 1 / 4, 1 / 2, 1] @ cubic - value[1::2])
         error += np.abs([3 / 4, 1, 1, 0] @ cubic - slope[1::2]) / 4
         cubic[:, error > _RELATIVE_ERROR * value[1::2] + _ABSOLUTE_ERROR] = np.nan
         tables.append(cubic.T)
-    return np.ascontiguousarray(tables)
+    return np.ascontiguousarray(np.hstack(tables).reshape(-1, 4))
 
 
-def tabulated_values(loss: Loss, y: Floats, margin: Floats) -> Floats:
-    """``loss.value(y, margin)`` for contiguous arrays and a loss scaled like log-loss."""
-    from boostloss.boosting._kernels import table_lookup
+def tabulated_values(loss: Loss, y: NDArray[np.number], margin: NDArray[np.number]) -> Floats:
+    """``loss.value(y, margin)``, with its checks, for a loss that is scaled like log-loss."""
+    from boostloss.boosting._compile import run
+    from boostloss.boosting._kernels import ALL_KNOWN, SOFT_LABELS, hard_losses, soft_losses
 
-    values = np.empty_like(margin)
-    table_lookup()(y, margin, _cubics(loss), -_REACH, _CELLS_PER_UNIT, values)
+    values, constants = np.empty(len(y)), np.array([LOSS_CELLS_PER_UNIT], np.float64)
+    arguments = [y, margin], constants, [values], _loss_cubics(loss)
+    outcome = run(hard_losses, *arguments)
+    if outcome <= ALL_KNOWN:
+        return values
+    if outcome == SOFT_LABELS:
+        run(soft_losses, *arguments)
     missing = np.flatnonzero(np.isnan(values))
     if missing.size:
         values[missing] = loss.value(y[missing], margin[missing])
     return values
+
+
+def log_tilt_cubics(loss: Loss) -> NDArray[np.float32]:
+    """Cubics through four points of each cell. In logarithms, a far tail is accurate too."""
+    density = TILT_CELLS_PER_UNIT
+    cells = np.arange(-_REACH * density, _REACH * density)
+    nodes = (1 + np.polynomial.chebyshev.chebpts1(4)) / 2
+    values = loss._log_tilt((cells + nodes[:, None]).reshape(-1) / density).reshape(4, -1)
+    with np.errstate(invalid="ignore"):
+        cubics = np.linalg.inv(np.vander(nodes)) @ (values - values[0])
+        cubics[3] += values[0]
+    cubics[:, (values == -np.inf).all(axis=0)] = [[0], [0], [0], [-np.inf]]
+
+    # Each cell is checked at both ends, in the middle, and wherever the loss may hide a feature.
+    landmarks = loss._landmarks[np.abs(loss._landmarks) < _REACH] * density
+    cell = np.concatenate([np.tile(cells, 3), np.floor(landmarks).astype(int)])
+    within = np.concatenate([np.repeat([0, 0.5, 1], len(cells)), landmarks % 1])
+    exact, place = loss._log_tilt((cell + within) / density), cell - cells[0]
+    with np.errstate(invalid="ignore"):
+        close = np.isclose(np.polyval(cubics[:, place], within), exact, 0, _RELATIVE_ERROR)
+    cubics[:, place[~close]] = np.nan
+    return np.ascontiguousarray(cubics.T, np.float32)

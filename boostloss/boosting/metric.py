@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, logit
 
 from boostloss._rows import Rows
@@ -14,11 +14,12 @@ from boostloss._validation import (
     Floats,
     as_labels,
     as_margin,
+    as_probability,
     check_probabilities,
     check_total_weight,
     check_weight_values,
 )
-from boostloss.boosting._blocks import map_blocks, packed, read_rows
+from boostloss.boosting._arguments import read_rows
 from boostloss.boosting._cluster import all_reduce
 from boostloss.boosting._derivatives import blended
 from boostloss.boosting._table import SMALLEST_ACCURATE_MEAN, tabulated_values
@@ -29,7 +30,9 @@ from boostloss.losses.rules import CostLoss, Rule, apply_rule
 
 Predictions = Literal["margin", "probability"]
 
-_BLOCK = 1 << 15
+Numbers = NDArray[Any]
+
+_BLOCK = 1 << 16
 # XGBoost splits its log on these characters, and maximises names with these beginnings.
 _UNSAFE_NAME = re.compile(r"[\s:\x00]|^(auc|map|ndcg|pre|$)")
 
@@ -76,10 +79,8 @@ class Metric:
         if probabilities:
             check_probabilities(rows.prediction, "With predictions='probability', the predictions")
         if not isinstance(self.rule, Loss):
-            return _mean(
-                lambda y, p: apply_rule(self.rule, y, p if probabilities else expit(as_margin(p))),
-                rows,
-            )
+            to_probability = as_probability if probabilities else lambda p: expit(as_margin(p))
+            return _mean(lambda y, p: apply_rule(self.rule, as_labels(y), to_probability(p)), rows)
         loss = blended(self.rule, self.blend)
         margins = _margins_of(rows.prediction.dtype) if probabilities else np.asarray
         mean = _mean(lambda y, p: tabulated_values(loss, y, margins(p)), rows)
@@ -88,26 +89,27 @@ class Metric:
         return mean
 
 
-def _margins_of(dtype: np.dtype[Any]) -> Callable[[Floats], Floats]:
+def _margins_of(dtype: np.dtype[Any]) -> Callable[[Numbers], Floats]:
     """A host's 0 or 1 is a rounded probability; taken at its word it could score infinity."""
     limits = np.finfo(dtype if dtype.kind == "f" else np.float64)
-    return lambda q: np.asarray(logit(np.clip(q, float(limits.tiny), 1 - float(limits.epsneg))))
+    least, most = float(limits.tiny), 1 - float(limits.epsneg)
+    return lambda q: np.asarray(logit(np.clip(q.astype(np.float64), least, most)))
 
 
-def _mean(values_of: Callable[[Floats, Floats], Floats], rows: Rows) -> float:
+def _mean(values_of: Callable[[Numbers, Numbers], Floats], rows: Rows) -> float:
     """The weighted mean over the rows of all workers."""
 
     def sums(block: slice) -> tuple[float, float]:
-        y = packed(as_labels(rows.y[block]), np.float64)
-        values = values_of(y, packed(rows.prediction[block], np.float64))
+        values = values_of(rows.y[block], rows.prediction[block])
         if rows.sample_weight is None:
             return values.sum(), len(values)
-        weight = packed(rows.sample_weight[block], np.float64)
+        weight = rows.sample_weight[block].astype(np.float64, copy=False)
         check_weight_values(weight)
         values[weight == 0] = 0  # A row without weight counts as 0, even if its loss is infinite.
         return (values * weight).sum(), weight.sum()
 
-    own = np.reshape(map_blocks(sums, len(rows.y), _BLOCK, 1), (-1, 2)).sum(axis=0)
+    blocks = [sums(slice(start, start + _BLOCK)) for start in range(0, len(rows), _BLOCK)]
+    own = np.reshape(blocks, (-1, 2)).sum(axis=0)
     total, total_weight = all_reduce(own, "sum")
     check_total_weight(total_weight)
     return float(total / total_weight)

@@ -1,6 +1,5 @@
 """Custom objectives for XGBoost and LightGBM."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -9,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from boostloss._rows import Rows
 from boostloss._validation import as_float
-from boostloss.boosting._blocks import as_thread_limit, map_blocks, read_rows
+from boostloss.boosting._arguments import read_rows
 from boostloss.boosting._cluster import all_reduce
 from boostloss.boosting._derivatives import Scale, Singles, derivatives_of
+from boostloss.boosting._threads import as_thread_limit
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 from boostloss.losses.rules import BrierScore, LogLoss
@@ -76,21 +76,12 @@ class Objective:
         return self._derivatives(read_rows(first, second, sample_weight), 0.0)
 
     def _derivatives(self, rows: Rows, intercept: float) -> tuple[Singles, Singles]:
-        """At the margins plus ``intercept``, which is added block by block to spare a copy."""
+        """At the margins plus ``intercept``, which the kernel adds to spare a copy."""
         out = np.empty(len(rows), np.float32), np.empty(len(rows), np.float32)
         derivatives = derivatives_of(self.loss, self.blend)
-        # A user's weight function may not be thread-safe.
-        n_threads = 1 if derivatives.beta is None else self.n_threads
 
         def fill(scale: Scale) -> float:
-            def fill_block(block: slice) -> float:
-                part = rows.take(block)
-                margin = part.prediction + intercept if intercept else part.prediction
-                outputs = out[0][block], out[1][block]
-                return derivatives.fill(part.y, margin, part.sample_weight, outputs, scale)
-
-            highest = map_blocks(fill_block, len(rows), derivatives.block_rows, n_threads)
-            return max(highest, default=-math.inf)
+            return derivatives.fill(rows, derivatives.kernel(scale, intercept), out, self.n_threads)
 
         highest = float(all_reduce([fill(derivatives.scale)], "max")[0])
         if (lifted := derivatives.lifted(highest)) != derivatives.scale:
@@ -113,7 +104,7 @@ def objective(loss: Loss, *, blend: float = 0.0, n_threads: int | None = None) -
         The share of log-loss to mix in. It keeps some influence for rows far from the cutoff, and
         moves the optimum a little.
     n_threads : int, optional
-        The most threads to use on large inputs. The default obeys ``OMP_NUM_THREADS``.
+        The most threads to use on large inputs. It never uses more than the library that calls it.
 
     Returns
     -------
@@ -146,7 +137,7 @@ def beta_objective(
         The share of log-loss to mix in. It keeps some influence for rows far from the cutoff, and
         moves the optimum a little.
     n_threads : int, optional
-        The most threads to use on large inputs. The default obeys ``OMP_NUM_THREADS``.
+        The most threads to use on large inputs. It never uses more than the library that calls it.
 
     Returns
     -------

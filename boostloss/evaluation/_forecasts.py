@@ -107,15 +107,31 @@ def checked_rows(
     return rows if weight is None or weight.min() > 0 else rows.take(weight > 0)
 
 
+def _sorted(rows: Rows) -> Rows:
+    """New labels, weights and probabilities, in the order of the probabilities."""
+    if rows.sample_weight is not None or ((rows.y > 0) & (rows.y < 1)).any():
+        plain = Rows(rows.y, rows.sample_weight, prediction=rows.prediction)
+        return plain.take(np.argsort(rows.prediction))
+    # Sorting values is several times faster than sorting an index. A probability's bits sort as it
+    # does, and dropping its sign leaves room for the label.
+    one = np.uint64(1)
+    keys = rows.prediction.view(np.uint64) << one
+    keys |= rows.y > 0
+    keys.sort()
+    labels = (keys & one).astype(np.float64)
+    keys >>= one
+    return Rows(labels, prediction=keys.view(np.float64))
+
+
 def by_probability(rows: Rows) -> tuple[Floats, Floats, Floats]:
     """The distinct probabilities, ascending, and the shares of all weight that positives and
     negatives hold at each."""
-    order = np.argsort(rows.prediction)
-    probability, positive = rows.prediction[order], rows.y[order]
+    rows = _sorted(rows)
+    probability, positive = rows.prediction, rows.y
     negative = 1 - positive
-    total = float(len(order))
+    total = float(len(rows))
     if rows.sample_weight is not None:
-        weight, total = rows.sample_weight[order], rows.sample_weight.sum()
+        weight, total = rows.sample_weight, rows.sample_weight.sum()
         positive *= weight
         negative *= weight
     is_first = np.append(True, probability[1:] != probability[:-1])

@@ -10,7 +10,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -104,6 +104,11 @@ class Loss(ABC):
     def _terms(self) -> tuple[tuple[float, Loss], ...]:
         """The loss as a sum of (log factor, unmixed loss)."""
         return ((0.0, self),)
+
+    @property
+    def _landmarks(self) -> Floats:
+        """Margins that lie within every narrow feature of w, which a grid could miss."""
+        return np.empty(0)
 
     def _unlabelled(self) -> Loss:
         """An equal loss whose cutoff follows from its weight, whatever it was made for."""
@@ -226,10 +231,6 @@ class Loss(ABC):
     def _log_tilt_at_peak(self) -> float:
         return float(self._log_tilt(np.array([self._peak_margin]))[0])
 
-    def _inner_weight(self, t: Floats, log_factor: float) -> Floats:
-        """A multiple of w, as fast as it can be had, for t known to lie strictly inside (0, 1)."""
-        return _exp(self._log_weight(t) + log_factor)
-
     def _partial(self, label: int, margin: Floats) -> Floats:
         return _exp(self._log_partial(label, margin))
 
@@ -292,8 +293,9 @@ class MixedLoss(Loss):
     def _log_weight(self, t: Floats) -> Floats:
         return self._log_sum(lambda loss: loss._log_weight(t))
 
-    def _inner_weight(self, t: Floats, log_factor: float) -> Floats:
-        return reduce(np.add, (loss._inner_weight(t, own + log_factor) for own, loss in self.terms))
+    @property
+    def _landmarks(self) -> Floats:
+        return np.concatenate([loss._landmarks for _, loss in self.terms])
 
     def _log_tilt(self, margin: Floats) -> Floats:
         return self._log_sum(lambda loss: loss._log_tilt(margin))

@@ -111,9 +111,6 @@ class ProperLoss(Loss):
             )
         return values
 
-    def _inner_weight(self, t: Floats, log_factor: float) -> Floats:
-        return self._omega(t) * math.exp(log_factor)
-
     @cached_property
     def _exponents(self) -> tuple[float, ...]:
         """The a and b of the Beta weight that omega resembles at t = 0 and at t = 1."""
@@ -176,6 +173,11 @@ class ProperLoss(Loss):
         coarse, fine = np.arange(-30, 30.25, 2.0**-6), np.arange(-8, 8, 2.0**-9)
         edges = np.unique(np.concatenate([[-EDGE, EDGE], coarse, fine, named]))
         return Panels.fit(self._expected_hessian, edges)
+
+    @property
+    def _landmarks(self) -> Floats:
+        edges = self._panels.edges
+        return np.append(edges, (edges[:-1] + edges[1:]) / 2)
 
     def _edge_slope(self, label: int, end: int) -> float:
         return float(self._loss_slope(label, np.array([EDGE if end else -EDGE]))[0])

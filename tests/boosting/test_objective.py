@@ -1,15 +1,11 @@
 """The compiled objective against the float64 core, without a host."""
 
-import multiprocessing
-import pickle
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from joblib import Parallel, delayed
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logit
 from support import LOSSES, held_as, window
 
 from boostloss import BetaLoss, CostLoss, ProperLoss, beta_objective, objective
@@ -20,6 +16,11 @@ generator = np.random.default_rng(0)
 MARGIN = generator.normal(-1, 3, 3000).astype(np.float32)
 Y = generator.choice([0, 0.25, 1], 3000)
 WEIGHT = generator.choice([0, 0.5, 3], 3000)
+
+
+def spike(t):
+    """It is narrower than a cell of the objective's table."""
+    return 1.0 + 5 * (np.abs(t - 0.3) < 2e-6)
 
 
 def assert_positive_multiple(actual, expected, rtol=1e-4):
@@ -138,34 +139,31 @@ def test_input_as_people_hold_it():
         assert_array_equal(obj(*held), obj(*columns))
 
 
-def many_rows(obj):
-    return np.array(obj(np.tile(Y, 150), np.tile(MARGIN, 150), np.tile(WEIGHT, 150)))
+@pytest.mark.parametrize("loss", [*LOSSES[3:], ProperLoss(spike, breakpoints=[0.3])], ids=repr)
+def test_every_row_is_accurate_however_small_its_gradient(loss):
+    around_features = logit([0.2, 0.3, 0.4])[:, None] + np.linspace(-2e-5, 2e-5, 400)
+    margin = np.append(np.linspace(-20, 20, 20_000), around_features)
+    gradient, _ = objective(loss)(np.ones_like(margin), margin)
+    expected = steps_for(loss.normalized()).gain * loss.normalized().gradient(1, margin)
+    assert_allclose(gradient, expected, rtol=5e-5, atol=1e-30)
 
 
-def test_same_result_with_threads_concurrent_calls_and_joblib():
-    obj, expected = (
-        beta_objective(6, 14, n_threads=2),
-        many_rows(beta_objective(6, 14, n_threads=1)),
-    )
-    with ThreadPoolExecutor(3) as pool:
-        results = list(pool.map(many_rows, [obj] * 3))
-    results += Parallel(2)(delayed(many_rows)(obj) for _ in range(2))
-    for result in results:
-        assert_array_equal(result, expected)
-    assert len(pickle.dumps(obj)) < 300
+def test_omega_is_evaluated_only_where_it_jumps():
+    evaluated = []
+
+    def omega(t):
+        evaluated.extend(t)
+        return window(t)
+
+    obj = objective(ProperLoss(omega))
+    obj(Y, MARGIN)
+    evaluated.clear()
+    obj(Y, MARGIN)
+    assert 0 < len(evaluated) < 30
+    assert np.abs(np.abs(np.array(evaluated) - 0.3) - 0.1).max() < 0.002
 
 
-def test_a_bad_label_is_found_by_any_thread():
-    y = np.zeros(500_000)
-    y[70_000] = 2
-    with pytest.raises(ValueError, match="labels"):
-        beta_objective(6, 14, n_threads=2)(y, np.zeros_like(y))
-
-
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
-def test_threads_work_after_a_fork():
-    obj = beta_objective(6, 14, n_threads=2)
-    expected = many_rows(obj)
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert_array_equal(pool.apply_async(many_rows, [obj]).get(60), expected)
+@pytest.mark.parametrize("loss", [BetaLoss(6, 14), ProperLoss(window)], ids=repr)
+def test_a_row_without_weight_may_have_any_margin(loss):
+    results = objective(loss)([1, 1, 1], [-0.8, np.nan, np.inf], [1, 0, 0])
+    assert_array_equal(results, np.pad(objective(loss)([1], [-0.8]), [(0, 0), (0, 2)]))

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
-from boostloss.boosting._blocks import packed
-from boostloss.boosting._derivatives import Derivatives, Scale, Singles, derivatives_of
+from boostloss.boosting._compile import run
+from boostloss.boosting._derivatives import Derivatives, Kernel, Scale, Singles, derivatives_of
 from boostloss.boosting.metric import Metric
 from boostloss.boosting.metric import metric as mean_of
 from boostloss.boosting.objective import as_blend, check_loss
@@ -21,7 +21,6 @@ from boostloss.losses.rules import Rule
 
 # A larger lift would take the tilt at the cutoff past what the kernels can hold.
 _LARGEST_LOG_LIFT = 40.0
-_NO_WEIGHTS = np.empty(0, np.float32)
 
 
 def lift_from(derivatives: Derivatives, margins: ArrayLike) -> Scale | None:
@@ -58,37 +57,29 @@ class CatBoostObjective:
 
     def calc_ders_range(self, approxes: Floats, targets: Singles, weights: Singles | None) -> Any:
         """The negated gradient and Hessian of each row, as two columns."""
-        margin, y = (
-            packed(np.asarray(approxes), np.float64),
-            packed(np.asarray(targets), np.float32),
-        )
-        weight = _NO_WEIGHTS if weights is None else packed(np.asarray(weights), np.float32)
-        if len(y) != len(margin) or (weights is not None and len(weight) != len(y)):
+        margin, y = np.asarray(approxes), np.asarray(targets)
+        weight = None if weights is None else np.asarray(weights)
+        if len(y) != len(margin) or (weight is not None and len(weight) != len(y)):
             raise ValueError("approxes, targets and weights must have one value for each row.")
         if self.lift is None and not margin.any():
             refuse_distant_start(self.loss)
-        derivatives, scale, kernel, constants = _prepared(self)
-        # CatBoost calls this hundreds of times a round, so the usual case is one compiled call.
-        if kernel is not None:
-            columns = kernel(y, margin, weight, constants)
-            if len(columns):
-                return columns
+        derivatives, kernel = _prepared(self)
         out = np.empty((2, len(margin)), np.float32)
-        derivatives.fill(y, margin, None if weights is None else weight, (out[0], out[1]), scale)
-        out *= np.array([[-self.boldness], [-1.0]], np.float32)
+        outputs = out[0], out[1]
+        # CatBoost calls this hundreds of times a round, so the usual case takes a short cut.
+        if (
+            kernel.table is not None
+            or run(kernel.formula, (y, margin, weight), kernel.constants, outputs) == math.inf
+        ):
+            derivatives.fill(Rows(y, weight, prediction=margin), kernel, outputs, n_threads=1)
         return out.T
 
 
 @functools.lru_cache(maxsize=16)
-def _prepared(objective: CatBoostObjective) -> tuple[Derivatives, Scale, Any, Floats]:
-    from boostloss.boosting._kernels import beta_columns
-
+def _prepared(objective: CatBoostObjective) -> tuple[Derivatives, Kernel]:
     derivatives = derivatives_of(objective.loss, objective.blend)
     scale = derivatives.scale if objective.lift is None else Scale(*objective.lift)
-    if derivatives.beta is None:
-        return derivatives, scale, None, np.empty(0)
-    real, constants = derivatives.beta_settings(scale)
-    return derivatives, scale, beta_columns(real), np.array([*constants, -objective.boldness, -1])
+    return derivatives, derivatives.kernel(scale, factors=(-objective.boldness, -1.0))
 
 
 @dataclass(frozen=True)

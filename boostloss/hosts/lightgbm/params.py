@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from boostloss._validation import Floats
+from boostloss.boosting._threads import LIGHTGBM_THREAD_NAMES
 from boostloss.boosting.metric import Metric, metric
 from boostloss.hosts._shared import is_one, refuse_class_weighting
 from boostloss.losses.beta import BetaLoss
@@ -17,7 +18,7 @@ ALIASES = {
     "boosting": ("boosting", "boost", "boosting_type"),
     "is_unbalance": ("is_unbalance", "unbalance", "unbalanced_sets"),
     "num_class": ("num_class", "num_classes"),
-    "num_threads": ("num_threads", "num_thread", "nthread", "nthreads", "n_jobs"),
+    "num_threads": LIGHTGBM_THREAD_NAMES,
     "num_iterations": (
         *("num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round"),
         *("num_rounds", "nrounds", "num_boost_round", "max_iter", "n_estimators"),

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from boostloss._validation import as_column, as_float, as_labels, check_weight_values
-from boostloss.boosting._blocks import read_rows
+from boostloss.boosting._arguments import read_rows
 from boostloss.boosting.metric import Metric
 from boostloss.boosting.objective import objective
 from boostloss.hosts._shared import Task, base_rate, listed, warn_no_split
@@ -42,8 +42,7 @@ class _Run:
         check_params(params)
         if options.get("fobj") is not None:
             raise ValueError("fobj= conflicts with loss=, which sets the objective. Leave it out.")
-        threads = int(value_of(params, "num_threads", 0))
-        obj = objective(task.loss, blend=task.blend, n_threads=threads if threads > 0 else None)
+        obj = objective(task.loss, blend=task.blend)
         self._record = task.record
         self._given_params = params
         self._warmup = Warmup()

@@ -9,7 +9,7 @@ import xgboost
 from scipy.special import expit
 from xgboost.callback import EarlyStopping, TrainingCallback
 
-from boostloss.boosting._blocks import read_rows
+from boostloss.boosting._arguments import read_rows
 from boostloss.boosting.metric import Metric
 from boostloss.hosts._shared import Task, tracker_name
 from boostloss.hosts._warmup import Warmup

@@ -1,0 +1,173 @@
+"""Turn a formula on `Lanes` into a compiled loop over arrays, and run it.
+
+LLVM gets code that is already vectorised, and takes some hundredths of a second over it. That is
+less than importing a compiler for Python would take, so nothing is cached on disk.
+"""
+
+import ctypes
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import binding, ir
+from numpy.typing import NDArray
+
+from boostloss.boosting._simd import ELEMENTS, WIDTH, Cubics, Lanes, Real, larger, pick
+
+Formula: TypeAlias = Callable[..., tuple[Lanes, ...]]
+Array: TypeAlias = NDArray[Any]
+
+_WORD = ir.IntType(8 * ctypes.sizeof(ctypes.c_void_p))
+_LANE = ir.IntType(32)
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+_QUICK_ROWS = 2048  # For so few rows, handing over the GIL would take longer than the work.
+
+
+def run(
+    formula: Formula,
+    columns: Sequence[Array | None],
+    constants: Array,
+    outputs: Sequence[Array],
+    table: Array | None = None,
+) -> float:
+    """Evaluate ``formula(*columns, *constants)``, or ``formula(table, ...)``, for every row.
+
+    It returns a value for each of the contiguous ``outputs``, and one more, whose largest value
+    over the rows is the result. A column may be None, and may not overlap an output.
+    """
+    n_rows = len(outputs[0])
+    arrays = [*(_readable(column) for column in columns if column is not None), *outputs]
+    for array in arrays:
+        if array.shape != (n_rows,) or not array.flags.c_contiguous:
+            raise ValueError(f"Each column must have one value for each of the {n_rows} rows.")
+    if n_rows < WIDTH:
+        return _run_short(formula, columns, constants, outputs, table)
+    quick, patient = _compiled(
+        formula,
+        tuple([column is not None for column in columns]),
+        tuple([array.dtype.type for array in arrays]),
+        (constants.dtype.type, len(constants)),
+        None if table is None else (table.dtype.type, len(table)),
+    )
+    loop = quick if n_rows <= _QUICK_ROWS else patient
+    return float(loop(n_rows, constants, table, *arrays))
+
+
+def _readable(column: Array) -> Array:
+    if column.dtype in _FLOATS and column.flags.c_contiguous:
+        return column
+    return np.ascontiguousarray(column, np.float32 if column.itemsize <= 2 else np.float64)
+
+
+def _run_short(
+    formula: Formula,
+    columns: Sequence[Array | None],
+    constants: Array,
+    outputs: Sequence[Array],
+    table: Array | None,
+) -> float:
+    """The rows are repeated until they fill the lanes."""
+    if not len(outputs[0]):
+        return -math.inf
+    repeated = [None if column is None else np.resize(column, WIDTH) for column in columns]
+    results = [np.empty(WIDTH, output.dtype) for output in outputs]
+    largest = run(formula, repeated, constants, results, table)
+    for output, result in zip(outputs, results, strict=True):
+        output[:] = result[: len(output)]
+    return largest
+
+
+@functools.cache
+def _compiled(
+    formula: Formula,
+    present: tuple[bool, ...],
+    reals: tuple[Real, ...],
+    constants: tuple[Real, int],
+    table: tuple[Real, int] | None,
+) -> list[Any]:
+    """The loop as two functions: one that keeps the GIL, and one that lets go of it."""
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
+        binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), jit=True
+    )
+    code = binding.parse_assembly(str(_loop(formula, present, reals, constants, table)))
+    engine = binding.create_mcjit_compiler(code, machine)
+    engine.finalize_object()
+    signature = ctypes.c_double, ctypes.c_ssize_t, *[ctypes.py_object] * (2 + len(reals))
+    functions = [
+        kind(*signature)(engine.get_function_address("loop"))
+        for kind in (ctypes.PYFUNCTYPE, ctypes.CFUNCTYPE)
+    ]
+    for function in functions:
+        vars(function)["engine"] = engine  # It owns the machine code.
+    return functions
+
+
+def _loop(
+    formula: Formula,
+    present: tuple[bool, ...],
+    reals: tuple[Real, ...],
+    constants: tuple[Real, int],
+    table: tuple[Real, int] | None,
+) -> Any:
+    """The LLVM module of ``double loop(n_rows, constants, table, *columns, *outputs)``."""
+    module = ir.Module()
+    module.triple = binding.get_process_triple()
+    kind = ir.FunctionType(ir.DoubleType(), [_WORD] * (3 + len(reals)))
+    function = ir.Function(module, kind, "loop")
+    entry, body, end = (function.append_basic_block() for _ in range(3))
+    builder = ir.IRBuilder(entry)
+    n_rows, constants_array, table_array, *arrays = function.args
+    numbers = _broadcast(builder, _data_of(builder, constants_array), *constants)
+    tables = [] if table is None else [Cubics(_data_of(builder, table_array), table[1], table[0])]
+    starts = [
+        builder.inttoptr(_data_of(builder, array), ELEMENTS[real].as_pointer())
+        for array, real in zip(arrays, reals, strict=True)
+    ]
+    last_row = builder.sub(n_rows, _WORD(WIDTH))
+    builder.branch(body)
+
+    builder.position_at_end(body)
+    row, before = builder.phi(_WORD), builder.phi(numbers[0].value.type)
+    places = (_vector_at(builder, start, row) for start in starts)
+    inputs = [
+        Lanes(builder, builder.load(next(places), align=1)) if is_present else None
+        for is_present in present
+    ]
+    *results, watched = formula(*tables, *inputs, *numbers)
+    for result, place, real in zip(results, places, reals[sum(present) :], strict=True):
+        builder.store(result.astype(real).value, place, align=1)
+    largest = larger(numbers[0].like(watched), Lanes(builder, before))
+    # The last step goes back over some rows, rather than past the end.
+    ahead = builder.add(row, _WORD(WIDTH))
+    following = builder.select(builder.icmp_signed("<", ahead, last_row), ahead, last_row)
+    row.incomings += [(_WORD(0), entry), (following, body)]
+    before.incomings += [(largest.like(-math.inf).value, entry), (largest.value, body)]
+    builder.cbranch(builder.icmp_signed("<", row, last_row), body, end)
+
+    builder.position_at_end(end)
+    for power in range(WIDTH.bit_length() - 1):
+        turned = pick(builder, largest.value, largest.value, range(2**power, 2**power + WIDTH))
+        largest = larger(largest, largest.holding(turned))
+    builder.ret(builder.extract_element(largest.astype(np.float64).value, _LANE(0)))
+    return module
+
+
+def _data_of(builder: Any, array: Any) -> Any:
+    """NumPy's PyArray_DATA, which is the first field after the object's header."""
+    field = builder.add(array, _WORD(object.__basicsize__))
+    return builder.load(builder.inttoptr(field, _WORD.as_pointer()))
+
+
+def _vector_at(builder: Any, start: Any, row: Any) -> Any:
+    vector = ir.VectorType(start.type.pointee, WIDTH)
+    return builder.bitcast(builder.gep(start, [row]), vector.as_pointer())
+
+
+def _broadcast(builder: Any, address: Any, real: Real, count: int) -> list[Lanes]:
+    vector = builder.inttoptr(address, ir.VectorType(ELEMENTS[real], count).as_pointer())
+    values = builder.load(vector, align=1)
+    return [Lanes(builder, pick(builder, values, values, [k] * WIDTH)) for k in range(count)]

@@ -1,0 +1,109 @@
+"""Share the work on many rows among threads: the host's own, if a host is calling.
+
+Between two steps of a training, the host's OpenMP threads spin on their cores. Threads of ours
+would only compete with them.
+"""
+
+import ctypes
+import functools
+import inspect
+import json
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+_ROWS_PER_THREAD = 200_000  # Fewer rows do not repay asking for a thread.
+LIGHTGBM_THREAD_NAMES = ("num_threads", "num_thread", "nthread", "nthreads", "n_jobs")
+
+# GNU OpenMP hangs in a forked process if its parent has used threads.
+_forks: list[None] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _forks.append(None))
+
+
+def as_thread_limit(n_threads: object) -> int | None:
+    if n_threads is None:
+        return None
+    if not isinstance(n_threads, Integral) or int(n_threads) < 1:
+        raise ValueError(f"n_threads must be a positive integer or None; got {n_threads!r}.")
+    return int(n_threads)
+
+
+@functools.cache
+def _cores() -> int:
+    from joblib import cpu_count  # It knows a container's limit, and is slow to import.
+
+    return int(cpu_count())
+
+
+def _environment_limit() -> float:
+    """Joblib and Dask set these in their workers."""
+    limits = [os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")]
+    return min((int(limit) for limit in limits if limit.isdecimal()), default=float("inf"))
+
+
+@dataclass(frozen=True)
+class _Team:
+    size: int
+    openmp: Any = None  # The host's library, if its threads may be used.
+
+    def run(self, work: Callable[[], None], n_workers: int) -> None:
+        """``work`` must not raise. It may be called more than ``n_workers`` times."""
+        if self.openmp is None:
+            with ThreadPoolExecutor(n_workers - 1) as pool:  # No pool is left for a fork to break.
+                for _ in range(n_workers - 1):
+                    pool.submit(work)
+                work()
+        else:
+            # A smaller team would make OpenMP end the other threads, and start them again.
+            callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: work())
+            self.openmp.GOMP_parallel(callback, None, self.size, 0)
+
+
+def _thread_setting(booster: Any) -> int:
+    if hasattr(booster, "save_config"):
+        return int(json.loads(booster.save_config())["learner"]["generic_param"]["nthread"])
+    settings = (booster.params.get(name) for name in LIGHTGBM_THREAD_NAMES)
+    return int(next((each for each in settings if each is not None), 0))
+
+
+def _available_team() -> _Team:
+    """Hosts do not tell an objective their thread limit, so their booster is found on the stack."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__") not in ("xgboost.core", "lightgbm.basic"):
+        frame = frame.f_back
+    booster = frame.f_locals.get("self") if frame else None
+    if frame is None or not hasattr(booster, "update"):
+        return _Team(_cores())
+    library, size = frame.f_globals.get("_LIB"), _thread_setting(booster)
+    if size <= 0:
+        size = min(_cores(), getattr(library, "omp_get_max_threads", _cores)())
+    return _Team(size, library if hasattr(library, "GOMP_parallel") and not _forks else None)
+
+
+def map_blocks(work: Callable[[slice], float], n_rows: int, n_threads: int | None) -> list[float]:
+    """Run ``work`` on blocks that together hold all rows. The results come in no fixed order."""
+    n_workers = int(min(n_rows // _ROWS_PER_THREAD, n_threads or _environment_limit()))
+    if n_workers < 2 or (team := _available_team()).size < 2:
+        return [work(slice(None))]
+    n_workers = min(n_workers, team.size)
+    pending = iter(range(n_workers))
+    results: list[float] = []
+    errors: list[BaseException] = []
+
+    def take_blocks() -> None:
+        try:
+            for k in pending:
+                results.append(work(slice(k * n_rows // n_workers, (k + 1) * n_rows // n_workers)))
+        except BaseException as error:  # Nothing can be raised through OpenMP.
+            errors.append(error)
+
+    team.run(take_blocks, n_workers)
+    if errors:
+        raise errors[0]
+    if len(results) < n_workers:  # Ctrl-C struck before the try, and ctypes dropped it.
+        raise KeyboardInterrupt
+    return results

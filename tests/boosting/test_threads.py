@@ -1,0 +1,143 @@
+"""Threads change no result, obey every limit, and survive a fork."""
+
+import multiprocessing
+import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import lightgbm
+import numpy as np
+import pytest
+import xgboost
+from joblib import cpu_count
+from numpy.testing import assert_array_equal
+from support import run_python, window
+
+from boostloss import ProperLoss, beta_objective, objective
+from boostloss.boosting._threads import map_blocks
+
+pytestmark = pytest.mark.skipif(cpu_count() < 2, reason="needs two cores")
+
+ROWS = 400_001
+generator = np.random.default_rng(0)
+Y, MARGIN = generator.choice([0, 0.25, 1], ROWS), generator.normal(-1, 3, ROWS)
+
+
+@pytest.fixture(autouse=True)
+def no_limit_in_the_environment(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+
+
+def many_rows(obj):
+    return np.array(obj(Y, MARGIN, Y + 1))
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
+@pytest.mark.parametrize(
+    "method", sorted({"fork", "spawn"} & {*multiprocessing.get_all_start_methods()})
+)
+def test_same_result_with_threads_concurrent_calls_and_processes(method):
+    obj = beta_objective(6, 14, n_threads=2)
+    expected = many_rows(beta_objective(6, 14, n_threads=1))
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(many_rows, [obj] * 3))
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        results.append(pool.apply_async(obj, [Y, MARGIN, Y + 1]).get(60))
+    for result in results:
+        assert_array_equal(result, expected)
+    assert len(pickle.dumps(obj)) < 300
+
+
+@pytest.mark.parametrize("place", [0, -1])
+def test_a_bad_label_is_found_by_any_thread(place):
+    y = Y.copy()
+    y[place] = 2
+    with pytest.raises(ValueError, match="labels"):
+        beta_objective(6, 14, n_threads=2)(y, MARGIN)
+
+
+def test_omega_is_called_by_the_users_thread_alone():
+    callers = set()
+
+    def omega(t):
+        callers.add(threading.get_ident())
+        return window(t)
+
+    assert_array_equal(*(many_rows(objective(ProperLoss(omega), n_threads=n)) for n in (1, 2)))
+    assert callers == {threading.get_ident()}
+
+
+def during_training(way, threads, action):
+    """The result of ``action()``, when it is called as the objective would be."""
+    X, y, results = MARGIN[:99, None], Y[:99] > 0, []
+
+    def obj(first, second):
+        results.append(action())
+        return np.float32(y) - 0.5, np.ones(99, np.float32)
+
+    if way == "xgboost.train":
+        xgboost.train({"nthread": threads}, xgboost.DMatrix(X, y), 1, obj=obj)
+    elif way == "XGBClassifier":
+        xgboost.XGBClassifier(n_estimators=1, n_jobs=threads, objective=obj).fit(X, y)
+    elif way == "lightgbm.train":
+        params = {"objective": obj, "nthreads": threads, "verbose": -1}
+        lightgbm.train(params, lightgbm.Dataset(X, y), 1)
+    else:
+        lightgbm.LGBMClassifier(n_estimators=1, n_jobs=threads, objective=obj, verbose=-1).fit(X, y)
+    return results[0]
+
+
+def blocks_used(n_threads=None):
+    return len(map_blocks(lambda block: 0.0, 10**6, n_threads))
+
+
+@pytest.mark.parametrize(
+    "way", ["xgboost.train", "XGBClassifier", "lightgbm.train", "LGBMClassifier"]
+)
+def test_the_hosts_thread_limit_holds_for_the_objective(way):
+    assert [during_training(way, threads, blocks_used) for threads in (1, 2)] == [1, 2]
+    assert during_training(way, 1, lambda: blocks_used(n_threads=2)) == 1
+    assert during_training(way, 2, lambda: blocks_used(n_threads=1)) == 1
+
+
+@pytest.mark.parametrize("name", ["OMP_NUM_THREADS", "NUMBA_NUM_THREADS"])
+def test_a_limit_in_the_environment_holds(monkeypatch, name):
+    assert blocks_used() > 1
+    monkeypatch.setenv(name, "1")
+    assert blocks_used() == 1
+
+
+@pytest.mark.parametrize("way", ["xgboost.train", "lightgbm.train"])
+def test_the_hosts_own_threads_do_the_work(way):
+    both = threading.Barrier(2, timeout=30)
+
+    def meet(block):
+        both.wait()
+        return threading.get_native_id()
+
+    def workers():
+        return set(map_blocks(meet, ROWS, None))
+
+    first, second = (during_training(way, 2, workers) for _ in range(2))
+    assert len(first) == 2
+    assert first == second  # Threads of ours would be new each time.
+    obj = beta_objective(6, 14)
+    assert_array_equal(during_training(way, 2, lambda: many_rows(obj)), many_rows(obj))
+    with pytest.raises(ZeroDivisionError):
+        during_training(way, 2, lambda: map_blocks(lambda block: 1 / 0, ROWS, None))
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_a_forked_process_trains_after_its_parent_has_used_the_hosts_threads():
+    printed = run_python(
+        "import multiprocessing, numpy as np, xgboost, boostloss\n"
+        f"X = np.random.default_rng(0).random(({ROWS}, 1))\n"
+        "def train(threads):\n"
+        "    data = xgboost.DMatrix(X, X[:, 0] > 0.7, nthread=threads)\n"
+        "    obj = boostloss.beta_objective(6, 14)\n"
+        "    return xgboost.train({'nthread': threads}, data, 2, obj=obj).get_dump()\n"
+        "in_parent = train(2)\n"
+        "with multiprocessing.get_context('fork').Pool(1) as pool:\n"
+        "    print(pool.apply_async(train, [1]).get(60) == in_parent)"
+    )
+    assert printed.split() == ["True"]
