@@ -14,7 +14,7 @@ from timing import median_ratios, median_seconds, run_sections, show
 import boostloss
 from boostloss import BetaLoss, ProperLoss, objective
 
-ROUNDS, REPEATS = 8, 15
+ROUNDS, REPEATS = 8, 11
 # These are nearly flat, so that they grow log-loss's trees.
 BETA = BetaLoss(3e-4, 7e-4)
 OTHERS = {

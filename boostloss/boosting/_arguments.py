@@ -22,7 +22,7 @@ def _field(data: Any, name: str) -> Any:
         length, start = ctypes.c_uint64(), ctypes.c_void_p()
         outputs = ctypes.byref(length), ctypes.byref(start)
         if borrow is not None and borrow(data.handle, name.encode(), *outputs) == 0:
-            memory = (ctypes.c_float * length.value).from_address(start.value or 0)
+            memory: Any = (ctypes.c_float * length.value).from_address(start.value or 0)
             return np.frombuffer(memory, np.float32) if length.value else np.empty(0)
     return getter()
 

@@ -8,7 +8,7 @@ import ctypes
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from llvmlite import binding, ir
@@ -23,6 +23,15 @@ _WORD = ir.IntType(8 * ctypes.sizeof(ctypes.c_void_p))
 _LANE = ir.IntType(32)
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 _QUICK_ROWS = 2048  # For so few rows, handing over the GIL would take longer than the work.
+
+
+class _Layout(NamedTuple):
+    """What a loop is compiled for."""
+
+    present: tuple[bool, ...]  # Which columns are not None.
+    reals: tuple[Any, ...]  # The scalar types of those columns, then of the outputs.
+    constants: tuple[Any, int]  # Their type and number.
+    table: tuple[Any, int] | None  # Its type and rows.
 
 
 def run(
@@ -44,13 +53,13 @@ def run(
             raise ValueError(f"Each column must have one value for each of the {n_rows} rows.")
     if n_rows < WIDTH:
         return _run_short(formula, columns, constants, outputs, table)
-    quick, patient = _compiled(
-        formula,
+    layout = _Layout(
         tuple([column is not None for column in columns]),
         tuple([array.dtype.type for array in arrays]),
         (constants.dtype.type, len(constants)),
         None if table is None else (table.dtype.type, len(table)),
     )
+    quick, patient = _compiled(formula, layout)
     loop = quick if n_rows <= _QUICK_ROWS else patient
     return float(loop(n_rows, constants, table, *arrays))
 
@@ -80,25 +89,19 @@ def _run_short(
 
 
 @functools.cache
-def _compiled(
-    formula: Formula,
-    present: tuple[bool, ...],
-    reals: tuple[Real, ...],
-    constants: tuple[Real, int],
-    table: tuple[Real, int] | None,
-) -> list[Any]:
+def _compiled(formula: Formula, layout: _Layout) -> list[Any]:
     """The loop as two functions: one that keeps the GIL, and one that lets go of it."""
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
         binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), jit=True
     )
-    code = binding.parse_assembly(str(_loop(formula, present, reals, constants, table)))
+    code = binding.parse_assembly(str(_loop(formula, layout)))
     engine = binding.create_mcjit_compiler(code, machine)
     engine.finalize_object()
-    signature = ctypes.c_double, ctypes.c_ssize_t, *[ctypes.py_object] * (2 + len(reals))
+    arrays: list[Any] = [ctypes.py_object] * (2 + len(layout.reals))
     functions = [
-        kind(*signature)(engine.get_function_address("loop"))
+        kind(ctypes.c_double, ctypes.c_ssize_t, *arrays)(engine.get_function_address("loop"))
         for kind in (ctypes.PYFUNCTYPE, ctypes.CFUNCTYPE)
     ]
     for function in functions:
@@ -106,14 +109,9 @@ def _compiled(
     return functions
 
 
-def _loop(
-    formula: Formula,
-    present: tuple[bool, ...],
-    reals: tuple[Real, ...],
-    constants: tuple[Real, int],
-    table: tuple[Real, int] | None,
-) -> Any:
+def _loop(formula: Formula, layout: _Layout) -> Any:
     """The LLVM module of ``double loop(n_rows, constants, table, *columns, *outputs)``."""
+    present, reals, constants, table = layout
     module = ir.Module()
     module.triple = binding.get_process_triple()
     kind = ir.FunctionType(ir.DoubleType(), [_WORD] * (3 + len(reals)))

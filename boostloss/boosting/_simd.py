@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -15,11 +16,13 @@ WIDTH = 32
 Real: TypeAlias = type[np.floating]
 Operand: TypeAlias = "Lanes | float"
 
+Operator: TypeAlias = "Callable[[Lanes, Operand], Lanes]"
+
 ELEMENTS = {np.float32: ir.FloatType(), np.float64: ir.DoubleType()}
 _INDEX = ir.IntType(32)
 
 
-def _arithmetic(instruction: str, *, reflected: bool = False) -> Any:
+def _arithmetic(instruction: str, *, reflected: bool = False) -> Operator:
     def operator(self: Lanes, other: Operand) -> Lanes:
         operands = [self.value, self.like(other).value]
         if reflected:
@@ -30,7 +33,7 @@ def _arithmetic(instruction: str, *, reflected: bool = False) -> Any:
     return operator
 
 
-def _comparison(symbol: str) -> Any:
+def _comparison(symbol: str) -> Operator:
     def operator(self: Lanes, other: Operand) -> Lanes:
         return self.holding(self.builder.fcmp_ordered(symbol, self.value, self.like(other).value))
 
@@ -48,7 +51,8 @@ class Lanes:
     __mul__ = __rmul__ = _arithmetic("fmul")
     __sub__, __rsub__ = _arithmetic("fsub"), _arithmetic("fsub", reflected=True)
     __truediv__, __rtruediv__ = _arithmetic("fdiv"), _arithmetic("fdiv", reflected=True)
-    __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
+    __lt__, __le__ = _comparison("<"), _comparison("<=")
+    __gt__, __ge__ = _comparison(">"), _comparison(">=")
 
     def __and__(self, other: Lanes) -> Lanes:
         return self.holding(self.builder.and_(self.value, other.value))
@@ -129,7 +133,7 @@ def _power_of_two(shifted: Lanes) -> Lanes:
 def _series(x: Lanes, taylor: list[float], reach: tuple[float, float], degree: int) -> Lanes:
     """A polynomial of low degree that is close to a long Taylor series, for x within reach."""
     close = np.polynomial.Chebyshev.interpolate(np.polynomial.Polynomial(taylor), degree, reach)
-    *lower, highest = close.convert(kind=np.polynomial.Polynomial).coef.tolist()
+    *lower, highest = np.real(close.convert(kind=np.polynomial.Polynomial).coef).tolist()
     total = x.like(highest)
     for coefficient in reversed(lower):
         total = total * x + coefficient
@@ -175,7 +179,8 @@ class Cubics:
         ]
         while len(parts) > 2:
             both = range(2 * parts[0].type.count)
-            parts = [pick(builder, *parts[k : k + 2], both) for k in range(0, len(parts), 2)]
-        columns = [row.holding(pick(builder, *parts, range(k, 4 * WIDTH, 4))) for k in range(4)]
+            parts = [pick(builder, parts[k], parts[k + 1], both) for k in range(0, len(parts), 2)]
+        low, high = parts
+        columns = [row.holding(pick(builder, low, high, range(k, 4 * WIDTH, 4))) for k in range(4)]
         cubic = ((columns[0] * x + columns[1]) * x + columns[2]) * x + columns[3]
         return where(inside, cubic, math.nan)

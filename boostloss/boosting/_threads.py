@@ -86,7 +86,9 @@ def _available_team() -> _Team:
 
 def map_blocks(work: Callable[[slice], float], n_rows: int, n_threads: int | None) -> list[float]:
     """Run ``work`` on blocks that together hold all rows. The results come in no fixed order."""
-    n_workers = int(min(n_rows // _ROWS_PER_THREAD, n_threads or _environment_limit()))
+    n_workers = n_rows // _ROWS_PER_THREAD
+    if n_workers > 1:
+        n_workers = int(min(n_workers, n_threads or _environment_limit()))
     if n_workers < 2 or (team := _available_team()).size < 2:
         return [work(slice(None))]
     n_workers = min(n_workers, team.size)

@@ -131,7 +131,8 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 check_names(frame, self._column_names)
             return frame.to_pandas() if categories_of(frame) else host_features(X, frame, {})
         # Names come first, as they explain more than a wrong dtype does.
-        validate_data(self, frame.to_native(), reset=reset, skip_check_array=True)
+        if reset or frame.columns != list(getattr(self, "feature_names_in_", [None])):
+            validate_data(self, frame.to_native(), reset=reset, skip_check_array=True)
         if self._column_names is not None and not hasattr(self, "feature_names_in_"):
             check_names(frame, self._column_names)
         return host_features(X, frame, self._categories)
@@ -238,8 +239,10 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             One column for each of ``classes_``.
         """
         positive = self._probability(X)
-        columns = [1 - positive, positive] if self._positive else [positive, 1 - positive]
-        return np.column_stack(columns)
+        table = np.empty((len(positive), 2))
+        table[:, self._positive] = positive
+        np.subtract(1, positive, out=table[:, 1 - self._positive])
+        return table
 
     @available_if(_has_one_cutoff)  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Floats:
@@ -285,7 +288,7 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         given = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
         costs = self._decision.costs_of(len(probability), given, {"X": X})
         flagged = self._decision.act(probability, costs)
-        return np.asarray(self.classes_[np.where(flagged, self._positive, 1 - self._positive)])
+        return np.asarray(self.classes_.take(flagged if self._positive else ~flagged))
 
     def score(
         self,

@@ -16,6 +16,7 @@ from boostloss._validation import preview, warn
 Categories: TypeAlias = dict[int, tuple[list[Any], bool]]
 Frame: TypeAlias = nw.DataFrame[Any]
 Column: TypeAlias = nw.Series[Any]
+_POLARS_PLAIN = {"Float32", "Float64", "Int8", "Int16", "Int32", "Int64"}
 
 
 def as_frame(X: Any, has_categories: bool = False) -> Frame | None:
@@ -152,17 +153,17 @@ def host_features(X: Any, frame: Frame | None, categories: Categories) -> Any:
         if categories:
             raise ValueError("X must be a data frame, since the model has categorical features.")
         return _checked_array(X)
+    # Column by column, a frame takes several times as long, so that is the last resort.
     native = frame.to_native()
+    if categories and frame.implementation.is_pandas():
+        return _with_fitted_types(frame, categories)
     dtypes = set(getattr(native, "dtypes", [None]))
-    if not categories and all(
-        isinstance(each, np.dtype) and each.kind in "biuf" for each in dtypes
-    ):
-        # Column by column, a pandas frame would take several times as long.
+    if not categories and all(map(_is_plain, dtypes)):
         return _checked_array(native.to_numpy(np.result_type(np.float32, *dtypes)))
+    if not categories and frame.implementation.is_polars() and {*map(str, dtypes)} <= _POLARS_PLAIN:
+        return _checked_array(native.to_numpy())
     columns = {
-        column.name: _recoded(column, *categories[position])
-        if position in categories
-        else _numbers(column)
+        column.name: _converted(column, categories.get(position))
         for position, column in enumerate(frame.iter_columns())
     }
     if not categories:
@@ -171,6 +172,38 @@ def host_features(X: Any, frame: Frame | None, categories: Categories) -> Any:
     import pandas as pd
 
     return pd.DataFrame(columns)
+
+
+def _is_plain(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _converted(column: Column, known: tuple[list[Any], bool] | None) -> Any:
+    return _numbers(column) if known is None else _recoded(column, *known)
+
+
+def _with_fitted_types(frame: Frame, categories: Categories) -> Any:
+    """A pandas frame that shares the columns which need no conversion."""
+    native = result = frame.to_native()
+    for position, dtype in enumerate(native.dtypes.tolist()):
+        known = categories.get(position)
+        if _is_plain(dtype) if known is None else _is_coded_as(dtype, *known):
+            continue
+        if result is native:
+            result = native.copy(deep=False)
+        result.isetitem(position, _converted(frame.get_column(native.columns[position]), known))
+    return result
+
+
+def _is_coded_as(dtype: Any, known: list[Any], ordered: bool) -> bool:
+    import pandas as pd
+
+    return bool(
+        isinstance(dtype, pd.CategoricalDtype)
+        and dtype.ordered == ordered
+        and dtype.categories.tolist() == known
+        and dtype.categories.dtype == pd.Index(known).dtype
+    )
 
 
 def _checked_array(X: Any) -> Any:

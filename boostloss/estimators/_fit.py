@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,9 @@ from boostloss._rows import Rows
 from boostloss.decisions.calibration import Calibration, calibration_for
 from boostloss.decisions.rule import Decision
 from boostloss.estimators._aim import Aim
-from boostloss.estimators._selection import Outcome, Request, Trial, outcome_of
+from boostloss.estimators._judging import Jury, Trial
+from boostloss.estimators._race import Race
+from boostloss.estimators._selection import Request
 from boostloss.estimators._trials import Workshop
 from boostloss.estimators.report import FitReport, report_on
 from boostloss.hosts import host_of
@@ -31,6 +32,17 @@ class Fitted:
     report: FitReport
 
 
+@dataclass(frozen=True)
+class _Choice:
+    """What is kept of the trials. The rest is freed before the final training."""
+
+    trial: Trial
+    rounds: int
+    refits: bool
+    table: dict[str, list[Any]]
+    report: FitReport
+
+
 def fit_trees(workshop: Workshop, request: Request, *, calibrate: bool) -> Fitted:
     plan, budget = workshop.plan, workshop.decision.budget
     if not plan:
@@ -40,27 +52,38 @@ def fit_trees(workshop: Workshop, request: Request, *, calibrate: bool) -> Fitte
         patience = min(_DEFAULT_PATIENCE, math.ceil(workshop.trainer.rounds / 2))
         workshop = replace(workshop, trainer=workshop.trainer.with_patience(patience))
     aim = _aim(workshop)
-    candidates = request.candidates(aim, plan.rows)
-    # The user's callbacks are owed a training of the model that is kept.
-    refits = plan.own_validation is None or (workshop.trainer.has_callbacks and len(candidates) > 1)
-    workshop.progress.reset(len(plan) * len(candidates) + refits)
-
-    trials, rows = workshop.trials(candidates, aim), plan.validation_rows()
-    outcome = outcome_of(trials, rows, aim, budget, partial(workshop.overfits, aim=aim))
-    best = outcome.chosen
+    choice = _choose(
+        Race(workshop, Jury(plan, aim, budget), request.takes_short_cuts, asked_to_stop),
+        request,
+        needs_all_folds=calibrate or budget is not None,
+    )
+    best = choice.trial
     if calibrate:
-        workshop = replace(workshop, calibration=_calibration(best, rows, workshop.decision))
+        calibration = _calibration(best, plan.validation_rows(), workshop.decision)
+        workshop = replace(workshop, calibration=calibration)
     booster, rounds = best.boosters[0], best.rounds[0]
-    if refits:
-        booster, rounds = workshop.refit(
-            best.candidate, _rounds(workshop, best, asked_to_stop), aim
-        )
+    if choice.refits:
+        booster, rounds = workshop.refit(best.candidate, choice.rounds, aim)
     if budget is not None:
         threshold = workshop.final_threshold(booster, best, budget)
         workshop = replace(workshop, decision=workshop.decision.with_threshold(threshold))
-    if budget is not None or (calibrate and not refits):
+    if budget is not None or (calibrate and not choice.refits):
         booster = host_of(booster).with_record(booster, workshop.record(best.candidate))
-    return _fitted(workshop, booster, rounds, best.candidate, request, outcome, aim)
+    return _fitted(workshop, booster, rounds, best.candidate, choice.table, choice.report)
+
+
+def _choose(race: Race, request: Request, *, needs_all_folds: bool) -> _Choice:
+    workshop, jury, plan = race.workshop, race.jury, race.workshop.plan
+    trials = [Trial(candidate) for candidate in request.candidates(jury.aim, plan.rows)]
+    # The user's callbacks are owed a training of the model that is kept.
+    refits = plan.own_validation is None or (workshop.trainer.has_callbacks and len(trials) > 1)
+    workshop.progress.reset(len(plan) * len(trials) + refits)
+    default, best = race.run(trials)
+    race.finish(best, always=needs_all_folds)
+    workshop.progress.total = workshop.progress.n + refits
+    outcome = jury.outcome(trials, default, best)
+    report = report_on(outcome, plan, request, jury.aim, jury.budget)
+    return _Choice(best, race.rounds(best), refits, outcome.table, report)
 
 
 def _unvalidated(workshop: Workshop, request: Request) -> Fitted:
@@ -68,7 +91,8 @@ def _unvalidated(workshop: Workshop, request: Request) -> Fitted:
     first = request.candidates(aim, workshop.plan.rows)[0]
     workshop.progress.reset(1)
     booster, rounds = workshop.refit(first, request.unvalidated_rounds, aim)
-    return _fitted(workshop, booster, rounds, first, request, None, aim)
+    report = report_on(None, workshop.plan, request, aim, workshop.decision.budget)
+    return _fitted(workshop, booster, rounds, first, {}, report)
 
 
 def _aim(workshop: Workshop) -> Aim:
@@ -82,13 +106,6 @@ def _aim(workshop: Workshop) -> Aim:
     return Aim(decision.cutoff, price=float(rows.costs.saving(np.array(decision.cutoff))))
 
 
-def _rounds(workshop: Workshop, best: Trial, asked_to_stop: bool) -> int:
-    """Unasked, the user's number of trees is cut only if the last ones clearly do harm."""
-    most, patience = workshop.trainer.rounds, workshop.trainer.patience
-    best_round = round(np.mean(best.rounds))
-    return best_round if patience and (asked_to_stop or best_round + patience <= most) else most
-
-
 def _calibration(best: Trial, rows: Rows, decision: Decision) -> Calibration:
     return calibration_for(decision, replace(rows, X=None, prediction=np.concatenate(best.margins)))
 
@@ -98,12 +115,9 @@ def _fitted(
     booster: Any,
     rounds: int,
     candidate: Candidate,
-    request: Request,
-    outcome: Outcome | None,
-    aim: Aim,
+    table: dict[str, list[Any]],
+    report: FitReport,
 ) -> Fitted:
-    report = report_on(outcome, workshop.plan, request, aim, workshop.decision.budget)
-    table = {} if outcome is None else outcome.table
     return Fitted(
         booster, rounds, candidate, workshop.decision, workshop.calibration, table, report
     )

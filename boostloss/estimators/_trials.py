@@ -1,7 +1,6 @@
 """Train the candidates of one fit, on each fold and on all rows."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,12 +16,12 @@ from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.rule import Decision
 from boostloss.estimators._aim import Aim
 from boostloss.estimators._budget import FEWEST_FLAGGED, in_sample_share, threshold_for
-from boostloss.estimators._selection import Trial
+from boostloss.estimators._judging import Trial
 from boostloss.estimators._validation_plan import Plan
 from boostloss.hosts.protocols import Candidate, Run, Trainer
 from boostloss.losses.beta import BetaLoss
 
-_OVERFITTING_RATIO = 0.88
+_OVERFITTING_GAP = 0.12
 _ENOUGH_OF_A_BUDGET = 0.8
 _ENOUGH_TO_JUDGE = 50_000
 
@@ -42,45 +41,26 @@ class Workshop:
     def record(self, candidate: Candidate) -> str:
         return self.describe(candidate, self.decision, self.calibration)
 
-    def trials(self, candidates: Sequence[Candidate], aim: Aim) -> list[Trial]:
-        trials = [Trial(candidate, [], [], []) for candidate in candidates]
-        is_only_fit = len(trials) == 1 and self.plan.own_validation is not None
-        for fold, (training, validation) in enumerate(self.plan):
-            weighting, judge = None, aim.judge(validation)
-            for place, trial in enumerate(trials):
-                if trial.candidate.weighting != weighting:
-                    weighting = trial.candidate.weighting
-                    data = self.trainer.data(aim.training_rows(training, weighting))
-                    run = self._validated(trial.candidate, data, validation, judge)
-                run = replace(
-                    run,
-                    candidate=trial.candidate,
-                    record=self.record(trial.candidate),
-                    first=fold == place == 0,
-                    final=is_only_fit,
-                )
-                booster, rounds = self._train(data, run)
-                trial.boosters.append(booster)
-                trial.rounds.append(rounds)
-                trial.margins.append(self.margin(booster, validation.X))
-        return trials
+    def heat(self, fold: int, aim: Aim) -> "Heat":
+        return Heat(self, aim, *self.plan[fold])
 
     def overfits(self, trial: Trial, aim: Aim) -> bool:
         """Whether its avoidable cost is clearly lower on the rows that it was trained on."""
-        costs = np.zeros(2)
-        for booster, parts in zip(trial.boosters, self.plan, strict=True):
-            for side, rows in enumerate(parts):
-                sample = rows.take(slice(None, None, math.ceil(len(rows) / _ENOUGH_TO_JUDGE)))
-                costs[side] += aim.avoidable_cost(sample, self.margin(booster, sample.X))
-        return bool(costs[0] < _OVERFITTING_RATIO * costs[1])
+        for fold in range(len(trial.fit_costs), trial.n_folds):
+            seen = self.plan.training_sample(fold, _ENOUGH_TO_JUDGE)
+            on_seen = aim.avoidable_cost(seen, self.margin(trial.boosters[fold], seen.X))
+            unseen = self.plan.validation_rows(slice(fold, fold + 1))
+            trial.fit_costs.append((on_seen, aim.avoidable_cost(unseen, trial.margins[fold])))
+        training, validation = np.sum(trial.fit_costs, axis=0)
+        return bool(validation - training > _OVERFITTING_GAP * self.plan.growth * validation)
 
     def refit(self, candidate: Candidate, rounds: int, aim: Aim) -> tuple[Any, int]:
         """On all training rows, in sight of trackers and of the user's callbacks."""
         data = self.trainer.data(aim.training_rows(self.plan.rows, candidate.weighting))
         run = Run[Any](candidate, rounds, self.record(candidate))
         if (validation := self.plan.own_validation) is not None:
-            run = self._validated(candidate, data, validation, aim.judge(validation))
-        return self._train(data, replace(run, first=not self.plan, final=True))
+            run = self.validated(candidate, data, validation, aim.judge(validation))
+        return self.train(data, replace(run, first=not self.plan, final=True))
 
     def pilot_threshold(self, budget: float) -> float:
         """The priority at which a log-loss model spends the budget."""
@@ -91,11 +71,11 @@ class Workshop:
                 "validation rows, too few to learn a cutoff from. Use more rows, or fit without a "
                 "budget and call decide(probability, budget=...)."
             )
-        training, validation = next(iter(self.plan))
+        training, validation = self.plan[0]
         candidate = Candidate(BetaLoss.log_loss(), 0.0, self.trainer.learning_rate)
         data = self.trainer.data(training)
-        run = self._validated(candidate, data, validation, metric(candidate.loss))
-        scored = self._scored(self._train(data, run)[0], validation)
+        run = self.validated(candidate, data, validation, metric(candidate.loss))
+        scored = self._scored(self.train(data, run)[0], validation)
         return threshold_for(scored.prediction, scored, budget)
 
     def final_threshold(self, booster: Any, trial: Trial, budget: float) -> float:
@@ -128,7 +108,7 @@ class Workshop:
         probability = expit(margin if self.calibration is None else self.calibration(margin))
         return replace(rows, X=None, prediction=priority(probability, rows.costs))
 
-    def _validated(self, candidate: Candidate, data: Any, validation: Rows, judge: Any) -> Run[Any]:
+    def validated(self, candidate: Candidate, data: Any, validation: Rows, judge: Any) -> Run[Any]:
         trainer = self.trainer
         is_watched = trainer.patience or trainer.has_callbacks or trainer.needs_validation
         watched = trainer.data(validation, data) if is_watched else None
@@ -136,7 +116,37 @@ class Workshop:
             candidate, trainer.rounds, self.record(candidate), watched, trainer.patience, judge
         )
 
-    def _train(self, data: Any, run: Run[Any]) -> tuple[Any, int]:
-        result = self.trainer.train(data, run)
+    def train(self, data: Any, run: Run[Any]) -> tuple[Any, int]:
+        trainer = self.trainer
+        if run.patience and run.patience != trainer.patience:
+            trainer = trainer.with_patience(run.patience)
+        result = trainer.train(data, run)
         self.progress.update()
         return result
+
+
+class Heat:
+    """The trainings on one fold, which share its binned data."""
+
+    def __init__(self, workshop: Workshop, aim: Aim, training: Rows, validation: Rows) -> None:
+        self._workshop = workshop
+        self._aim = aim
+        self._training = training
+        self._validation = validation
+        self._prepared: dict[str, tuple[Any, Run[Any]]] = {}
+
+    def train(self, trial: Trial, **settings: Any) -> None:
+        """Add this fold's results to the trial. The settings are fields of `Run`."""
+        workshop, candidate = self._workshop, trial.candidate
+        if candidate.weighting not in self._prepared:
+            self._prepared.clear()
+            rows = self._aim.training_rows(self._training, candidate.weighting)
+            data, judge = workshop.trainer.data(rows), self._aim.judge(self._validation)
+            run = workshop.validated(candidate, data, self._validation, judge)
+            self._prepared[candidate.weighting] = data, run
+        data, run = self._prepared[candidate.weighting]
+        run = replace(run, candidate=candidate, record=workshop.record(candidate), **settings)
+        booster, rounds = workshop.train(data, run)
+        trial.boosters.append(booster)
+        trial.rounds.append(rounds)
+        trial.margins.append(workshop.margin(booster, self._validation.X))

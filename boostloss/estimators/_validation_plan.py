@@ -12,39 +12,88 @@ from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
 from boostloss._rows import Rows
+from boostloss._validation import Floats
 
 FEWEST_OF_A_CLASS = 20  # With fewer, a validation split says nothing.
 _FOLDS = 4
 _ENOUGH_VALIDATION_ROWS = 10_000
+_ENOUGH_TRAINING_ROWS = 60_000
+_THINNED_SHARE, _NOT_WORTH_THINNING = 1 / 3, 0.8
 
 Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Iterating gives (training rows, validation rows), one fold in memory at a time."""
+    """Its items are (training rows, validation rows). Each is copied only when it is asked for."""
 
     rows: Rows
     folds: list[Fold] = field(default_factory=list)
     own_validation: Rows | None = None  # The user's, in which case nothing is refitted.
+    class_shares: Floats | None = None  # What is left of each class, if the folds were thinned.
 
     def __len__(self) -> int:
         return len(self.folds) if self.own_validation is None else 1
 
     def __iter__(self) -> Iterator[tuple[Rows, Rows]]:
-        if self.own_validation is not None:
-            yield self.rows, self.own_validation
-        for training, validation in self.folds:
-            yield self.rows.take(training), self.rows.take(validation)
+        return (self[fold] for fold in range(len(self)))
 
-    def validation_rows(self) -> Rows:
-        """Those of all folds in turn, without their features."""
+    def __getitem__(self, fold: int) -> tuple[Rows, Rows]:
+        if self.own_validation is not None:
+            return self.rows, self.own_validation
+        training, validation = self.folds[fold]
+        return self._take(self.rows, training), self._take(self.rows, validation)
+
+    def validation_rows(self, folds: slice = slice(None)) -> Rows:
+        """Those of these folds in turn, without their features."""
         if self.own_validation is not None:
             return self.own_validation
-        index = np.concatenate([validation for _, validation in self.folds])
+        index = np.concatenate([validation for _, validation in self.folds[folds]])
+        rows = self._take(replace(self.rows, X=None), index)
         # A row that validates in several folds is still one draw.
-        groups = np.arange(len(self.rows)) if self.rows.groups is None else self.rows.groups
-        return replace(self.rows, X=None, groups=groups).take(index)
+        return replace(rows, groups=index) if rows.groups is None else rows
+
+    def training_sample(self, fold: int, most_rows: int) -> Rows:
+        index = self.folds[fold][0] if self.own_validation is None else np.arange(len(self.rows))
+        return self._take(self.rows, index[:: math.ceil(len(index) / most_rows)])
+
+    def _take(self, rows: Rows, index: NDArray[np.intp]) -> Rows:
+        taken = rows.take(index)
+        if self.class_shares is None:
+            return taken
+        weight = 1 / self.class_shares[taken.y.astype(np.intp)]
+        weight /= weight.mean()
+        own = 1.0 if taken.sample_weight is None else taken.sample_weight
+        return replace(taken, sample_weight=own * weight)
+
+    def thinned(self, seed: int | None) -> "Plan":
+        """On many rows, a sample tells the candidates apart. It favours the rarer class."""
+        share = max(_THINNED_SHARE, _ENOUGH_TRAINING_ROWS / len(self.folds[0][0]))
+        if share > _NOT_WORTH_THINNING:
+            return self
+        sizes, wanted = _class_sizes(self.rows), share * len(self.rows)
+        rarer = min(sizes.min(), wanted / 2)
+        shares = np.where(np.arange(2) == sizes.argmin(), rarer, wanted - rarer) / sizes
+        draws = np.random.default_rng(seed).random(len(self.rows), np.float32)
+        kept = draws < shares.astype(np.float32)[self.rows.y.astype(np.int8)]
+        folds = [(first[kept[first]], second[kept[second]]) for first, second in self.folds]
+        return replace(self, folds=folds, class_shares=shares)
+
+    @property
+    def growth(self) -> float:
+        """How many times noisier thinning has made a mean over a fold's rows.
+
+        The best number of rounds shrinks by about this factor, and overfitting grows by it.
+        """
+        if self.class_shares is None:
+            return 1.0
+        sizes = _class_sizes(self.rows)
+        return math.sqrt(np.sum(1 / (sizes * self.class_shares)) / np.sum(1 / sizes))
+
+
+def _class_sizes(rows: Rows) -> Floats:
+    positives = rows.y.sum()
+    return np.array([len(rows) - positives, positives])
 
 
 def folds_of(rows: Rows, cv: Any, groups: Any, seed: int | None) -> list[Fold]:

@@ -10,7 +10,8 @@ from scipy.special import expit, ndtri
 from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.estimators._aim import Aim
-from boostloss.estimators._selection import Outcome, Request
+from boostloss.estimators._judging import Outcome
+from boostloss.estimators._selection import Request
 from boostloss.estimators._validation_plan import Plan
 from boostloss.evaluation.comparison import compare
 from boostloss.evaluation.report import CANNOT_TELL
@@ -63,7 +64,9 @@ def report_on(
     if outcome is None or not outcome.rivals:
         tailored = request.losses[0] != BetaLoss.log_loss()
         return unmeasured(tailored, "no other loss competed (as in loss=[your_loss] or 'auto')")
-    rows = plan.validation_rows()
+    default, rival = outcome.default, outcome.rivals[0]
+    shared = slice(min(default.n_folds, rival.n_folds))
+    rows = plan.validation_rows(shared)
     if rows.costs is not None:
         costs, unit = rows.costs.by_name(), ""
     elif budget is not None:
@@ -72,12 +75,12 @@ def report_on(
         costs, unit = aim.costs(rows).by_name(), " (a false alarm and a miss adding up to 1)"
     return _measured(
         rows,
-        expit(np.concatenate(outcome.default.margins)),
-        expit(np.concatenate(outcome.rivals[0].margins)),
+        expit(np.concatenate(default.margins[shared])),
+        expit(np.concatenate(rival.margins[shared])),
         {**costs, "budget": budget},
         unit=unit,
         n_rivals=len(outcome.rivals),
-        tailored=outcome.chosen is not outcome.default,
+        tailored=outcome.chosen is not default,
     )
 
 

@@ -74,8 +74,9 @@ class TailoredClassifier(CutoffClassifier):
         or at most 50 if losses compete.
     cv : int, splitter or iterable of splits, optional
         How to validate, if `fit` gets no ``X_val``. By default stratified quarters, as many as
-        give 10,000 rows. The choice is then refitted on all rows. For rows in time order, pass
-        ``TimeSeriesSplit``.
+        give 10,000 rows; hopeless losses are then dropped early, and above 100,000 rows the losses
+        compete on a sample. With a ``cv``, every loss is tried on every split in full. The choice
+        is refitted on all rows. For rows in time order, pass ``TimeSeriesSplit``.
     progress : bool, default False
         Show a progress bar.
     random_state : int, optional
@@ -208,7 +209,7 @@ class TailoredClassifier(CutoffClassifier):
             )
             costs = {"fp": fp_val, "fn": fn_val, "tp": tp_val, "tn": tn_val}
             validation = self._validation_rows(X_val, y_val, sample_weight_val, costs)
-            request = self._request(trainer)
+            request = self._request(trainer, self.cv is None and validation is None)
             plan = self._plan(rows, validation, groups, trainer, request, seed)
             self._check_can_calibrate(plan)
             with tqdm(desc="Fitting", disable=not self.progress) as progress:
@@ -292,9 +293,11 @@ class TailoredClassifier(CutoffClassifier):
                 f"training {rounds} rounds of {loss} at the first "
                 "learning rate. To validate anyway, pass cv=3."
             )
-        return plan
+        # A calibration or a threshold is only right for a model that has seen about as many rows.
+        thins = plan and request.takes_short_cuts and not (self.budget or self.calibrate)
+        return plan.thinned(seed) if thins else plan
 
-    def _request(self, trainer: Trainer[Any, Any]) -> Request:
+    def _request(self, trainer: Trainer[Any, Any], splits_by_default: bool) -> Request:
         given = self.loss if isinstance(self.loss, list | tuple) else [self.loss]
         losses: list[Any] = [as_loss(each) for each in given]
         if not losses or not all(isinstance(each, Loss) or each == "auto" for each in losses):
@@ -305,14 +308,16 @@ class TailoredClassifier(CutoffClassifier):
         rates = trainer.learning_rate if self.learning_rates is None else self.learning_rates
         if not np.size(rates):
             raise ValueError("learning_rates is empty. Give at least one, or leave it out.")
+        competes = not isinstance(as_loss(self.loss), Loss)
         return Request(
             losses,
-            competes=not isinstance(as_loss(self.loss), Loss),
+            competes,
             blend=None if self.blend is None else as_blend(self.blend),
             rates=[
                 as_positive(rate, "Each of learning_rates") for rate in np.ravel(rates).tolist()
             ],
             unvalidated_rounds=_UNVALIDATED_ROUNDS if self.estimator is None else trainer.rounds,
+            takes_short_cuts=competes and splits_by_default,
         )
 
     def _record(

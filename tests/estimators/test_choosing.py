@@ -11,7 +11,7 @@ from support import logistic_data, window
 
 from boostloss import BetaLoss, CostLoss, LogLoss, ProperLoss, TailoredClassifier, compare
 from boostloss.datasets import make_changing_roles
-from boostloss.estimators._selection import choose
+from boostloss.estimators._judging import Lead, evidence_needed
 
 X, Y, WEIGHT = logistic_data()
 LOG_LOSS = BetaLoss(0, 0)
@@ -24,18 +24,17 @@ def stumps(**params):
 
 
 @pytest.mark.parametrize(
-    ("smoothed", "errors", "overfits", "expected"),
+    ("lead", "overfits", "wins"),
     [
-        ([10, 9, 8], [0, 1, 1], False, 2),
-        ([10, 9.5, 9.1], [0, 1, 1], False, 0),
-        ([10, 9, 8], [0, 0.1, 2.5], False, 0),
-        ([10, 9, 8], [0, 1, 1], True, 0),
-        ([10, 9, 6.9], [0, 1, 1], True, 2),
-        ([10, 10, 11], [0, 0, 0], False, 0),
+        (Lead(0, 2, 1), False, True),
+        (Lead(5, 0.9, 1), False, False),
+        (Lead(0, 2, 1), True, False),
+        (Lead(0, 3.1, 1), True, True),
+        (Lead(0, 0, 0), False, False),
     ],
 )
-def test_the_cheapest_candidate_wins_only_on_evidence(smoothed, errors, overfits, expected):
-    assert choose(smoothed, errors, 0, overfits=overfits) == expected
+def test_a_rival_wins_only_on_evidence(lead, overfits, wins):
+    assert lead.exceeds(evidence_needed(overfits)) == wins
 
 
 @pytest.mark.parametrize(("cutoff", "loss"), [(0.02, "auto"), (0.03, None), (0.97, LOG_LOSS)])

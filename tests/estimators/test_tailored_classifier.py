@@ -1,3 +1,5 @@
+import re
+
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -73,7 +75,7 @@ def test_the_default_estimator_stops_early_and_shows_progress(capsys):
     model = tailored(None, progress=True).fit(X[:600], Y[:600])
     assert 5 < model.n_iter_ == model.booster_.num_trees() < 500
     printed = capsys.readouterr()
-    assert "17/17" in printed.err
+    assert re.search(r"100%.* (\d+)/\1 ", printed.err)
     assert printed.out == ""
 
 

@@ -83,3 +83,14 @@ def test_nearly_tied_forecasts():
 def test_an_improper_rule_is_refused():
     with pytest.raises(ValueError, match="not proper"):
         decompose(Y, Q.round(), AbsoluteDeviation())
+
+
+@given(
+    st.lists(st.tuples(st.booleans(), st.sampled_from([-0.0, 0, 5e-324, 0.3, 0.5, 1])), min_size=1)
+)
+def test_weights_of_one_change_nothing(pairs):
+    """Without weights the rows are sorted in another way."""
+    y, probability = np.array(pairs, float).T
+    plain, weighted = (cost_curve(y, probability, sample_weight=w) for w in (None, y * 0 + 1))
+    np.testing.assert_array_equal(plain.knots, weighted.knots)
+    np.testing.assert_allclose(*(curve([0, 0.2, 0.3, 0.5, 1]) for curve in (plain, weighted)))

@@ -132,6 +132,9 @@ class _Run:
                     booster.model_from_string(booster.model_to_string(-1)).free_dataset()
                 ours = without(booster.params, "objective", "metric")
                 booster.params = binary_params(dict(self._given_params) | ours)
+            # This object is in a reference cycle, which must not keep the data sets alive.
+            for holder in (self._intercepts, self._evaluated_with, self.options):
+                holder.clear()
 
     def check_splits(self, boosters: Sequence[lightgbm.Booster]) -> None:
         for booster in boosters:

@@ -1,0 +1,102 @@
+"""Train the candidates fold by fold, and stop as soon as more folds would not change the choice."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from boostloss.estimators._judging import EVIDENCE, Jury, Trial, evidence_needed
+from boostloss.estimators._trials import Workshop
+
+_SURE = 2.0  # standard errors
+_FEWEST_OF_A_CLASS_TO_DECIDE = 50  # With fewer, a standard error is too rough.
+_RIVALS_AFTER_FIRST_FOLD = 2  # Only one goes on after that.
+# Where log-loss overfits, the bolder rivals pass their best round sooner, and do not come back.
+_IMPATIENCE = 3
+
+
+@dataclass(frozen=True)
+class Race:
+    workshop: Workshop
+    jury: Jury
+    drops: bool  # Otherwise every candidate is trained on every fold.
+    asked_to_stop: bool  # Otherwise the trainer's patience is our own default.
+
+    def run(self, trials: Sequence[Trial]) -> tuple[Trial, Trial]:
+        """The best trial of the first one's loss, and the trial that is chosen."""
+        defaults = [each for each in trials if each.candidate.loss == trials[0].candidate.loss]
+        rivals = [each for each in trials if each not in defaults]
+        n_folds = len(self.workshop.plan)
+        for fold in range(n_folds):
+            self._train(fold, defaults, rivals)
+            if fold + 1 == n_folds or not self._may_decide(fold):
+                continue
+            default = self.jury.ranked(defaults)[0]
+            rivals = self._hopeful(rivals, default, (fold + 1) / n_folds)
+            rivals = rivals[: 1 if fold else _RIVALS_AFTER_FIRST_FOLD]
+            is_settled = not rivals or self._wins(rivals[0], default, by=_SURE)
+            if is_settled and (rivals or len(defaults) == 1):
+                break
+        default, best = self.jury.ranked(defaults)[0], self.jury.ranked(rivals)[:1]
+        return default, best[0] if best and self._wins(best[0], default) else default
+
+    def finish(self, winner: Trial, *, always: bool) -> None:
+        """The winner goes on alone, if its number of rounds is still to be learned."""
+        workshop = self.workshop
+        while winner.n_folds < len(workshop.plan) and (always or self._is_cut(winner)):
+            heat = workshop.heat(winner.n_folds, self.jury.aim)
+            heat.train(winner, patience=self._patience(winner))
+
+    def rounds(self, trial: Trial) -> int:
+        """Unasked, the user's number of trees is cut only if the last ones clearly do harm."""
+        most, patience = self.workshop.trainer.rounds, self.workshop.trainer.patience
+        best = min(round(np.mean(trial.rounds) * self.workshop.plan.growth), most)
+        return best if patience and (self.asked_to_stop or best + patience <= most) else most
+
+    def _may_decide(self, fold: int) -> bool:
+        if not self.drops:
+            return False
+        rows = self.workshop.plan.validation_rows(slice(fold + 1))
+        y = rows.y if rows.sample_weight is None else rows.y[rows.sample_weight > 0]
+        return bool(min(y.sum(), len(y) - y.sum()) >= _FEWEST_OF_A_CLASS_TO_DECIDE)
+
+    def _is_cut(self, trial: Trial) -> bool:
+        return self.rounds(trial) < self.workshop.trainer.rounds
+
+    def _train(self, fold: int, defaults: list[Trial], rivals: list[Trial]) -> None:
+        plan = self.workshop.plan
+        is_only_fit = len(defaults) + len(rivals) == 1 and plan.own_validation is not None
+        heat = self.workshop.heat(fold, self.jury.aim)
+        for place, trial in enumerate(defaults):
+            first = fold == place == 0
+            heat.train(trial, patience=self._patience(trial), first=first, final=is_only_fit)
+        for trial in rivals:
+            heat.train(trial, patience=self._patience(trial, self.jury.ranked(defaults)[0]))
+
+    def _patience(self, trial: Trial, default: Trial | None = None) -> int | None:
+        patience = self.workshop.trainer.patience
+        if not patience or self.asked_to_stop or not self.drops:
+            return patience
+        if trial.n_folds and not self._is_cut(trial):  # Watching each round would only take time.
+            return None
+        return (
+            math.ceil(patience / _IMPATIENCE) if default and self._overfits(default) else patience
+        )
+
+    def _overfits(self, default: Trial) -> bool:
+        return self.workshop.overfits(default, self.jury.aim)
+
+    def _wins(self, rival: Trial, default: Trial, by: float = 0.0) -> bool:
+        lead = self.jury.lead(rival, default)
+        # The first test spares most fits the predictions that the second needs.
+        return lead.exceeds(EVIDENCE + by) and lead.exceeds(
+            evidence_needed(self._overfits(default)) + by
+        )
+
+    def _hopeful(self, rivals: list[Trial], default: Trial, share_done: float) -> list[Trial]:
+        """The rivals that may still win once all folds are in, the best first."""
+        needed = evidence_needed(self._overfits(default))
+        least = needed * math.sqrt(share_done) - _SURE * math.sqrt(1 - share_done)
+        ranked = self.jury.ranked(rivals)
+        return [rival for rival in ranked if self.jury.lead(rival, default).exceeds(least)]
