@@ -21,16 +21,15 @@ from boostloss.estimators._validation_plan import folds_of
 HOSTS = (lightgbm.LGBMClassifier, xgboost.XGBClassifier)
 SHAPES = {"stumps": {"max_depth": 1, "learning_rate": 0.3}, "default trees": {}}
 SIMULATIONS = {"changing roles": datasets.make_changing_roles}
-LARGE = ("flights", "third_child", *SIMULATIONS)
 
 
 def run_cell(name, size, shape, cutoff, host):
     if name in SIMULATIONS:
-        X, y, _ = SIMULATIONS[name](500_000, random_state=7)
+        X, y, _ = SIMULATIONS[name](1_100_000, random_state=7)
     else:
         X, y, _ = (REAL | HELD_OUT)[name]()
     order = np.random.default_rng(7 + host).permutation(len(y))
-    n_rows = min(5000 if size == "5,000 rows" else len(y), int(0.8 * len(y)))
+    n_rows = size if name in SIMULATIONS else min(size, int(0.8 * len(y)))
     fit, test = order[:n_rows], order[n_rows:][:100_000]
     estimator = HOSTS[host](n_jobs=1, **SHAPES[shape])
     models = [
@@ -40,17 +39,17 @@ def run_cell(name, size, shape, cutoff, host):
     with warnings.catch_warnings(action="ignore"):
         quick, full = (model.fit(X[fit], y[fit]).score(X[test], y[test]) for model in models)
     group = "held out" if name in HELD_OUT else "development"
-    return {"size": size, "group": group, "shape": shape, "data": name, "ratio": quick / full}
+    return {"rows": size, "group": group, "shape": shape, "data": name, "ratio": quick / full}
 
 
 if __name__ == "__main__":
     cases = [
-        *product(LARGE, ["200,000 rows or more"]),
-        *product([*REAL, *HELD_OUT], ["5,000 rows"]),
+        *product(SIMULATIONS, [1_000_000]),
+        *product([*REAL, *HELD_OUT], [5000]),
     ]
     cells = [
         delayed(cached)("short_cuts", run_cell, *case, *setting)
         for case, setting in product(cases, product(SHAPES, (0.3, 0.1), range(len(HOSTS))))
     ]
-    ratios = pd.DataFrame(Parallel(-1)(cells)).groupby(["size", "group", "shape"]).ratio
+    ratios = pd.DataFrame(Parallel(-1)(cells)).groupby(["rows", "group", "shape"]).ratio
     print(markdown(ratios.agg(["count", "mean", "sem", "min", "max"]).round(3)))

@@ -40,7 +40,7 @@ def _cores() -> int:
 
 
 def _environment_limit() -> float:
-    """Joblib and Dask set these in their workers."""
+    """Joblib and Dask set the first in their workers. Programs rely on the second too."""
     limits = [os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")]
     return min((int(limit) for limit in limits if limit.isdecimal()), default=float("inf"))
 
@@ -57,10 +57,16 @@ class _Team:
                 for _ in range(n_workers - 1):
                     pool.submit(work)
                 work()
-        else:
+            return
+        # This thread stays out of the callback, where ctypes would drop a KeyboardInterrupt.
+        callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: work())
+        start, wait = self.openmp.GOMP_parallel_start, self.openmp.GOMP_parallel_end
+        try:
             # A smaller team would make OpenMP end the other threads, and start them again.
-            callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: work())
-            self.openmp.GOMP_parallel(callback, None, self.size, 0)
+            start(callback, None, self.size)
+            work()
+        finally:
+            wait()
 
 
 def _thread_setting(booster: Any) -> int:
@@ -81,7 +87,8 @@ def _available_team() -> _Team:
     library, size = frame.f_globals.get("_LIB"), _thread_setting(booster)
     if size <= 0:
         size = min(_cores(), getattr(library, "omp_get_max_threads", _cores)())
-    return _Team(size, library if hasattr(library, "GOMP_parallel") and not _forks else None)
+    may_borrow = hasattr(library, "GOMP_parallel_start") and not _forks
+    return _Team(size, library if may_borrow else None)
 
 
 def map_blocks(work: Callable[[slice], float], n_rows: int, n_threads: int | None) -> list[float]:
@@ -106,6 +113,4 @@ def map_blocks(work: Callable[[slice], float], n_rows: int, n_threads: int | Non
     team.run(take_blocks, n_workers)
     if errors:
         raise errors[0]
-    if len(results) < n_workers:  # Ctrl-C struck before the try, and ctypes dropped it.
-        raise KeyboardInterrupt
     return results

@@ -37,7 +37,7 @@ from boostloss.estimators._features import (
     check_names,
     host_features,
 )
-from boostloss.estimators._validation_plan import FEWEST_OF_A_CLASS, Plan
+from boostloss.estimators._validation_plan import FEWEST_OF_A_CLASS, Plan, class_sizes
 from boostloss.hosts._shared import base_rate
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
@@ -206,8 +206,7 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not self.calibrate:
             return
         rows = plan.validation_rows() if plan else plan.rows
-        counted = rows.y if rows.sample_weight is None else rows.y[rows.sample_weight > 0]
-        rarer = int(min(counted.sum(), len(counted) - counted.sum()))
+        rarer = int(class_sizes(rows).min())
         if rarer < FEWEST_OF_A_CLASS:
             raise ValueError(
                 f"calibrate=True needs at least {FEWEST_OF_A_CLASS} validation rows of each class, "

@@ -47,6 +47,19 @@ def check_names(frame: Frame, fitted: list[str]) -> None:
         )
 
 
+def sparsity_problem(features: Any, fitted_on_sparse: bool | None) -> str | None:
+    """For a library that tells a stored zero from one that a sparse matrix leaves out."""
+    is_sparse = scipy.sparse.issparse(features)
+    if fitted_on_sparse != (not is_sparse):
+        return None
+    now, then = ("sparse", "dense") if is_sparse else ("dense", "sparse")
+    return (
+        f"X is {now}, but was {then} in fit. This library reads the zeros that a sparse matrix "
+        f"leaves out as missing values, so rows with zeros are predicted wrongly. Pass {then} "
+        "features here too."
+    )
+
+
 def _is_categorical(column: Column) -> bool:
     return column.dtype in (nw.Categorical, nw.Enum)
 

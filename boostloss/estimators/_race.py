@@ -1,4 +1,4 @@
-"""Train the candidates fold by fold, and stop as soon as more folds would not change the choice."""
+"""Train the candidates fold by fold, and drop those that are unlikely to win."""
 
 import math
 from collections.abc import Sequence
@@ -8,8 +8,9 @@ import numpy as np
 
 from boostloss.estimators._judging import EVIDENCE, Jury, Trial, evidence_needed
 from boostloss.estimators._trials import Workshop
+from boostloss.estimators._validation_plan import class_sizes
 
-_SURE = 2.0  # standard errors
+_HOPELESS = 2.0  # standard errors behind the lead that would win in the end
 _FEWEST_OF_A_CLASS_TO_DECIDE = 50  # With fewer, a standard error is too rough.
 _RIVALS_AFTER_FIRST_FOLD = 2  # Only one goes on after that.
 # Where log-loss overfits, the bolder rivals pass their best round sooner, and do not come back.
@@ -35,14 +36,13 @@ class Race:
             default = self.jury.ranked(defaults)[0]
             rivals = self._hopeful(rivals, default, (fold + 1) / n_folds)
             rivals = rivals[: 1 if fold else _RIVALS_AFTER_FIRST_FOLD]
-            is_settled = not rivals or self._wins(rivals[0], default, by=_SURE)
-            if is_settled and (rivals or len(defaults) == 1):
+            if not rivals and len(defaults) == 1:
                 break
         default, best = self.jury.ranked(defaults)[0], self.jury.ranked(rivals)[:1]
         return default, best[0] if best and self._wins(best[0], default) else default
 
     def finish(self, winner: Trial, *, always: bool) -> None:
-        """The winner goes on alone, if its number of rounds is still to be learned."""
+        """With no rival left, the winner goes on only if its rounds are still to be learned."""
         workshop = self.workshop
         while winner.n_folds < len(workshop.plan) and (always or self._is_cut(winner)):
             heat = workshop.heat(winner.n_folds, self.jury.aim)
@@ -55,11 +55,8 @@ class Race:
         return best if patience and (self.asked_to_stop or best + patience <= most) else most
 
     def _may_decide(self, fold: int) -> bool:
-        if not self.drops:
-            return False
         rows = self.workshop.plan.validation_rows(slice(fold + 1))
-        y = rows.y if rows.sample_weight is None else rows.y[rows.sample_weight > 0]
-        return bool(min(y.sum(), len(y) - y.sum()) >= _FEWEST_OF_A_CLASS_TO_DECIDE)
+        return self.drops and bool(class_sizes(rows).min() >= _FEWEST_OF_A_CLASS_TO_DECIDE)
 
     def _is_cut(self, trial: Trial) -> bool:
         return self.rounds(trial) < self.workshop.trainer.rounds
@@ -87,16 +84,14 @@ class Race:
     def _overfits(self, default: Trial) -> bool:
         return self.workshop.overfits(default, self.jury.aim)
 
-    def _wins(self, rival: Trial, default: Trial, by: float = 0.0) -> bool:
+    def _wins(self, rival: Trial, default: Trial) -> bool:
         lead = self.jury.lead(rival, default)
         # The first test spares most fits the predictions that the second needs.
-        return lead.exceeds(EVIDENCE + by) and lead.exceeds(
-            evidence_needed(self._overfits(default)) + by
-        )
+        return lead.exceeds(EVIDENCE) and lead.exceeds(evidence_needed(self._overfits(default)))
 
     def _hopeful(self, rivals: list[Trial], default: Trial, share_done: float) -> list[Trial]:
         """The rivals that may still win once all folds are in, the best first."""
         needed = evidence_needed(self._overfits(default))
-        least = needed * math.sqrt(share_done) - _SURE * math.sqrt(1 - share_done)
+        least = needed * math.sqrt(share_done) - _HOPELESS * math.sqrt(1 - share_done)
         ranked = self.jury.ranked(rivals)
         return [rival for rival in ranked if self.jury.lead(rival, default).exceeds(least)]

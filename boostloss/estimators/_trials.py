@@ -42,7 +42,8 @@ class Workshop:
         return self.describe(candidate, self.decision, self.calibration)
 
     def heat(self, fold: int, aim: Aim) -> "Heat":
-        return Heat(self, aim, *self.plan[fold])
+        trainer = self.trainer.for_sample(self.plan.share) if self.plan.share < 1 else self.trainer
+        return Heat(replace(self, trainer=trainer), aim, *self.plan[fold])
 
     def overfits(self, trial: Trial, aim: Aim) -> bool:
         """Whether its avoidable cost is clearly lower on the rows that it was trained on."""

@@ -17,7 +17,9 @@ from boostloss._validation import Floats
 FEWEST_OF_A_CLASS = 20  # With fewer, a validation split says nothing.
 _FOLDS = 4
 _ENOUGH_VALIDATION_ROWS = 10_000
-_ENOUGH_TRAINING_ROWS = 60_000
+# Trees of the hosts' default size lost up to 3% when 65,000 rows chose their loss. So a sample is
+# only that small if it keeps nearly all that the rows can tell, as it does if one class is rare.
+_ENOUGH_TRAINING_ROWS, _FEWEST_TRAINING_ROWS, _HARMLESS_GROWTH = 200_000, 60_000, 1.1
 _THINNED_SHARE, _NOT_WORTH_THINNING = 1 / 3, 0.8
 
 Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
@@ -61,23 +63,36 @@ class Plan:
         taken = rows.take(index)
         if self.class_shares is None:
             return taken
+        # With the weight of all rows, the host's limits on a leaf or a split act as they will then.
         weight = 1 / self.class_shares[taken.y.astype(np.intp)]
-        weight /= weight.mean()
         own = 1.0 if taken.sample_weight is None else taken.sample_weight
         return replace(taken, sample_weight=own * weight)
 
     def thinned(self, seed: int | None) -> "Plan":
         """On many rows, a sample tells the candidates apart. It favours the rarer class."""
-        share = max(_THINNED_SHARE, _ENOUGH_TRAINING_ROWS / len(self.folds[0][0]))
+        small = self._thinned_to(_FEWEST_TRAINING_ROWS, seed)
+        is_harmless = small.growth < _HARMLESS_GROWTH
+        return small if is_harmless else self._thinned_to(_ENOUGH_TRAINING_ROWS, seed)
+
+    def _thinned_to(self, training_rows: int, seed: int | None) -> "Plan":
+        sizes = class_sizes(self.rows)
+        share = max(_THINNED_SHARE, training_rows / (sizes.sum() * (1 - 1 / _FOLDS)))
         if share > _NOT_WORTH_THINNING:
             return self
-        sizes, wanted = _class_sizes(self.rows), share * len(self.rows)
+        wanted = share * sizes.sum()
         rarer = min(sizes.min(), wanted / 2)
         shares = np.where(np.arange(2) == sizes.argmin(), rarer, wanted - rarer) / sizes
         draws = np.random.default_rng(seed).random(len(self.rows), np.float32)
         kept = draws < shares.astype(np.float32)[self.rows.y.astype(np.int8)]
         folds = [(first[kept[first]], second[kept[second]]) for first, second in self.folds]
         return replace(self, folds=folds, class_shares=shares)
+
+    @property
+    def share(self) -> float:
+        """What thinning has left of the rows."""
+        if self.class_shares is None:
+            return 1.0
+        return float(np.average(self.class_shares, weights=class_sizes(self.rows)))
 
     @property
     def growth(self) -> float:
@@ -87,13 +102,14 @@ class Plan:
         """
         if self.class_shares is None:
             return 1.0
-        sizes = _class_sizes(self.rows)
+        sizes = class_sizes(self.rows)
         return math.sqrt(np.sum(1 / (sizes * self.class_shares)) / np.sum(1 / sizes))
 
 
-def _class_sizes(rows: Rows) -> Floats:
-    positives = rows.y.sum()
-    return np.array([len(rows) - positives, positives])
+def class_sizes(rows: Rows) -> Floats:
+    """How many negative and positive rows have weight."""
+    y = rows.y if rows.sample_weight is None else rows.y[rows.sample_weight > 0]
+    return np.array([len(y) - y.sum(), y.sum()])
 
 
 def folds_of(rows: Rows, cv: Any, groups: Any, seed: int | None) -> list[Fold]:

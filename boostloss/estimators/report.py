@@ -79,6 +79,7 @@ def report_on(
         expit(np.concatenate(rival.margins[shared])),
         {**costs, "budget": budget},
         unit=unit,
+        where="in validation" if plan.share == 1 else "on a sample of the rows",
         n_rivals=len(outcome.rivals),
         tailored=outcome.chosen is not default,
     )
@@ -91,6 +92,7 @@ def _measured(
     measure: dict[str, Any],
     *,
     unit: str,
+    where: str,
     n_rivals: int,
     tailored: bool,
 ) -> FitReport:
@@ -111,7 +113,7 @@ def _measured(
     high = saving + widening * (result.difference - result.low)
 
     if result.verdict == CANNOT_TELL:
-        answer = "There are too few rows of one class to tell whether tailoring was worth it"
+        answer = "There are too few rows of one class, or too few groups, to tell"
     elif not tailored:
         answer = "Tailoring was not clearly worth it, so log-loss was kept"
     else:
@@ -120,7 +122,7 @@ def _measured(
         )
     share = f" ({abs(saving / baseline):.1%})" if baseline > 0 else ""
     sentence = (
-        f"{answer}: in validation, the best tailored model cost {_amount(abs(saving))}{unit} per "
+        f"{answer}: {where}, the best tailored model cost {_amount(abs(saving))}{unit} per "
         f"row {'less' if saving >= 0 else 'more'} than log-loss{share}, and with 95% confidence "
         f"it saves between {_amount(low)} and {_amount(high)}."
     )

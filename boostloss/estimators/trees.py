@@ -23,6 +23,7 @@ from boostloss.decisions.costs import COST_NAMES
 from boostloss.decisions.rule import Decision
 from boostloss.estimators._base import CutoffClassifier
 from boostloss.estimators._budget import as_share
+from boostloss.estimators._features import sparsity_problem
 from boostloss.estimators._fit import Fitted, fit_trees
 from boostloss.estimators._selection import Request
 from boostloss.estimators._trials import Workshop
@@ -74,7 +75,7 @@ class TailoredClassifier(CutoffClassifier):
         or at most 50 if losses compete.
     cv : int, splitter or iterable of splits, optional
         How to validate, if `fit` gets no ``X_val``. By default stratified quarters, as many as
-        give 10,000 rows; hopeless losses are then dropped early, and above 100,000 rows the losses
+        give 10,000 rows; hopeless losses are then dropped early, and on large data the losses
         compete on a sample. With a ``cv``, every loss is tried on every split in full. The choice
         is refitted on all rows. For rows in time order, pass ``TimeSeriesSplit``.
     progress : bool, default False
@@ -90,7 +91,8 @@ class TailoredClassifier(CutoffClassifier):
         What it was trained with. ``n_iter_`` counts its rounds.
     candidates_ : dict of lists
         The validation results, ready for ``pandas.DataFrame``; lower costs are better. Empty if
-        nothing was validated.
+        nothing was validated. A candidate with fewer ``folds`` was dropped early: its costs are
+        log-loss's, plus its difference from log-loss on those folds.
     report_ : FitReport
         Whether tailoring was worth it on the validation rows. It prints as one sentence.
     classes_ : ndarray of shape (2,)
@@ -348,14 +350,9 @@ class TailoredClassifier(CutoffClassifier):
     def _new_features(self, X: Any) -> Any:
         host = host_of(self._settings)
         features = self._features(X, bool(host.declared_categories(self._settings)))
-        is_sparse = scipy.sparse.issparse(features)
-        if host.sparse_zeros_are_missing and self._fitted_on_sparse == (not is_sparse):
-            now, then = ("sparse", "dense") if is_sparse else ("dense", "sparse")
-            warn(
-                f"X is {now}, but was {then} in fit. This library reads the zeros that a sparse "
-                "matrix leaves out as missing values, so rows with zeros are predicted wrongly. "
-                f"Pass {then} features here too."
-            )
+        problem = sparsity_problem(features, self._fitted_on_sparse)
+        if problem and host.sparse_zeros_are_missing:
+            warn(problem)
         return features
 
     def _margin_of(self, booster: Any, features: Any) -> Floats:

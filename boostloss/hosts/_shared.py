@@ -24,6 +24,8 @@ from boostloss.hosts.protocols import Run
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 
+_SMALL_COUNT = 20
+
 
 def class_totals(y: ArrayLike | None, sample_weight: ArrayLike | None) -> tuple[float, float]:
     """The weight of the positives and of the negatives, once labels and weights are checked."""
@@ -122,6 +124,11 @@ def warn_no_split(limits: str) -> None:
         f"features; too few rows for the limits on a split ({limits}); or a loss so narrow that "
         "few rows carry weight, in which case widen it or set blend=0.05."
     )
+
+
+def scaled_count(limit: Any, share: float) -> int:
+    """A least number of rows, for a sample. A small one guards against noise, and is kept."""
+    return max(min(int(limit), _SMALL_COUNT), round(int(limit) * share))
 
 
 def as_seed(random_state: Any) -> int | None:

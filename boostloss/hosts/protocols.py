@@ -65,6 +65,10 @@ class Trainer(Protocol[Trained, Data]):
     def with_patience(self, patience: int) -> Self:
         """The same settings, but stopping early on the decision cost, if the booster can."""
 
+    def for_sample(self, share: float) -> Self:
+        """The same settings, with limits that count rows scaled to this share of the rows."""
+        return self
+
     def data(self, rows: Rows, reference: Data | None = None) -> Data:
         """The host's data set. If the rows have a ``prediction``, training starts from those
         margins, and the candidate's ``base_score`` becomes the model's intercept."""

@@ -52,8 +52,8 @@ class ProperLoss(Loss):
     ----------
     omega : callable
         How much each cutoff t matters. It may have jumps, kinks, and poles at 0 and 1, provided
-        that it is not negative and t (1-t) omega(t) is integrable. It is fastest if it takes
-        arrays, and can be pickled if it is defined at the top level of a module.
+        that it is not negative and t (1-t) omega(t) is integrable. Its values are kept in tables,
+        so they must not change. It can be pickled if it is defined at the top level of a module.
     derivative : callable, optional
         The derivative of ``omega``. Without it, `exact_hessian` differentiates numerically.
     breakpoints : iterable of float, optional

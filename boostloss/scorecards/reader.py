@@ -10,7 +10,14 @@ import scipy.sparse
 from sklearn.utils import check_array
 
 from boostloss._validation import Floats
-from boostloss.estimators._features import Categories, Frame, as_frame, check_names, host_features
+from boostloss.estimators._features import (
+    Categories,
+    Frame,
+    as_frame,
+    check_names,
+    host_features,
+    sparsity_problem,
+)
 from boostloss.hosts.ensemble import PASS_REFERENCE
 
 
@@ -40,14 +47,10 @@ class Reader:
         self._check_width(width)
         if self.finite_only:
             features = check_array(features, dtype=np.float64, input_name="X")
-        is_sparse = scipy.sparse.issparse(features)
-        if self.sparse_zeros_are_missing and self.fitted_on_sparse == (not is_sparse):
-            now, then = ("sparse", "dense") if is_sparse else ("dense", "sparse")
-            raise ValueError(
-                f"X is {now}, but was {then} in fit. This library reads the zeros that a sparse "
-                f"matrix leaves out as missing values, so pass {then} features here too."
-            )
-        if is_sparse:
+        problem = sparsity_problem(features, self.fitted_on_sparse)
+        if problem and self.sparse_zeros_are_missing:
+            raise ValueError(problem)
+        if scipy.sparse.issparse(features):
             by_column = features.tocsc()
             by_column.sum_duplicates()
             return Columns(n_rows, lambda position: self._from_sparse(by_column[:, [position]]))

@@ -54,7 +54,7 @@ def lightgbm_update(obj, X, y, weight, rounds):
 
 def lightgbm_wrapper(obj, X, y, weight, rounds):
     model = lightgbm.LGBMClassifier(
-        objective=obj, n_estimators=rounds, verbose=-1, boost_from_average=False
+        objective=obj, n_estimators=rounds, verbose=-1, boost_from_average=False, n_jobs=1
     )
     model = pickle.loads(pickle.dumps(model.fit(X, y, sample_weight=weight)))
     return lambda X: expit(model.predict(X, raw_score=True))
@@ -218,7 +218,9 @@ class TestEarlyStopping:
 
     def test_lightgbm_wrapper(self, rule, tailored):
         obj, evaluate = self.parts(rule, tailored)
-        model = lightgbm.LGBMClassifier(objective=obj, metric="None", n_estimators=500, verbose=-1)
+        model = lightgbm.LGBMClassifier(
+            objective=obj, metric="None", n_estimators=500, verbose=-1, n_jobs=1
+        )
         if tuple(map(int, lightgbm.__version__.split(".")[:2])) >= (4, 7):
             evaluation = {"eval_X": self.X_test, "eval_y": self.y_test}
         else:

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import pickle
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +15,7 @@ from numpy.testing import assert_array_equal
 from support import run_python, window
 
 from boostloss import ProperLoss, beta_objective, objective
-from boostloss.boosting._threads import map_blocks
+from boostloss.boosting._threads import _available_team, map_blocks
 
 pytestmark = pytest.mark.skipif(cpu_count() < 2, reason="needs two cores")
 
@@ -141,3 +142,26 @@ def test_a_forked_process_trains_after_its_parent_has_used_the_hosts_threads():
         "    print(pool.apply_async(train, [1]).get(60) == in_parent)"
     )
     assert printed.split() == ["True"]
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer")
+def test_no_interrupt_is_lost_on_the_hosts_threads():
+    def interrupt(*_):
+        raise TimeoutError
+
+    def interrupted_after(delay):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, delay)
+            for _ in range(2000):
+                team.run(lambda: None, 2)
+        except TimeoutError:
+            return True
+        return False
+
+    team = during_training("xgboost.train", 2, _available_team)
+    before = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        assert all(map(interrupted_after, np.linspace(1e-4, 1e-3, 60)))
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)

@@ -10,13 +10,14 @@ import pytest
 import xgboost
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import StratifiedKFold
 from support import logistic_data
 
 from boostloss import BetaLoss, TailoredClassifier
 from boostloss._rows import Rows
 from boostloss.datasets import make_changing_roles
+from boostloss.estimators import _validation_plan
 from boostloss.estimators._validation_plan import Plan
 
 LOG_LOSS = BetaLoss(0, 0)
@@ -60,44 +61,76 @@ def test_a_dropped_rival_is_shown_on_the_scale_of_log_loss():
         assert quick[column].diff()[1] == pytest.approx(alone[column].diff()[1])
 
 
-def test_a_clear_winner_ends_the_contest_but_is_calibrated_on_all_folds():
-    X, y, _ = make_changing_roles(12_000, random_state=0)
-    options = {"calibrate": True, "loss": [BetaLoss(6, 14)], "early_stopping_rounds": 30}
-    quick, full = (fitted(stumps(), X, y, cv=cv, **options) for cv in (None, SAME_FOLDS))
-    assert max(quick.candidates_["folds"]) == 1
-    assert quick.report_.tailored
-    assert_array_equal(quick.predict_proba(X), full.predict_proba(X))
-
-
-@pytest.mark.parametrize("cv", [None, 2])
-def test_many_rows_choose_on_a_sample_unless_cv_is_given_and_all_train_the_model(cv):
-    class RowCounter(xgboost.callback.TrainingCallback):
-        def after_training(self, model):
-            covers.append(float(model.get_dump(with_stats=True)[0].split("cover=")[1].split()[0]))
-            return model
-
-    covers, (X, y, _) = [], make_changing_roles(220_000, random_state=0)
-    estimator = xgboost.XGBClassifier(max_depth=1, n_estimators=25, learning_rate=0.5)
-    model = fitted(estimator.set_params(callbacks=[RowCounter()]), X, y, cv=cv)
-    rows_of_first_trial = covers[0] / (y.mean() * (1 - y.mean()))
-    assert rows_of_first_trial == pytest.approx(110_000 if cv else 60_000, rel=0.02)
+def test_a_winner_is_judged_on_all_folds():
+    X, y, _ = make_changing_roles(8000, random_state=0)
+    model = fitted(stumps(30), X, y)
+    assert sorted(model.candidates_["folds"]) == [1, 2, 4, 4]
     assert model.report_.low > 0
-    alone = fitted(estimator, X, y, loss=[model.loss_], blend=0.02, cv=[(np.arange(99_000),) * 2])
-    assert_array_equal(model.predict_proba(X[:99]), alone.predict_proba(X[:99]))
+
+
+def test_log_loss_is_calibrated_on_all_folds_when_no_rival_is_left():
+    X, y, _ = logistic_data(1000)
+    options = {"calibrate": True, "loss": [BetaLoss.from_cutoff(0.95, width=0.3)]}
+    quick, full = (fitted(stumps(10), X, y, cv=cv, **options) for cv in (None, SAME_FOLDS))
+    assert quick.candidates_["folds"] == [4, 1]
+    assert_allclose(quick.predict_proba(X), full.predict_proba(X), atol=0.02)
+
+
+MANY = make_changing_roles(240_000, random_state=0)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        xgboost.XGBClassifier(max_depth=1, n_estimators=20, gamma=100),
+        lightgbm.LGBMClassifier(
+            max_depth=1, n_estimators=15, learning_rate=0.3, min_child_samples=32_000
+        ),
+    ],
+    ids=["gamma", "min_child_samples"],
+)
+def test_a_sample_of_many_rows_gives_the_model_that_all_would(estimator, monkeypatch):
+    monkeypatch.setattr(_validation_plan, "_ENOUGH_TRAINING_ROWS", 60_000)
+    X, y, _ = MANY
+    options = {"loss": [BetaLoss(6, 14)], "blend": 0.02}
+    quick = fitted(estimator, X, y, **options)
+    full = fitted(estimator, X, y, cv=[next(SAME_FOLDS.split(X, y))], **options)
+    assert "on a sample" in str(quick.report_)
+    assert "in validation" in str(full.report_)
+    assert quick.report_.high - quick.report_.low > 1.3 * (full.report_.high - full.report_.low)
+    assert quick.report_.log_loss_cost == pytest.approx(full.report_.log_loss_cost, rel=0.03)
+    assert quick.loss_ == full.loss_
+    assert quick.score(X, y) == pytest.approx(full.score(X, y), rel=0.003)
+
+
+@pytest.mark.parametrize(("rate", "share"), [(0.3, 1), (0.02, 1 / 3)])
+def test_fewer_rows_are_sampled_only_if_a_class_is_rare(rate, share):
+    index = np.arange(240_000)
+    plan = Plan(Rows(np.float64(index % 100 < 100 * rate)), [(index, index)])
+    assert plan.thinned(0).share == pytest.approx(share)
+
+
+def test_rows_without_weight_do_not_make_a_class_look_common():
+    index = np.arange(len(MANY.y))
+    weight = np.where((MANY.y == 0) | (index < 99), 1.0, 0.0)
+    plan = Plan(Rows(MANY.y, weight), [(index, index[:9])]).thinned(0)
+    training, _ = plan[0]
+    assert len(training) < len(index)
+    assert training.y @ training.sample_weight == MANY.y @ weight
 
 
 @settings(max_examples=10)
 @given(st.floats(0.001, 0.999), st.booleans())
 def test_a_sample_keeps_a_rare_class_and_its_weights_restore_the_base_rate(rate, weighted):
     generator = np.random.default_rng(0)
-    y, index = (generator.random(400_000) < rate).astype(float), np.arange(400_000)
+    y, index = (generator.random(800_000) < rate).astype(float), np.arange(800_000)
     rows = Rows(y, 1 + y if weighted else None, index)
-    plan = Plan(rows, [(index[100_000:], index[:100_000])]).thinned(0)
+    plan = Plan(rows, [(index[200_000:], index[:200_000])]).thinned(0)
     training, validation = plan[0]
-    assert len(training) == pytest.approx(100_000, rel=0.02)
+    assert len(training) == pytest.approx(200_000, rel=0.02)
     assert training.X.min() > validation.X.max()
     rarer = y == (rate < 0.5)
-    assert rarer[training.X].sum() >= 0.98 * min(rarer[100_000:].sum(), 50_000)
+    assert rarer[training.X].sum() >= 0.98 * min(rarer[200_000:].sum(), 100_000)
     assert training.mean(training.y) == pytest.approx(rows.mean(y), abs=0.005)
     assert 1 <= plan.growth < 1.74
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import catboost
 
 from boostloss._rows import Rows
-from boostloss.hosts._shared import Task, as_seed, listed
+from boostloss.hosts._shared import Task, as_seed, listed, scaled_count
 from boostloss.hosts.catboost.callables import MeanLoss
 from boostloss.hosts.catboost.params import LOGGING, STOPPING, checked_params, patience_of, without
 from boostloss.hosts.catboost.training import boost, default_learning_rate
@@ -94,6 +94,11 @@ class CatBoostTrainer(Trainer[catboost.CatBoostClassifier, catboost.Pool]):
             return self
         stopping = without(self.stopping, "eval_metric", "od_type") | {"od_wait": patience}
         return replace(self, stopping=stopping, patience=patience)
+
+    def for_sample(self, share: float) -> Self:
+        names = {"min_data_in_leaf", "min_child_samples"} & set(self.params)
+        scaled = {name: scaled_count(self.params[name], share) for name in names}
+        return replace(self, params=self.params | scaled)
 
     def data(self, rows: Rows, reference: catboost.Pool | None = None) -> catboost.Pool:
         if reference is None:

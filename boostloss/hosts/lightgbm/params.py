@@ -34,6 +34,10 @@ ALIASES = {
         "categorical_features",
     ),
     "learning_rate": ("learning_rate", "shrinkage_rate", "eta"),
+    "min_data_in_leaf": (
+        *("min_data_in_leaf", "min_data", "min_samples_leaf", "min_child_samples"),
+        "min_data_per_leaf",
+    ),
     "seed": ("seed", "random_seed", "random_state"),
     "verbosity": ("verbosity", "verbose"),
     "tree_learner": ("tree_learner", "tree", "tree_type", "tree_learner_type"),

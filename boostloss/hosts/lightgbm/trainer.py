@@ -16,6 +16,7 @@ from boostloss.hosts._shared import (
     pop_first,
     refuse_class_weighting,
     refuse_min_delta,
+    scaled_count,
 )
 from boostloss.hosts.lightgbm.model import to_probability_model
 from boostloss.hosts.lightgbm.params import (
@@ -120,6 +121,12 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
             name: value for name, value in self.params.items() if name != "early_stopping_min_delta"
         }
         return self if _drops_trees(params) else replace(self, params=params, patience=patience)
+
+    def for_sample(self, share: float) -> Self:
+        # Every alias is scaled, so that it does not matter which of them LightGBM follows.
+        limits = given(self.params, "min_data_in_leaf") | given(self.params, "min_data_per_group")
+        scaled = {name: scaled_count(limit, share) for name, limit in limits.items()}
+        return replace(self, params=self.params | scaled)
 
     def data(self, rows: Rows, reference: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
         return lightgbm.Dataset(
