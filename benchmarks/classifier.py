@@ -101,7 +101,7 @@ def predictions():
         plain = HOSTS[host](n_jobs=threads, n_estimators=30, max_depth=3, **options)
         ours = auto(plain, loss=BetaLoss(0, 0)).fit(held(X[:20_000]), y[:20_000])
         plain.fit(held(X[:20_000]), y[:20_000])
-        for size, repeats in ((1, 200), (1000, 50), (ROWS, 2)):
+        for size, repeats in ((1, 200), (1000, 50), (ROWS, 5)):
             rows, ratios = held(X[:size]), []
             for method in ("predict", "predict_proba"):
                 calls = {model: partial(getattr(model, method), rows) for model in (plain, ours)}

@@ -64,6 +64,18 @@ def run(
     return float(loop(n_rows, constants, table, *arrays))
 
 
+def unchecked(formula: Formula, columns: Sequence[Real | None], constants: Array) -> Any:
+    """The bare loop for columns of these types and two float32 outputs. It keeps the GIL.
+
+    Call it with (n_rows, constants, None, *columns, *outputs). All must be contiguous, and have
+    n_rows >= WIDTH rows.
+    """
+    present = tuple(real is not None for real in columns)
+    reals = (*filter(None, columns), np.float32, np.float32)
+    settings = constants.dtype.type, len(constants)
+    return _compiled(formula, _Layout(present, reals, settings, None))[0]
+
+
 def _readable(column: Array) -> Array:
     if column.dtype in _FLOATS and column.flags.c_contiguous:
         return column

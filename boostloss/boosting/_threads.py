@@ -9,6 +9,7 @@ import functools
 import inspect
 import json
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -19,9 +20,9 @@ _ROWS_PER_THREAD = 200_000  # Fewer rows do not repay asking for a thread.
 LIGHTGBM_THREAD_NAMES = ("num_threads", "num_thread", "nthread", "nthreads", "n_jobs")
 
 # GNU OpenMP hangs in a forked process if its parent has used threads.
-_forks: list[None] = []
+_was_forked = threading.Event()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _forks.append(None))
+    os.register_at_fork(after_in_child=_was_forked.set)
 
 
 def as_thread_limit(n_threads: object) -> int | None:
@@ -86,9 +87,9 @@ def _available_team() -> _Team:
         return _Team(_cores())
     library, size = frame.f_globals.get("_LIB"), _thread_setting(booster)
     if size <= 0:
-        size = min(_cores(), getattr(library, "omp_get_max_threads", _cores)())
-    may_borrow = hasattr(library, "GOMP_parallel_start") and not _forks
-    return _Team(size, library if may_borrow else None)
+        size = getattr(library, "omp_get_max_threads", _cores)()
+    may_borrow = hasattr(library, "GOMP_parallel_start") and not _was_forked.is_set()
+    return _Team(min(size, _cores()), library if may_borrow else None)
 
 
 def map_blocks(work: Callable[[slice], float], n_rows: int, n_threads: int | None) -> list[float]:

@@ -31,7 +31,7 @@ class Race:
         n_folds = len(self.workshop.plan)
         for fold in range(n_folds):
             self._train(fold, defaults, rivals)
-            if fold + 1 == n_folds or not self._may_decide(fold):
+            if not self.drops or fold + 1 == n_folds or not self._has_seen_enough(fold):
                 continue
             default = self.jury.ranked(defaults)[0]
             rivals = self._hopeful(rivals, default, (fold + 1) / n_folds)
@@ -54,9 +54,9 @@ class Race:
         best = min(round(np.mean(trial.rounds) * self.workshop.plan.growth), most)
         return best if patience and (self.asked_to_stop or best + patience <= most) else most
 
-    def _may_decide(self, fold: int) -> bool:
+    def _has_seen_enough(self, fold: int) -> bool:
         rows = self.workshop.plan.validation_rows(slice(fold + 1))
-        return self.drops and bool(class_sizes(rows).min() >= _FEWEST_OF_A_CLASS_TO_DECIDE)
+        return bool(class_sizes(rows).min() >= _FEWEST_OF_A_CLASS_TO_DECIDE)
 
     def _is_cut(self, trial: Trial) -> bool:
         return self.rounds(trial) < self.workshop.trainer.rounds
@@ -72,14 +72,15 @@ class Race:
             heat.train(trial, patience=self._patience(trial, self.jury.ranked(defaults)[0]))
 
     def _patience(self, trial: Trial, default: Trial | None = None) -> int | None:
+        """``default`` is the trial to beat, if this one is a rival."""
         patience = self.workshop.trainer.patience
         if not patience or self.asked_to_stop or not self.drops:
             return patience
         if trial.n_folds and not self._is_cut(trial):  # Watching each round would only take time.
             return None
-        return (
-            math.ceil(patience / _IMPATIENCE) if default and self._overfits(default) else patience
-        )
+        if default is not None and self._overfits(default):
+            return math.ceil(patience / _IMPATIENCE)
+        return patience
 
     def _overfits(self, default: Trial) -> bool:
         return self.workshop.overfits(default, self.jury.aim)

@@ -64,6 +64,7 @@ class Task:
     reports_loss: bool = True
     tracked: bool = True  # Whether a tracker such as MLflow may take it for the user's own call.
     warns: bool = True  # A candidate that fails and is dropped is not worth a warning.
+    built_in: bool = False  # The host's own log-loss may train it, as nothing reads the margins.
 
     @classmethod
     def of(cls, loss: object, blend: object) -> "Task":

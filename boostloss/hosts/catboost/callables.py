@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
-from boostloss.boosting._compile import run
+from boostloss.boosting._compile import unchecked
 from boostloss.boosting._derivatives import Derivatives, Kernel, Scale, Singles, derivatives_of
+from boostloss.boosting._simd import WIDTH
 from boostloss.boosting.metric import Metric
 from boostloss.boosting.metric import metric as mean_of
 from boostloss.boosting.objective import as_blend, check_loss
@@ -57,29 +58,37 @@ class CatBoostObjective:
 
     def calc_ders_range(self, approxes: Floats, targets: Singles, weights: Singles | None) -> Any:
         """The negated gradient and Hessian of each row, as two columns."""
-        margin, y = np.asarray(approxes), np.asarray(targets)
-        weight = None if weights is None else np.asarray(weights)
-        if len(y) != len(margin) or (weight is not None and len(weight) != len(y)):
+        margin = np.ascontiguousarray(approxes, np.float64)
+        y = np.ascontiguousarray(targets, np.float32)
+        weight = () if weights is None else (np.ascontiguousarray(weights, np.float32),)
+        n_rows = len(margin)
+        if not (y.shape == margin.shape == (n_rows,)) or (weight and weight[0].shape != y.shape):
             raise ValueError("approxes, targets and weights must have one value for each row.")
         if self.lift is None and not margin.any():
             refuse_distant_start(self.loss)
-        derivatives, kernel = _prepared(self)
-        out = np.empty((2, len(margin)), np.float32)
+        derivatives, kernel, loop = _prepared(self, bool(weight))
+        out = np.empty((2, n_rows), np.float32)
         outputs = out[0], out[1]
-        # CatBoost calls this hundreds of times a round, so the usual case takes a short cut.
+        # CatBoost calls this hundreds of times a round, so the usual case is one compiled call.
         if (
-            kernel.table is not None
-            or run(kernel.formula, (y, margin, weight), kernel.constants, outputs) == math.inf
+            loop is None
+            or n_rows < WIDTH
+            or loop(n_rows, kernel.constants, None, y, margin, *weight, *outputs) == math.inf
         ):
-            derivatives.fill(Rows(y, weight, prediction=margin), kernel, outputs, n_threads=1)
+            rows = Rows(y, weight[0] if weight else None, prediction=margin)
+            derivatives.fill(rows, kernel, outputs, n_threads=1)
         return out.T
 
 
 @functools.lru_cache(maxsize=16)
-def _prepared(objective: CatBoostObjective) -> tuple[Derivatives, Kernel]:
+def _prepared(objective: CatBoostObjective, weighted: bool) -> tuple[Derivatives, Kernel, Any]:
     derivatives = derivatives_of(objective.loss, objective.blend)
     scale = derivatives.scale if objective.lift is None else Scale(*objective.lift)
-    return derivatives, derivatives.kernel(scale, factors=(-objective.boldness, -1.0))
+    kernel = derivatives.kernel(scale, factors=(-objective.boldness, -1.0))
+    if kernel.table is not None:
+        return derivatives, kernel, None
+    columns = np.float32, np.float64, np.float32 if weighted else None
+    return derivatives, kernel, unchecked(kernel.formula, columns, kernel.constants)
 
 
 @dataclass(frozen=True)

@@ -179,6 +179,8 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
             callbacks.append(stopping)
         if run.patience and not self._can_be_cut:
             task = replace(task, tracked=False)
+        # It saves the time and memory of passing the margins through Python.
+        task = replace(task, built_in=task.is_log_loss and "evals" not in options)
         booster = boost(params, data, run.rounds, task, options | {"callbacks": callbacks})
         if run.patience and not self._can_be_cut:
             rounds = booster.best_iteration + 1

@@ -30,7 +30,7 @@ def with_loss(options: dict[str, Any], params: dict[str, Any], task: Task) -> di
     for name in ("obj", "feval"):
         if options.get(name) is not None:
             raise ValueError(f"{name}= conflicts with loss=. Further metrics go in custom_metric=.")
-    obj = objective(task.loss, blend=task.blend)
+    obj = None if task.built_in else objective(task.loss, blend=task.blend)
     callbacks = list(options.get("callbacks") or ())
     further, maximize = options.get("custom_metric"), options.get("maximize")
     maximized = maximize or any(
