@@ -33,7 +33,9 @@ def large_fits():
     X, y = table()
     for host, shape, threads in product(HOSTS, SHAPES, THREADS):
         plain = HOSTS[host](n_jobs=threads, **SHAPES[shape])
-        ratio = seconds(partial(auto(plain).fit, X, y)) / seconds(partial(plain.fit, X, y))
+        before, ours = (seconds(partial(model.fit, X, y)) for model in (plain, auto(plain)))
+        # A plain fit on either side cancels most of the machine's drift.
+        ratio = 2 * ours / (before + seconds(partial(plain.fit, X, y)))
         show(f"{host}, {shape}, {threads} threads: auto / plain fit", ratio, "<= 2.5")
 
 

@@ -20,7 +20,7 @@ _ENOUGH_VALIDATION_ROWS = 10_000
 # Trees of the hosts' default size lost up to 3% when 65,000 rows chose their loss. So a sample is
 # only that small if it keeps nearly all that the rows can tell, as it does if one class is rare.
 _ENOUGH_TRAINING_ROWS, _FEWEST_TRAINING_ROWS, _HARMLESS_GROWTH = 200_000, 60_000, 1.1
-_THINNED_SHARE, _NOT_WORTH_THINNING = 1 / 3, 0.8
+_THINNED_SHARE, _NOT_WORTH_THINNING = 0.25, 0.8
 
 Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
 
