@@ -127,10 +127,12 @@ def test_a_sample_keeps_a_rare_class_and_its_weights_restore_the_base_rate(rate,
     rows = Rows(y, 1 + y if weighted else None, index)
     plan = Plan(rows, [(index[200_000:], index[:200_000])]).thinned(0)
     training, validation = plan[0]
-    assert len(training) == pytest.approx(200_000, rel=0.02)
+    size = 150_000 if plan.share < 0.3 else 200_000
+    assert len(training) == pytest.approx(size, rel=0.02)
+    assert size == 200_000 or plan.growth < 1.1
     assert training.X.min() > validation.X.max()
     rarer = y == (rate < 0.5)
-    assert rarer[training.X].sum() >= 0.98 * min(rarer[200_000:].sum(), 100_000)
+    assert rarer[training.X].sum() >= 0.98 * min(rarer[200_000:].sum(), size / 2)
     assert training.mean(training.y) == pytest.approx(rows.mean(y), abs=0.005)
     assert 1 <= plan.growth < 1.74
 
