@@ -17,6 +17,7 @@ Categories: TypeAlias = dict[int, tuple[list[Any], bool]]
 Frame: TypeAlias = nw.DataFrame[Any]
 Column: TypeAlias = nw.Series[Any]
 _POLARS_PLAIN = {"Float32", "Float64", "Int8", "Int16", "Int32", "Int64"}
+_FEW_ROWS = 5000  # Beyond this, copying a frame takes longer than a host takes to look it over.
 
 
 def as_frame(X: Any, has_categories: bool = False) -> Frame | None:
@@ -217,6 +218,17 @@ def _is_coded_as(dtype: Any, known: list[Any], ordered: bool) -> bool:
         and dtype.categories.tolist() == known
         and dtype.categories.dtype == pd.Index(known).dtype
     )
+
+
+def coded_if_few(features: Any, categories: Categories) -> Any:
+    """A few rows from `host_features` as an array, which a host reads faster than a frame."""
+    if not categories or not 0 < len(features) <= _FEW_ROWS:
+        return features
+    coded = features.copy(deep=False)
+    for position in categories:
+        codes = features.iloc[:, position].array.codes
+        coded.isetitem(position, np.where(codes < 0, np.nan, codes))
+    return coded.to_numpy(np.float64)
 
 
 def _checked_array(X: Any) -> Any:

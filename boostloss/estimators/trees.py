@@ -23,7 +23,7 @@ from boostloss.decisions.costs import COST_NAMES
 from boostloss.decisions.rule import Decision
 from boostloss.estimators._base import CutoffClassifier
 from boostloss.estimators._budget import as_share
-from boostloss.estimators._features import sparsity_problem
+from boostloss.estimators._features import coded_if_few, sparsity_problem
 from boostloss.estimators._fit import Fitted, fit_trees
 from boostloss.estimators._selection import Request
 from boostloss.estimators._trials import Workshop
@@ -359,7 +359,10 @@ class TailoredClassifier(CutoffClassifier):
         return host_of(booster).margin(booster, self._settings, features)
 
     def _margin(self, X: Any) -> Floats:
-        return self._margin_of(self.booster_, self._new_features(X))
+        features = self._new_features(X)
+        if host_of(self.booster_).predicts_from_codes:
+            features = coded_if_few(features, self._categories or {})
+        return self._margin_of(self.booster_, features)
 
     @property
     def feature_importances_(self) -> Floats:

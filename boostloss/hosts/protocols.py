@@ -90,6 +90,7 @@ class Host(Protocol[Booster]):
     """One library. It holds no state."""
 
     sparse_zeros_are_missing: bool = False
+    predicts_from_codes: bool = True  # Whether an array of category codes may replace a frame.
 
     def booster_of(self, model: Any) -> Booster:
         """The trees that a booster or a fitted estimator predicts with."""

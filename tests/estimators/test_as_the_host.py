@@ -411,6 +411,24 @@ def test_unusual_categories_work_or_are_named(host, names):
         assert_allclose(ours, both_outcomes(host, params, CATEGORIES, CATEGORIES)[0], atol=2e-6)
 
 
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("names", [list("dbeac"), [30, 10, 0, 20, 4]])
+@pytest.mark.parametrize(
+    ("host", "params"), [("lightgbm", {}), ("xgboost", {}), ("xgboost", {"missing": 0})]
+)
+def test_a_few_rows_with_categories_are_predicted_as_among_many(host, params, names, ordered):
+    codes = np.where(np.arange(len(Y)) % 9, X[:, 4], -1).astype(int)
+    frame = pd.DataFrame({"x": X[:, 2], "kind": pd.Categorical.from_codes(codes, names, ordered)})
+    model = TailoredClassifier(estimator(host, **params), loss=BetaLoss(0, 0)).fit(frame, Y)
+    assert model.feature_importances_[1] > 0
+    unseen = frame.kind.cat.rename_categories({names[1]: names[1] * 2 + names[0]})
+    for few in (frame, frame.assign(kind=unseen)):
+        before = few.copy()
+        among_many = model.predict_proba(pd.concat([few] * 20))[: len(few)]
+        np.testing.assert_array_equal(model.predict_proba(few), among_many)
+        pd.testing.assert_frame_equal(few, before)
+
+
 def test_respelled_categories_warn():
     model = TailoredClassifier(estimator("lightgbm"), loss=BetaLoss(0, 0)).fit(CATEGORIES, Y)
     with (

@@ -15,6 +15,7 @@ from boostloss.hosts.protocols import Host
 
 
 class CatBoost(Host[catboost.CatBoostClassifier]):
+    predicts_from_codes = False
     convert = staticmethod(to_probability_model)
     read_record = staticmethod(read_record)
     with_record = staticmethod(with_record)
