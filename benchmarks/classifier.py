@@ -30,13 +30,34 @@ def auto(estimator, **options):
 
 
 def large_fits():
-    X, y = table()
-    for host, shape, threads in product(HOSTS, SHAPES, THREADS):
+    features, labels = table()
+    for size, host, shape, threads in product((ROWS, 100_000), HOSTS, SHAPES, THREADS):
+        X, y = features[:size], labels[:size]
         plain = HOSTS[host](n_jobs=threads, **SHAPES[shape])
         before, ours = (seconds(partial(model.fit, X, y)) for model in (plain, auto(plain)))
         # A plain fit on either side cancels most of the machine's drift.
         ratio = 2 * ours / (before + seconds(partial(plain.fit, X, y)))
-        show(f"{host}, {shape}, {threads} threads: auto / plain fit", ratio, "<= 2.5")
+        title = f"{host}, {shape}, {threads} threads: auto / plain fit, {size:,} rows"
+        show(title, ratio, "<= 2.5" if size == ROWS else "")
+
+
+def bare_trainings(plain, X, y, folds):
+    """As many trainings as auto made, all with the built-in loss, and with nothing validated.
+
+    ``folds`` says on how many folds each candidate was trained. Each fold is binned once.
+    """
+    n_rows = len(y) * 3 // 4
+    for fold in range(max(folds)):
+        if isinstance(plain, xgboost.XGBClassifier):
+            data = xgboost.QuantileDMatrix(X[:n_rows], y[:n_rows], nthread=plain.n_jobs)
+            train = partial(xgboost.train, plain.get_xgb_params(), data, 100)
+        else:
+            params = {"objective": "binary", "num_threads": plain.n_jobs, "verbose": -1}
+            data = lightgbm.Dataset(X[:n_rows], y[:n_rows])
+            train = partial(lightgbm.train, params | SHAPES["stumps"], data, 100)
+        for _ in range(sum(each > fold for each in folds)):
+            train()
+    plain.fit(X, y)
 
 
 def small_fits():
@@ -48,11 +69,21 @@ def small_fits():
         for sample in samples:
             model.fit(*sample)
 
+    def fit_all_bare(plain, runs):
+        for run in runs:
+            bare_trainings(plain, *run)
+
     for host, shape, threads in product(HOSTS, SHAPES, THREADS):
         plain = HOSTS[host](n_jobs=threads, **SHAPES[shape])
         fits = {"plain": partial(fit_all, plain), "auto": partial(fit_all, auto(plain))}
-        ratio = median_ratios(fits, 1)["auto"]
-        show(f"{host}, {shape}, {threads} threads: auto / plain fit, 5,000 rows", ratio, "<= 8")
+        if shape == "stumps":  # They seldom stop early, so that all trainings are about as long.
+            runs = [(*each, auto(plain).fit(*each).candidates_["folds"]) for each in samples]
+            fits["floor"] = partial(fit_all_bare, plain, runs)
+        ratios = median_ratios(fits, 3)
+        title = f"{host}, {shape}, {threads} threads: auto / plain fit, 5,000 rows"
+        show(title, ratios["auto"], "<= 8")
+        if "floor" in ratios:
+            show("  as many trainings with the built-in loss / plain fit", ratios["floor"])
 
 
 def extra_megabytes(host, threads, tailored):

@@ -44,7 +44,7 @@ def run_cell(name, size, shape, cutoff, host):
 
 if __name__ == "__main__":
     cases = [
-        *product(SIMULATIONS, [1_000_000]),
+        *product(SIMULATIONS, [1_000_000, 5000]),
         *product([*REAL, *HELD_OUT], [5000]),
     ]
     cells = [

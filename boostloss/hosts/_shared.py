@@ -64,7 +64,8 @@ class Task:
     reports_loss: bool = True
     tracked: bool = True  # Whether a tracker such as MLflow may take it for the user's own call.
     warns: bool = True  # A candidate that fails and is dropped is not worth a warning.
-    built_in: bool = False  # The host's own log-loss may train it, as nothing reads the margins.
+    built_in: bool = False  # The host's own log-loss may train it, which spares a trip to Python.
+    unobserved: bool = False  # None of the user's callbacks or metrics takes part.
 
     @classmethod
     def of(cls, loss: object, blend: object) -> "Task":

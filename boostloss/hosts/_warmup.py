@@ -22,6 +22,7 @@ _FROM_CONSTANT = 0.01
 # It must also differ from its first value, in case training starts on the far side of the cutoff.
 _FROM_FIRST = 1e-4
 _TIE = 1e-12
+_LOG_LOSS = BetaLoss.log_loss()
 _GRACE = 10  # A metric that first moves the wrong way gets this many more rounds to turn.
 
 
@@ -59,9 +60,10 @@ class Warmup:
 
     def evaluate(self, metric: Metric, rows: Rows) -> float:
         """The metric's value, from rows whose predictions are margins."""
-        metric = replace(metric, predictions="margin")
+        if metric.predictions != "margin":
+            metric = replace(metric, predictions="margin")
         value = metric._evaluate(rows)
-        if metric.rule != BetaLoss.log_loss():  # Log-loss feels every change.
+        if metric.rule != _LOG_LOSS:  # Log-loss feels every change.
             if len(self._tracks) == len(self._values):
                 self._tracks.append(_Track(metric._evaluate(_at_base_rate(rows)), value))
                 self._released_at.setdefault(metric.name, math.inf)

@@ -159,6 +159,8 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
             params["base_score"] = candidate.base_score
         options: dict[str, Any] = {"verbose_eval": False}
         task = Task.of_run(run, reports_loss=bool(callbacks) and self.own_stopping is None)
+        unobserved = not callbacks and self.own_stopping is None
+        task = replace(task, built_in=task.is_log_loss, unobserved=unobserved)
         if run.validation is not None and (run.patience or callbacks):
             # A callback may know the validation rows by either name.
             names = ["validation", "validation_0"] if callbacks else ["validation_0"]
@@ -179,8 +181,6 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
             callbacks.append(stopping)
         if run.patience and not self._can_be_cut:
             task = replace(task, tracked=False)
-        # It saves the time and memory of passing the margins through Python.
-        task = replace(task, built_in=task.is_log_loss and "evals" not in options)
         booster = boost(params, data, run.rounds, task, options | {"callbacks": callbacks})
         if run.patience and not self._can_be_cut:
             rounds = booster.best_iteration + 1

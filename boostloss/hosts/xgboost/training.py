@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from boostloss.hosts.xgboost.callbacks import (
     Supervisor,
     TrackerNames,
 )
+from boostloss.hosts.xgboost.direct import MOST_ROWS, train_directly
 from boostloss.hosts.xgboost.model import BINARY, base_score_of, learner_of
 from boostloss.hosts.xgboost.params import Params, checked_params
 from boostloss.losses.base import Loss
@@ -44,7 +46,8 @@ def with_loss(options: dict[str, Any], params: dict[str, Any], task: Task) -> di
             "maximize=True would maximise the loss, which drives early stopping. To stop on "
             "another metric, pass callbacks=[EarlyStopping(rounds=..., metric_name='auc')]."
         )
-    if patience := options.get("early_stopping_rounds"):
+    options = dict(options)
+    if patience := options.pop("early_stopping_rounds", None):
         callbacks.append(EarlyStopping(rounds=patience, maximize=maximize))
     supervisor = Supervisor(task, further, restore="disable_default_eval_metric" not in params)
     params.setdefault("disable_default_eval_metric", True)
@@ -56,7 +59,6 @@ def with_loss(options: dict[str, Any], params: dict[str, Any], task: Task) -> di
         "obj": obj,
         "custom_metric": supervisor.evaluate,
         "callbacks": [InOrder([supervisor, *held])],
-        "early_stopping_rounds": None,
     }
 
 
@@ -108,13 +110,19 @@ def boost(
 ) -> xgboost.Booster:
     checked = checked_params(params)
     first_round = set_start(checked, _base_rate(dtrain), options.get("xgb_model"))
-    options = with_loss(options, checked, task)
     # Trackers replace xgboost.train with a function of their own.
-    engine = xgboost.train if task.tracked else xgboost.training.train
-    if engine is not xgboost.training.train:
+    engine: Any = xgboost.train if task.tracked else xgboost.training.train
+    has_tracker = engine is not xgboost.training.train
+    if task.unobserved and not has_tracker and dtrain.num_row() <= MOST_ROWS:
+        engine = train_directly
+        del options["verbose_eval"]
+    elif options.get("evals"):  # Beside the built-in loss, metrics would not get the margins.
+        task = replace(task, built_in=False)
+    options = with_loss(options, checked, task)
+    if has_tracker:
         ours = options["callbacks"][0].callbacks
         ours.append(TrackerNames(ours[0]))
-    booster = engine(checked, dtrain, rounds, **options)
+    booster: xgboost.Booster = engine(checked, dtrain, rounds, **options)
     if task.warns:
         check_splits([booster], first_round)
     return booster
