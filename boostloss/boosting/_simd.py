@@ -12,6 +12,7 @@ from llvmlite import ir
 
 # Wider than a register, so that the processor has independent work while it waits for a result.
 WIDTH = 32
+_GROUP = 4  # Lanes that look up their cubics together. All at once would overflow the registers.
 
 Real: TypeAlias = type[np.floating]
 Operand: TypeAlias = "Lanes | float"
@@ -173,14 +174,24 @@ class Cubics:
         builder, inside = row.builder, (row >= 0) & (row < self.n_rows)
         places = builder.fptosi(where(inside, row, 0).value, ir.VectorType(_INDEX, WIDTH))
         start = builder.inttoptr(self.address, ir.VectorType(ELEMENTS[self.real], 4).as_pointer())
-        parts = [
-            builder.load(builder.gep(start, [builder.extract_element(places, lane)]), align=1)
-            for lane in map(_INDEX, range(WIDTH))
-        ]
-        while len(parts) > 2:
-            both = range(2 * parts[0].type.count)
-            parts = [pick(builder, parts[k], parts[k + 1], both) for k in range(0, len(parts), 2)]
-        low, high = parts
-        columns = [row.holding(pick(builder, low, high, range(k, 4 * WIDTH, 4))) for k in range(4)]
-        cubic = ((columns[0] * x + columns[1]) * x + columns[2]) * x + columns[3]
-        return where(inside, cubic, math.nan)
+        x = x.astype(self.real)
+        groups = []
+        for first in range(0, WIDTH, _GROUP):
+            lanes = range(first, first + _GROUP)
+            rows = [builder.extract_element(places, _INDEX(lane)) for lane in lanes]
+            table = _joined(builder, [builder.load(builder.gep(start, [k]), align=1) for k in rows])
+            own = x.holding(pick(builder, x.value, x.value, lanes))
+            columns = [
+                x.holding(pick(builder, table, table, range(k, 4 * _GROUP, 4))) for k in range(4)
+            ]
+            cubic = ((columns[0] * own + columns[1]) * own + columns[2]) * own + columns[3]
+            groups.append(cubic.value)
+        return where(inside, x.holding(_joined(builder, groups)), math.nan)
+
+
+def _joined(builder: Any, vectors: list[Any]) -> Any:
+    """LLVM vectors laid end to end. Their number is a power of two."""
+    while len(vectors) > 1:
+        both = range(2 * vectors[0].type.count)
+        vectors = [pick(builder, *vectors[k : k + 2], both) for k in range(0, len(vectors), 2)]
+    return vectors[0]

@@ -13,15 +13,21 @@ from boostloss._validation import Floats
 from boostloss.losses.base import Loss
 
 _REACH = 16
-LOSS_CELLS_PER_UNIT, TILT_CELLS_PER_UNIT = 512, 256  # With a power of two, positions are exact.
+# Cells per unit of the margin. With a power of two, positions are exact.
+_COARSE, _FINE, TILT_CELLS_PER_UNIT = 128, 512, 256
 _RELATIVE_ERROR, _ABSOLUTE_ERROR = 1e-7, 1e-11
 SMALLEST_ACCURATE_MEAN = 2e-5  # Below this, the absolute error could exceed 1e-6 of the mean.
 
 
 @functools.lru_cache(maxsize=16)
-def _loss_cubics(loss: Loss) -> Floats:
+def _loss_table(loss: Loss) -> tuple[int, Floats]:
+    """The density and the cubics. A coarse table is faster, as it stays in the cache."""
+    coarse = _loss_cubics(loss, _COARSE)
+    return (_FINE, _loss_cubics(loss, _FINE)) if np.isnan(coarse).any() else (_COARSE, coarse)
+
+
+def _loss_cubics(loss: Loss, density: int) -> Floats:
     """Hermite cubics, for the labels 0 and 1 in turn."""
-    density = LOSS_CELLS_PER_UNIT
     margin = np.linspace(-_REACH, _REACH, 4 * _REACH * density + 1)
     tables = []
     for label in (0, 1):
@@ -40,8 +46,9 @@ def tabulated_values(loss: Loss, y: NDArray[np.number], margin: NDArray[np.numbe
     from boostloss.boosting._compile import run
     from boostloss.boosting._kernels import ALL_KNOWN, SOFT_LABELS, hard_losses, soft_losses
 
-    values, constants = np.empty(len(y)), np.array([LOSS_CELLS_PER_UNIT], np.float64)
-    arguments = [y, margin], constants, [values], _loss_cubics(loss)
+    density, cubics = _loss_table(loss)
+    values = np.empty(len(y))
+    arguments = [y, margin], np.array([density], np.float64), [values], cubics
     outcome = run(hard_losses, *arguments)
     if outcome <= ALL_KNOWN:
         return values
