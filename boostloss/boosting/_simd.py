@@ -193,5 +193,6 @@ def _joined(builder: Any, vectors: list[Any]) -> Any:
     """LLVM vectors laid end to end. Their number is a power of two."""
     while len(vectors) > 1:
         both = range(2 * vectors[0].type.count)
-        vectors = [pick(builder, *vectors[k : k + 2], both) for k in range(0, len(vectors), 2)]
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [pick(builder, first, second, both) for first, second in pairs]
     return vectors[0]
