@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 
 from boostloss._validation import preview, warn
+from boostloss.hosts._shared import as_codes
 
 # By the column's position: its categories, and whether they are ordered.
 Categories: TypeAlias = dict[int, tuple[list[Any], bool]]
@@ -220,15 +221,11 @@ def _is_coded_as(dtype: Any, known: list[Any], ordered: bool) -> bool:
     )
 
 
-def coded_if_few(features: Any, categories: Categories) -> Any:
+def coded_if_few(features: Any, categories: Categories, precision: type[np.floating]) -> Any:
     """A few rows from `host_features` as an array, which a host reads faster than a frame."""
     if not categories or not 0 < len(features) <= _FEW_ROWS:
         return features
-    coded = features.copy(deep=False)
-    for position in categories:
-        codes = features.iloc[:, position].array.codes
-        coded.isetitem(position, np.where(codes < 0, np.nan, codes))
-    return coded.to_numpy(np.float64)
+    return as_codes(features, categories, precision)
 
 
 def _checked_array(X: Any) -> Any:

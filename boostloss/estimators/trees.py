@@ -360,8 +360,9 @@ class TailoredClassifier(CutoffClassifier):
 
     def _margin(self, X: Any) -> Floats:
         features = self._new_features(X)
-        if host_of(self.booster_).predicts_from_codes:
-            features = coded_if_few(features, self._categories or {})
+        host = host_of(self.booster_)
+        if host.predicts_from_codes:
+            features = coded_if_few(features, self._categories or {}, host.precision)
         return self._margin_of(self.booster_, features)
 
     @property

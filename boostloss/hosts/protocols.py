@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, Self, TypeVar
 
+import numpy as np
+
 from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.boosting.metric import Metric
@@ -91,6 +93,7 @@ class Host(Protocol[Booster]):
 
     sparse_zeros_are_missing: bool = False
     predicts_from_codes: bool = True  # Whether an array of category codes may replace a frame.
+    precision: type[np.floating] = np.float64  # What it rounds the features to.
 
     def booster_of(self, model: Any) -> Booster:
         """The trees that a booster or a fitted estimator predicts with."""

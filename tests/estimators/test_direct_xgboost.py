@@ -77,3 +77,9 @@ def test_a_contest_with_categories_and_costs_by_row_ends_the_same(monkeypatch):
         direct.candidates_["smoothed_cost"], ordinary.candidates_["smoothed_cost"], rtol=1e-5
     )
     assert_allclose(direct.predict_proba(frame), ordinary.predict_proba(frame), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["num_class", "num_target"])
+def test_several_outputs_are_refused(name):
+    with pytest.raises(ValueError, match=f"leave {name} out"):
+        TailoredClassifier(xgboost.XGBClassifier(**{name: 2}), cutoff=0.3).fit(X, Y)

@@ -8,6 +8,7 @@ import xgboost
 
 from boostloss._validation import Floats
 from boostloss.hosts.protocols import Host
+from boostloss.hosts.xgboost.categories import for_prediction
 from boostloss.hosts.xgboost.model import RECORD_ATTRIBUTE, learner_of, to_probability_model
 from boostloss.hosts.xgboost.trainer import XGBoostTrainer
 from boostloss.hosts.xgboost.trees import read_trees
@@ -15,6 +16,7 @@ from boostloss.hosts.xgboost.trees import read_trees
 
 class XGBoost(Host[xgboost.Booster]):
     sparse_zeros_are_missing = True
+    precision = np.float32
     convert = staticmethod(to_probability_model)
     trainer = staticmethod(XGBoostTrainer.of)
     trees = staticmethod(read_trees)
@@ -58,6 +60,7 @@ class XGBoost(Host[xgboost.Booster]):
         return booster
 
     def margin(self, booster: xgboost.Booster, estimator: Any, X: Any) -> Floats:
+        X = for_prediction(X)
         if estimator.booster == "gblinear":
             matrix = xgboost.DMatrix(X, missing=estimator.missing, nthread=estimator.n_jobs)
             margin = booster.predict(matrix, output_margin=True, validate_features=False)

@@ -25,6 +25,7 @@ def checked_params(params: Params) -> dict[str, Any]:
         )
     if not is_one(checked.get("scale_pos_weight", 1)):
         refuse_class_weighting("scale_pos_weight")
-    if int(checked.get("num_class", 0)) > 1:
-        raise ValueError("boostloss is for binary labels: leave num_class out.")
+    for name in ("num_class", "num_target"):
+        if int(checked.get(name, 0)) > 1:
+            raise ValueError(f"boostloss is for binary labels: leave {name} out.")
     return checked

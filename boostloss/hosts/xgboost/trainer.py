@@ -13,6 +13,7 @@ from boostloss.boosting.metric import Metric
 from boostloss.hosts._shared import Task, as_seed, listed, pop_first, refuse_min_delta
 from boostloss.hosts.protocols import Overrides, Run, Trainer
 from boostloss.hosts.xgboost.callbacks import BolderSteps
+from boostloss.hosts.xgboost.categories import check_categories, for_matrix
 from boostloss.hosts.xgboost.training import boost
 
 _NOT_FOR_THE_BOOSTER = (
@@ -25,17 +26,6 @@ def _prunes(callback: TrainingCallback) -> bool:
     """Whether it reports to an Optuna trial, which takes one value per round, and no copy."""
     parts = (callback, *vars(callback).values())
     return any(type(part).__module__.startswith("optuna") for part in parts)
-
-
-def _check_categories(X: Any) -> None:
-    if not hasattr(xgboost.DMatrix, "get_categories"):  # Older versions see only the codes.
-        return
-    for name, dtype in dict(getattr(X, "dtypes", {})).items():
-        if dtype == "category" and dtype.categories.dtype.kind in "bf":
-            raise ValueError(
-                f"XGBoost takes only strings and integers as categories, and column {name!r} has "
-                f"{dtype.categories.dtype}. Convert them, as in .cat.rename_categories(str)."
-            )
 
 
 def _pop_agreed(params: dict[str, Any], name: str, alias: str, default: Any) -> Any:
@@ -83,7 +73,7 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
             )
         if callable(estimator.objective):
             raise ValueError("The estimator's objective conflicts with loss=. Leave it out.")
-        _check_categories(rows.X)
+        check_categories(rows.X)
         params = {
             name: copy.deepcopy(value)  # Drawing a seed must not advance the user's generator.
             for name, value in estimator.get_params().items()
@@ -134,12 +124,14 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
         return replace(self, patience=patience)
 
     def data(self, rows: Rows, reference: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
+        X, types = for_matrix(rows.X)
+        given_types = self.estimator.feature_types
         options: dict[str, Any] = {
             "weight": rows.sample_weight,
             "base_margin": rows.prediction if len(rows.prediction) else None,
             "missing": self.estimator.missing,
             "feature_names": self.names,
-            "feature_types": self.estimator.feature_types,
+            "feature_types": types if given_types is None else given_types,
             "feature_weights": getattr(self.estimator, "feature_weights", None),
             "nthread": self.params["nthread"],
             "enable_categorical": True,
@@ -147,8 +139,8 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
         histograms = self.params.get("tree_method") in (None, "auto", "hist")
         # Validation rows are only predicted, which is slower from a QuantileDMatrix.
         if reference is not None or not histograms or self.params.get("booster") == "gblinear":
-            return xgboost.DMatrix(rows.X, rows.y, **options)
-        return xgboost.QuantileDMatrix(rows.X, rows.y, max_bin=self.params["max_bin"], **options)
+            return xgboost.DMatrix(X, rows.y, **options)
+        return xgboost.QuantileDMatrix(X, rows.y, max_bin=self.params["max_bin"], **options)
 
     def train(
         self, data: xgboost.DMatrix, run: Run[xgboost.DMatrix]

@@ -109,7 +109,7 @@ def _stored_categories(booster: xgboost.Booster, estimator: Any) -> dict[int, li
     model = forest.get("gbtree", forest)["model"]
     categories = {}
     for position, column in enumerate(model.get("cats", {}).get("enc", ())):
-        values = column["values"]
+        values = column.get("utf8_bytes") or column.get("values")  # The first is 3.5's name.
         if values and "offsets" not in column:
             categories[position] = values
         elif values and all(0 <= byte < 128 for byte in values):
