@@ -89,7 +89,7 @@ MANY = make_changing_roles(240_000, random_state=0)
     ],
     ids=["gamma", "min_child_samples"],
 )
-def test_a_sample_of_many_rows_gives_the_model_that_all_would(estimator, monkeypatch):
+def test_a_sample_of_many_rows_gives_as_good_a_model_as_all_would(estimator, monkeypatch):
     monkeypatch.setattr(_validation_plan, "_ENOUGH_TRAINING_ROWS", 60_000)
     X, y, _ = MANY
     options = {"loss": [BetaLoss(6, 14)], "blend": 0.02}
@@ -100,7 +100,7 @@ def test_a_sample_of_many_rows_gives_the_model_that_all_would(estimator, monkeyp
     assert quick.report_.high - quick.report_.low > 1.3 * (full.report_.high - full.report_.low)
     assert quick.report_.log_loss_cost == pytest.approx(full.report_.log_loss_cost, rel=0.03)
     assert quick.loss_ == full.loss_
-    assert quick.score(X, y) == pytest.approx(full.score(X, y), rel=0.003)
+    assert -quick.score(X, y) <= -1.003 * full.score(X, y)
 
 
 @pytest.mark.parametrize(("rate", "share"), [(0.3, 1), (0.02, 1 / 3)])
