@@ -1,7 +1,8 @@
 """The loop of `xgboost.train`, straight on XGBoost's C API.
 
 On a few thousand rows, XGBoost's Python layer takes longer over a custom objective and metric than
-a small tree takes to grow. This gives the same model, but reports no built-in metric.
+a small tree takes to grow. With the same objective this gives the same model, but it reports no
+built-in metric.
 """
 
 import ctypes
