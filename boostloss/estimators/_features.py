@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 
 from boostloss._validation import preview, warn
-from boostloss.hosts._shared import as_codes
+from boostloss.hosts._frames import as_codes
 
 # By the column's position: its categories, and whether they are ordered.
 Categories: TypeAlias = dict[int, tuple[list[Any], bool]]

@@ -1,7 +1,7 @@
 """What the train functions of all hosts share."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
@@ -149,13 +149,3 @@ def pop_first(params: dict[str, Any], names: tuple[str, ...], default: Any) -> A
     """Remove a parameter under all its names; the first that was set gives the value."""
     values = [params.pop(name, None) for name in names]
     return next((value for value in values if value is not None), default)
-
-
-def as_codes(frame: Any, positions: Iterable[int], precision: type[np.floating]) -> Any:
-    """A pandas frame as an array, in which these categorical columns hold their codes, or NaN."""
-    coded = frame.copy(deep=False)
-    for position in positions:
-        codes = frame.iloc[:, position].array.codes
-        coded.isetitem(position, np.where(codes < 0, np.nan, codes))
-    with np.errstate(over="ignore"):  # The host would round to infinity too.
-        return coded.to_numpy(precision)

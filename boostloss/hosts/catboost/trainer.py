@@ -6,6 +6,7 @@ from typing import Any, Self
 import catboost
 
 from boostloss._rows import Rows
+from boostloss.hosts._frames import category_dtypes
 from boostloss.hosts._shared import Task, as_seed, listed, scaled_count
 from boostloss.hosts.catboost.callables import MeanLoss
 from boostloss.hosts.catboost.params import LOGGING, STOPPING, checked_params, patience_of, without
@@ -21,12 +22,8 @@ _NOT_SUPPORTED = {
 }
 
 
-def category_places(X: Any) -> list[int]:
-    return [place for place, dtype in enumerate(getattr(X, "dtypes", ())) if dtype == "category"]
-
-
 def _pool(rows: Rows, names: list[str] | None) -> catboost.Pool:
-    for place in category_places(rows.X):
+    for place in category_dtypes(rows.X):
         if rows.X.iloc[:, place].isna().any():
             raise ValueError(
                 f"Column {rows.X.columns[place]!r} has missing categories, which CatBoost refuses. "
@@ -37,14 +34,14 @@ def _pool(rows: Rows, names: list[str] | None) -> catboost.Pool:
         rows.y.astype(int),
         weight=rows.sample_weight,
         baseline=rows.prediction if len(rows.prediction) else None,
-        cat_features=category_places(rows.X),
+        cat_features=list(category_dtypes(rows.X)),
         feature_names=names,
     )
 
 
 def with_unseen_categories(X: Any) -> Any:
     """CatBoost takes no missing category. Any value that it has not seen gets its prior."""
-    for place in category_places(X):
+    for place in category_dtypes(X):
         column = X.iloc[:, place]
         if column.isna().any():
             X = X.copy(deep=False)
@@ -107,7 +104,7 @@ class CatBoostTrainer(Trainer[catboost.CatBoostClassifier, catboost.Pool]):
             with_unseen_categories(rows.X),
             rows.y.astype(int),
             weight=rows.sample_weight,
-            cat_features=category_places(rows.X),
+            cat_features=list(category_dtypes(rows.X)),
             feature_names=self.names,
         )
 

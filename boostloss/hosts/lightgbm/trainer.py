@@ -9,6 +9,7 @@ from joblib import effective_n_jobs
 
 from boostloss._rows import Rows
 from boostloss._validation import warn
+from boostloss.hosts._frames import category_dtypes
 from boostloss.hosts._shared import (
     Task,
     as_seed,
@@ -64,11 +65,10 @@ def _categorical_columns(setting: Any, X: Any, names: list[str] | None) -> list[
     if unknown := [each for each in columns if isinstance(each, str) and each not in (names or ())]:
         raise ValueError(f"categorical_feature names {unknown}, which are not columns of X.")
     places = {(names or []).index(each) if isinstance(each, str) else int(each) for each in columns}
-    dtypes = enumerate(getattr(X, "dtypes", ()))
     if left_out := [
         X.columns[place]
-        for place, dtype in dtypes
-        if dtype == "category" and not dtype.ordered and place not in places
+        for place, dtype in category_dtypes(X).items()
+        if not dtype.ordered and place not in places
     ]:
         raise ValueError(
             f"categorical_feature leaves out {left_out}, which have a categorical dtype. Add them, "

@@ -11,20 +11,16 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from boostloss.hosts._shared import as_codes
+from boostloss.hosts._frames import as_codes, category_dtypes
 
 _VERSION = tuple(map(int, xgboost.__version__.split(".")[:2]))
-
-
-def _categories(X: Any) -> dict[int, Any]:
-    dtypes = getattr(X, "dtypes", ())
-    return {place: each.categories for place, each in enumerate(dtypes) if each.name == "category"}
 
 
 def check_categories(X: Any) -> None:
     if _VERSION < (3, 1):
         return
-    for position, names in _categories(X).items():
+    for position, dtype in category_dtypes(X).items():
+        names = dtype.categories
         if names.inferred_type not in ("string", "integer", "empty"):
             kinds = " and ".join(sorted({type(name).__name__ for name in names.tolist()}))
             raise ValueError(
@@ -35,7 +31,8 @@ def check_categories(X: Any) -> None:
 
 
 def _names_outside_ascii(X: Any) -> list[list[str]]:
-    texts = [names.tolist() for names in _categories(X).values() if names.inferred_type == "string"]
+    columns = [dtype.categories for dtype in category_dtypes(X).values()]
+    texts = [names.tolist() for names in columns if names.inferred_type == "string"]
     return [names for names in texts if not "".join(names).isascii()]
 
 
@@ -46,13 +43,13 @@ def _collide(names: list[str]) -> bool:
 
 def for_prediction(X: Any) -> Any:
     """In every version, since an older one may have stored the model's names."""
-    return as_codes(X, _categories(X), np.float32) if _names_outside_ascii(X) else X
+    return as_codes(X, category_dtypes(X), np.float32) if _names_outside_ascii(X) else X
 
 
 def for_matrix(X: Any) -> tuple[Any, list[str] | None]:
     """The features, and their types if codes hide them. Names that stay distinct are kept."""
     if not ((3, 1) <= _VERSION < (3, 4) and any(map(_collide, _names_outside_ascii(X)))):
         return X, None
-    positions = _categories(X)
+    positions = category_dtypes(X)
     types = ["c" if position in positions else "q" for position in range(X.shape[1])]
     return as_codes(X, positions, np.float32), types

@@ -1,0 +1,22 @@
+"""The categorical columns of the pandas frames that hosts are given."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+
+def category_dtypes(X: Any) -> dict[int, Any]:
+    """By the column's position. Arrays and sparse matrices have none."""
+    dtypes = enumerate(getattr(X, "dtypes", ()))
+    return {place: dtype for place, dtype in dtypes if dtype.name == "category"}
+
+
+def as_codes(frame: Any, positions: Iterable[int], precision: type[np.floating]) -> Any:
+    """A pandas frame as an array, in which these categorical columns hold their codes, or NaN."""
+    coded = frame.copy(deep=False)
+    for position in positions:
+        codes = frame.iloc[:, position].array.codes
+        coded.isetitem(position, np.where(codes < 0, np.nan, codes))
+    with np.errstate(over="ignore"):  # The host would round to infinity too.
+        return coded.to_numpy(precision)
