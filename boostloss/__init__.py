@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from boostloss.scorecards.build import scorecard
     from boostloss.scorecards.card import Scorecard
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AbsoluteDeviation",
