@@ -103,8 +103,18 @@ def checked_rows(
     else:
         labels, q = paired(np.atleast_1d(as_labels(y)), as_probability(probability, name), name)
     weight = as_sample_weight(sample_weight, labels)
-    rows = Rows(labels, weight, prediction=q, groups=groups, costs=costs)
+    return weighted_only(Rows(labels, weight, prediction=q, groups=groups, costs=costs))
+
+
+def weighted_only(rows: Rows) -> Rows:
+    """Without the rows of weight 0."""
+    weight = rows.sample_weight
     return rows if weight is None or weight.min() > 0 else rows.take(weight > 0)
+
+
+def is_decision(forecast: Floats) -> bool:
+    """Whether a forecast holds only 0s and 1s, and so says what was done, not what is likely."""
+    return forecast.ndim == 1 and bool(((forecast == 0) | (forecast == 1)).all())
 
 
 def _sorted(rows: Rows) -> Rows:

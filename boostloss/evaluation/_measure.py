@@ -14,6 +14,7 @@ from boostloss._rows import Rows
 from boostloss._validation import Floats, as_cutoff, warn
 from boostloss.decisions.budget import as_budget, priority, rows_allowed, top_rows, within_budget
 from boostloss.decisions.costs import Cost, Costs, Flags
+from boostloss.evaluation._forecasts import is_decision
 from boostloss.evaluation._standard_error import weight_shares
 from boostloss.losses.rules import CostLoss, Rule, apply_rule, representable
 
@@ -139,11 +140,18 @@ class Measure:
             if_other = apply_rule(self.rule, other_y, rows.prediction)
             # An infinite loss marks an outcome that the model rules out.
             return Losses(actual, np.where(np.isinf(if_other), actual, if_other))
-        costs, acted = costs_of(rows), self._acted(rows)
-        if self.budget is not None:
-            _warn_of_ordered_ties(rows, acted, model)
-        crowding = self._crowding(rows, acted)
+        costs = costs_of(rows)
+        crowding: Cost = 0.0
+        if is_decision(rows.prediction):
+            acted = rows.prediction == 1
+        else:
+            acted = self._acted(rows)
+            crowding = self._crowding(rows, acted)
         return Losses(costs.incurred(rows.y, acted), costs.incurred(other_y, acted), crowding)
+
+    def warn_of_ordered_ties(self, rows: Rows, model: Hashable) -> None:
+        if self.budget is not None and not is_decision(rows.prediction):
+            _warn_of_ordered_ties(rows, self._acted(rows), model)
 
     def without_model(self, rows: Rows) -> dict[str, float]:
         """The mean costs of flagging none and, if the budget allows, all. A rule has neither."""

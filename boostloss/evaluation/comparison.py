@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Hashable, Mapping
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -11,7 +12,13 @@ from scipy.special import expit, logit
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats, label_column
-from boostloss.evaluation._forecasts import as_groups, by_name, checked_rows, named_inputs
+from boostloss.evaluation._forecasts import (
+    as_groups,
+    by_name,
+    checked_rows,
+    named_inputs,
+    weighted_only,
+)
 from boostloss.evaluation._interval import (
     FEWEST_DIFFERING,
     Interval,
@@ -76,6 +83,32 @@ def _stretches(span: RangeLoss, first: Rows, second: Rows) -> tuple[Stretch, ...
     verdicts = _verdicts(first, second, points[1::2])
     runs = [list(steps) for _, steps in groupby(range(_RANGE_STEPS), verdicts.__getitem__)]
     return tuple(Stretch(edges[run[0]], edges[run[-1] + 1], verdicts[run[0]]) for run in runs)
+
+
+def compare_rows(first: Rows, second: Rows, budget: float | None) -> tuple[float, ModelResult]:
+    """The first forecast's mean cost, and how the second did against it. It never warns.
+
+    Both hold the same checked rows, with costs unless there is a budget. Each ``prediction`` is a
+    probability, or else only 0s and 1s, which are priced as they stand.
+    """
+    first, second = (
+        weighted_only(
+            replace(rows, y=rows.y.astype(float), X=None, prediction=rows.prediction.astype(float))
+        )
+        for rows in (first, second)
+    )
+    measure = Measure("", costs=first.costs, budget=budget)
+    other_y = other_outcome(first)
+    reference, own = (measure.losses(rows, other_y, None) for rows in (first, second))
+    interval = _interval(first, second, reference, own)
+    baseline = first.mean(reference.actual)
+    return baseline, ModelResult._against(
+        baseline,
+        second.mean(own.actual),
+        below=interval.below,
+        above=interval.above,
+        can_tell=lack_of_evidence(first) is None,
+    )
 
 
 def compare(
@@ -161,6 +194,8 @@ def compare(
     reference_mean = first.mean(reference.actual)
     others = {name: rows_of(name) for name in named if name != baseline}
     losses = {name: measure.losses(rows, other_y, name) for name, rows in others.items()}
+    for name, rows in {baseline: first, **others}.items():
+        measure.warn_of_ordered_ties(rows, name)
     results = {baseline: ModelResult._of_baseline(reference_mean)}
     can_tell = has_evidence(first)
     for name, rows in others.items():

@@ -16,6 +16,9 @@ from boostloss import (
     cost_curve,
     decide,
 )
+from boostloss._rows import Rows
+from boostloss.decisions.costs import Costs
+from boostloss.evaluation import compare_rows
 
 COST = CostLoss(0.3)
 
@@ -214,3 +217,20 @@ def test_ties_on_sorted_rows_warn_under_a_budget():
     forecasts = {"sharp": FORECASTS["sharp"][order], "constant": np.full(len(Y), 0.3)}
     with pytest.warns(UserWarning, match="tie at the edge of the budget for 'constant'"):
         compare(Y[order], forecasts, budget=0.1)
+
+
+def test_checked_rows_compare_alike_and_in_silence():
+    order = np.argsort(-Y)
+    y, weight = Y[order], WEIGHT * (WEIGHT > 0.5)
+    pair = {"sharp": FORECASTS["sharp"][order], "constant": np.full(len(Y), 0.3)}
+    with pytest.warns(UserWarning, match="tie at the edge"):
+        report = compare(y, pair, fp=1, fn=9, budget=0.1, sample_weight=weight)
+    rows = [Rows(y, weight, prediction=q, costs=Costs(1.0, 9.0)) for q in pair.values()]
+    baseline, result = compare_rows(*rows, 0.1)
+    expected = report["constant"]
+    assert (baseline, result.low, result.high) == (
+        report["sharp"].mean,
+        expected.low,
+        expected.high,
+    )
+    assert compare_rows(*(each.take(slice(30)) for each in rows), None)[1].verdict == "cannot tell"
