@@ -100,7 +100,20 @@ def test_a_sample_of_many_rows_gives_as_good_a_model_as_all_would(estimator, mon
     assert quick.report_.high - quick.report_.low > 1.3 * (full.report_.high - full.report_.low)
     assert quick.report_.log_loss_cost == pytest.approx(full.report_.log_loss_cost, rel=0.03)
     assert quick.loss_ == full.loss_
-    assert -quick.score(X, y) <= -1.003 * full.score(X, y)
+    # The same choice, refitted on the same rows, must give about the same model.
+    X_new, y_new, _ = make_changing_roles(50_000, random_state=1)
+    assert quick.score(X_new, y_new) == pytest.approx(full.score(X_new, y_new), rel=0.02)
+    assert quick.score(X_new, y_new) >= 1.003 * full.score(X_new, y_new)
+
+
+def test_all_rows_get_more_rounds_than_their_sample_did(monkeypatch):
+    monkeypatch.setattr(_validation_plan, "_ENOUGH_TRAINING_ROWS", 3000)
+    monkeypatch.setattr(_validation_plan, "_FEWEST_TRAINING_ROWS", 3000)
+    X, y, _ = logistic_data(16_000, intercept=0)
+    deep = lightgbm.LGBMClassifier(n_estimators=150, learning_rate=0.2)
+    model = fitted(deep, X, y, loss=[LOG_LOSS])
+    # A quarter of the rows is twice as noisy, and so overfits in half the rounds.
+    assert model.n_iter_ == pytest.approx(2 * model.candidates_["rounds"][0], abs=2)
 
 
 @pytest.mark.parametrize(("rate", "share"), [(0.3, 1), (0.02, 1 / 3)])
