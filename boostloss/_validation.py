@@ -4,6 +4,7 @@ import inspect
 import math
 import warnings
 from collections.abc import Sized
+from decimal import Decimal
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
+Number: TypeAlias = Real | Decimal  # Databases hold money as Decimal, which is no Real.
 
 _LABEL_REMEDY = "Encode the positive class as 1 and the other as 0, as in `y == positive_label`."
 
@@ -23,20 +25,30 @@ def warn(message: str) -> None:
     warnings.warn(message, UserWarning, stacklevel=level)
 
 
+def is_on_gpu(values: object) -> bool:
+    """Whether it is a CuPy array. Asking does not import CuPy."""
+    return type(values).__module__.partition(".")[0] == "cupy"
+
+
+def to_cpu(values: Any) -> Any:
+    """A CuPy array as a NumPy array, and anything else as it is."""
+    return values.get() if is_on_gpu(values) else values
+
+
 def preview(values: ArrayLike) -> str:
     """The first few distinct values, for an error message."""
-    distinct = list(dict.fromkeys(map(repr, np.ravel(values)[:100_000].tolist())))
+    distinct = list(dict.fromkeys(map(repr, np.ravel(to_cpu(values))[:100_000].tolist())))
     return ", ".join(distinct[:5]) + (", ..." if len(distinct) > 5 else "")
 
 
 def as_numbers(values: ArrayLike, name: str, remedy: str = "") -> NDArray[Any]:
     """A numeric array of any shape. Numeric input keeps its dtype and is not copied."""
-    array = np.asarray(values)
+    array = np.asarray(to_cpu(values))
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries. Drop or fill those rows.")
     if array.dtype.kind in "biuf":
         return array
-    if array.dtype.kind == "O" and all(isinstance(v, Real | np.bool_) for v in array.flat):
+    if array.dtype.kind == "O" and all(isinstance(v, Number | np.bool_) for v in array.flat):
         return array.astype(np.float64)
     raise ValueError(
         f"{name} must hold numbers and no missing values; found {preview(array)}. {remedy}".strip()
@@ -143,7 +155,7 @@ def as_sample_weight(sample_weight: ArrayLike | None, y: Sized) -> Floats | None
 
 
 def as_float(value: object, name: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if isinstance(value, bool) or not isinstance(value, Number):
         raise TypeError(f"{name} must be a number; got {value!r}.")
     return float(value)
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss._validation import Floats, as_numbers
+from boostloss._validation import Floats, as_numbers, to_cpu
 
 Cost: TypeAlias = float | Floats
 Flags: TypeAlias = NDArray[np.bool_]
@@ -48,11 +47,9 @@ def _as_numeric(values: ArrayLike, name: str) -> NDArray[Any]:
     if isinstance(values, bool | np.bool_):
         raise TypeError(f"{name} must be a number or one number per row; got {values!r}.")
     try:
-        array = np.asanyarray(values)
+        array = np.asanyarray(to_cpu(values))
     except ValueError as error:
         raise ValueError(f"{name} must be a number or one number per row.") from error
-    if array.dtype == object and all(isinstance(value, Decimal) for value in array.flat):
-        array = array.astype(np.float64)  # Databases hold money as decimals.
     return as_numbers(array, name, "Give a number, or one number per row.")
 
 
