@@ -29,6 +29,16 @@ def two_noisy(centre, first=1.0, second=0.3, shift=0.0, spread=1.5):
     return draw
 
 
+def decided(draw, cutoff):
+    """The first model is known only by its decisions."""
+
+    def draw_decisions(generator, size):
+        truth, first, second = draw(generator, size)
+        return truth, 1.0 * (first > cutoff), second
+
+    return draw_decisions
+
+
 def nested(cutoff, rate, share, elsewhere):
     """The second model flags what the first does, and a share of rows that have this rate."""
 
@@ -82,7 +92,9 @@ def differences(y, forecasts, options):
         first, second = (options["rule"](y, q) for q in forecasts.values())
         return second - first
     settings = {name: options[name] for name in ("fp", "fn", "budget") if name in options}
-    first, second = (decide(q, **settings).astype(float) for q in forecasts.values())
+    first, second = (
+        q if np.isin(q, (0, 1)).all() else 1.0 * decide(q, **settings) for q in forecasts.values()
+    )
     return (second - first) * ((1 - y) * options.get("fp", 0) - y * options.get("fn", 1))
 
 
@@ -151,6 +163,9 @@ CASES = [
     Case("budget, weights", 2000, COMMON, {"budget": 0.2}, weighted=True),
     Case("budget, costs by row", 2000, COMMON, {"fp": 10, "budget": 0.1}, amounts=True),
     Case("budget barely used up", 2000, COMMON, {"fp": 3, "fn": 7, "budget": 0.46}),
+    Case("decisions, cost", 2000, decided(COMMON, 0.5), cost(0.3)),
+    Case("decisions, rare, costs by row", 2000, decided(RARE, 0.05), FEE, amounts=True),
+    Case("decisions, budget", 2000, decided(COMMON, 0.8), {"budget": 0.1}),
     Case("groups, 200 of 10", 2000, COMMON, cost(0.3), group_size=10),
     Case("groups, 20 of 100", 2000, COMMON, cost(0.3), group_size=100),
     Case("groups, 8 of 250", 2000, COMMON, cost(0.3), group_size=250),

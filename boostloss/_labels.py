@@ -1,7 +1,7 @@
 """Class labels of any type, and which of them is the positive one."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -58,8 +58,15 @@ def warn_if_recoded(classes: NDArray[Any], pos_label: object) -> None:
             return
 
 
+def label_array(y: ArrayLike) -> NDArray[Any]:
+    """Labels of any type. NumPy would drop a mask, and use whatever lies under it."""
+    if np.ma.is_masked(y):
+        raise ValueError("y has masked entries. Drop those rows, or fill in their labels.")
+    return np.asarray(y)
+
+
 def class_indices(y: ArrayLike, classes: NDArray[Any]) -> NDArray[np.intp]:
-    labels = np.asarray(y)
+    labels = label_array(y)
     if labels.ndim != 1 and labels.shape[1:] != (1,):
         raise ValueError(f"y must have one label per row, but has shape {labels.shape}.")
     labels, indices = labels.reshape(-1), np.full(len(labels), -1)
@@ -77,15 +84,34 @@ def agreed_pos_label(pos_label: object, estimators: Iterable[Any]) -> object:
     """The class to judge: the one named, or the one that the estimators aim at, at any depth."""
     if pos_label is not None:
         return pos_label
-    aimed = {
-        value
-        for estimator in estimators
-        for name, value in getattr(estimator, "get_params", dict)().items()
-        if name.rpartition("__")[2] == "pos_label" and value is not None
-    }
+    aimed = _aims_within(list(estimators), set())
     if len(aimed) > 1:
         raise ValueError(f"The estimators aim at different classes, {aimed}. Set pos_label.")
     return aimed.pop() if aimed else None
+
+
+def _aims_within(value: Any, seen: set[int]) -> set[object]:
+    """Every pos_label in an estimator and those that it wraps, or in a list or grid of them.
+
+    ``get_params(deep=True)`` is not enough: it stops at a FrozenEstimator and at a search's grid.
+    """
+    if isinstance(value, list | tuple):
+        return {aim for each in value for aim in _aims_within(each, seen)}
+    if isinstance(value, Mapping):
+        aims = _aims_within(list(value.values()), seen)
+        for name, setting in value.items():
+            if str(name).rpartition("__")[2] == "pos_label":
+                aims.update(np.ravel(np.asarray(setting, dtype=object)))  # A grid lists several.
+        return aims - {None}
+    is_estimator = hasattr(value, "fit") or hasattr(value, "predict_proba")
+    if not is_estimator or isinstance(value, type) or id(value) in seen:
+        return set()
+    seen.add(id(value))
+    attributes = getattr(value, "__dict__", {})
+    if "best_estimator_" in attributes:  # A fitted search predicts with its winner alone.
+        return _aims_within(value.best_estimator_, seen)
+    settings = value.get_params() if hasattr(value, "get_params") else attributes
+    return _aims_within({name: each for name, each in settings.items() if "__" not in name}, seen)
 
 
 def forecast_of(estimator: Any, X: Any, y: ArrayLike, pos_label: object) -> tuple[Floats, Floats]:

@@ -20,7 +20,7 @@ from boostloss._validation import (
     paired,
     warn,
 )
-from boostloss.decisions.costs import Costs, check_aligned
+from boostloss.decisions.costs import Costs, Flags, check_aligned
 from boostloss.losses.rules import has_class_columns
 
 
@@ -114,7 +114,9 @@ def weighted_only(rows: Rows) -> Rows:
 
 def is_decision(forecast: Floats) -> bool:
     """Whether a forecast holds only 0s and 1s, and so says what was done, not what is likely."""
-    return forecast.ndim == 1 and bool(((forecast == 0) | (forecast == 1)).all())
+    if forecast.ndim != 1 or forecast[0] not in (0, 1):
+        return False
+    return bool(((forecast == 0) | (forecast == 1)).all())
 
 
 def _sorted(rows: Rows) -> Rows:
@@ -152,6 +154,13 @@ def by_probability(rows: Rows) -> tuple[Floats, Floats, Floats]:
     positive /= total
     negative /= total
     return probability, positive, negative
+
+
+def outcome_totals(rows: Rows, flags: Flags) -> Floats:
+    """The weight of the positives and of the negatives: among all rows, and among those flagged."""
+    weight = 1.0 if rows.sample_weight is None else rows.sample_weight
+    by_class = weight * rows.y, weight * (1 - rows.y)
+    return np.array([[each.sum(), (each * flags).sum()] for each in by_class]).T
 
 
 def frozen(array: Floats) -> Floats:

@@ -63,7 +63,7 @@ def lack_of_evidence(rows: Rows) -> str | None:
         events, kind = min((positives, "positives"), (len(rows) - positives, "negatives"))
     if events < FEWEST_EVENTS:
         return f"there are too few {kind}: {events:g}, where {FEWEST_EVENTS} are needed"
-    if _independent_draws(rows) < _FEWEST_DRAWS - 0.5:
+    if independent_draws(rows) < _FEWEST_DRAWS - 0.5:
         kind = "rows" if rows.groups is None else "groups"
         return f"most of the weight lies on fewer than {_FEWEST_DRAWS} {kind}"
     return None
@@ -78,7 +78,7 @@ def paired_interval(first: Losses, second: Losses, rows: Rows, chance: Floats) -
 
     moves = share * (if_other - difference)
     events = np.array([_typical(np.maximum(side, 0), chance) for side in (-moves, moves)])
-    differing = _effective_count(np.maximum(np.abs(difference), np.abs(if_other)))
+    differing = effective_count(np.maximum(np.abs(difference), np.abs(if_other)))
     if differing < FEWEST_DIFFERING:
         swings = [share * np.abs(each.if_other - each.actual) for each in (first, second)]
         events = np.maximum(events, _typical(np.concatenate(swings), 1.0))
@@ -138,15 +138,15 @@ def cost_difference_band(first: Rows, second: Rows, cutoffs: Floats) -> tuple[Fl
 
 def _reach(error: float | Floats, event: Floats, rows: Rows) -> Floats:
     """The distance to one end of the interval, where one unseen event moves the mean this far."""
-    multiplier = stdtrit(max(_independent_draws(rows) - 1, 1), QUANTILE)
+    multiplier = stdtrit(max(independent_draws(rows) - 1, 1), QUANTILE)
     return np.asarray(multiplier * np.hypot(error, np.sqrt(_UNSEEN_EVENTS) * event))
 
 
-def _independent_draws(rows: Rows) -> float:
-    return _effective_count(by_draw(weight_shares(rows), rows))
+def independent_draws(rows: Rows) -> float:
+    return effective_count(by_draw(weight_shares(rows), rows))
 
 
-def _effective_count(sizes: Floats) -> float:
+def effective_count(sizes: Floats) -> float:
     """Kish's count: how many equal sizes would be as evenly spread as these."""
     scaled = sizes / (sizes.max() or 1.0)
     return float(scaled.sum() ** 2 / (scaled @ scaled or 1.0))

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from boostloss._rows import Rows
 from boostloss._validation import Floats, as_cutoff, warn
 from boostloss.decisions.budget import as_budget, priority, rows_allowed, top_rows, within_budget
-from boostloss.decisions.costs import Cost, Costs, Flags
+from boostloss.decisions.costs import Cost, Costs, Flags, exceeds
 from boostloss.evaluation._forecasts import is_decision
 from boostloss.evaluation._standard_error import weight_shares
 from boostloss.losses.rules import CostLoss, Rule, apply_rule, representable
@@ -76,20 +76,26 @@ class Measure:
         costs: Mapping[str, ArrayLike | None],
         aligned_with: Mapping[str, object],
         *,
+        cutoff: float | None = None,
         budget: object = None,
         cutoff_range: object = None,
     ) -> Measure:
         """Check the user's arguments. ``costs`` holds fp, fn, tp and tn by name."""
         has_costs = any(cost is not None for cost in costs.values())
+        rule = rule_or_cutoff(rule, cutoff, has_costs)
         if cutoff_range is not None:
             if rule is not None or has_costs or budget is not None:
-                raise ValueError("cutoff_range cannot go with a rule, costs or a budget. Give one.")
+                raise ValueError(
+                    "cutoff_range cannot go with a cutoff, a rule, costs or a budget. Give one."
+                )
             span = RangeLoss.of(cutoff_range)
             return cls(f"Mean cost over the cutoffs {span.low:.3g} to {span.high:.3g}", span)
         lacks_a_cost = costs["fp"] is None or costs["fn"] is None
         has_nothing = rule is None and not has_costs and budget is None
         if has_nothing or (has_costs and (lacks_a_cost or rule is not None)):
-            raise ValueError("Give either rule=, such as CostLoss(0.3), or both costs fp= and fn=.")
+            raise ValueError(
+                "Give either rule=, such as LogLoss(), or cutoff=, or both costs fp= and fn=."
+            )
         limit = None if budget is None else as_budget(budget)
         if has_costs:
             checked = Costs.of(n_rows, **costs, aligned_with=aligned_with)
@@ -106,7 +112,7 @@ class Measure:
         if not isinstance(rule, CostLoss):
             raise ValueError(
                 f"A budget limits decisions, and {name} does not judge decisions. Give the budget "
-                "alone, with the costs fp= and fn=, or with a CostLoss."
+                "alone, with the costs fp= and fn=, or with a cutoff."
             )
         return cls(f"Mean {name}", None, Costs(rule.cutoff, 1 - rule.cutoff))._within(limit)
 
@@ -119,12 +125,28 @@ class Measure:
     @property
     def takes_tables(self) -> bool:
         """Whether to pass on probabilities with a column per class, for the rule to judge."""
-        return self.rule is not None and not isinstance(self.rule, RangeLoss)
+        return not isinstance(self.rule, RangeLoss | CostLoss | None)
+
+    @property
+    def depends_on_calibration(self) -> bool:
+        """Whether this is a cost that a rising map of the probabilities can change."""
+        return self.costs is not None or isinstance(self.rule, RangeLoss | CostLoss)
+
+    def flags(self, rows: Rows) -> Flags | None:
+        """The rows that are acted on, or None if no single decision is judged."""
+        if isinstance(self.rule, CostLoss):
+            return exceeds(rows.prediction, self.rule.cutoff)
+        return acted_on(rows, self.budget) if self.rule is None else None
+
+    def overspends(self, flags: Flags) -> bool | None:
+        if self.budget is None:
+            return None
+        return int(np.count_nonzero(flags)) > rows_allowed(self.budget, len(flags))
 
     def values(self, rows: Rows, model: Hashable) -> Floats:
         """The model's loss on each row."""
         if self.rule is None:
-            return costs_of(rows).incurred(rows.y, self._acted(rows))
+            return costs_of(rows).incurred(rows.y, acted_on(rows, self.budget))
         values = apply_rule(self.rule, rows.y, rows.prediction)
         if np.isinf(values).any():
             raise ValueError(
@@ -140,18 +162,13 @@ class Measure:
             if_other = apply_rule(self.rule, other_y, rows.prediction)
             # An infinite loss marks an outcome that the model rules out.
             return Losses(actual, np.where(np.isinf(if_other), actual, if_other))
-        costs = costs_of(rows)
-        crowding: Cost = 0.0
-        if is_decision(rows.prediction):
-            acted = rows.prediction == 1
-        else:
-            acted = self._acted(rows)
-            crowding = self._crowding(rows, acted)
+        costs, acted = costs_of(rows), acted_on(rows, self.budget)
+        crowding = self._crowding(rows, acted)
         return Losses(costs.incurred(rows.y, acted), costs.incurred(other_y, acted), crowding)
 
     def warn_of_ordered_ties(self, rows: Rows, model: Hashable) -> None:
         if self.budget is not None and not is_decision(rows.prediction):
-            _warn_of_ordered_ties(rows, self._acted(rows), model)
+            _warn_of_ordered_ties(rows, acted_on(rows, self.budget), model)
 
     def without_model(self, rows: Rows) -> dict[str, float]:
         """The mean costs of flagging none and, if the budget allows, all. A rule has neither."""
@@ -163,18 +180,22 @@ class Measure:
         costs = costs_of(rows)
         return {name: rows.mean(costs.incurred(rows.y, acted)) for name, acted in policies.items()}
 
-    def _acted(self, rows: Rows) -> Flags:
-        if self.budget is None:
-            return costs_of(rows).act(rows.prediction)
-        return within_budget(rows.prediction, self.budget, rows.costs)
+    def with_foresight(self, rows: Rows) -> float:
+        """The mean cost of the cheaper action on every row, which no forecast can avoid."""
+        if self.rule is not None:
+            return 0.0
+        costs = costs_of(rows)
+        return rows.mean(np.minimum(costs.incurred(rows.y, True), costs.incurred(rows.y, False)))
 
     def _crowding(self, rows: Rows, acted: Flags) -> Cost:
         """Each flagged row pushes out one at the budget's edge, and forgoes what that would save.
 
         With this term, whose mean is zero, the rows count as independent again.
         """
+        if self.budget is None or is_decision(rows.prediction):
+            return 0.0
         count = int(np.count_nonzero(acted))
-        if self.budget is None or count < rows_allowed(self.budget, len(rows)):
+        if count < rows_allowed(self.budget, len(rows)):
             return 0.0
         reach = math.ceil(min(count, len(rows) - count) ** _WINDOW_POWER)
         if not reach:
@@ -184,6 +205,26 @@ class Measure:
         share = weight_shares(rows)
         forgone = float(np.mean((share * costs_of(rows).saving(rows.y))[at_edge]))
         return forgone * (acted - count / len(rows)) / share
+
+
+def rule_or_cutoff(rule: Rule | None, cutoff: float | None, has_costs: bool) -> Rule | None:
+    """The user's rule, or else the one that their cutoff stands for."""
+    if cutoff is None:
+        return rule
+    if has_costs:
+        raise ValueError("Give either a cutoff or costs, not both: the costs set the cutoff.")
+    if rule is not None:
+        raise ValueError("Give either a cutoff or a rule, not both: a cutoff is the rule CostLoss.")
+    return CostLoss(cutoff)
+
+
+def acted_on(rows: Rows, budget: int | float | None = None) -> Flags:
+    """Decisions as they were made, or else what `decide` would do with the probabilities."""
+    if is_decision(rows.prediction):
+        return np.asarray(rows.prediction == 1)
+    if budget is None:
+        return costs_of(rows).act(rows.prediction)
+    return within_budget(rows.prediction, budget, rows.costs)
 
 
 def costs_of(rows: Rows) -> Costs:

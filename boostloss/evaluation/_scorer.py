@@ -1,5 +1,7 @@
 """A rule, or the costs of a decision, as a scikit-learn scorer."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, Self
@@ -7,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boostloss._labels import forecast_of, positive_index
+from boostloss._labels import forecast_of, label_array, positive_index
 from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.decisions.costs import COST_NAMES, Costs, as_cost
 from boostloss.evaluation._forecasts import checked_rows
-from boostloss.evaluation._measure import check_ordinary, costs_of
+from boostloss.evaluation._measure import acted_on, check_ordinary, costs_of
 from boostloss.losses.rules import Rule, apply_rule, representable, rule_name
 
 
@@ -53,8 +55,7 @@ class RuleScorer:
         rows = self._rows(labels, probability, sample_weight, passed, {"X": X, "y": y_true})
         if self.rule is not None:
             return -rows.mean(apply_rule(self.rule, rows.y, rows.prediction))
-        costs = costs_of(rows)
-        return -rows.mean(costs.incurred(rows.y, costs.act(rows.prediction)))
+        return -rows.mean(costs_of(rows).incurred(rows.y, acted_on(rows)))
 
     def _rows(
         self,
@@ -144,19 +145,19 @@ class RuleScorer:
         **passed: ArrayLike,
     ) -> float:
         """The mean loss of predicted classes, each taken as a probability of 0 or 1."""
-        truth, predicted = np.ravel(y_true), np.ravel(y_pred)
+        truth, predicted = np.ravel(label_array(y_true)), np.ravel(y_pred)
         if pos_label is None:
             classes = np.union1d(truth, predicted)
             pos_label = classes[positive_index(classes, None)] if len(classes) == 2 else 1
         labels, acted = (np.asarray(each == pos_label, np.float64) for each in (truth, predicted))
         rows = self._rows(labels, acted, sample_weight, passed, {"y": y_true})
         if self.rule is None:
-            return rows.mean(costs_of(rows).incurred(rows.y, rows.prediction == 1))
+            return rows.mean(costs_of(rows).incurred(rows.y, acted_on(rows)))
         loss = rows.mean(apply_rule(self.rule, rows.y, rows.prediction))
         if np.isinf(loss):
             raise ValueError(
                 f"{rule_name(self.rule)} is infinite for a wrong yes or no, so it cannot tune a "
-                "threshold. Use scorer(CostLoss(cutoff)) or scorer(fp=..., fn=...)."
+                "threshold. Use scorer(cutoff=...) or scorer(fp=..., fn=...)."
             )
         return loss
 

@@ -22,6 +22,10 @@ def _html_text(text: str) -> str:
     return escape(printable(text)).replace("$", "<span>$</span>")
 
 
+def as_html_paragraph(text: str) -> str:
+    return f"<p>{_html_text(text)}</p>"
+
+
 def as_html(title: str, rows: Sequence[Sequence[str]]) -> str:
     def line(tag: str, row: Sequence[str]) -> str:
         return "<tr>" + "".join(f"<{tag}>{_html_text(cell)}</{tag}>" for cell in row) + "</tr>"

@@ -1,6 +1,7 @@
 """Compare models' forecasts on one test set."""
 
-import warnings
+from __future__ import annotations
+
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from itertools import groupby
@@ -11,12 +12,13 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
 from boostloss._rows import Rows
-from boostloss._validation import Floats, label_column
+from boostloss._validation import Floats, label_column, warn
 from boostloss.evaluation._forecasts import (
     as_groups,
     by_name,
     checked_rows,
     named_inputs,
+    outcome_totals,
     weighted_only,
 )
 from boostloss.evaluation._interval import (
@@ -29,6 +31,7 @@ from boostloss.evaluation._interval import (
     paired_interval,
 )
 from boostloss.evaluation._measure import Losses, Measure, RangeLoss
+from boostloss.evaluation._miscalibration import saving_by_calibration
 from boostloss.evaluation.report import CANNOT_TELL, ModelResult, Report, Stretch, verdict_of
 from boostloss.losses.rules import CostLoss, Rule
 
@@ -50,8 +53,7 @@ def has_evidence(rows: Rows) -> bool:
     """Whether the rows can support a verdict. If not, the user's call gets a warning."""
     reason = lack_of_evidence(rows)
     if reason:
-        message = f"The comparison cannot tell which model is better, as {reason}. Use more data."
-        warnings.warn(message, stacklevel=3)
+        warn(f"The comparison cannot tell which model is better, as {reason}. Use more data.")
     return reason is None
 
 
@@ -117,6 +119,7 @@ def compare(
     *,
     rule: Rule | None = None,
     baseline: Hashable | None = None,
+    cutoff: float | None = None,
     fp: ArrayLike | None = None,
     fn: ArrayLike | None = None,
     tp: ArrayLike | None = None,
@@ -128,19 +131,24 @@ def compare(
 ) -> Report:
     """Compare models on one test set: each one's mean loss, and its difference from a baseline.
 
-    Say what to judge by with a ``rule``, or costs, or a ``budget``, or a ``cutoff_range``. A budget
-    can also go with costs. Lower is better.
+    Say what to judge by with a ``cutoff``, costs, a ``budget``, a ``cutoff_range`` or a ``rule``. A
+    budget can also go with a cutoff or costs. Lower is better.
 
     Parameters
     ----------
     y : array-like of shape (n_rows,)
         The outcomes: 1 for a positive row and 0 for a negative one.
     forecasts : mapping or data frame
-        Each model's probabilities of the positive class, by the model's name.
+        Each model's probabilities of the positive class, by the model's name. A forecast of only 0s
+        and 1s, or of booleans, holds decisions that were already made. They are priced as they
+        stand, and marked if they flag more rows than the budget allows.
     rule : callable, optional
-        A loss for each row, such as ``CostLoss(0.3)`` or ``LogLoss()``.
+        A loss for each row, such as ``LogLoss()``.
     baseline : hashable, optional
         The name of the model that the others are measured against. The default is the first.
+    cutoff : float, optional
+        Each model flags the rows whose probability is above this. A false alarm then costs
+        ``cutoff`` and a miss ``1 - cutoff``, as with ``rule=CostLoss(cutoff)``.
     fp, fn, tp, tn : float or array-like of shape (n_rows,), optional
         The costs, as in `decide`. Each model acts as `decide` would, and the report is in money.
     budget : int or float, optional
@@ -159,7 +167,9 @@ def compare(
     -------
     Report
         A `ModelResult` for each name, with a 95% interval for the difference and a verdict. With
-        fewer than 20 positives or 20 negatives, the verdict is "cannot tell".
+        fewer than 20 positives or 20 negatives, the verdict is "cannot tell". A report on decisions
+        also gives each model's flag rate, recall and false-positive rate, and says if
+        miscalibration raises its cost.
 
     Examples
     --------
@@ -173,7 +183,9 @@ def compare(
     inputs = named_inputs(y, named)
     n_rows = label_column(y).size
     costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
-    measure = Measure.of(n_rows, rule, costs, inputs, budget=budget, cutoff_range=cutoff_range)
+    measure = Measure.of(
+        n_rows, rule, costs, inputs, cutoff=cutoff, budget=budget, cutoff_range=cutoff_range
+    )
     baseline = baseline_name(named, baseline)
     units = as_groups(groups, n_rows, inputs)
 
@@ -188,39 +200,48 @@ def compare(
             groups=units,
         )
 
-    first = rows_of(baseline)
+    forecast = {name: rows_of(name) for name in named}
+    first = forecast[baseline]
     other_y = other_outcome(first)
-    reference = measure.losses(first, other_y, baseline)
-    reference_mean = first.mean(reference.actual)
-    others = {name: rows_of(name) for name in named if name != baseline}
-    losses = {name: measure.losses(rows, other_y, name) for name, rows in others.items()}
-    for name, rows in {baseline: first, **others}.items():
-        measure.warn_of_ordered_ties(rows, name)
-    results = {baseline: ModelResult._of_baseline(reference_mean)}
+    losses = {name: measure.losses(rows, other_y, name) for name, rows in forecast.items()}
+    reference_mean = first.mean(losses[baseline].actual)
     can_tell = has_evidence(first)
-    for name, rows in others.items():
-        own = losses[name]
-        interval = _interval(first, rows, reference, own)
+
+    def against_baseline(name: Hashable) -> ModelResult:
+        rows = forecast[name]
+        interval = _interval(first, rows, losses[baseline], losses[name])
         if can_tell and interval.differing < FEWEST_DIFFERING:
-            warnings.warn(
+            warn(
                 f"Too few rows differ between {name!r} and {baseline!r} to measure the difference "
-                f"well: about {interval.differing:.0f}. Use more test rows, or compare_estimators.",
-                stacklevel=2,
+                f"well: about {interval.differing:.0f}. Use more test rows, or compare_estimators."
             )
         stretches: tuple[Stretch, ...] = ()
         if isinstance(span := measure.rule, RangeLoss):
             unknown = (Stretch(span.low, span.high, CANNOT_TELL),)
             stretches = _stretches(span, first, rows) if can_tell else unknown
-        results[name] = ModelResult._against(
+        return ModelResult._against(
             reference_mean,
-            rows.mean(own.actual),
+            rows.mean(losses[name].actual),
             below=interval.below,
             above=interval.above,
             can_tell=can_tell,
             stretches=stretches,
         )
+
+    results = {}
+    for name, rows in forecast.items():
+        measure.warn_of_ordered_ties(rows, name)
+        if name == baseline:
+            result = ModelResult._of_baseline(reference_mean)
+        else:
+            result = against_baseline(name)
+        if (flags := measure.flags(rows)) is not None:
+            result = result._with_rates(outcome_totals(rows, flags))
+            result = replace(result, over_budget=measure.overspends(flags))
+        if can_tell:
+            result = result._with_calibration(saving_by_calibration(measure, rows, losses[name]))
+        results[name] = result
     basis = f"on {len(first):,} rows"
     if first.groups is not None:
         basis += f" in {len(np.unique(first.groups)):,} groups"
-    in_order = {name: results[name] for name in named}
-    return Report._of(in_order, baseline, measure.name, basis, measure.without_model(first))
+    return Report._of(results, baseline, measure.name, basis, measure.without_model(first))

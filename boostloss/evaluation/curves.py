@@ -1,5 +1,7 @@
 """The cost of a forecast at every cutoff, and its gain at every budget."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 
 import numpy as np

@@ -6,10 +6,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from boostloss._validation import Floats
-from boostloss.evaluation._tables import as_html, as_text
+from boostloss.evaluation._tables import as_html, as_html_paragraph, as_text, printable
 
 CANNOT_TELL = "cannot tell"
+OVER_BUDGET = "over budget"
 _COLUMNS = ("mean", "difference", "low", "high", "saving", "verdict")
+_RATES = {
+    "flag_rate": "flag rate",
+    "recall": "recall",
+    "false_positive_rate": "false-positive rate",
+}
+_OPTIONAL_COLUMNS = ("saving_over_no_model", *_RATES, "over_budget", "calibrated_mean")
 
 
 def verdict_of(low: float, high: float) -> str:
@@ -56,6 +63,14 @@ class ModelResult:
         flagging none. Higher is better.
     stretches : tuple of Stretch
         With a range of cutoffs, its verdict over each part of the range.
+    flag_rate, recall, false_positive_rate : float or None
+        With a cutoff, costs or a budget, the share that it flags of all rows, of the positives and
+        of the negatives, by weight. A share of no rows is NaN.
+    over_budget : bool or None
+        With a budget, whether it flags more rows than that allows. Only decisions that were given
+        as 0s and 1s can.
+    calibrated_mean : float or None
+        If miscalibration clearly raises its cost, about what its mean would be after calibration.
     """
 
     mean: float
@@ -67,6 +82,11 @@ class ModelResult:
     split_costs: Floats | None = field(default=None, repr=False, compare=False)
     saving_over_no_model: float | None = field(default=None, repr=False)
     stretches: tuple[Stretch, ...] = field(default=(), repr=False)
+    flag_rate: float | None = field(default=None, repr=False)
+    recall: float | None = field(default=None, repr=False)
+    false_positive_rate: float | None = field(default=None, repr=False)
+    over_budget: bool | None = field(default=None, repr=False)
+    calibrated_mean: float | None = field(default=None, repr=False)
 
     @classmethod
     def _of_baseline(cls, mean: float, split_costs: Floats | None = None) -> "ModelResult":
@@ -89,6 +109,19 @@ class ModelResult:
         verdict = verdict_of(low, high) if can_tell else CANNOT_TELL
         saving = (baseline - mean) / abs(baseline) if baseline else math.nan
         return cls(mean, difference, low, high, saving, verdict, split_costs, None, stretches)
+
+    def _with_rates(self, totals: Floats) -> "ModelResult":
+        """From the table that `outcome_totals` gives."""
+        (positives, negatives), (caught, false_alarms) = totals.tolist()
+        return replace(
+            self,
+            flag_rate=(caught + false_alarms) / (positives + negatives),
+            recall=caught / positives if positives else math.nan,
+            false_positive_rate=false_alarms / negatives if negatives else math.nan,
+        )
+
+    def _with_calibration(self, saving: float | None) -> "ModelResult":
+        return self if saving is None else replace(self, calibrated_mean=self.mean - saving)
 
 
 @dataclass(frozen=True, repr=False)
@@ -151,19 +184,24 @@ class Report(Mapping[Hashable, ModelResult]):
         Returns
         -------
         pandas.DataFrame
-            One row per model, with the columns mean, difference, low, high, saving and verdict,
-            and with costs or a budget also saving_over_no_model. See `ModelResult`.
+            One row per model, with the columns mean, difference, low, high, saving and verdict.
+            The other numbers of `ModelResult`, and over_budget, follow if any model has them.
         """
         import pandas as pd
 
-        columns = [*_COLUMNS, "saving_over_no_model"] if self.no_model else _COLUMNS
+        columns = [*_COLUMNS, *filter(self._has, _OPTIONAL_COLUMNS)]
         rows = [[getattr(result, column) for column in columns] for result in self.values()]
         return pd.DataFrame(rows, pd.Index(self, name="model", tupleize_cols=False), columns)
+
+    def _has(self, column: str) -> bool:
+        return any(getattr(result, column) is not None for result in self.values())
 
     def _main_table(self) -> tuple[str, list[list[str]]]:
         rows = [["model", "mean", "difference", "95% interval", "saving", "verdict"]]
         if self.no_model:
             rows[0].append(f"saved over {self.no_model}")
+        rates = list(filter(self._has, _RATES))
+        rows[0] += [_RATES[rate] for rate in rates]
         for name, result in self.items():
             versus = [
                 _number(result.difference, "+"),
@@ -171,10 +209,12 @@ class Report(Mapping[Hashable, ModelResult]):
                 "" if math.isnan(result.saving) else f"{result.saving:+.1%}",
             ]
             shown = [""] * 3 if name == self.baseline else versus
-            rows.append([str(name), _number(result.mean, "", 4), *shown, result.verdict])
+            verdict = f"{result.verdict} ({OVER_BUDGET})" if result.over_budget else result.verdict
+            rows.append([str(name), _number(result.mean, "", 4), *shown, verdict])
             if (saved := result.saving_over_no_model) is not None:
                 share = f" ({saved / abs(self.no_model_cost):+.1%})" if self.no_model_cost else ""
                 rows[-1].append(_number(saved, "+") + share)
+            rows[-1] += [_percent(getattr(result, rate)) for rate in rates]
         return f"{self.measure}, {self.basis}; lower is better", rows
 
     def _tables(self) -> list[tuple[str, list[list[str]]]]:
@@ -186,11 +226,39 @@ class Report(Mapping[Hashable, ModelResult]):
         by_cutoff = f"Against {self.baseline}, by cutoff", [["model", "cutoffs", "verdict"], *rows]
         return [self._main_table(), by_cutoff] if rows else [self._main_table()]
 
+    def _remarks(self) -> list[str]:
+        remarks = []
+        for name, result in self.items():
+            if result.over_budget:
+                remarks.append(
+                    f"{name} overspends: it is priced on all its flags, which are more than the "
+                    "budget allows."
+                )
+            if result.calibrated_mean is not None:
+                remarks.append(
+                    f"{name} is miscalibrated, which raises its cost: with calibration it would "
+                    f"cost about {_number(result.calibrated_mean, '', 4)} instead of "
+                    f"{_number(result.mean, '', 4)}."
+                )
+        return remarks
+
     def __repr__(self) -> str:
-        return "\n\n".join(as_text(*table) for table in self._tables())
+        parts = [as_text(*table) for table in self._tables()]
+        if remarks := self._remarks():
+            parts.append("\n".join(map(printable, remarks)))
+        return "\n\n".join(parts)
 
     def _repr_html_(self) -> str:
-        return "".join(as_html(*table) for table in self._tables())
+        tables = [as_html(*table) for table in self._tables()]
+        return "".join([*tables, *map(as_html_paragraph, self._remarks())])
+
+
+def _percent(share: float) -> str:
+    """One decimal, or as many as a small share needs for two digits."""
+    if math.isnan(share):
+        return ""
+    decimals = 1 - math.floor(math.log10(100 * share)) if 0 < share < 0.01 else 1
+    return f"{share:.{decimals}%}"
 
 
 def _number(value: float, sign: str, digits: int = 3) -> str:

@@ -1,5 +1,7 @@
 """Means of a rule over a data set, and its expectation under a known probability."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from boostloss._validation import (
     paired,
 )
 from boostloss.evaluation._forecasts import checked_rows
+from boostloss.evaluation._measure import rule_or_cutoff
 from boostloss.evaluation._scorer import RuleScorer
 from boostloss.losses.base import Loss
 from boostloss.losses.rules import Rule, apply_rule, representable, warn_of_underflow
@@ -190,12 +193,13 @@ def scorer(
     rule: Rule | None = None,
     *,
     pos_label: object = None,
+    cutoff: float | None = None,
     fp: float | None = None,
     fn: float | None = None,
     tp: float | None = None,
     tn: float | None = None,
 ) -> Any:
-    """Make a scikit-learn scorer from a rule, or from the costs of a decision.
+    """Make a scikit-learn scorer from a cutoff, from costs, or from a rule.
 
     It judges ``predict_proba``, and gives minus the mean loss, because in scikit-learn higher is
     better. It works in ``GridSearchCV``, ``cross_validate`` and ``TunedThresholdClassifierCV``.
@@ -203,13 +207,17 @@ def scorer(
     Parameters
     ----------
     rule : callable, optional
-        A loss for each row, such as ``CostLoss(0.3)``. Without one, the loss is the cost of acting
-        as `decide` would.
+        A loss for each row, such as ``LogLoss()``. Without one, the loss is the cost of acting as
+        `decide` would. As in `compare`, a forecast of only 0s and 1s is priced as it stands.
     pos_label : optional
-        The positive class. The default is the estimator's own ``pos_label`` if it has one, or else
-        1 or True. Of other numbers the larger is taken, with a warning, and text is refused.
+        The positive class. The default is the ``pos_label`` of the estimator, or of one that it
+        wraps, or else 1 or True. Of other numbers the larger is taken, with a warning, and text is
+        refused.
         ``TunedThresholdClassifierCV`` does not show its estimator to the scorer, so there the
         estimator's ``pos_label`` must be repeated here.
+    cutoff : float, optional
+        Flag the rows whose probability is above this. A false alarm then costs ``cutoff`` and a
+        miss ``1 - cutoff``, as with the rule ``CostLoss(cutoff)``.
     fp, fn, tp, tn : float, optional
         The costs that are the same for all rows. The others can come with the rows, through
         scikit-learn's metadata routing, like ``sample_weight``. Scoring without fp or fn is an
@@ -228,4 +236,6 @@ def scorer(
     >>> scorer(fp=5)(model, X, y, fn=[100, 10, 10, 100])
     -1.25
     """
-    return RuleScorer(rule, pos_label, {"fp": fp, "fn": fn, "tp": tp, "tn": tn})
+    costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
+    has_costs = any(cost is not None for cost in costs.values())
+    return RuleScorer(rule_or_cutoff(rule, cutoff, has_costs), pos_label, costs)

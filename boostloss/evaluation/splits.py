@@ -1,8 +1,11 @@
 """Compare estimators over repeated train and test splits."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Hashable, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,16 +24,35 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 from tqdm import tqdm
 
-from boostloss._labels import agreed_pos_label, forecast_of, positive_index
+from boostloss._labels import agreed_pos_label, forecast_of, label_array, positive_index
 from boostloss._rows import Rows
 from boostloss._validation import Floats, as_sample_weight
-from boostloss.evaluation._forecasts import checked_rows, frozen
-from boostloss.evaluation._interval import QUANTILE
+from boostloss.decisions.costs import COST_NAMES
+from boostloss.evaluation._forecasts import (
+    as_groups,
+    checked_rows,
+    frozen,
+    outcome_totals,
+    weighted_only,
+)
+from boostloss.evaluation._interval import QUANTILE, lack_of_evidence, other_outcome
 from boostloss.evaluation._measure import Measure
+from boostloss.evaluation._miscalibration import saving_by_calibration
 from boostloss.evaluation._standard_error import paired_standard_error
 from boostloss.evaluation.comparison import baseline_name, has_evidence
 from boostloss.evaluation.report import ModelResult, Report
 from boostloss.losses.rules import Rule
+
+# A classifier that has one of these parameters takes no costs beside it.
+_DECISIONS = {"cutoff", "min_recall", "max_fpr"}
+
+
+class _Score(NamedTuple):
+    """How one model did on one split. Only a decision has more than its cost."""
+
+    cost: float
+    totals: Floats = np.zeros((2, 2))
+    probability: Floats = np.empty(0)
 
 
 def _final_step(estimator: Any) -> tuple[str, Any]:
@@ -48,6 +70,25 @@ def _settings(estimator: Any, *names: str) -> dict[str, Any]:
     return {path: value for path, value in parameters.items() if path.rpartition("__")[2] in names}
 
 
+def _stated(estimator: Any, *names: str) -> set[str]:
+    """Those of these parameters that have a value, at any depth."""
+    settings = _settings(estimator, *names).items()
+    return {path.rpartition("__")[2] for path, value in settings if value is not None}
+
+
+def _aims_elsewhere(estimator: Any, pos_label: object) -> bool:
+    aims = _settings(estimator, "pos_label").values()
+    return any(aim is not None and aim != pos_label for aim in aims)
+
+
+def _aim_at_cutoff(final: Any, cutoff: float, pos_label: object) -> None:
+    """Give the cutoff to a classifier that learns for a decision, if it states none itself."""
+    learns_for_one = has_fit_parameter(final, "fp") and "cutoff" in final.get_params()
+    own = _stated(final, *_DECISIONS, *COST_NAMES, "budget")
+    if learns_for_one and not own and not _aims_elsewhere(final, pos_label):
+        final.set_params(cutoff=cutoff, **dict.fromkeys(_settings(final, "pos_label"), pos_label))
+
+
 def _prepare_for_costs(final: Any, names: list[str], per_row: bool, pos_label: object) -> bool:
     """Whether to pass these costs to ``fit``. If so, the classifier is made ready for them."""
     routing = get_config()["enable_metadata_routing"]
@@ -57,18 +98,16 @@ def _prepare_for_costs(final: Any, names: list[str], per_row: bool, pos_label: o
         routing and get_routing_for_object(final).consumes("fit", names) == set(names)
     ):
         return False
-    aims = _settings(final, "pos_label")
-    aims_elsewhere = any(aim is not None and aim != pos_label for aim in aims.values())
-    settings = _settings(final, "cutoff", "fp", "fn").items()
-    own = {path.rpartition("__")[2] for path, value in settings if value is not None}
-    if "cutoff" in own or own == {"fp", "fn"} or (aims_elsewhere and not per_row):
+    aims_elsewhere = _aims_elsewhere(final, pos_label)
+    own = _stated(final, *_DECISIONS, "fp", "fn")
+    if own & _DECISIONS or own == {"fp", "fn"} or (aims_elsewhere and not per_row):
         return False
     if aims_elsewhere:
         raise ValueError(
             f"The costs take {pos_label} as the positive class, but {type(final).__name__} has "
             "another pos_label. Give both the same pos_label."
         )
-    final.set_params(**dict.fromkeys(aims, pos_label))
+    final.set_params(**dict.fromkeys(_settings(final, "pos_label"), pos_label))
     if routing and takes_them:
         final.set_fit_request(**dict.fromkeys(names, True))
     return True
@@ -82,6 +121,14 @@ def _splitter(cv: Any, y: Any, groups: Any, random_state: Any) -> Any:
     return check_cv(cv, y, classifier=True)
 
 
+def _pooled(rows: Rows, splits: list[Any], scores: list[_Score]) -> Rows:
+    """Each row that was ever held out, once, with the last forecast that was made for it."""
+    probability = np.full(len(rows), np.nan)
+    for (_, test), score in zip(splits, scores, strict=True):
+        probability[test] = score.probability
+    return weighted_only(replace(rows, prediction=probability).take(~np.isnan(probability)))
+
+
 def compare_estimators(
     estimators: Mapping[Any, Any],
     X: Any,
@@ -89,6 +136,7 @@ def compare_estimators(
     *,
     rule: Rule | None = None,
     baseline: Hashable | None = None,
+    cutoff: float | None = None,
     fp: ArrayLike | None = None,
     fn: ArrayLike | None = None,
     tp: ArrayLike | None = None,
@@ -112,13 +160,17 @@ def compare_estimators(
     X, y : array-like
         The features and the class labels.
     rule : callable, optional
-        A loss for each row, such as ``CostLoss(0.3)``. Give this or the costs.
+        A loss for each row, such as ``LogLoss()``. Give this, a cutoff or the costs.
     baseline : hashable, optional
         The name of the model that the others are measured against. The default is the first.
+    cutoff : float, optional
+        Each model flags the rows whose probability is above this. A false alarm then costs
+        ``cutoff`` and a miss ``1 - cutoff``, as with ``rule=CostLoss(cutoff)``. A classifier
+        whose ``fit`` takes costs is also given this cutoff, unless it has a decision of its own.
     fp, fn, tp, tn : float or array-like of shape (n_rows,), optional
         The costs, as in `decide`. Every model is judged at each row's own cutoff. A classifier
-        whose ``fit`` takes costs is also trained with them, unless it has a cutoff, or both fp and
-        fn, of its own.
+        whose ``fit`` takes costs is also trained with them, unless it has a cutoff, a target, or
+        both fp and fn, of its own.
     sample_weight : array-like of shape (n_rows,), optional
         How important each row is, in training and in scoring.
     pos_label : optional
@@ -138,7 +190,7 @@ def compare_estimators(
     -------
     Report
         As from `compare`, with each model's ``split_costs``. The interval allows for overlapping
-        training sets, by the correction of Nadeau and Bengio (2003).
+        training sets, by the correction of Nadeau and Bengio (2003). The rates are over all splits.
 
     Examples
     --------
@@ -152,8 +204,8 @@ def compare_estimators(
     """
     given = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
     cost_names = [name for name, cost in given.items() if cost is not None]
-    labels = column_or_1d(np.asarray(y))
-    measure = Measure.of(len(labels), rule, given, {"X": X, "y": y})
+    labels = column_or_1d(label_array(y))
+    measure = Measure.of(len(labels), rule, given, {"X": X, "y": y}, cutoff=cutoff)
     baseline = baseline_name(estimators, baseline)
     X, labels, groups = indexable(X, labels, groups)
     weight = as_sample_weight(sample_weight, labels)
@@ -165,13 +217,16 @@ def compare_estimators(
         pos_label = classes[positive]
         encoded = encoded == positive
     elif not measure.takes_tables:
-        raise ValueError(f"Costs need two classes, but y has {len(classes)}. Give a rule instead.")
+        raise ValueError(
+            f"Costs need two classes, as does a cutoff, but y has {len(classes)}. Give a rule such "
+            "as LogLoss() instead."
+        )
     splits = list(_splitter(cv, labels, groups, random_state).split(X, labels, groups))
     if len(splits) < 2:
         raise ValueError("An interval needs at least two splits. For one test set, use compare.")
     rows = Rows(encoded.astype(np.float64), weight, costs=measure.costs)
 
-    def cost(name: Hashable, train: Any, test: Any) -> float:
+    def fit_and_score(name: Hashable, train: Any, test: Any) -> _Score:
         model = clone(estimators[name])
         prefix, final = _final_step(model)
         extras: dict[str, Any] = {} if weight is None else {"sample_weight": weight[train]}
@@ -180,23 +235,27 @@ def compare_estimators(
         if rows.costs and _prepare_for_costs(final, cost_names, rows.costs.per_row, pos_label):
             fold_costs = rows.costs.take(train).by_name()
             extras |= {each: fold_costs[each] for each in cost_names}
+        if cutoff is not None:
+            _aim_at_cutoff(final, cutoff, pos_label)
         prefixed = {prefix + each: value for each, value in extras.items()}
         model.fit(_safe_indexing(X, train), labels[train], **prefixed)
         forecast = forecast_of(model, _safe_indexing(X, test), labels[test], pos_label)
         held_out = rows.take(test)
         scored = checked_rows(*forecast, held_out.sample_weight, tables=True, costs=held_out.costs)
-        return scored.mean(measure.values(scored, name))
+        cost, flags = scored.mean(measure.values(scored, name)), measure.flags(scored)
+        if flags is None:
+            return _Score(cost)
+        return _Score(cost, outcome_totals(scored, flags), forecast[1])
 
-    fits = [delayed(cost)(name, *split) for split in splits for name in estimators]
+    fits = [delayed(fit_and_score)(name, *split) for split in splits for name in estimators]
     finished = Parallel(n_jobs=n_jobs, return_as="generator")(fits)
-    table = np.reshape(
-        list(tqdm(finished, "Fitting", len(fits), disable=not progress)), (len(splits), -1)
-    )
-    costs: dict[Hashable, Floats] = dict(zip(estimators, frozen(table).T, strict=True))
+    in_order = list(tqdm(finished, "Fitting", len(fits), disable=not progress))
+    scores = {name: in_order[place :: len(estimators)] for place, name in enumerate(estimators)}
+    costs = {name: frozen(np.array([each.cost for each in own])) for name, own in scores.items()}
 
     overlap = np.mean([len(labels[test]) / len(labels[train]) for train, test in splits])
     spread = stdtrit(len(splits) - 1, QUANTILE) * math.sqrt(1 + len(splits) * overlap)
-    can_tell = has_evidence(rows if weight is None else rows.take(weight > 0))
+    can_tell = has_evidence(weighted_only(rows))
     reference = float(costs[baseline].mean())
     results = {}
     for name, own in costs.items():
@@ -212,6 +271,17 @@ def compare_estimators(
             can_tell=can_tell,
             split_costs=own,
         )
+    if measure.depends_on_calibration:
+        grouped = replace(rows, groups=as_groups(groups, len(rows), {}))
+        for name, own_scores in scores.items():
+            results[name] = results[name]._with_rates(
+                np.sum([s.totals for s in own_scores], axis=0)
+            )
+            pooled = _pooled(grouped, splits, own_scores)
+            if lack_of_evidence(pooled) is None:
+                losses = measure.losses(pooled, other_outcome(pooled), name)
+                saving = saving_by_calibration(measure, pooled, losses)
+                results[name] = results[name]._with_calibration(saving)
     by_split = [measure.without_model(rows.take(test)) for _, test in splits]
     without_model = {key: float(np.mean([each[key] for each in by_split])) for key in by_split[0]}
     return Report._of(results, baseline, measure.name, f"over {len(splits)} splits", without_model)

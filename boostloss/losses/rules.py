@@ -1,5 +1,7 @@
 """Scoring rules on their conventional scales: callables (y, probability) -> one value per row."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass

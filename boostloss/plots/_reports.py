@@ -6,11 +6,16 @@ from textwrap import fill
 import numpy as np
 from matplotlib.axes import Axes
 
-from boostloss.evaluation.report import CANNOT_TELL, Report
+from boostloss.evaluation.report import CANNOT_TELL, OVER_BUDGET, ModelResult, Report
 from boostloss.plots._style import COLOURS, GUIDE, labelled_axes, plain
 
 _INTERVAL = "_interval"
 _TITLE_WIDTH = 55
+
+
+def _with_caveats(name: Hashable, result: ModelResult) -> str:
+    caveats = {OVER_BUDGET: result.over_budget, CANNOT_TELL: result.verdict == CANNOT_TELL}
+    return str(name) + "".join(f" ({caveat})" for caveat, holds in caveats.items() if holds)
 
 
 def plot_comparison(report: Report, *, ax: Axes | None = None) -> Axes:
@@ -35,7 +40,8 @@ def plot_comparison(report: Report, *, ax: Axes | None = None) -> Axes:
     >>> ax = plot_comparison(compare([0, 1] * 50, forecasts, fp=3, fn=7))
     """
     others = {name: result for name, result in report.items() if name != report.baseline}
-    xlabel = f"Difference from {report.baseline}, with 95% interval (below 0 is better)"
+    baseline = _with_caveats(report.baseline, report[report.baseline])
+    xlabel = f"Difference from {baseline}, with 95% interval (below 0 is better)"
     ax = labelled_axes(ax, xlabel, "Model", height=1.5 + 0.45 * len(others))
     # A second report goes below the first, whose names stay.
     earlier = sum(line.get_label() == _INTERVAL for line in ax.lines)
@@ -45,7 +51,7 @@ def plot_comparison(report: Report, *, ax: Axes | None = None) -> Axes:
         colour = colours.get(result.verdict, "0.3")
         ax.plot([result.low, result.high], [row, row], color=colour, linewidth=2, label=_INTERVAL)
         ax.plot(result.difference, row, "o", color=colour)
-        names.append(plain(f"{name} ({CANNOT_TELL})" if result.verdict == CANNOT_TELL else name))
+        names.append(plain(_with_caveats(name, result)))
     ax.axvline(0, **GUIDE)
     ax.set_yticks(range(len(names)), names)
     ax.set(ylim=(len(names) - 0.5, -0.5), title=plain(fill(report.measure, _TITLE_WIDTH)))

@@ -21,10 +21,11 @@ CASES = {case.name: case for case in STUDY["CASES"]}
     ("name", "widest"),
     [
         ("ordinary, cost, weights", 1.1),
-        ("rare, cost at 0.001", np.inf),
+        ("rare, cost at 0.001", 4.5),
         ("rare, costs by row, one flags more", 1.8),
         ("nested, weights", 2.2),
-        ("nested, 2 rows differ", np.inf),
+        ("nested, 2 rows differ", 3.2),
+        ("decisions, budget", 1.1),
         ("budget of 5%", 0.6),
         ("groups, 20 of 100", 1.8),
     ],

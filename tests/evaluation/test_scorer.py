@@ -1,17 +1,37 @@
 """The scorer with costs, and inside TunedThresholdClassifierCV."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, KFold, TunedThresholdClassifierCV, cross_validate
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    KFold,
+    TunedThresholdClassifierCV,
+    cross_validate,
+)
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
 from support import logistic_data
 
-from boostloss import CostLoss, LogLoss, scorer
+from boostloss import (
+    BetaLoss,
+    CostLoss,
+    LogLoss,
+    TailoredLinearClassifier,
+    compare_estimators,
+    scorer,
+)
 
 X, Y, WEIGHT = logistic_data(600)
 AMOUNT = np.random.default_rng(1).lognormal(3, 1, len(Y))
@@ -102,3 +122,51 @@ def test_tuning_a_threshold_finds_the_cheapest(classes, pos_label, by_row):
 def test_tuning_refuses_what_it_cannot_judge(rule, labels, message):
     with pytest.raises(ValueError, match=message):
         TunedThresholdClassifierCV(LogisticRegression(), scoring=scorer(rule)).fit(X, labels)
+
+
+def wrappers():
+    aimed = TailoredLinearClassifier(BetaLoss(0, 0), cutoff=0.25, pos_label=0)
+    frozen, unaimed = (
+        FrozenEstimator(clone(aimed).fit(X, Y)),
+        TailoredLinearClassifier(BetaLoss(0, 0), cutoff=0.25),
+    )
+    piped = make_pipeline(StandardScaler(), aimed)
+    return {
+        "frozen": frozen,
+        "frozen pipeline": FrozenEstimator(clone(piped).fit(X, Y)),
+        "frozen twice, in a pipeline": make_pipeline("passthrough", FrozenEstimator(frozen)),
+        "calibrated": CalibratedClassifierCV(frozen, cv=2),
+        "search": GridSearchCV(piped, {}, cv=2),
+        "frozen search": FrozenEstimator(GridSearchCV(piped, {}, cv=2).fit(X, Y)),
+        "label in the grid": GridSearchCV(unaimed, {"pos_label": [0]}, cv=2),
+        "step in the grid": GridSearchCV(Pipeline([("last", unaimed)]), [{"last": [aimed]}], cv=2),
+    }
+
+
+@pytest.mark.parametrize("name", wrappers())
+def test_no_wrapper_hides_the_positive_class(name):
+    model = wrappers()[name].fit(X, Y)
+    flagged = model.predict_proba(X)[:, 0] > 0.25
+    assert -scorer(fp=1, fn=3)(model, X, Y) == pytest.approx(np.where(flagged, Y, 3 - 3 * Y).mean())
+    models = {"prior": DummyClassifier(), "wrapped": model}
+    found, named = (
+        compare_estimators(models, X, Y, cutoff=0.25, cv=2, pos_label=each) for each in (None, 0)
+    )
+    assert found == named
+
+
+def test_a_wrapper_of_ones_own_does_not_hide_it_either():
+    inner = wrappers()["frozen"]
+    own = SimpleNamespace(model=inner, classes_=inner.classes_, predict_proba=inner.predict_proba)
+    own.itself = own
+    assert scorer(cutoff=0.25)(own, X, Y) == scorer(cutoff=0.25, pos_label=0)(inner, X, Y)
+    with pytest.raises(ValueError, match="aim at different classes"):
+        scorer(cutoff=0.25)(FixedThresholdClassifier(inner, pos_label=1).fit(X, Y), X, Y)
+
+
+def test_masked_labels_are_refused():
+    masked = np.ma.masked_array(Y, np.arange(len(Y)) < 9)
+    with pytest.raises(ValueError, match="y has masked entries"):
+        scorer(cutoff=0.3)(MODEL, X, masked)
+    with pytest.raises(ValueError, match="y has masked entries"):
+        compare_estimators({"a": MODEL, "b": MODEL}, X, masked, cutoff=0.3)
