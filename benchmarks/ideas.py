@@ -16,7 +16,8 @@ from tables import split_rows
 
 import boostloss
 from boostloss import BetaLoss, CostLoss
-from boostloss.estimators._selection import _tailored, judging_loss
+from boostloss.selection import judging_loss
+from boostloss.selection.candidates import tailored as tailored_candidate
 
 QUIET = {"verbose": -1, "num_threads": 1, "force_col_wise": True}
 CLASSES = {"additive": (2, 400), "small": (8, 15)}
@@ -55,7 +56,7 @@ def run_cell(name, seed, cutoff):
         for label, loss in {"log-loss": log_loss, "Beta": beta}.items():
             params, options = {"num_leaves": leaves, "learning_rate": RATE}, {}
             if loss is beta:
-                params["learning_rate"] *= _tailored(beta, 0.02, RATE).boldness
+                params["learning_rate"] *= tailored_candidate(beta, 0.02, RATE).boldness
                 options = {"blend": 0.02, "base_score": cutoff}
             fixed = {"validation": validation, "cutoff": cutoff, "loss": loss, **options}
             plain = stopped(params, rounds, (X[fit], y[fit]), **fixed)

@@ -16,7 +16,7 @@ from tables import cached, markdown
 
 from boostloss import TailoredClassifier, datasets
 from boostloss._rows import Rows
-from boostloss.estimators._validation_plan import folds_of
+from boostloss.selection import splits_of
 
 HOSTS = (lightgbm.LGBMClassifier, xgboost.XGBClassifier)
 SHAPES = {"stumps": {"max_depth": 1, "learning_rate": 0.3}, "default trees": {}}
@@ -34,7 +34,7 @@ def run_cell(name, size, shape, cutoff, host):
     estimator = HOSTS[host](n_jobs=1, **SHAPES[shape])
     models = [
         TailoredClassifier(estimator, cutoff=cutoff, cv=cv, random_state=0)
-        for cv in (None, folds_of(Rows(y[fit], X=X[fit]), None, None, seed=0))
+        for cv in (None, splits_of(Rows(y[fit], X=X[fit]), None, seed=0))
     ]
     with warnings.catch_warnings(action="ignore"):
         quick, full = (model.fit(X[fit], y[fit]).score(X[test], y[test]) for model in models)

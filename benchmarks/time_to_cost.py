@@ -20,7 +20,9 @@ from tables import markdown
 from timing import seconds
 
 from boostloss import BetaLoss, datasets, metric, objective
-from boostloss.estimators._selection import BLEND, _tailored, judging_loss
+from boostloss.selection import judging_loss
+from boostloss.selection.candidates import tailored as tailored_candidate
+from boostloss.selection.settings import BLEND
 
 CUTOFF, MOST_ROUNDS, PATIENCE, SLOWEST = 0.3, 400, 50, 3
 RATES = (0.25, 0.5, 1.0)
@@ -98,7 +100,7 @@ def ratios(load, host, threads):
     plain = [curve(rounds(None, rate, y[fit].mean(), False), cost_of) for rate in RATES]
     goal = 1.001 * min(costs.min() for _, costs in plain)
     unit = quickest(plain, goal)
-    obj, boldness = objective(LOSS, blend=BLEND), _tailored(LOSS, BLEND, 1).boldness
+    obj, boldness = objective(LOSS, blend=BLEND), tailored_candidate(LOSS, BLEND, 1).boldness
     next(rounds(obj, 1.0, CUTOFF, False))  # This compiles it.
     methods = {
         "tailored": lambda rate: rounds(obj, rate * boldness / 2, CUTOFF, False),

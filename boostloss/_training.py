@@ -1,16 +1,22 @@
-"""The record that is stored in a model. Pickles name this module, so it stays here."""
+"""What surrounds a model, and the record in which a model file stores it.
+
+Only this module knows the record's keys. Pickles name it, so it stays here.
+"""
 
 import json
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, fields
+from typing import TYPE_CHECKING, Any
 
-from boostloss._validation import as_cutoff, as_float
+from boostloss._validation import Floats, as_cutoff, as_float
 from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.costs import COST_NAMES
-from boostloss.decisions.rule import PER_ROW
+from boostloss.decisions.rule import PER_ROW, Decision
 from boostloss.losses.base import Loss, MixedLoss
 from boostloss.losses.beta import BetaLoss
+
+if TYPE_CHECKING:
+    from boostloss.inputs import Inputs
 
 _RECORD_FORMAT = 1
 
@@ -57,6 +63,51 @@ class TrainingRecord:
     budget: float | None = None
     least_saving: float = 0.0
     calibration: Calibration | None = None
+
+
+@dataclass(frozen=True)
+class ModelContext:
+    """All that it takes, beside a model, to get from a user's rows to their classes."""
+
+    classes: tuple[Any, ...]
+    positive: int  # The place in ``classes`` of the one whose log-odds the model gives.
+    decision: Decision
+    inputs: "Inputs"
+    calibration: Calibration | None = None
+
+    def log_odds(self, margin: Floats) -> Floats:
+        return margin if self.calibration is None else self.calibration(margin)
+
+    def to_record(self, loss: Loss, blend: float) -> str:
+        return record_to_json(
+            loss,
+            blend,
+            **asdict(self.decision),
+            classes=list(self.classes),
+            pos_label=self.classes[self.positive],
+            calibration=None if self.calibration is None else asdict(self.calibration),
+            inputs=self.inputs.to_json(),
+        )
+
+    @classmethod
+    def from_record(cls, text: str) -> "ModelContext":
+        """The record of a train function holds no classes, which are 0 and 1, and no inputs."""
+        from boostloss.inputs import Inputs  # slow to import
+
+        record = record_from_json(text)
+        stored = json.loads(text).get("inputs")
+        return cls(
+            record.classes or (0, 1),
+            1 if record.classes is None else record.classes.index(record.pos_label),
+            Decision(**{each.name: getattr(record, each.name) for each in fields(Decision)}),
+            Inputs() if stored is None else Inputs.from_json(stored),
+            record.calibration,
+        )
+
+
+def with_cutoff(text: str, cutoff: float | None) -> str:
+    """The same record, but for its cutoff."""
+    return json.dumps(json.loads(text) | {"cutoff": cutoff})
 
 
 def record_to_json(loss: Loss, blend: float, **decision: object) -> str:

@@ -1,4 +1,6 @@
-"""Features, labels, costs and the decision, as both classifiers handle them."""
+"""Features, labels, costs and the decision, as all classifiers handle them."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from boostloss._labels import class_indices, positive_index, warn_if_recoded
 from boostloss._rows import Rows
+from boostloss._training import ModelContext
 from boostloss._validation import (
     Floats,
     as_cutoff,
@@ -26,25 +29,19 @@ from boostloss._validation import (
     preview,
     warn,
 )
-from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.costs import COST_NAMES, Costs
 from boostloss.decisions.rule import Decision
-from boostloss.estimators._budget import MISSES, share_of_best
-from boostloss.estimators._features import (
-    Categories,
-    as_frame,
-    categories_of,
-    check_names,
-    host_features,
-)
-from boostloss.estimators._validation_plan import FEWEST_OF_A_CLASS, Plan, class_sizes
+from boostloss.decisions.thresholds import MISSES, as_share, share_of_best
+from boostloss.estimators._older_pickles import upgraded
 from boostloss.hosts._shared import base_rate
+from boostloss.inputs import Inputs, as_frame
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
+from boostloss.selection import FEWEST_OF_A_CLASS, Folds, class_sizes
 
 
-def _has_one_cutoff(classifier: "CutoffClassifier") -> bool:
-    if hasattr(classifier, "_decision") and classifier._decision.per_row:
+def _has_one_cutoff(classifier: CutoffClassifier) -> bool:
+    if hasattr(classifier, "_context") and classifier._context.decision.per_row:
         raise AttributeError("With costs by row there is no one cutoff. Use predict_proba.")
     return True
 
@@ -57,15 +54,12 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     fp: float | None
     fn: float | None
     pos_label: object
-    _decision: Decision
+    _context: ModelContext
     # Older pickles lack what follows.
     tp: float | None = None
     tn: float | None = None
     calibrate: bool = False
-    _calibration: Calibration | None = None
-    _column_names: list[str] | None = None
-    # None if only the host knows them. The default is replaced, never changed.
-    _categories: Categories | None = {}  # noqa: RUF012
+    budget: float | None = None
 
     # Unlike sample_weight, a cost can only be meant for this classifier, so it asks for them.
     __metadata_request__fit: ClassVar[dict[str, bool]] = dict.fromkeys(COST_NAMES, True)
@@ -89,13 +83,14 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def cutoff_(self) -> float | None:
         """The probability above which it predicts ``pos_label``. None if costs differ by row."""
-        return self._decision.cutoff
+        return self._context.decision.cutoff
 
     @cutoff_.setter
     def cutoff_(self, cutoff: float) -> None:
-        if self._decision.per_row:
+        if self._context.decision.per_row:
             raise ValueError("With costs by row, each row has its own cutoff, and none can be set.")
-        self._decision = replace(self._decision, cutoff=as_cutoff(cutoff))
+        decision = replace(self._context.decision, cutoff=as_cutoff(cutoff))
+        self._context = replace(self._context, decision=decision)
         self._store_cutoff()
 
     def _store_cutoff(self) -> None:
@@ -111,35 +106,35 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Rows:
         """Learn the features, the classes and the decision. The labels come back as 0 and 1."""
         check_scalar(self.calibrate, "calibrate", (bool, np.bool_))
-        self._calibration = None
-        frame = as_frame(X, bool(declared_categories))
-        self._categories = categories_of(frame, declared_categories)
-        self._column_names = None if frame is None else list(map(str, frame.columns))
-        features = self._features(X, bool(declared_categories), reset=True)
-        labels, weight = self._fit_labels(y, sample_weight)
+        inputs = Inputs.learn(X, declared_categories)
+        features = self._read(inputs, X, bool(declared_categories), reset=True)
+        inputs = replace(inputs, named=hasattr(self, "feature_names_in_"))
+        labels, positive, weight = self._fit_labels(y, sample_weight)
         check_lengths(X=range(features.shape[0]), y=labels)
-        checked = self._fit_decision(len(labels), costs, {"X": X, "y": y})
+        checked = self._fit_costs(len(labels), costs, {"X": X, "y": y})
+        classes = tuple(self.classes_.tolist())
+        self._context = ModelContext(classes, positive, self._fit_decision(checked), inputs)
         return Rows(labels, weight, features, costs=checked)
 
-    def _features(self, X: Any, raw_categories: bool = False, *, reset: bool = False) -> Any:
+    def _features(self, X: Any, raw_categories: bool = False) -> Any:
+        """New rows' features, checked against those of the fit."""
+        return self._read(self._context.inputs, X, raw_categories, reset=False)
+
+    def _read(self, inputs: Inputs, X: Any, raw_categories: bool, *, reset: bool) -> Any:
         frame = as_frame(X, raw_categories)
         if frame is None:
-            features = host_features(X, None, self._categories or {})
-            return validate_data(self, features, reset=reset, skip_check_array=True)
-        if self._categories is None:
-            if self._column_names is not None:
-                check_names(frame, self._column_names)
-            return frame.to_pandas() if categories_of(frame) else host_features(X, frame, {})
+            return validate_data(self, inputs.read(X, None), reset=reset, skip_check_array=True)
         # Names come first, as they explain more than a wrong dtype does.
-        if reset or frame.columns != list(getattr(self, "feature_names_in_", [None])):
+        is_as_fitted = not reset and frame.columns == list(
+            getattr(self, "feature_names_in_", [None])
+        )
+        if inputs.categories is not None and not is_as_fitted:
             validate_data(self, frame.to_native(), reset=reset, skip_check_array=True)
-        if self._column_names is not None and not hasattr(self, "feature_names_in_"):
-            check_names(frame, self._column_names)
-        return host_features(X, frame, self._categories)
+        return inputs.read(X, frame)
 
     def _fit_labels(
         self, y: ArrayLike | None, sample_weight: ArrayLike | None
-    ) -> tuple[Floats, Floats | None]:
+    ) -> tuple[Floats, int, Floats | None]:
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
@@ -157,13 +152,14 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"Only binary classification is supported. y has {count}: {preview(classes)}."
             )
         self.classes_ = classes
-        self._positive = positive_index(classes, self.pos_label)
+        positive = positive_index(classes, self.pos_label)
         warn_if_recoded(classes, self.pos_label)
-        encoded, weight = self._encode(labels), as_sample_weight(sample_weight, labels)
+        encoded = np.asarray(labels == classes[positive], dtype=np.float64)
+        weight = as_sample_weight(sample_weight, labels)
         base_rate(encoded, weight)  # Both classes must have weight.
-        return encoded, weight
+        return encoded, positive, weight
 
-    def _fit_decision(
+    def _fit_costs(
         self, n_rows: int, given: Mapping[str, Any], aligned_with: Mapping[str, object]
     ) -> Costs | None:
         costs = {name: cost for name, cost in given.items() if cost is not None}
@@ -179,14 +175,21 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if not np.all(np.asarray(other) == number) and other is not own:
                 raise ValueError(f"{name} is given both to the constructor and to fit. Give one.")
         if not costs:
-            cutoff = self._implied_cutoff() if self.cutoff is None else self.cutoff
-            self._decision = Decision.at(cutoff)
             return None
         if self.cutoff is not None or not {"fp", "fn"} <= set(costs):
             raise ValueError("Give either cutoff, or both costs fp and fn.")
-        checked = Costs.of(n_rows, **costs, aligned_with=aligned_with)
-        self._decision = Decision.by(checked)
-        return checked
+        return Costs.of(n_rows, **costs, aligned_with=aligned_with)
+
+    def _fit_decision(self, costs: Costs | None) -> Decision:
+        if costs is not None:
+            decision = Decision.by(costs)
+        else:
+            decision = Decision.at(self._implied_cutoff() if self.cutoff is None else self.cutoff)
+        if self.budget is None:
+            return decision
+        if self.cutoff is not None:
+            raise ValueError("Give either cutoff or budget, as a budget's cutoff is learned.")
+        return replace(decision, budget=as_share(self.budget))
 
     def _implied_cutoff(self) -> float:
         if isinstance(self.loss, Loss):
@@ -195,17 +198,19 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         aimed = {
             each.cutoff for each in listed if isinstance(each, Loss) and each != BetaLoss(0, 0)
         }
-        if len(aimed) > 1 and getattr(self, "budget", None) is None:
+        if len(aimed) > 1 and self.budget is None:
             raise ValueError("The losses aim at different cutoffs. Give cutoff, or fp and fn.")
         return aimed.pop() if aimed else 0.5
 
     def _encode(self, y: ArrayLike) -> Floats:
-        return np.asarray(class_indices(y, self.classes_) == self._positive, dtype=np.float64)
+        return np.asarray(
+            class_indices(y, self.classes_) == self._context.positive, dtype=np.float64
+        )
 
-    def _check_can_calibrate(self, plan: Plan) -> None:
+    def _check_can_calibrate(self, folds: Folds) -> None:
         if not self.calibrate:
             return
-        rows = plan.validation_rows() if plan else plan.rows
+        rows = folds.validation_rows() if folds else folds.rows
         rarer = int(class_sizes(rows).min())
         if rarer < FEWEST_OF_A_CLASS:
             raise ValueError(
@@ -215,8 +220,7 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _log_odds(self, X: Any) -> Floats:
         check_is_fitted(self, "n_iter_")
-        margin = self._margin(X)
-        return margin if self._calibration is None else self._calibration(margin)
+        return self._context.log_odds(self._margin(X))
 
     def _probability(self, X: Any) -> Floats:
         return np.asarray(expit(self._log_odds(X)))
@@ -239,8 +243,8 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         positive = self._probability(X)
         table = np.empty((len(positive), 2))
-        table[:, self._positive] = positive
-        np.subtract(1, positive, out=table[:, 1 - self._positive])
+        table[:, self._context.positive] = positive
+        np.subtract(1, positive, out=table[:, 1 - self._context.positive])
         return table
 
     @available_if(_has_one_cutoff)  # type: ignore[untyped-decorator]
@@ -257,7 +261,9 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         ndarray of shape (n_rows,)
             Positive where ``classes_[1]`` is predicted.
         """
-        return np.asarray((self._log_odds(X) - logit(self.cutoff_)) * (1 if self._positive else -1))
+        return np.asarray(
+            (self._log_odds(X) - logit(self.cutoff_)) * (1 if self._context.positive else -1)
+        )
 
     def predict(
         self,
@@ -285,9 +291,9 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         probability = self._probability(X)
         given = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
-        costs = self._decision.costs_of(len(probability), given, {"X": X})
-        flagged = self._decision.act(probability, costs)
-        return np.asarray(self.classes_.take(flagged if self._positive else ~flagged))
+        costs = self._context.decision.costs_of(len(probability), given, {"X": X})
+        flagged = self._context.decision.act(probability, costs)
+        return np.asarray(self.classes_.take(flagged if self._context.positive else ~flagged))
 
     def score(
         self,
@@ -320,7 +326,11 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             negative 1 - c. With a budget, the best of these rows are flagged up to that share, so
             that models compete on equal terms; without costs, each missed positive then costs 1.
         """
-        probability, labels, decision = self._probability(X), self._encode(y), self._decision
+        probability, labels, decision = (
+            self._probability(X),
+            self._encode(y),
+            self._context.decision,
+        )
         check_lengths(y=labels, X=probability)
         given = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
         costs = decision.costs_of(len(labels), given, {"X": X, "y": y})
@@ -340,16 +350,7 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return -rows.mean(costs.incurred(labels, flagged))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        if "cutoff_" in state:  # The first release held the decision in two numbers.
-            cutoff, stake = state.pop("cutoff_"), state.pop("_cost_unit")
-            self._decision = Decision(cutoff)
-            if state["fp"] is not None and state["fn"] is not None:
-                fp, fn = float(state["fp"]), float(state["fn"])
-                if fp + fn != stake:  # The parameters were changed after the fit.
-                    fp, fn = cutoff * stake, (1 - cutoff) * stake
-                self._decision = Decision(cutoff, fp, fn, 0.0, 0.0)
-        super().__setstate__(state)
+        super().__setstate__(upgraded(state))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

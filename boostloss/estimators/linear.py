@@ -1,5 +1,7 @@
 """A linear logit model fitted to a tailored loss."""
 
+from __future__ import annotations
+
 import copy
 import warnings
 from dataclasses import replace
@@ -16,9 +18,9 @@ from boostloss.boosting.objective import check_loss
 from boostloss.decisions.calibration import calibration_for
 from boostloss.estimators._base import CutoffClassifier
 from boostloss.estimators._irls import Problem, solve, solve_for_cutoff
-from boostloss.estimators._validation_plan import Plan, folds_of
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
+from boostloss.selection import Folds, splits_of
 
 _WARNINGS = {
     "unbounded": "The loss keeps falling as the coefficients grow: the classes are separable, in "
@@ -179,22 +181,24 @@ class TailoredLinearClassifier(CutoffClassifier):
             rows = replace(rows, X=self._dense(rows.X))
             self._solve(rows.X, rows.y, rows.sample_weight)
             if self.calibrate:
-                self._calibrate(Plan(rows, folds_of(rows, None, None, seed=0)))
+                self._calibrate(Folds(rows, splits_of(rows, None, seed=0)))
         return self
 
-    def _calibrate(self, plan: Plan) -> None:
-        self._check_can_calibrate(plan)
+    def _calibrate(self, folds: Folds) -> None:
+        self._check_can_calibrate(folds)
         fold_model, margins = copy.copy(self), []
         if self.loss_ != BetaLoss.log_loss():  # The folds must not choose a loss of their own.
             fold_model.loss = self.loss_
         elif self.loss is None:
-            fold_model._decision = replace(self._decision, cutoff=None)
-        for training, validation in plan:
+            no_cutoff = replace(self._context.decision, cutoff=None)
+            fold_model._context = replace(self._context, decision=no_cutoff)
+        for training, validation in folds:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 fold_model._solve(training.X, training.y, training.sample_weight)
             margins.append(fold_model._margin_of(validation.X))
-        unseen = replace(plan.validation_rows(), prediction=np.concatenate(margins))
-        self._calibration = calibration_for(self._decision, unseen)
+        unseen = replace(folds.validation_rows(), prediction=np.concatenate(margins))
+        calibration = calibration_for(self._context.decision, unseen)
+        self._context = replace(self._context, calibration=calibration)
 
     def _dense(self, features: Any) -> Floats:
         return np.asarray(check_array(features, dtype=np.float64, input_name="X", estimator=self))
@@ -222,7 +226,7 @@ class TailoredLinearClassifier(CutoffClassifier):
             fit = solve(_lightly_penalized(problem, weight.sum()), loss, tol, self.max_iter)
         if fit.outcome != "converged":
             warnings.warn(_WARNINGS[fit.outcome], ConvergenceWarning, stacklevel=3)
-        coefficients = fit.coefficients * (1 if self._positive else -1)
+        coefficients = fit.coefficients * (1 if self._context.positive else -1)
         self.coef_ = (coefficients[:-1] / scale)[None, :]
         self.intercept_ = coefficients[-1] - self.coef_ @ centre
         self._feature_means = centre
@@ -234,4 +238,6 @@ class TailoredLinearClassifier(CutoffClassifier):
         return self._margin_of(self._dense(self._features(X)))
 
     def _margin_of(self, X: Floats) -> Floats:
-        return np.asarray((X @ self.coef_[0] + self.intercept_) * (1 if self._positive else -1))
+        return np.asarray(
+            (X @ self.coef_[0] + self.intercept_) * (1 if self._context.positive else -1)
+        )

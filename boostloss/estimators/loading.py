@@ -1,14 +1,12 @@
 """From a saved model file back to a classifier."""
 
-import json
 import os
-from dataclasses import fields
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from boostloss._training import record_from_json
-from boostloss.decisions.rule import Decision
+from boostloss._training import ModelContext, record_from_json
 from boostloss.estimators.report import unmeasured
 from boostloss.estimators.trees import TailoredClassifier
 from boostloss.hosts import host_of_file
@@ -48,36 +46,29 @@ def load_classifier(path: str | os.PathLike[str]) -> TailoredClassifier:
             f"{os.fspath(path)!r} holds no boostloss record, so its cutoff is not known. Load it "
             "with its own library, and pass its probabilities to boostloss.decide."
         )
-    record, inputs = record_from_json(text), json.loads(text).get("inputs")
-    decision = Decision(**{each.name: getattr(record, each.name) for each in fields(Decision)})
+    record = record_from_json(text)
+    context = ModelContext.from_record(text)
     numbers: dict[str, Any] = {
         name: cost
         for name in ("fp", "fn", "tp", "tn")
         if isinstance(cost := getattr(record, name), float)
     }
     model = TailoredClassifier(
-        host.classifier(booster, (inputs or {}).get("settings", {})),
+        host.classifier(booster, context.inputs.settings),
         cutoff=None if record.fp is not None or record.budget else record.cutoff,
         budget=record.budget,
         pos_label=record.pos_label,
         calibrate=record.calibration is not None,
         **numbers,
     )
-    classes = record.classes or (0, 1)
-    model.classes_ = np.array(classes)
-    model._positive = 1 if record.pos_label is None else classes.index(record.pos_label)
-    model._decision, model._calibration = decision, record.calibration
+    model.classes_ = np.array(context.classes)
     model._settings, model.booster_ = model.estimator, booster
     model.n_iter_, model.n_features_in_, names = host.shape(booster)
     model.loss_, model.blend_, model.candidates_ = record.loss, record.blend, {}
     model.report_ = unmeasured(record.loss != BetaLoss.log_loss(), "it was loaded from a file")
-    if inputs is None:  # The model came from a train function, and its host reads the frames.
-        model._categories, model._column_names = None, names
-        return model
-    model._column_names, model._fitted_on_sparse = inputs["columns"], inputs["sparse"]
-    model._categories = {
-        place: (values, ordered) for place, values, ordered in inputs["categories"]
-    }
-    if inputs["named"]:
-        model.feature_names_in_ = np.array(inputs["columns"], dtype=object)
+    if context.inputs.categories is None:  # It came from a train function.
+        context = replace(context, inputs=replace(context.inputs, columns=names))
+    if context.inputs.named:
+        model.feature_names_in_ = np.array(context.inputs.columns, dtype=object)
+    model._context = context
     return model

@@ -4,18 +4,15 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from scipy.special import expit, ndtri
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
-from boostloss.estimators._aim import Aim
-from boostloss.estimators._judging import Outcome
-from boostloss.estimators._selection import Request
-from boostloss.estimators._validation_plan import Plan
 from boostloss.evaluation.comparison import compare
 from boostloss.evaluation.report import CANNOT_TELL
+from boostloss.hosts.protocols import Data, Model
 from boostloss.losses.beta import BetaLoss
+from boostloss.selection import Choice, Request, Trials
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,32 +53,30 @@ def unmeasured(tailored: bool, why: str) -> FitReport:
     )
 
 
-def report_on(
-    outcome: Outcome | None, plan: Plan, request: Request, aim: Aim, budget: float | None
-) -> FitReport:
+def report_on(outcome: tuple[Trials[Model, Data], Choice] | None, request: Request) -> FitReport:
     if outcome is None and request.competes:
         return unmeasured(False, "one class has too few rows, so log-loss was kept")
-    if outcome is None or not outcome.rivals:
+    if outcome is None or not outcome[1].rivals:
         tailored = request.losses[0] != BetaLoss.log_loss()
         return unmeasured(tailored, "no other loss competed (as in loss=[your_loss] or 'auto')")
-    default, rival = outcome.default, outcome.rivals[0]
-    shared = slice(min(default.n_folds, rival.n_folds))
-    rows = plan.validation_rows(shared)
+    trials, choice = outcome
+    n_folds = trials.shared_folds(choice.default, choice.rivals[0])
+    rows = trials.folds.validation_rows(slice(n_folds))
     if rows.costs is not None:
         costs, unit = rows.costs.by_name(), ""
-    elif budget is not None:
+    elif trials.budget is not None:
         costs, unit = {}, " missed positives"
     else:
-        costs, unit = aim.costs(rows).by_name(), " (a false alarm and a miss adding up to 1)"
+        costs, unit = trials.aim.costs(rows).by_name(), " (a false alarm and a miss adding up to 1)"
     return _measured(
         rows,
-        expit(np.concatenate(default.margins[shared])),
-        expit(np.concatenate(rival.margins[shared])),
-        {**costs, "budget": budget},
+        expit(trials.margins(choice.default, n_folds)),
+        expit(trials.margins(choice.rivals[0], n_folds)),
+        {**costs, "budget": trials.budget},
         unit=unit,
-        where="in validation" if plan.share == 1 else "on a sample of the rows",
-        n_rivals=len(outcome.rivals),
-        tailored=outcome.chosen is not default,
+        where="in validation" if trials.folds.share == 1 else "on a sample of the rows",
+        n_rivals=len(choice.rivals),
+        tailored=choice.candidate != choice.default,
     )
 
 

@@ -1,44 +1,36 @@
 """Boosted trees that take a cutoff, and use a tailored loss only where it lowers the cost."""
 
+from __future__ import annotations
+
 import copy
-import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
-import numpy as np
-import scipy.sparse
 from numpy.typing import ArrayLike
-from sklearn.utils import check_scalar, column_or_1d
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
-from tqdm import tqdm
 
 from boostloss._rows import Rows
-from boostloss._training import record_to_json
-from boostloss._validation import Floats, as_positive, as_sample_weight, check_lengths, warn
-from boostloss.boosting.objective import as_blend, as_loss
-from boostloss.decisions.calibration import Calibration
+from boostloss._training import with_cutoff
+from boostloss._validation import Floats, as_sample_weight, check_lengths, warn
 from boostloss.decisions.costs import COST_NAMES
-from boostloss.decisions.rule import Decision
-from boostloss.estimators._base import CutoffClassifier
-from boostloss.estimators._budget import as_share
-from boostloss.estimators._features import coded_if_few, sparsity_problem
-from boostloss.estimators._fit import Fitted, fit_trees
-from boostloss.estimators._selection import Request
-from boostloss.estimators._trials import Workshop
-from boostloss.estimators._validation_plan import FEWEST_OF_A_CLASS, Plan, folds_of
+from boostloss.estimators._searching import SearchingClassifier
 from boostloss.estimators.report import unmeasured
 from boostloss.hosts import default_estimator, find_host, host_of, host_of_classifier
+from boostloss.hosts._frames import as_codes
 from boostloss.hosts._shared import as_seed
-from boostloss.hosts.protocols import Candidate, Overrides, Trainer
+from boostloss.hosts.protocols import Overrides
+from boostloss.inputs import sparsity_problem
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 
 _UNVALIDATED_ROUNDS = 100
+_FEW_ROWS = 5000  # Beyond this, copying a frame takes longer than a host takes to look it over.
 
 
-class TailoredClassifier(CutoffClassifier):
+class TailoredClassifier(SearchingClassifier):
     """Boosted trees that are trained for your decision, and predict by it.
 
     Parameters
@@ -109,10 +101,7 @@ class TailoredClassifier(CutoffClassifier):
     (0.3, 0.3)
     """
 
-    loss_: Any
-    # Older pickles lack these.
-    budget: float | None = None
-    _fitted_on_sparse: bool | None = None
+    booster_: Any
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {
         f"{name}_val": True for name in COST_NAMES
@@ -203,40 +192,33 @@ class TailoredClassifier(CutoffClassifier):
             self._settings = host.unfitted_copy(estimator)
             costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
             rows = self._fit_rows(X, y, sample_weight, costs, host.declared_categories(estimator))
-            self._fitted_on_sparse = scipy.sparse.issparse(rows.X)
-            self._fit_budget()
+            self._learn_prediction_settings()
             names = getattr(self, "feature_names_in_", None)
             trainer = host.trainer(
                 estimator, rows, None if names is None else list(names), self._overrides(seed)
             )
             costs = {"fp": fp_val, "fn": fn_val, "tp": tp_val, "tn": tn_val}
             validation = self._validation_rows(X_val, y_val, sample_weight_val, costs)
-            request = self._request(trainer, self.cv is None and validation is None)
-            plan = self._plan(rows, validation, groups, trainer, request, seed)
-            self._check_can_calibrate(plan)
-            with tqdm(desc="Fitting", disable=not self.progress) as progress:
-                workshop = Workshop(
-                    trainer, plan, self._margin_of, self._record, progress, self._decision
-                )
-                self._keep(fit_trees(workshop, request, calibrate=self.calibrate))
+            request = self._request(trainer, blend=self.blend, learning_rates=self.learning_rates)
+            if self.estimator is None:
+                request = replace(request, unvalidated_rounds=_UNVALIDATED_ROUNDS)
+            folds = self._plan(
+                trainer, rows, request, groups=groups, validation=validation, seed=seed
+            )
+            self.booster_ = self._train(trainer, folds, request, progress=self.progress)
+            self._store_record()
         return self
 
-    def _keep(self, fitted: Fitted) -> None:
-        self._decision = fitted.decision
-        self._calibration = fitted.calibration
-        self.booster_ = fitted.booster
-        self.n_iter_ = fitted.rounds
-        self.loss_ = fitted.candidate.loss
-        self.blend_ = fitted.candidate.blend
-        self.learning_rate_ = fitted.candidate.learning_rate * fitted.candidate.boldness
-        self.candidates_ = fitted.table
-        self.report_ = fitted.report
+    def _learn_prediction_settings(self) -> None:
+        settings = host_of(self._settings).prediction_settings(self._settings)
+        inputs = replace(self._context.inputs, settings=settings)
+        self._context = replace(self._context, inputs=inputs)
 
-    def _fit_budget(self) -> None:
-        if self.budget is not None:
-            if self.cutoff is not None:
-                raise ValueError("Give either cutoff or budget, as a budget's cutoff is learned.")
-            self._decision = replace(self._decision, budget=as_share(self.budget))
+    def _store_record(self) -> None:
+        host = host_of(self.booster_)
+        record = self._context.to_record(self.loss_, self.blend_)
+        if host.read_record(self.booster_) != record:
+            self.booster_ = host.with_record(self.booster_, record)
 
     def _overrides(self, seed: int | None) -> Overrides:
         patience = self.early_stopping_rounds
@@ -253,117 +235,36 @@ class TailoredClassifier(CutoffClassifier):
             raise ValueError("A validation set needs both X_val and y_val.")
         features, labels = self._new_features(X), self._encode(y)
         check_lengths(X_val=range(features.shape[0]), y_val=labels)
-        checked = self._decision.costs_of(len(labels), costs, {"X_val": X, "y_val": y}, "_val")
-        if not self._decision.per_row and not self._decision.has(checked):
+        checked = self._context.decision.costs_of(
+            len(labels), costs, {"X_val": X, "y_val": y}, "_val"
+        )
+        if not self._context.decision.per_row and not self._context.decision.has(checked):
             raise ValueError(
                 "The costs that end in _val differ from those of the training rows, which are the "
                 "same for every row. Leave them out."
             )
         return Rows(labels, as_sample_weight(weight, labels), features, costs=checked)
 
-    def _plan(
-        self,
-        rows: Rows,
-        validation: Rows | None,
-        groups: ArrayLike | None,
-        trainer: Trainer[Any, Any],
-        request: Request,
-        seed: int | None,
-    ) -> Plan:
-        if validation is not None:
-            if self.cv is not None or groups is not None:
-                raise ValueError(
-                    "Validate either on X_val and y_val, or by cv and groups; not both."
-                )
-            return Plan(rows, own_validation=validation)
-        if groups is not None:
-            codes = np.unique(column_or_1d(np.asarray(groups)), return_inverse=True)[1]
-            check_lengths(y=rows.y, groups=codes)
-            rows = replace(rows, groups=codes)
-        chooses = request.competes or trainer.patience or len(request.rates) > 1
-        learns = self.budget or self.calibrate or trainer.needs_validation
-        if not (chooses or learns or self.cv is not None):
-            return Plan(rows)
-        plan = Plan(rows, folds_of(rows, self.cv, rows.groups, seed))
-        if chooses and not plan and not learns:
-            rounds, loss = (
-                request.unvalidated_rounds,
-                "log-loss" if request.competes else "the loss",
-            )
-            warn(
-                f"With fewer than {FEWEST_OF_A_CLASS} rows of a class nothing is validated: "
-                f"training {rounds} rounds of {loss} at the first "
-                "learning rate. To validate anyway, pass cv=3."
-            )
-        # A calibration or a threshold is only right for a model that has seen about as many rows.
-        thins = plan and request.takes_short_cuts and not (self.budget or self.calibrate)
-        return plan.thinned(seed) if thins else plan
-
-    def _request(self, trainer: Trainer[Any, Any], splits_by_default: bool) -> Request:
-        given = self.loss if isinstance(self.loss, list | tuple) else [self.loss]
-        losses: list[Any] = [as_loss(each) for each in given]
-        if not losses or not all(isinstance(each, Loss) or each == "auto" for each in losses):
-            raise ValueError(
-                "loss must be 'auto', a loss such as BetaLoss(6, 14), or a list of those; got "
-                f"{self.loss!r}. Log-loss is BetaLoss(0, 0)."
-            )
-        rates = trainer.learning_rate if self.learning_rates is None else self.learning_rates
-        if not np.size(rates):
-            raise ValueError("learning_rates is empty. Give at least one, or leave it out.")
-        competes = not isinstance(as_loss(self.loss), Loss)
-        return Request(
-            losses,
-            competes,
-            blend=None if self.blend is None else as_blend(self.blend),
-            rates=[
-                as_positive(rate, "Each of learning_rates") for rate in np.ravel(rates).tolist()
-            ],
-            unvalidated_rounds=_UNVALIDATED_ROUNDS if self.estimator is None else trainer.rounds,
-            takes_short_cuts=competes and splits_by_default,
-        )
-
-    def _record(
-        self, candidate: Candidate, decision: Decision, calibration: Calibration | None
-    ) -> str:
-        classes = self.classes_.tolist()
-        return record_to_json(
-            candidate.loss,
-            candidate.blend,
-            **asdict(decision),
-            classes=classes,
-            pos_label=classes[self._positive],
-            calibration=None if calibration is None else asdict(calibration),
-            inputs={
-                "columns": self._column_names,
-                "named": hasattr(self, "feature_names_in_"),
-                "categories": [[place, *each] for place, each in (self._categories or {}).items()],
-                "sparse": self._fitted_on_sparse,
-                "settings": host_of(self._settings).prediction_settings(self._settings),
-            },
-        )
-
     def _store_cutoff(self) -> None:
         host = host_of(self.booster_)
-        record = json.loads(host.read_record(self.booster_) or "") | {"cutoff": self.cutoff_}
-        self.booster_ = host.with_record(self.booster_, json.dumps(record))
+        record = with_cutoff(host.read_record(self.booster_) or "", self.cutoff_)
+        self.booster_ = host.with_record(self.booster_, record)
 
     def _new_features(self, X: Any) -> Any:
         host = host_of(self._settings)
         features = self._features(X, bool(host.declared_categories(self._settings)))
-        problem = sparsity_problem(features, self._fitted_on_sparse)
+        problem = sparsity_problem(features, self._context.inputs.sparse)
         if problem and host.sparse_zeros_are_missing:
             warn(problem)
         return features
 
-    def _margin_of(self, booster: Any, features: Any) -> Floats:
-        return host_of(booster).margin(booster, self._settings, features)
-
     def _margin(self, X: Any) -> Floats:
         features = self._new_features(X)
         host = host_of(self.booster_)
-        if host.predicts_from_codes:
-            features = coded_if_few(features, self._categories or {}, host.precision)
-        return self._margin_of(self.booster_, features)
+        categories = self._context.inputs.categories
+        if host.predicts_from_codes and categories and 0 < len(features) <= _FEW_ROWS:
+            features = as_codes(features, categories, host.precision)
+        return host.margin(self.booster_, self._settings, features)
 
     @property
     def feature_importances_(self) -> Floats:
@@ -385,14 +286,14 @@ class TailoredClassifier(CutoffClassifier):
         for estimator in (self.estimator, state.get("_settings")):
             if (host := find_host(estimator)) is not None:
                 host.upgrade(estimator)
+        if "_positive" in state and "_settings" in state:
+            self._learn_prediction_settings()
         if "cutoff_" in state and "booster_" in state:
             self.report_ = unmeasured(
                 self.loss_ != BetaLoss.log_loss(), "an older boostloss fitted it"
             )
             # The first release recorded the loss's cutoff in the booster, not the classifier's.
-            candidate = Candidate(self.loss_, self.blend_, self.learning_rate_)
-            record = self._record(candidate, self._decision, None)
-            self.booster_ = host_of(self.booster_).with_record(self.booster_, record)
+            self._store_record()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

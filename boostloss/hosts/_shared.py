@@ -73,9 +73,18 @@ class Task:
         return cls(checked, share, record_to_json(checked, share))
 
     @classmethod
-    def of_run(cls, run: Run[Any], *, reports_loss: bool = False) -> "Task":
-        loss, blend = run.candidate.loss, run.candidate.blend
-        return cls(loss, blend, run.record, reports_loss, run.final, run.first or run.final)
+    def of_run(cls, run: Run[Any], record: str | None) -> "Task":
+        """Only the final training of a fit has a record. The others are trials."""
+        candidate = run.candidate
+        is_final = record is not None
+        return cls(
+            candidate.loss,
+            candidate.blend,
+            record or record_to_json(candidate.loss, candidate.blend),
+            reports_loss=False,
+            tracked=is_final,
+            warns=is_final or run.first,
+        )
 
     @property
     def is_log_loss(self) -> bool:

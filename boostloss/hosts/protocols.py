@@ -13,7 +13,7 @@ from boostloss.hosts.ensemble import Ensemble, KnownCategories
 from boostloss.losses.base import Loss
 
 Booster = TypeVar("Booster")
-Trained = TypeVar("Trained", covariant=True)
+Model = TypeVar("Model")
 Data = TypeVar("Data")
 
 
@@ -35,15 +35,27 @@ class Run(Generic[Data]):
 
     candidate: Candidate
     rounds: int
-    record: str
     validation: Data | None = None
     patience: int | None = None
     judge: Metric | None = None  # What early stopping follows, unless the estimator names a metric.
     first: bool = False  # A tuner's pruning follows the first training of a fit.
-    final: bool = False  # Trackers and the user's callbacks see the one whose model is kept.
+
+    @classmethod
+    def watching(
+        cls,
+        trainer: "Trainer[Model, Data]",
+        candidate: Candidate,
+        data: Data,
+        validation: Rows,
+        judge: Metric,
+    ) -> "Run[Data]":
+        """With all the trainer's rounds, and the validation rows if anything will look at them."""
+        is_watched = trainer.patience or trainer.has_callbacks or trainer.needs_validation
+        watched = trainer.data(validation, data) if is_watched else None
+        return cls(candidate, trainer.rounds, watched, trainer.patience, judge)
 
 
-class Trainer(Protocol[Trained, Data]):
+class Trainer(Protocol[Model, Data]):
     """The settings of the user's estimator, frozen for one fit."""
 
     @property
@@ -75,8 +87,14 @@ class Trainer(Protocol[Trained, Data]):
         """The host's data set. If the rows have a ``prediction``, training starts from those
         margins, and the candidate's ``base_score`` becomes the model's intercept."""
 
-    def train(self, data: Data, run: Run[Data]) -> tuple[Trained, int]:
-        """An ordinary booster, cut at its best round if it stopped early, and its rounds."""
+    def trial(self, data: Data, run: Run[Data]) -> tuple[Model, int]:
+        """A model, cut at its best round if it stopped early, and its rounds. Nobody sees it."""
+
+    def final(self, data: Data, run: Run[Data], record: str) -> tuple[Model, int]:
+        """The same with this record, in sight of trackers and of the user's callbacks."""
+
+    def margin(self, model: Model, X: Any) -> Floats:
+        """The log-odds of rows like those that `data` is given."""
 
 
 @dataclass(frozen=True)

@@ -1,37 +1,24 @@
 """Make a scorecard from a fitted model."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import logit
 from sklearn.utils.validation import check_is_fitted
 
-from boostloss._training import TrainingRecord
-from boostloss.decisions.calibration import Calibration
+from boostloss._training import ModelContext
 from boostloss.decisions.rule import Decision
-from boostloss.estimators._features import Categories, as_frame, categories_of
 from boostloss.estimators.linear import TailoredLinearClassifier
 from boostloss.estimators.trees import TailoredClassifier
 from boostloss.hosts import find_host, host_of
-from boostloss.hosts.ensemble import CategoryNames, Ensemble
-from boostloss.models import training_record
+from boostloss.hosts.ensemble import CategoryNames
+from boostloss.inputs import Inputs, as_frame, categories_of
 from boostloss.scorecards._tabulate import tabulate
 from boostloss.scorecards.card import Scorecard
 from boostloss.scorecards.reader import Reader
 from boostloss.scorecards.terms import Row, Term, direction
-
-
-@dataclass(frozen=True)
-class _Inputs:
-    """What is known of a booster's features from outside it. None stands for not known."""
-
-    estimator: Any
-    columns: list[str] | None = None
-    categories: Categories | None = None
-    sparse: bool | None = None
 
 
 def scorecard(model: Any, *, reference: Any = None) -> Scorecard:
@@ -74,7 +61,8 @@ def scorecard(model: Any, *, reference: Any = None) -> Scorecard:
     if isinstance(model, TailoredLinearClassifier):
         card = _of_linear(model)
     elif isinstance(model, TailoredClassifier):
-        card = _of_classifier(model, reference)
+        check_is_fitted(model, "booster_")
+        card = _of_booster(model.booster_, model._settings, model._context, reference)
     elif find_host(model) is not None:
         card = _of_host_model(model, reference)
     else:
@@ -90,9 +78,12 @@ def scorecard(model: Any, *, reference: Any = None) -> Scorecard:
 
 def _of_linear(model: TailoredLinearClassifier) -> Scorecard:
     check_is_fitted(model, "coef_")
-    sign = 1 if model._positive else -1
+    context = model._context
+    sign = 1 if context.positive else -1
     slopes = (sign * model.coef_[0]).tolist()
-    reader = Reader(len(slopes), model._column_names, model._categories or {}, finite_only=True)
+    reader = Reader(
+        len(slopes), context.inputs.columns, context.inputs.categories or {}, finite_only=True
+    )
     means = getattr(model, "_feature_means", None)  # Older pickles lack them.
     terms = tuple(
         Term(
@@ -104,48 +95,26 @@ def _of_linear(model: TailoredLinearClassifier) -> Scorecard:
         )
         for position, (name, slope) in enumerate(zip(_labels(reader), slopes, strict=True))
     )
-    threshold = _threshold(model.cutoff_, model._calibration)
-    base, classes = sign * float(model.intercept_[0]), tuple(model.classes_.tolist())
-    return Scorecard(base, threshold, classes, model._positive, terms, reader)
-
-
-def _of_classifier(model: TailoredClassifier, reference: Any) -> Scorecard:
-    check_is_fitted(model, "booster_")
-    inputs = _Inputs(
-        model._settings, model._column_names, model._categories, model._fitted_on_sparse
-    )
-    ensemble, reader = _read(model.booster_, inputs, reference)
-    threshold = _threshold(model.cutoff_, model._calibration, _slack(ensemble, model._decision))
-    base, terms = tabulate(ensemble, _labels(reader))
-    classes = tuple(model.classes_.tolist())
-    return Scorecard(base, threshold, classes, model._positive, tuple(terms), reader)
+    base = sign * float(model.intercept_[0])
+    return Scorecard(base, _threshold(context), context.classes, context.positive, terms, reader)
 
 
 def _of_host_model(model: Any, reference: Any) -> Scorecard:
     host = host_of(model)
     booster = host.booster_of(model)
-    record, inputs = training_record(booster), _Inputs(model)
-    if stored := json.loads(host.read_record(booster) or "{}").get("inputs"):
-        inputs = _Inputs(
-            host.classifier(booster, stored["settings"]) if model is booster else model,
-            stored["columns"],
-            {place: (values, ordered) for place, values, ordered in stored["categories"]},
-            stored["sparse"],
-        )
-    ensemble, reader = _read(booster, inputs, reference)
-    classes = tuple(np.asarray(getattr(model, "classes_", ())).tolist())
-    classes, positive = classes if len(classes) == 2 else (0, 1), 1
-    if record is None:
-        threshold = _threshold(ensemble.cutoff, None)
-    else:
-        threshold = _threshold(record.cutoff, record.calibration, _slack(ensemble, record))
-        if record.classes is not None:
-            classes, positive = record.classes, record.classes.index(record.pos_label)
-    base, terms = tabulate(ensemble, _labels(reader))
-    return Scorecard(base, threshold, classes, positive, tuple(terms), reader)
+    record = host.read_record(booster)
+    context = None if record is None else ModelContext.from_record(record)
+    if context is not None and context.inputs.categories is not None and model is booster:
+        model = host.classifier(booster, context.inputs.settings)
+    return _of_booster(booster, model, context, reference)
 
 
-def _read(booster: Any, inputs: _Inputs, reference: Any) -> tuple[Ensemble, Reader]:
+def _of_booster(
+    booster: Any, estimator: Any, context: ModelContext | None, reference: Any
+) -> Scorecard:
+    """Without a context, the card decides as the host's own classifier does."""
+    inputs = Inputs() if context is None else context.inputs
+
     def known(declared: Sequence[int]) -> CategoryNames:
         found = inputs.categories
         if found is None and reference is not None:
@@ -153,7 +122,7 @@ def _read(booster: Any, inputs: _Inputs, reference: Any) -> tuple[Ensemble, Read
         return {position: values for position, (values, _) in (found or {}).items()}
 
     host = host_of(booster)
-    ensemble = host.trees(booster, inputs.estimator, known)
+    ensemble = host.trees(booster, estimator, known)
     reader = Reader(
         ensemble.n_features,
         inputs.columns or ensemble.names,
@@ -162,25 +131,27 @@ def _read(booster: Any, inputs: _Inputs, reference: Any) -> tuple[Ensemble, Read
         host.sparse_zeros_are_missing,
         inputs.sparse,
     )
-    return ensemble, reader
+    context = context or ModelContext((0, 1), 1, Decision(ensemble.cutoff), inputs)
+    own_classes = tuple(np.asarray(getattr(estimator, "classes_", ())).tolist())
+    if inputs.categories is None and len(own_classes) == 2:  # No classifier of ours made it.
+        context = replace(context, classes=own_classes)
+    threshold = _threshold(context, ensemble.rounding)
+    base, terms = tabulate(ensemble, _labels(reader))
+    return Scorecard(base, threshold, context.classes, context.positive, tuple(terms), reader)
 
 
 def _labels(reader: Reader) -> list[str]:
     return reader.names or [f"x{position}" for position in range(reader.n_features)]
 
 
-def _slack(ensemble: Ensemble, decision: Decision | TrainingRecord) -> float:
-    """A budget's cutoff is the score of an unflagged row, which rounding must not flag."""
-    return 0.0 if decision.budget is None else ensemble.rounding
-
-
-def _threshold(
-    cutoff: float | None, calibration: Calibration | None, slack: float = 0.0
-) -> float | None:
-    if cutoff is None:
+def _threshold(context: ModelContext, rounding: float = 0.0) -> float | None:
+    if context.decision.cutoff is None:
         return None
-    log_odds = logit(cutoff)
-    return float(log_odds if calibration is None else calibration.inverse(log_odds)) + slack
+    margin = logit(context.decision.cutoff)
+    if context.calibration is not None:
+        margin = context.calibration.inverse(margin)
+    # A budget's cutoff is the score of an unflagged row, which rounding must not flag.
+    return float(margin) + (0.0 if context.decision.budget is None else rounding)
 
 
 def _typical_of(card: Scorecard, reference: Any) -> Scorecard:

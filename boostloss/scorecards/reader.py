@@ -10,7 +10,8 @@ import scipy.sparse
 from sklearn.utils import check_array
 
 from boostloss._validation import Floats
-from boostloss.estimators._features import (
+from boostloss.hosts.ensemble import PASS_REFERENCE
+from boostloss.inputs import (
     Categories,
     Frame,
     as_frame,
@@ -18,7 +19,6 @@ from boostloss.estimators._features import (
     host_features,
     sparsity_problem,
 )
-from boostloss.hosts.ensemble import PASS_REFERENCE
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from support import logistic_data, window
 
 from boostloss import BetaLoss, CostLoss, LogLoss, ProperLoss, TailoredClassifier, compare
 from boostloss.datasets import make_changing_roles
-from boostloss.estimators._judging import Lead, evidence_needed
+from boostloss.selection.choose import Lead, evidence_needed
 
 X, Y, WEIGHT = logistic_data()
 LOG_LOSS = BetaLoss(0, 0)

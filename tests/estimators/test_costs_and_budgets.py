@@ -29,8 +29,8 @@ from boostloss import (
 from boostloss._rows import Rows
 from boostloss.datasets import make_changing_roles
 from boostloss.decisions.costs import Costs
-from boostloss.estimators._aim import Aim
-from boostloss.estimators._budget import threshold_for
+from boostloss.decisions.thresholds import threshold_for
+from boostloss.selection import Aim
 
 X, Y, WEIGHT = logistic_data(1200)
 AMOUNT = np.round(np.exp(2 + X[:, 4]) * 4) / 4 + 0.25

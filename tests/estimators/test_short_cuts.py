@@ -17,8 +17,8 @@ from support import logistic_data
 from boostloss import BetaLoss, TailoredClassifier
 from boostloss._rows import Rows
 from boostloss.datasets import make_changing_roles
-from boostloss.estimators import _validation_plan
-from boostloss.estimators._validation_plan import Plan
+from boostloss.selection import Folds
+from boostloss.selection import settings as tuned
 
 LOG_LOSS = BetaLoss(0, 0)
 SAME_FOLDS = StratifiedKFold(4, shuffle=True, random_state=0)
@@ -90,7 +90,7 @@ MANY = make_changing_roles(240_000, random_state=0)
     ids=["gamma", "min_child_samples"],
 )
 def test_a_sample_of_many_rows_gives_as_good_a_model_as_all_would(estimator, monkeypatch):
-    monkeypatch.setattr(_validation_plan, "_ENOUGH_TRAINING_ROWS", 60_000)
+    monkeypatch.setattr(tuned, "ENOUGH_TRAINING_ROWS", 60_000)
     X, y, _ = MANY
     options = {"loss": [BetaLoss(6, 14)], "blend": 0.02}
     quick = fitted(estimator, X, y, **options)
@@ -107,8 +107,8 @@ def test_a_sample_of_many_rows_gives_as_good_a_model_as_all_would(estimator, mon
 
 
 def test_all_rows_get_more_rounds_than_their_sample_did(monkeypatch):
-    monkeypatch.setattr(_validation_plan, "_ENOUGH_TRAINING_ROWS", 3000)
-    monkeypatch.setattr(_validation_plan, "_FEWEST_TRAINING_ROWS", 3000)
+    monkeypatch.setattr(tuned, "ENOUGH_TRAINING_ROWS", 3000)
+    monkeypatch.setattr(tuned, "FEWEST_TRAINING_ROWS", 3000)
     X, y, _ = logistic_data(16_000, intercept=0)
     deep = lightgbm.LGBMClassifier(n_estimators=150, learning_rate=0.2)
     model = fitted(deep, X, y, loss=[LOG_LOSS])
@@ -119,14 +119,14 @@ def test_all_rows_get_more_rounds_than_their_sample_did(monkeypatch):
 @pytest.mark.parametrize(("rate", "share"), [(0.3, 1), (0.02, 1 / 3)])
 def test_fewer_rows_are_sampled_only_if_a_class_is_rare(rate, share):
     index = np.arange(240_000)
-    plan = Plan(Rows(np.float64(index % 100 < 100 * rate)), [(index, index)])
+    plan = Folds(Rows(np.float64(index % 100 < 100 * rate)), [(index, index)])
     assert plan.thinned(0).share == pytest.approx(share)
 
 
 def test_rows_without_weight_do_not_make_a_class_look_common():
     index = np.arange(len(MANY.y))
     weight = np.where((MANY.y == 0) | (index < 99), 1.0, 0.0)
-    plan = Plan(Rows(MANY.y, weight), [(index, index[:9])]).thinned(0)
+    plan = Folds(Rows(MANY.y, weight), [(index, index[:9])]).thinned(0)
     training, _ = plan[0]
     assert len(training) < len(index)
     assert training.y @ training.sample_weight == MANY.y @ weight
@@ -138,7 +138,7 @@ def test_a_sample_keeps_a_rare_class_and_its_weights_restore_the_base_rate(rate,
     generator = np.random.default_rng(0)
     y, index = (generator.random(800_000) < rate).astype(float), np.arange(800_000)
     rows = Rows(y, 1 + y if weighted else None, index)
-    plan = Plan(rows, [(index[200_000:], index[:200_000])]).thinned(0)
+    plan = Folds(rows, [(index[200_000:], index[:200_000])]).thinned(0)
     training, validation = plan[0]
     size = 150_000 if plan.share < 0.3 else 200_000
     assert len(training) == pytest.approx(size, rel=0.02)

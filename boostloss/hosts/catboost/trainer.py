@@ -6,6 +6,8 @@ from typing import Any, Self
 import catboost
 
 from boostloss._rows import Rows
+from boostloss._validation import Floats
+from boostloss.hosts import host_of
 from boostloss.hosts._frames import category_dtypes
 from boostloss.hosts._shared import Task, as_seed, listed, scaled_count
 from boostloss.hosts.catboost.callables import MeanLoss
@@ -51,6 +53,7 @@ def with_unseen_categories(X: Any) -> Any:
 
 @dataclass(frozen=True)
 class CatBoostTrainer(Trainer[catboost.CatBoostClassifier, catboost.Pool]):
+    estimator: catboost.CatBoostClassifier
     names: list[str] | None
     params: dict[str, Any]
     stopping: dict[str, Any]  # The parameters that need validation rows.
@@ -84,7 +87,9 @@ class CatBoostTrainer(Trainer[catboost.CatBoostClassifier, catboost.Pool]):
             stopping.setdefault("eval_metric", "Logloss")
         watches_all_rounds = stopping.get("od_pval") or stopping.get("use_best_model")
         patience = patience_of(stopping) or (rounds if watches_all_rounds else None)
-        return cls(names, params, stopping, rounds, float(rate or cls.learning_rate), patience)
+        return cls(
+            estimator, names, params, stopping, rounds, float(rate or cls.learning_rate), patience
+        )
 
     def with_patience(self, patience: int) -> Self:
         if self.stopping.get("use_best_model") is False:
@@ -108,14 +113,27 @@ class CatBoostTrainer(Trainer[catboost.CatBoostClassifier, catboost.Pool]):
             feature_names=self.names,
         )
 
-    def train(
+    def trial(
         self, data: catboost.Pool, run: Run[catboost.Pool]
+    ) -> tuple[catboost.CatBoostClassifier, int]:
+        return self._train(data, run, None)
+
+    def final(
+        self, data: catboost.Pool, run: Run[catboost.Pool], record: str
+    ) -> tuple[catboost.CatBoostClassifier, int]:
+        return self._train(data, run, record)
+
+    def margin(self, model: catboost.CatBoostClassifier, X: Any) -> Floats:
+        return host_of(model).margin(model, self.estimator, X)
+
+    def _train(
+        self, data: catboost.Pool, run: Run[catboost.Pool], record: str | None
     ) -> tuple[catboost.CatBoostClassifier, int]:
         candidate, options = run.candidate, {}
         params = self.params | {"iterations": run.rounds, "learning_rate": candidate.learning_rate}
         if run.patience and run.judge is not None:
             params |= {"eval_metric": MeanLoss(run.judge)} | self.stopping
             options["eval_set"] = run.validation
-        task = Task.of_run(run)
+        task = Task.of_run(run, record)
         model = boost(params, data, task, options, candidate.base_score, candidate.boldness)
         return model, model.tree_count_

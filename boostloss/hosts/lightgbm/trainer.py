@@ -8,7 +8,8 @@ import lightgbm
 from joblib import effective_n_jobs
 
 from boostloss._rows import Rows
-from boostloss._validation import warn
+from boostloss._validation import Floats, warn
+from boostloss.hosts import host_of
 from boostloss.hosts._frames import category_dtypes
 from boostloss.hosts._shared import (
     Task,
@@ -79,6 +80,7 @@ def _categorical_columns(setting: Any, X: Any, names: list[str] | None) -> list[
 
 @dataclass(frozen=True)
 class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
+    estimator: lightgbm.LGBMClassifier
     names: list[str] | None
     params: dict[str, Any]
     categorical: Any
@@ -114,7 +116,7 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
         params = {name: value for name, value in params.items() if value is not None}
         params["num_threads"] = threads
         categorical = _categorical_columns(setting, rows.X, names)
-        return cls(names, params, categorical, own_metric, rounds, rate, patience)
+        return cls(estimator, names, params, categorical, own_metric, rounds, rate, patience)
 
     def with_patience(self, patience: int) -> Self:
         params = {
@@ -141,10 +143,24 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
             free_raw_data=False,
         )
 
-    def train(
+    def trial(
         self, data: lightgbm.Dataset, run: Run[lightgbm.Dataset]
     ) -> tuple[lightgbm.Booster, int]:
-        candidate, task = run.candidate, Task.of_run(run)
+        return self._train(data, run, None)
+
+    def final(
+        self, data: lightgbm.Dataset, run: Run[lightgbm.Dataset], record: str
+    ) -> tuple[lightgbm.Booster, int]:
+        return self._train(data, run, record)
+
+    def margin(self, model: lightgbm.Booster, X: Any) -> Floats:
+        return host_of(model).margin(model, self.estimator, X)
+
+    def _train(
+        self, data: lightgbm.Dataset, run: Run[lightgbm.Dataset], record: str | None
+    ) -> tuple[lightgbm.Booster, int]:
+        candidate = run.candidate
+        task = Task.of_run(run, record)
         params = self.params | {"learning_rate": candidate.learning_rate * candidate.boldness}
         options: dict[str, Any] = {"base_score": candidate.base_score}
         if run.patience:
@@ -153,11 +169,11 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
             options["feval"] = None if self.stops_on_own_metric else run.judge
         if task.is_log_loss and _drops_trees(params) and candidate.base_score is None:
             # The built-in objective lets dart rescale the intercept too, which no other can copy.
-            engine = lightgbm.train if run.final else lightgbm.engine.train
+            engine = lightgbm.train if task.tracked else lightgbm.engine.train
             built_in = engine(
                 without(params, "objective") | {"objective": "binary"}, data, run.rounds
             )
-            booster = to_probability_model(built_in, None, run.record)
+            booster = to_probability_model(built_in, None, task.record)
         else:
             booster = boost(params, data, run.rounds, task, options)
         return booster, booster.current_iteration()

@@ -9,7 +9,9 @@ import xgboost
 from xgboost.callback import EarlyStopping, LearningRateScheduler, TrainingCallback
 
 from boostloss._rows import Rows
+from boostloss._validation import Floats
 from boostloss.boosting.metric import Metric
+from boostloss.hosts import host_of
 from boostloss.hosts._shared import Task, as_seed, listed, pop_first, refuse_min_delta
 from boostloss.hosts.protocols import Overrides, Run, Trainer
 from boostloss.hosts.xgboost.callbacks import BolderSteps
@@ -142,17 +144,34 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
             return xgboost.DMatrix(X, rows.y, **options)
         return xgboost.QuantileDMatrix(X, rows.y, max_bin=self.params["max_bin"], **options)
 
-    def train(
+    def trial(
         self, data: xgboost.DMatrix, run: Run[xgboost.DMatrix]
     ) -> tuple[xgboost.Booster, int]:
-        candidate, callbacks = run.candidate, self._callbacks_of(run)
+        return self._train(data, run, None)
+
+    def final(
+        self, data: xgboost.DMatrix, run: Run[xgboost.DMatrix], record: str
+    ) -> tuple[xgboost.Booster, int]:
+        return self._train(data, run, record)
+
+    def margin(self, model: xgboost.Booster, X: Any) -> Floats:
+        return host_of(model).margin(model, self.estimator, X)
+
+    def _train(
+        self, data: xgboost.DMatrix, run: Run[xgboost.DMatrix], record: str | None
+    ) -> tuple[xgboost.Booster, int]:
+        candidate = run.candidate
+        callbacks = self._callbacks_of(run, is_final=record is not None)
         params = self.params | {"learning_rate": candidate.learning_rate * candidate.boldness}
         if candidate.base_score is not None:
             params["base_score"] = candidate.base_score
         options: dict[str, Any] = {"verbose_eval": False}
-        task = Task.of_run(run, reports_loss=bool(callbacks) and self.own_stopping is None)
+        task = Task.of_run(run, record)
+        reports_loss = bool(callbacks) and self.own_stopping is None
         unobserved = not callbacks and self.own_stopping is None
-        task = replace(task, built_in=task.is_log_loss, unobserved=unobserved)
+        task = replace(
+            task, reports_loss=reports_loss, built_in=task.is_log_loss, unobserved=unobserved
+        )
         if run.validation is not None and (run.patience or callbacks):
             # A callback may know the validation rows by either name.
             names = ["validation", "validation_0"] if callbacks else ["validation_0"]
@@ -176,7 +195,7 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
         booster = boost(params, data, run.rounds, task, options | {"callbacks": callbacks})
         if run.patience and not self._can_be_cut:
             rounds = booster.best_iteration + 1
-            return self.train(data, Run(candidate, rounds, run.record, final=run.final))
+            return self._train(data, Run(candidate, rounds), record)
         return booster, booster.num_boosted_rounds()
 
     @property
@@ -186,12 +205,12 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
         drops = any(self.params.get(name) for name in ("rate_drop", "one_drop"))
         return self.params.get("booster") not in ("dart", "gblinear") and not drops
 
-    def _callbacks_of(self, run: Run[xgboost.DMatrix]) -> list[TrainingCallback]:
+    def _callbacks_of(self, run: Run[xgboost.DMatrix], *, is_final: bool) -> list[TrainingCallback]:
         if run.first and self.needs_validation and run.validation is None:
             raise ValueError(
                 "A pruning callback needs validation rows. Pass X_val and y_val, or cv."
             )
-        is_kept = run.final and (self._can_be_cut or not run.patience)
+        is_kept = is_final and (self._can_be_cut or not run.patience)
         # Callbacks hold state, so trials get copies.
         return [
             callback if is_kept or _prunes(callback) else copy.deepcopy(callback)

@@ -16,10 +16,12 @@ from boostloss._validation import Floats
 from boostloss.boosting._table import tabulated_values
 from boostloss.boosting.metric import Metric
 from boostloss.decisions.costs import Costs
+from boostloss.decisions.rule import Decision
+from boostloss.decisions.thresholds import MISSES, share_of_best, threshold_for
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import covering_loss
+from boostloss.selection.settings import JUDGING_WIDTH
 
-JUDGING_WIDTH = 0.3  # The cost averaged over nearby cutoffs is steadier than the cost at one.
 # Where no row is near the cutoff the cost is flat, and this much log-loss picks the best round.
 _TIE_BREAK = 1e-6
 _EDGE = 1e-4  # A row's cutoff counts as no closer than this to 0 or 1.
@@ -51,8 +53,14 @@ class Aim:
     price: float = 0.0  # What a budget adds to the cost of acting on a row.
 
     @classmethod
-    def at_costs(cls, rows: Rows, price: float = 0.0) -> "Aim":
-        return cls(cls(0.5, price).covering(rows, JUDGING_WIDTH).cutoff, price)
+    def of(cls, decision: Decision, rows: Rows) -> "Aim":
+        """For a decision whose threshold, if it has to be learned, is already in place."""
+        if decision.cutoff is None:
+            price = decision.least_saving
+            return cls(cls(0.5, price).covering(rows, JUDGING_WIDTH).cutoff, price)
+        if rows.costs is None or decision.cutoff == rows.costs.cutoff:
+            return cls(decision.cutoff)
+        return cls(decision.cutoff, price=float(rows.costs.saving(np.array(decision.cutoff))))
 
     def costs(self, rows: Rows) -> Costs:
         """The costs of which the aim's cutoff, or each row's own, is the right one."""
@@ -113,6 +121,20 @@ class Aim:
         hindsight = np.minimum(costs.incurred(rows.y, True), costs.incurred(rows.y, False))
         weight = np.broadcast_to(_weight_of(rows), len(rows))
         return float(weight @ (self.smoothed_costs(rows, margin) - hindsight) / (weight.sum() or 1))
+
+
+def costs_of(margin: Floats, rows: Rows, aim: Aim, budget: float | None) -> tuple[float, Floats]:
+    """The mean cost of the decisions, and each row's smoothed cost."""
+    costs = aim.costs(rows)
+    if budget is None:
+        flagged = costs.act(expit(margin))
+        return rows.mean(costs.incurred(rows.y, flagged)), aim.smoothed_costs(rows, margin)
+    flagged = share_of_best(expit(margin), rows, budget)
+    cost = rows.mean((rows.costs or MISSES).incurred(rows.y, flagged))
+    if rows.costs is None or (aim.price and not by_row(rows)):
+        # Only the rows' order matters under a budget, so each trial's threshold moves to the aim.
+        margin = margin + logit(aim.cutoff) - threshold_for(margin, rows, budget)
+    return cost, aim.smoothed_costs(rows, margin)
 
 
 def by_row(rows: Rows) -> bool:

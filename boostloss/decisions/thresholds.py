@@ -11,7 +11,6 @@ from boostloss.decisions.budget import as_budget, priority, within_budget
 from boostloss.decisions.costs import Costs, Flags
 
 MISSES = Costs(fp=0.0, fn=1.0)  # Without costs, a budget is judged by the positives it misses.
-FEWEST_FLAGGED = 10  # A threshold that rests on fewer validation rows is mostly noise.
 
 
 def as_share(budget: object) -> float:

@@ -7,19 +7,14 @@ import numpy as np
 
 from boostloss._rows import Rows
 from boostloss.boosting._derivatives import derivatives_of
-from boostloss.estimators._aim import Aim, by_row
-from boostloss.estimators._aim import judging_loss as judging_loss
-from boostloss.estimators._validation_plan import FEWEST_OF_A_CLASS
 from boostloss.hosts.protocols import Candidate
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import DEFAULT_WIDTH, BetaLoss, covering_loss
-
-WIDTHS = (1.0, 0.7, 0.5)
-BLEND = 0.02  # It keeps a gradient on rows far from the cutoff.
-_GAIN_OF_A_NARROW_LOSS = 0.6  # A wider loss has a gradient at the base rate, and starts there.
+from boostloss.selection import settings
+from boostloss.selection.smoothed_cost import Aim, by_row
 
 
-def _tailored(loss: Loss, blend: float, rate: float, weighting: str = "none") -> Candidate:
+def tailored(loss: Loss, blend: float, rate: float, weighting: str = "none") -> Candidate:
     # Caution makes the mean Hessian 2 * caution times the expected one. Undoing that gives steps
     # as long as log-loss's. Starting at the cutoff spends no rounds on getting there.
     boldness = max(1.0, 2 * derivatives_of(loss, blend).steps.caution)
@@ -35,7 +30,6 @@ class Request:
     blend: float | None
     rates: list[float]
     unvalidated_rounds: int
-    takes_short_cuts: bool  # Whether trials may be dropped early, and use a sample of many rows.
 
     def candidates(self, aim: Aim, rows: Rows) -> list[Candidate]:
         """Those of the loss to beat come first."""
@@ -47,8 +41,8 @@ class Request:
             if not isinstance(loss, Loss):
                 candidates += _auto_candidates(aim, rows, self.blend, self.rates)
             elif loss != BetaLoss.log_loss():
-                own = [_tailored(loss, blend, rate) for rate in self.rates]
-                is_narrow = derivatives_of(loss, blend).steps.gain < _GAIN_OF_A_NARROW_LOSS
+                own = [tailored(loss, blend, rate) for rate in self.rates]
+                is_narrow = derivatives_of(loss, blend).steps.gain < settings.GAIN_OF_A_NARROW_LOSS
                 candidates += own if is_narrow else [replace(each, base_score=None) for each in own]
         return list(dict.fromkeys(candidates))
 
@@ -56,13 +50,16 @@ class Request:
 def _auto_candidates(
     aim: Aim, rows: Rows, blend: float | None, rates: Sequence[float]
 ) -> list[Candidate]:
-    blend = BLEND if blend is None else blend
+    blend = settings.BLEND if blend is None else blend
     if by_row(rows):
         losses = [(aim.covering(rows, DEFAULT_WIDTH), "stakes")]
         # Only the rows with something to decide would train these.
         undecided = rows.y[np.broadcast_to(aim.costs(rows).ordinary, len(rows))]
-        if min(undecided.sum(), (1 - undecided).sum()) >= FEWEST_OF_A_CLASS:
-            losses += [(covering_loss(aim.cutoff, 1.0, each), "row cutoffs") for each in WIDTHS[:2]]
+        if min(undecided.sum(), (1 - undecided).sum()) >= settings.FEWEST_OF_A_CLASS:
+            losses += [
+                (covering_loss(aim.cutoff, 1.0, each), "row cutoffs")
+                for each in settings.WIDTHS[:2]
+            ]
     else:
-        losses = [(covering_loss(aim.cutoff, 1.0, width), "none") for width in WIDTHS]
-    return [_tailored(loss, blend, rate, weighting) for loss, weighting in losses for rate in rates]
+        losses = [(covering_loss(aim.cutoff, 1.0, width), "none") for width in settings.WIDTHS]
+    return [tailored(loss, blend, rate, weighting) for loss, weighting in losses for rate in rates]

@@ -1,4 +1,4 @@
-"""Features in the one form that all hosts read alike, checked against those seen in training."""
+"""Turn arrays and the columns of any data frame into the one form that all hosts read alike."""
 
 from collections.abc import Sequence
 from numbers import Real
@@ -11,14 +11,12 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 
 from boostloss._validation import preview, warn
-from boostloss.hosts._frames import as_codes
 
 # By the column's position: its categories, and whether they are ordered.
 Categories: TypeAlias = dict[int, tuple[list[Any], bool]]
 Frame: TypeAlias = nw.DataFrame[Any]
 Column: TypeAlias = nw.Series[Any]
 _POLARS_PLAIN = {"Float32", "Float64", "Int8", "Int16", "Int32", "Int64"}
-_FEW_ROWS = 5000  # Beyond this, copying a frame takes longer than a host takes to look it over.
 
 
 def as_frame(X: Any, has_categories: bool = False) -> Frame | None:
@@ -47,19 +45,6 @@ def check_names(frame: Frame, fitted: list[str]) -> None:
             f"The feature names should match those seen in fit, in the same order. X has "
             f"{preview(names)}, and fit had {preview(fitted)}."
         )
-
-
-def sparsity_problem(features: Any, fitted_on_sparse: bool | None) -> str | None:
-    """For a library that tells a stored zero from one that a sparse matrix leaves out."""
-    is_sparse = scipy.sparse.issparse(features)
-    if fitted_on_sparse != (not is_sparse):
-        return None
-    now, then = ("sparse", "dense") if is_sparse else ("dense", "sparse")
-    return (
-        f"X is {now}, but was {then} in fit. This library reads the zeros that a sparse matrix "
-        f"leaves out as missing values, so rows with zeros are predicted wrongly. Pass {then} "
-        "features here too."
-    )
 
 
 def _is_categorical(column: Column) -> bool:
@@ -219,13 +204,6 @@ def _is_coded_as(dtype: Any, known: list[Any], ordered: bool) -> bool:
         and dtype.categories.tolist() == known
         and dtype.categories.dtype == pd.Index(known).dtype
     )
-
-
-def coded_if_few(features: Any, categories: Categories, precision: type[np.floating]) -> Any:
-    """A few rows from `host_features` as an array, which a host reads faster than a frame."""
-    if not categories or not 0 < len(features) <= _FEW_ROWS:
-        return features
-    return as_codes(features, categories, precision)
 
 
 def _checked_array(X: Any) -> Any:

@@ -1,0 +1,25 @@
+"""Choose a loss, a learning rate and a number of rounds on validation rows.
+
+The search sees a model only through a `Trainer`, so it serves boosted trees and short cards alike.
+Other packages import the names below from here.
+"""
+
+from boostloss.selection.candidates import Request
+from boostloss.selection.folds import Folds, class_sizes, splits_of
+from boostloss.selection.search import Choice, search
+from boostloss.selection.settings import FEWEST_OF_A_CLASS
+from boostloss.selection.smoothed_cost import Aim, judging_loss
+from boostloss.selection.trials import Trials
+
+__all__ = [
+    "FEWEST_OF_A_CLASS",
+    "Aim",
+    "Choice",
+    "Folds",
+    "Request",
+    "Trials",
+    "class_sizes",
+    "judging_loss",
+    "search",
+    "splits_of",
+]
