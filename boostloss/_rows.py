@@ -19,9 +19,14 @@ class Rows:
     y: NDArray[Any]
     sample_weight: NDArray[Any] | None = None
     X: Any = None
+    # A probability in evaluation/, and what the host gave, mostly a margin, in boosting/.
     prediction: NDArray[Any] = field(default_factory=lambda: np.empty(0))
     groups: NDArray[np.intp] | None = None  # The rows of one group are not independent.
     costs: Costs | None = None
+    # Costs by row shape a training through these two: a factor on each row's weight, and the
+    # margin from which it starts.
+    importance: NDArray[Any] | None = None
+    offset: NDArray[Any] | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -35,7 +40,17 @@ class Rows:
             self.prediction[index] if len(self.prediction) else self.prediction,
             None if self.groups is None else self.groups[index],
             None if self.costs is None else self.costs.take(index),
+            None if self.importance is None else self.importance[index],
+            None if self.offset is None else self.offset[index],
         )
+
+    @property
+    def training_weight(self) -> NDArray[Any] | None:
+        if self.importance is None:
+            return self.sample_weight
+        if self.sample_weight is None:
+            return self.importance
+        return np.asarray(self.sample_weight * self.importance)
 
     def mean(self, values: NDArray[Any]) -> float:
         return float(np.average(values, weights=self.sample_weight))

@@ -76,15 +76,21 @@ class Trainer(Protocol[Model, Data]):
         """Whether a callback reads validation results, even without early stopping."""
         return False
 
+    @property
+    def can_be_cut(self) -> bool:
+        """Whether a model's first rounds are the model that fewer rounds would have given."""
+        return False
+
     def with_patience(self, patience: int) -> Self:
         """The same settings, but stopping early on the decision cost, if the booster can."""
+        return self
 
     def for_sample(self, share: float) -> Self:
         """The same settings, with limits that count rows scaled to this share of the rows."""
         return self
 
     def data(self, rows: Rows, reference: Data | None = None) -> Data:
-        """The host's data set. If the rows have a ``prediction``, training starts from those
+        """The host's data set. If the rows have an ``offset``, training starts from those
         margins, and the candidate's ``base_score`` becomes the model's intercept."""
 
     def trial(self, data: Data, run: Run[Data]) -> tuple[Model, int]:
@@ -93,8 +99,8 @@ class Trainer(Protocol[Model, Data]):
     def final(self, data: Data, run: Run[Data], record: str) -> tuple[Model, int]:
         """The same with this record, in sight of trackers and of the user's callbacks."""
 
-    def margin(self, model: Model, X: Any) -> Floats:
-        """The log-odds of rows like those that `data` is given."""
+    def margin(self, model: Model, X: Any, rounds: int | None = None) -> Floats:
+        """The log-odds of rows like those that `data` is given, from only the first ``rounds``."""
 
 
 @dataclass(frozen=True)

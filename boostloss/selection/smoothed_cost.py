@@ -91,10 +91,10 @@ class Aim:
         # The root is a compromise: large stakes matter more, but a few must not drown the rest.
         if weighting == "row cutoffs":
             importance = np.sqrt(stake) * outcome
-            rows = replace(rows, prediction=shift + logit(self.cutoff))
+            rows = replace(rows, offset=shift + logit(self.cutoff))
         else:
             importance = np.sqrt(np.abs(np.broadcast_to(self.costs(rows).stake, len(rows))))
-        return replace(rows, sample_weight=_weight_of(rows) * importance / rows.mean(importance))
+        return replace(rows, importance=importance / rows.mean(importance))
 
     def judge(self, validation: Rows) -> Metric:
         """What early stopping follows."""

@@ -161,8 +161,8 @@ def test_a_loss_moved_to_a_rows_cutoff_is_still_least_at_the_truth(aimed, own, t
     )
     moved = Aim(aimed).training_rows(rows, "row cutoffs")
     # The weighted share of positives is what a proper loss fits at the shifted margin.
-    shifted = np.log(truth / (1 - truth)) + moved.prediction[0] - np.log(aimed / (1 - aimed))
-    assert moved.mean(moved.y) == pytest.approx(expit(shifted))
+    shifted = np.log(truth / (1 - truth)) + moved.offset[0] - np.log(aimed / (1 - aimed))
+    assert np.average(moved.y, weights=moved.training_weight) == pytest.approx(expit(shifted))
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(1, 4)), min_size=1), st.floats(0.01, 0.99))

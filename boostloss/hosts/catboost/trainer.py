@@ -34,8 +34,8 @@ def _pool(rows: Rows, names: list[str] | None) -> catboost.Pool:
     return catboost.Pool(
         rows.X,
         rows.y.astype(int),
-        weight=rows.sample_weight,
-        baseline=rows.prediction if len(rows.prediction) else None,
+        weight=rows.training_weight,
+        baseline=rows.offset,
         cat_features=list(category_dtypes(rows.X)),
         feature_names=names,
     )
@@ -91,6 +91,10 @@ class CatBoostTrainer(Trainer[catboost.CatBoostClassifier, catboost.Pool]):
             estimator, names, params, stopping, rounds, float(rate or cls.learning_rate), patience
         )
 
+    @property
+    def can_be_cut(self) -> bool:
+        return self.stopping.get("use_best_model") is not False
+
     def with_patience(self, patience: int) -> Self:
         if self.stopping.get("use_best_model") is False:
             return self
@@ -123,7 +127,12 @@ class CatBoostTrainer(Trainer[catboost.CatBoostClassifier, catboost.Pool]):
     ) -> tuple[catboost.CatBoostClassifier, int]:
         return self._train(data, run, record)
 
-    def margin(self, model: catboost.CatBoostClassifier, X: Any) -> Floats:
+    def margin(
+        self, model: catboost.CatBoostClassifier, X: Any, rounds: int | None = None
+    ) -> Floats:
+        if rounds is not None:
+            model = model.copy()
+            model.shrink(rounds)
         return host_of(model).margin(model, self.estimator, X)
 
     def _train(

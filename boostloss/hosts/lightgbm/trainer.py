@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import lightgbm
+import numpy as np
 from joblib import effective_n_jobs
 
 from boostloss._rows import Rows
@@ -118,6 +119,10 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
         categorical = _categorical_columns(setting, rows.X, names)
         return cls(estimator, names, params, categorical, own_metric, rounds, rate, patience)
 
+    @property
+    def can_be_cut(self) -> bool:
+        return not _drops_trees(self.params)
+
     def with_patience(self, patience: int) -> Self:
         params = {
             name: value for name, value in self.params.items() if name != "early_stopping_min_delta"
@@ -134,8 +139,8 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
         return lightgbm.Dataset(
             rows.X,
             rows.y,
-            weight=rows.sample_weight,
-            init_score=rows.prediction if len(rows.prediction) else None,
+            weight=rows.training_weight,
+            init_score=rows.offset,
             reference=reference,
             feature_name=self.names or "auto",
             categorical_feature=self.categorical,
@@ -153,8 +158,11 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
     ) -> tuple[lightgbm.Booster, int]:
         return self._train(data, run, record)
 
-    def margin(self, model: lightgbm.Booster, X: Any) -> Floats:
-        return host_of(model).margin(model, self.estimator, X)
+    def margin(self, model: lightgbm.Booster, X: Any, rounds: int | None = None) -> Floats:
+        if rounds is None:
+            return host_of(model).margin(model, self.estimator, X)
+        threads = self.params["num_threads"]
+        return np.asarray(model.predict(X, 0, rounds, raw_score=True, num_threads=threads))
 
     def _train(
         self, data: lightgbm.Dataset, run: Run[lightgbm.Dataset], record: str | None

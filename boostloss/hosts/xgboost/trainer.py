@@ -129,8 +129,8 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
         X, types = for_matrix(rows.X)
         given_types = self.estimator.feature_types
         options: dict[str, Any] = {
-            "weight": rows.sample_weight,
-            "base_margin": rows.prediction if len(rows.prediction) else None,
+            "weight": rows.training_weight,
+            "base_margin": rows.offset,
             "missing": self.estimator.missing,
             "feature_names": self.names,
             "feature_types": types if given_types is None else given_types,
@@ -154,8 +154,8 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
     ) -> tuple[xgboost.Booster, int]:
         return self._train(data, run, record)
 
-    def margin(self, model: xgboost.Booster, X: Any) -> Floats:
-        return host_of(model).margin(model, self.estimator, X)
+    def margin(self, model: xgboost.Booster, X: Any, rounds: int | None = None) -> Floats:
+        return host_of(model).margin(model[:rounds] if rounds else model, self.estimator, X)
 
     def _train(
         self, data: xgboost.DMatrix, run: Run[xgboost.DMatrix], record: str | None
@@ -188,18 +188,18 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
             callbacks = BolderSteps(candidate.boldness).around(callbacks)
         if run.patience:
             stopping = copy.deepcopy(self.own_stopping) or EarlyStopping(rounds=run.patience)
-            stopping.save_best = self._can_be_cut
+            stopping.save_best = self.can_be_cut
             callbacks.append(stopping)
-        if run.patience and not self._can_be_cut:
+        if run.patience and not self.can_be_cut:
             task = replace(task, tracked=False)
         booster = boost(params, data, run.rounds, task, options | {"callbacks": callbacks})
-        if run.patience and not self._can_be_cut:
+        if run.patience and not self.can_be_cut:
             rounds = booster.best_iteration + 1
             return self._train(data, Run(candidate, rounds), record)
         return booster, booster.num_boosted_rounds()
 
     @property
-    def _can_be_cut(self) -> bool:
+    def can_be_cut(self) -> bool:
         """Whether the first rounds of a model are the model of those rounds. Dropout rescales
         earlier trees, and a linear model has none."""
         drops = any(self.params.get(name) for name in ("rate_drop", "one_drop"))
@@ -210,7 +210,7 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
             raise ValueError(
                 "A pruning callback needs validation rows. Pass X_val and y_val, or cv."
             )
-        is_kept = is_final and (self._can_be_cut or not run.patience)
+        is_kept = is_final and (self.can_be_cut or not run.patience)
         # Callbacks hold state, so trials get copies.
         return [
             callback if is_kept or _prunes(callback) else copy.deepcopy(callback)
