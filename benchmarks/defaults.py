@@ -3,6 +3,8 @@
 Prints its test cost at the cutoff over that of the built-in log-loss, cut at the same cutoff.
 """
 
+import warnings
+
 import lightgbm
 import pandas as pd
 import xgboost
@@ -45,6 +47,7 @@ def measure() -> pd.DataFrame:
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Training starts at")  # That start is what is measured.
     ratios = measure()
     print(ratios.round(3))
     print(ratios.stack().groupby("host").agg(["mean", "max"]).round(3))

@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import cycle
+from unittest.mock import patch
 
 import lightgbm
 import numpy as np
@@ -13,6 +14,8 @@ from timing import median_ratios, median_seconds, run_sections, show
 
 import boostloss
 from boostloss import BetaLoss, ProperLoss, objective
+from boostloss.boosting import _backends, _threads
+from boostloss.hosts.xgboost import direct
 
 ROUNDS, REPEATS = 8, 11
 # These are nearly flat, so that they grow log-loss's trees.
@@ -102,5 +105,41 @@ def catboost_training():
     show("  an objective that does no work / built-in", time["no work"] / time["built-in"])
 
 
+def without(short_cut, work):
+    """``work``, with a short cut turned off: (its module or object, a name, a value)."""
+
+    def plainly():
+        with patch.object(*short_cut):
+            work()
+
+    return plainly
+
+
+def short_cuts():
+    X, y = table()
+    matrix, data = xgboost.QuantileDMatrix(X, y), lightgbm.Dataset(X, y)
+    obj = objective(BETA)
+    for trees, depth, leaves in (("stumps", 1, 2), ("default trees", 6, 31)):
+        for_xgboost = {"objective": "binary:logistic", "max_depth": depth}
+        for_lightgbm = {"objective": obj, "num_leaves": leaves, "force_row_wise": True}
+        trainings = {
+            "XGBoost": partial(xgboost.train, for_xgboost, matrix, ROUNDS, obj=obj),
+            "LightGBM": partial(lightgbm.train, for_lightgbm | {"verbose": -1}, data, ROUNDS),
+        }
+        for host, train in trainings.items():
+            contenders = {
+                "all": train,
+                "the compiler": without((_backends, "vector_compiler", lambda: None), train),
+                "the host's threads": without((_threads._was_forked, "is_set", lambda: 1), train),
+            }
+            for name, ratio in median_ratios(contenders, 9).items():
+                show(f"{host}, {trees}: without / with {name}", ratio)
+
+    stumps = xgboost.XGBClassifier(max_depth=1, n_jobs=1)
+    fit = partial(boostloss.TailoredClassifier(stumps, cutoff=0.3).fit, X[:5000], y[:5000])
+    ratios = median_ratios({"with": fit, "without": without((direct, "MOST_ROWS", 0), fit)}, 7)
+    show("The classifier, stumps on 5,000 rows: without / with the C API", ratios["without"])
+
+
 if __name__ == "__main__":
-    run_sections(xgboost_training, lightgbm_training, catboost_training)
+    run_sections(xgboost_training, lightgbm_training, catboost_training, short_cuts)

@@ -17,10 +17,10 @@ Number: TypeAlias = Real | Decimal  # Databases hold money as Decimal, which is 
 _LABEL_REMEDY = "Encode the positive class as 1 and the other as 0, as in `y == positive_label`."
 
 
-def warn(message: str) -> None:
-    """A UserWarning that points at the first caller outside boostloss."""
+def warn(message: str, *, through: str = "boostloss") -> None:
+    """A UserWarning that points at the first caller outside boostloss and one more package."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("boostloss."):
+    while frame and frame.f_globals.get("__name__", "").startswith(("boostloss.", f"{through}.")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, UserWarning, stacklevel=level)
 

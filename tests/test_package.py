@@ -19,6 +19,7 @@ def test_import_loads_nothing_heavy():
         "lightgbm",
         "sklearn",
         "llvmlite",
+        "cupy",
         "matplotlib",
         "pandas",
         "dask",
@@ -48,8 +49,8 @@ def test_compiles_once_and_writes_nothing(tmp_path):
     printed = run_python(
         "import sys; sys.dont_write_bytecode = True\n"
         "import numpy as np, boostloss; from boostloss.boosting._compile import _compiled\n"
-        "boostloss.beta_objective(6, 14)([0, 1], [0.5, 1])\n"
-        "boostloss.beta_objective(1, 49, blend=0.1)(np.ones(99), np.ones(198)[::2])\n"
+        "boostloss.beta_objective(6, 14)(*np.eye(2, dtype='f4'))\n"
+        "boostloss.beta_objective(1, 49, blend=0.1)(*np.ones((2, 99), 'f4'))\n"
         "print(_compiled.cache_info().misses, boostloss.__file__)",
         cwd=tmp_path,
         env=os.environ | {"HOME": str(tmp_path), "TMPDIR": str(tmp_path)},

@@ -1,7 +1,5 @@
 """The rows that a host hands to a callback."""
 
-import ctypes
-import sys
 from typing import Any
 
 import numpy as np
@@ -11,26 +9,10 @@ from boostloss._rows import Rows
 from boostloss._validation import as_column, as_numbers, check_lengths, label_column
 
 
-def _field(data: Any, name: str) -> Any:
-    """A data set's labels or weights, valid until the callback returns.
-
-    XGBoost's getters copy them, which would add a fifth to the objective's time.
-    """
-    getter = getattr(data, f"get_{name}")
-    if getattr(getter, "__module__", None) == "xgboost.core":
-        borrow = getattr(sys.modules["xgboost.core"]._LIB, "XGDMatrixGetFloatInfo", None)
-        length, start = ctypes.c_uint64(), ctypes.c_void_p()
-        outputs = ctypes.byref(length), ctypes.byref(start)
-        if borrow is not None and borrow(data.handle, name.encode(), *outputs) == 0:
-            memory: Any = (ctypes.c_float * length.value).from_address(start.value or 0)
-            return np.frombuffer(memory, np.float32) if length.value else np.empty(0)
-    return getter()
-
-
 def read_rows(first: Any, second: Any, sample_weight: ArrayLike | None) -> Rows:
     """From (prediction, data set), the native call, or (y, prediction), the wrappers' call."""
     if hasattr(second, "get_label"):
-        y, prediction, sample_weight = _field(second, "label"), first, _field(second, "weight")
+        y, prediction, sample_weight = second.get_label(), first, second.get_weight()
         if sample_weight is not None and not np.size(sample_weight):  # XGBoost's "no weights"
             sample_weight = None
     else:

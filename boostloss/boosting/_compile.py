@@ -7,21 +7,18 @@ less than importing a compiler for Python would take, so nothing is cached on di
 import ctypes
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import binding, ir
-from numpy.typing import NDArray
 
-from boostloss.boosting._simd import ELEMENTS, WIDTH, Cubics, Lanes, Real, larger, pick
-
-Formula: TypeAlias = Callable[..., tuple[Lanes, ...]]
-Array: TypeAlias = NDArray[Any]
+from boostloss.boosting import _simd
+from boostloss.boosting._namespace import WIDTH, Array, CannotCompileError, Formula
+from boostloss.boosting._simd import ELEMENTS, Cubics, Lanes, Real, larger, pick
 
 _WORD = ir.IntType(8 * ctypes.sizeof(ctypes.c_void_p))
 _LANE = ir.IntType(32)
-_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 _QUICK_ROWS = 2048  # For so few rows, handing over the GIL would take longer than the work.
 
 
@@ -39,18 +36,11 @@ def run(
     columns: Sequence[Array | None],
     constants: Array,
     outputs: Sequence[Array],
-    table: Array | None = None,
+    table: Array | None,
 ) -> float:
-    """Evaluate ``formula(*columns, *constants)``, or ``formula(table, ...)``, for every row.
-
-    It returns a value for each of the contiguous ``outputs``, and one more, whose largest value
-    over the rows is the result. A column may be None, and may not overlap an output.
-    """
+    """See `_backends.run`, which has checked the arrays."""
     n_rows = len(outputs[0])
-    arrays = [*(_readable(column) for column in columns if column is not None), *outputs]
-    for array in arrays:
-        if array.shape != (n_rows,) or not array.flags.c_contiguous:
-            raise ValueError(f"Each column must have one value for each of the {n_rows} rows.")
+    arrays = [*(column for column in columns if column is not None), *outputs]
     if n_rows < WIDTH:
         return _run_short(formula, columns, constants, outputs, table)
     layout = _Layout(
@@ -76,12 +66,6 @@ def unchecked(formula: Formula, columns: Sequence[Real | None], constants: Array
     return _compiled(formula, _Layout(present, reals, settings, None))[0]
 
 
-def _readable(column: Array) -> Array:
-    if column.dtype in _FLOATS and column.flags.c_contiguous:
-        return column
-    return np.ascontiguousarray(column, np.float32 if column.itemsize <= 2 else np.float64)
-
-
 def _run_short(
     formula: Formula,
     columns: Sequence[Array | None],
@@ -103,6 +87,7 @@ def _run_short(
 @functools.cache
 def _compiled(formula: Formula, layout: _Layout) -> list[Any]:
     """The loop as two functions: one that keeps the GIL, and one that lets go of it."""
+    _check_assumptions()
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
@@ -119,6 +104,17 @@ def _compiled(formula: Formula, layout: _Layout) -> list[Any]:
     for function in functions:
         vars(function)["engine"] = engine  # It owns the machine code.
     return functions
+
+
+def _check_assumptions() -> None:
+    """Compiled code would end the process if either failed."""
+    try:
+        binding.check_jit_execution()
+    except OSError as error:
+        raise CannotCompileError("this process may not have executable memory") from error
+    array = np.empty(1)
+    if ctypes.c_void_p.from_address(id(array) + object.__basicsize__).value != array.ctypes.data:
+        raise CannotCompileError("NumPy's arrays are not laid out as expected")
 
 
 def _loop(formula: Formula, layout: _Layout) -> Any:
@@ -147,7 +143,7 @@ def _loop(formula: Formula, layout: _Layout) -> Any:
         Lanes(builder, builder.load(next(places), align=1)) if is_present else None
         for is_present in present
     ]
-    *results, watched = formula(*tables, *inputs, *numbers)
+    *results, watched = formula(_simd, *tables, *inputs, *numbers)
     for result, place, real in zip(results, places, reals[sum(present) :], strict=True):
         builder.store(result.astype(real).value, place, align=1)
     largest = larger(numbers[0].like(watched), Lanes(builder, before))

@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 from boostloss._rows import Rows
 from boostloss._validation import as_labels, check_weight_values
+from boostloss.boosting import _kernels
+from boostloss.boosting._backends import run
+from boostloss.boosting._namespace import Formula
 from boostloss.boosting._steps import NEAR_TILT, Steps, steps_for
 from boostloss.boosting._table import TILT_CELLS_PER_UNIT, log_tilt_cubics
 from boostloss.boosting._threads import map_blocks
@@ -40,9 +43,9 @@ class Scale(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    """What `_compile.run` needs, besides the rows."""
+    """What `_backends.run` needs, besides the rows."""
 
-    formula: Any
+    formula: Formula
     constants: NDArray[Any]
     table: Singles | None = None
 
@@ -75,8 +78,6 @@ class Derivatives:
         self, scale: Scale, intercept: float = 0.0, factors: tuple[float, float] = (1.0, 1.0)
     ) -> Kernel:
         """For the margins plus ``intercept``. The gradient and the Hessian get the two factors."""
-        from boostloss.boosting import _kernels
-
         settings = scale.log_factor + self._own_log_factor, scale.flat, *self.steps, *factors
         if self.beta is None:
             constants = np.array([intercept, TILT_CELLS_PER_UNIT, *settings], np.float32)
@@ -94,7 +95,6 @@ class Derivatives:
 
     def fill(self, rows: Rows, kernel: Kernel, out: Outputs, n_threads: int | None) -> float:
         """Write the gradients and Hessians. Returns the log of the largest normalized tilt."""
-        from boostloss.boosting._compile import run
 
         def fill_block(block: slice) -> float:
             weight = None if rows.sample_weight is None else rows.sample_weight[block]
@@ -112,9 +112,6 @@ class Derivatives:
 
     def _fill_gaps(self, rows: Rows, kernel: Kernel, out: Outputs) -> float:
         """Where the table has no answer. A user's omega is called by the user's thread alone."""
-        from boostloss.boosting._compile import run
-        from boostloss.boosting._kernels import given_derivatives
-
         missing = np.flatnonzero(np.isnan(out[0]))
         if not missing.size:
             return -math.inf
@@ -123,7 +120,7 @@ class Derivatives:
         log_tilt = np.minimum(self.normalized._log_tilt(margin), -_LOG_OF_NOTHING)
         exact = np.empty((2, len(part)), np.float32)
         columns = log_tilt, part.y, margin, part.sample_weight
-        highest = run(given_derivatives, columns, np.array(settings), list(exact))
+        highest = run(_kernels.given_derivatives, columns, np.array(settings), list(exact))
         out[0][missing], out[1][missing] = exact
         return highest
 

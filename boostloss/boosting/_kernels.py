@@ -1,118 +1,144 @@
-"""The formulas that are compiled, each for one row. `_compile.run` says how they are called."""
+"""The formulas of the objective and the metric, for one row. `_namespace` gives the rules."""
 
 import math
 
 import numpy as np
 
-from boostloss.boosting._simd import Cubics, Lanes, exp, floor, larger, log1p, sqrt, where
+from boostloss.boosting._namespace import Column, Cubics, Namespace, Results
 
 LARGEST_LOG_TILT = 50.0  # reached only if a or b < 0; leaves room in float32 for weights and sums
 SMALLEST_HESSIAN = 1e-16  # as in XGBoost's own logistic loss
 _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
 ALL_KNOWN, SOME_MISSING, SOFT_LABELS = range(3)
 
-Results = tuple[Lanes, ...]
-
 
 def _derivatives(
-    log_tilt: Lanes,
-    y: Lanes,
-    margin: Lanes,
-    weight: Lanes | None,
-    log_scale: Lanes,
-    flat: Lanes,
-    gain: Lanes,
-    caution: Lanes,
-    gradient_factor: Lanes,
-    hessian_factor: Lanes,
+    xp: Namespace,
+    log_tilt: Column,
+    y: Column,
+    margin: Column,
+    weight: Column | None,
+    log_scale: Column,
+    flat: Column,
+    gain: Column,
+    caution: Column,
+    gradient_factor: Column,
+    hessian_factor: Column,
 ) -> Results:
     """The gradient and damped Hessian for the tilt exp(log_scale + log_tilt) + flat; see `Steps`.
 
-    The last result is log_tilt if the row has weight, and infinity if the row is not valid.
+    It watches log_tilt on the rows with weight, and infinity on a row that is not valid.
     """
     valid = (y >= 0) & (y <= 1)
-    odds, y = exp(-abs(margin)), margin.like(y)
-    tilt = exp(-larger(-log_scale - log_tilt, -LARGEST_LOG_TILT)) + flat
+    y = xp.like(margin, y)
+    tilt = xp.exp(-xp.larger(-log_scale - log_tilt, -LARGEST_LOG_TILT)) + flat
+    # The smaller of the two probabilities keeps its digits however large the margin is.
+    odds = xp.exp(-abs(margin))
     likelier = 1 / (1 + odds)
     rarer = odds * likelier
-    gradient = tilt * where(margin < 0, rarer - y, (1 - y) - rarer)
-    hessian = larger(larger(tilt, sqrt(tilt)) * rarer * likelier, caution * abs(gradient))
+    gradient = tilt * xp.where(margin < 0, rarer - y, (1 - y) - rarer)
+    hessian = xp.larger(xp.larger(tilt, xp.sqrt(tilt)) * rarer * likelier, caution * abs(gradient))
     gradient = gradient * (gain * gradient_factor)
-    hessian = larger(gain * hessian, SMALLEST_HESSIAN) * hessian_factor
+    hessian = xp.larger(gain * hessian, SMALLEST_HESSIAN) * hessian_factor
     finite = abs(margin) < math.inf
     if weight is not None:
-        own = margin.like(weight)
-        counts = own > 0
-        valid &= (weight >= 0) & (weight <= _LARGEST_WEIGHT)
-        finite |= own <= 0
-        gradient, hessian = where(counts, gradient * own, 0), where(counts, hessian * own, 0)
-        log_tilt = where(counts, log_tilt, -math.inf)
-    return gradient, hessian, where(valid & finite, log_tilt, math.inf)
+        valid = valid & (weight >= 0) & (weight <= _LARGEST_WEIGHT)
+        weight = xp.like(margin, weight)
+        counts = weight > 0
+        finite = finite | (weight <= 0)  # A row without weight may have any margin.
+        gradient = xp.where(counts, gradient * weight, 0)
+        hessian = xp.where(counts, hessian * weight, 0)
+        log_tilt = xp.where(counts, log_tilt, -math.inf)
+    return gradient, hessian, xp.where(valid & finite, log_tilt, math.inf)
 
 
 def log_loss_derivatives(
-    y: Lanes, margin: Lanes, weight: Lanes | None, intercept: Lanes, *settings: Lanes
+    xp: Namespace,
+    y: Column,
+    margin: Column,
+    weight: Column | None,
+    intercept: Column,
+    *settings: Column,
 ) -> Results:
-    return _derivatives(intercept.like(0), y, intercept + margin, weight, *settings)
+    margin = intercept + xp.like(intercept, margin)
+    return _derivatives(xp, xp.like(intercept, 0), y, margin, weight, *settings)
 
 
 def beta_derivatives(
-    y: Lanes,
-    margin: Lanes,
-    weight: Lanes | None,
-    intercept: Lanes,
-    a: Lanes,
-    b: Lanes,
-    *settings: Lanes,
+    xp: Namespace,
+    y: Column,
+    margin: Column,
+    weight: Column | None,
+    intercept: Column,
+    a: Column,
+    b: Column,
+    *settings: Column,
 ) -> Results:
     """For log_tilt = log(q^a (1-q)^b)."""
-    margin = intercept.like(margin + intercept)
-    log_tilt = -where(margin < 0, a, b) * abs(margin) - (a + b) * log1p(exp(-abs(margin)))
-    return _derivatives(log_tilt, y, margin, weight, *settings)
+    margin = xp.like(intercept, margin + xp.like(margin, intercept))
+    distance = abs(margin)
+    log_tilt = -xp.where(margin < 0, a, b) * distance - (a + b) * xp.log1p(xp.exp(-distance))
+    return _derivatives(xp, log_tilt, y, margin, weight, *settings)
 
 
 def given_derivatives(
-    log_tilt: Lanes, y: Lanes, margin: Lanes, weight: Lanes | None, *settings: Lanes
+    xp: Namespace,
+    log_tilt: Column,
+    y: Column,
+    margin: Column,
+    weight: Column | None,
+    *settings: Column,
 ) -> Results:
-    real = settings[0].real
-    return _derivatives(log_tilt.astype(real), y, margin.astype(real), weight, *settings)
+    log_tilt = xp.like(settings[0], log_tilt)
+    margin = xp.like(settings[0], margin)
+    return _derivatives(xp, log_tilt, y, margin, weight, *settings)
 
 
 def tabulated_derivatives(
+    xp: Namespace,
     table: Cubics,
-    y: Lanes,
-    margin: Lanes,
-    weight: Lanes | None,
-    intercept: Lanes,
-    density: Lanes,
-    *settings: Lanes,
+    y: Column,
+    margin: Column,
+    weight: Column | None,
+    intercept: Column,
+    density: Column,
+    *settings: Column,
 ) -> Results:
     """The gradient is NaN where the table has no log_tilt."""
-    margin = margin + intercept
-    position = margin * density
-    log_tilt = table.at(floor(position) + table.n_rows // 2, position - floor(position))
+    margin = margin + xp.like(margin, intercept)
+    position = margin * xp.like(margin, density)
+    cell = xp.floor(position)
+    log_tilt = table.at(cell + table.n_rows // 2, position - cell)
     known = log_tilt < math.inf
-    log_tilt = where(known, log_tilt, -math.inf)
-    gradient, hessian, watched = given_derivatives(log_tilt, y, margin, weight, *settings)
-    return where(known, gradient, math.nan), hessian, watched
+    log_tilt = xp.where(known, log_tilt, -math.inf)
+    gradient, hessian, watched = given_derivatives(xp, log_tilt, y, margin, weight, *settings)
+    return xp.where(known, gradient, math.nan), hessian, watched
 
 
-def _loss_if(table: Cubics, label: Lanes, margin: Lanes, density: Lanes) -> Lanes:
+def _loss_if(
+    xp: Namespace, table: Cubics, label: Column | float, margin: Column, density: Column
+) -> Column:
     """The table's rows take turns between the labels 0 and 1."""
-    position = margin * density
-    row = 2 * floor(position) + table.n_rows // 2 + label
-    return table.at(row, position - floor(position))
+    position = margin * xp.like(margin, density)
+    cell = xp.floor(position)
+    return table.at(2 * cell + table.n_rows // 2 + xp.like(cell, label), position - cell)
 
 
-def hard_losses(table: Cubics, y: Lanes, margin: Lanes, density: Lanes) -> Results:
-    """NaN where the table has no answer. The last result says what is left to do."""
-    value = _loss_if(table, y, margin, density)
-    to_do = where(value < math.inf, y.like(ALL_KNOWN), SOME_MISSING)
-    return value, where(abs(y * (1 - y)) <= 0, to_do, SOFT_LABELS)
+def hard_losses(
+    xp: Namespace, table: Cubics, y: Column, margin: Column, density: Column
+) -> Results:
+    """NaN where the table has no answer. It watches what is left to do."""
+    value = _loss_if(xp, table, y, margin, density)
+    to_do = xp.where(value < math.inf, xp.like(y, ALL_KNOWN), SOME_MISSING)
+    return value, xp.where(abs(y * (1 - y)) <= 0, to_do, SOFT_LABELS)
 
 
-def soft_losses(table: Cubics, y: Lanes, margin: Lanes, density: Lanes) -> Results:
+def soft_losses(
+    xp: Namespace, table: Cubics, y: Column, margin: Column, density: Column
+) -> Results:
     """NaN also for a label that is not valid."""
-    if_negative, if_positive = (_loss_if(table, y.like(k), margin, density) for k in (0, 1))
-    value = if_negative * (1 - if_negative.like(y)) + if_positive * y
-    return where((y >= 0) & (y <= 1), value, math.nan), y.like(0)
+    if_negative = _loss_if(xp, table, 0, margin, density)
+    if_positive = _loss_if(xp, table, 1, margin, density)
+    y = xp.like(if_negative, y)
+    value = if_negative * (1 - y) + if_positive * y
+    return xp.where((y >= 0) & (y <= 1), value, math.nan), xp.like(y, 0)

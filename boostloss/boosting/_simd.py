@@ -1,4 +1,4 @@
-"""Arithmetic on many rows at once. Running a formula on `Lanes` writes it down as LLVM code."""
+"""The vector compiler's namespace. Running a formula on `Lanes` writes it down as LLVM code."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 
-# Wider than a register, so that the processor has independent work while it waits for a result.
-WIDTH = 32
+from boostloss.boosting._namespace import WIDTH
+
 _GROUP = 4  # Lanes that look up their cubics together. All at once would overflow the registers.
 
 Real: TypeAlias = type[np.floating]
@@ -25,7 +25,7 @@ _INDEX = ir.IntType(32)
 
 def _arithmetic(instruction: str, *, reflected: bool = False) -> Operator:
     def operator(self: Lanes, other: Operand) -> Lanes:
-        operands = [self.value, self.like(other).value]
+        operands = [self.value, self._beside(other).value]
         if reflected:
             operands.reverse()
         # Fusing multiplies with adds is safe. Reassociation would undo the rounding in `exp`.
@@ -36,7 +36,9 @@ def _arithmetic(instruction: str, *, reflected: bool = False) -> Operator:
 
 def _comparison(symbol: str) -> Operator:
     def operator(self: Lanes, other: Operand) -> Lanes:
-        return self.holding(self.builder.fcmp_ordered(symbol, self.value, self.like(other).value))
+        return self.holding(
+            self.builder.fcmp_ordered(symbol, self.value, self._beside(other).value)
+        )
 
     return operator
 
@@ -83,6 +85,11 @@ class Lanes:
             return other.astype(self.real)
         return self.holding(self.value.type(float(other)))
 
+    def _beside(self, other: Operand) -> Lanes:
+        if isinstance(other, Lanes) and other.real is not self.real:
+            raise TypeError("Back ends differ on mixed precisions. Use like().")
+        return self.like(other)
+
     def astype(self, real: Real) -> Lanes:
         if real is self.real:
             return self
@@ -99,6 +106,10 @@ def _intrinsic(name: str, x: Lanes) -> Lanes:
     return x.holding(x.builder.call(function, [x.value]))
 
 
+def like(model: Lanes, value: Operand) -> Lanes:
+    return model.like(value)
+
+
 def sqrt(x: Lanes) -> Lanes:
     return _intrinsic("sqrt", x)
 
@@ -113,7 +124,6 @@ def where(condition: Lanes, chosen: Lanes, otherwise: Operand) -> Lanes:
 
 
 def larger(first: Lanes, second: Operand) -> Lanes:
-    """The second if either is NaN."""
     return where(first > second, first, second)
 
 
@@ -142,7 +152,6 @@ def _series(x: Lanes, taylor: list[float], reach: tuple[float, float], degree: i
 
 
 def exp(x: Lanes) -> Lanes:
-    """For x < 80. It flushes to zero early."""
     single, reach = x.real is np.float32, math.log(2) / 2
     rounder = 1.5 * 2 ** np.finfo(x.real).nmant  # Adding it rounds to a whole number.
     shifted = x * (1 / math.log(2)) + rounder
@@ -155,7 +164,6 @@ def exp(x: Lanes) -> Lanes:
 
 
 def log1p(x: Lanes) -> Lanes:
-    """For x in [0, 1]."""
     ratio = x / (2 + x)
     taylor = [2 / (2 * k + 1) for k in range(40)]  # of 2 atanh(s) / s, in powers of s^2
     return ratio * _series(ratio * ratio, taylor, (0, 1 / 9), 4 if x.real is np.float32 else 9)
@@ -163,14 +171,11 @@ def log1p(x: Lanes) -> Lanes:
 
 @dataclass(frozen=True)
 class Cubics:
-    """A table with the four coefficients of one cubic in each row, the highest power first."""
-
     address: Any
     n_rows: int
     real: Real
 
     def at(self, row: Lanes, x: Lanes) -> Lanes:
-        """Each lane's own cubic at x. NaN where ``row`` is NaN or outside the table."""
         builder, inside = row.builder, (row >= 0) & (row < self.n_rows)
         places = builder.fptosi(where(inside, row, 0).value, ir.VectorType(_INDEX, WIDTH))
         start = builder.inttoptr(self.address, ir.VectorType(ELEMENTS[self.real], 4).as_pointer())

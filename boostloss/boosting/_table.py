@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boostloss._validation import Floats
+from boostloss.boosting._backends import run
+from boostloss.boosting._kernels import ALL_KNOWN, SOFT_LABELS, hard_losses, soft_losses
 from boostloss.losses.base import Loss
 
 _REACH = 16
@@ -43,9 +45,6 @@ def _loss_cubics(loss: Loss, density: int) -> Floats:
 
 def tabulated_values(loss: Loss, y: NDArray[np.number], margin: NDArray[np.number]) -> Floats:
     """``loss.value(y, margin)``, with its checks, for a loss that is scaled like log-loss."""
-    from boostloss.boosting._compile import run
-    from boostloss.boosting._kernels import ALL_KNOWN, SOFT_LABELS, hard_losses, soft_losses
-
     density, cubics = _loss_table(loss)
     values = np.empty(len(y))
     arguments = [y, margin], np.array([density], np.float64), [values], cubics

@@ -1,13 +1,11 @@
 """Share the work on many rows among threads: the host's own, if a host is calling.
 
 Between two steps of a training, the host's OpenMP threads spin on their cores. Threads of ours
-would only compete with them.
+would compete with them, so they serve only where the host's cannot be borrowed.
 """
 
 import ctypes
 import functools
-import inspect
-import json
 import os
 import threading
 from collections.abc import Callable
@@ -15,6 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
+
+from boostloss.boosting._caller import Caller, find_caller
 
 _ROWS_PER_THREAD = 200_000  # Fewer rows do not repay asking for a thread.
 LIGHTGBM_THREAD_NAMES = ("num_threads", "num_thread", "nthread", "nthreads", "n_jobs")
@@ -70,25 +70,21 @@ class _Team:
             wait()
 
 
-def _thread_setting(booster: Any) -> int:
-    if hasattr(booster, "save_config"):
-        return int(json.loads(booster.save_config())["learner"]["generic_param"]["nthread"])
-    settings = (booster.params.get(name) for name in LIGHTGBM_THREAD_NAMES)
+def _thread_setting(caller: Caller) -> int:
+    """XGBoost's nthread is one of LightGBM's names too."""
+    settings = map(caller.settings.get, LIGHTGBM_THREAD_NAMES)
     return int(next((each for each in settings if each is not None), 0))
 
 
 def _available_team() -> _Team:
-    """Hosts do not tell an objective their thread limit, so their booster is found on the stack."""
-    frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__") not in ("xgboost.core", "lightgbm.basic"):
-        frame = frame.f_back
-    booster = frame.f_locals.get("self") if frame else None
-    if frame is None or not hasattr(booster, "update"):
+    if (caller := find_caller()) is None:
         return _Team(_cores())
-    library, size = frame.f_globals.get("_LIB"), _thread_setting(booster)
+    library = caller.library
+    size = _thread_setting(caller)
     if size <= 0:
         size = getattr(library, "omp_get_max_threads", _cores)()
-    may_borrow = hasattr(library, "GOMP_parallel_start") and not _was_forked.is_set()
+    is_gnu = hasattr(library, "GOMP_parallel_start") and hasattr(library, "GOMP_parallel_end")
+    may_borrow = is_gnu and not _was_forked.is_set()
     return _Team(min(size, _cores()), library if may_borrow else None)
 
 

@@ -1,5 +1,6 @@
 """Custom objectives for XGBoost and LightGBM."""
 
+import inspect
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from boostloss._validation import as_float
 from boostloss.boosting._arguments import read_rows
 from boostloss.boosting._cluster import all_reduce
 from boostloss.boosting._derivatives import Scale, Singles, derivatives_of
+from boostloss.boosting._start import check_start
 from boostloss.boosting._threads import as_thread_limit
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
@@ -37,11 +39,13 @@ def check_loss(loss: object) -> Loss:
 
 
 def not_for_catboost(frozen_class: type[T]) -> type[T]:
-    """Say what to use instead when CatBoost takes hold of one, which it marks as ``_jited``."""
+    """Say what to use instead when CatBoost takes hold of one, which it does by marking it."""
     refuse_change = frozen_class.__setattr__
 
     def set_attribute(self: Any, name: str, value: object) -> None:
-        if name == "_jited":
+        frame = inspect.currentframe()
+        setter = frame and frame.f_back
+        if setter and setter.f_globals.get("__name__", "").partition(".")[0] == "catboost":
             raise TypeError(
                 "This objective or metric is for XGBoost and LightGBM. For CatBoost, use "
                 "boostloss.catboost.train, or boostloss.catboost.objective and .metric."
@@ -73,7 +77,10 @@ class Objective:
         self, first: Any, second: Any, sample_weight: ArrayLike | None = None
     ) -> tuple[Singles, Singles]:
         """Gradient and Hessian, from (margin, data set) or from (y, margin, sample_weight)."""
-        return self._derivatives(read_rows(first, second, sample_weight), 0.0)
+        rows = read_rows(first, second, sample_weight)
+        derivatives = self._derivatives(rows, 0.0)  # It checks the rows.
+        check_start(self.loss, self.blend, rows)
+        return derivatives
 
     def _derivatives(self, rows: Rows, intercept: float) -> tuple[Singles, Singles]:
         """At the margins plus ``intercept``, which the kernel adds to spare a copy."""
@@ -95,6 +102,8 @@ def objective(loss: Loss, *, blend: float = 0.0, n_threads: int | None = None) -
     Its gradient is the loss's times one positive factor. Its Hessian is the expected one, damped so
     that it learns at the libraries' default settings. For LightGBM on Dask, use
     `boostloss.dask.train_lightgbm`, as the workers of `lightgbm.dask` cannot agree on that factor.
+
+    It warns if training starts so far from the cutoff that the first rounds would be wasted.
 
     Parameters
     ----------

@@ -16,6 +16,7 @@ from boostloss import BetaLoss, CostLoss, ProperLoss, beta_metric, beta_objectiv
 OLD_LIGHTGBM = lightgbm.__version__.startswith("3.")
 # LightGBM before 4.6 calls a part of scikit-learn that warns.
 pytestmark = pytest.mark.filterwarnings("ignore:.*force_all_finite", "ignore:X does not have valid")
+from_far_away = pytest.mark.filterwarnings("ignore:Training starts at .* far from the cutoff")
 
 
 def lightgbm_call(function, obj, *arguments, **options):
@@ -72,6 +73,7 @@ def test_log_loss_reproduces_the_built_in(fit):
     assert_allclose(own, built_in, atol=1e-6)
 
 
+@from_far_away
 @every_entry_point
 @pytest.mark.parametrize("pair", [(6, 14), (1, 3), (2, 18)])
 def test_converges_to_the_weighted_rate(fit, pair):
@@ -90,6 +92,7 @@ def test_converges_to_the_weighted_rate(fit, pair):
     ],
     ids=repr,
 )
+@from_far_away
 def test_learns_real_data_at_default_settings(fit, loss):
     X, y = credit_data()
     tailored, baseline = (
@@ -107,6 +110,7 @@ def test_learns_real_data_at_default_settings(fit, loss):
 
 
 @pytest.mark.parametrize("fit", [xgboost_train, lightgbm_train])
+@from_far_away
 def test_reaches_a_very_low_cutoff_at_default_settings(fit):
     X, y, _ = logistic_data(30_000, intercept=-7)
     flagged = fit(objective(BetaLoss.from_cutoff(0.001)), X, y, None, 100)(X) > 0.001

@@ -9,6 +9,8 @@ from support import LOSSES, held_as
 
 from boostloss import BetaLoss, BrierScore, CostLoss, ProperLoss, beta_metric, metric
 
+pytestmark = pytest.mark.usefixtures("each_backend")
+
 generator = np.random.default_rng(0)
 MARGIN = np.append(generator.normal(-1, 3, 40_000), [-25, 25, 16, -16])
 Y = generator.choice([0, 0.25, 1], len(MARGIN))

@@ -1,4 +1,4 @@
-"""The compiled objective against the float64 core, without a host."""
+"""The objective against the float64 core, without a host."""
 
 import numpy as np
 import pytest
@@ -11,6 +11,8 @@ from support import LOSSES, held_as, window
 from boostloss import BetaLoss, CostLoss, ProperLoss, beta_objective, objective
 from boostloss.boosting._derivatives import blended
 from boostloss.boosting._steps import steps_for
+
+pytestmark = pytest.mark.usefixtures("each_backend")
 
 generator = np.random.default_rng(0)
 MARGIN = generator.normal(-1, 3, 3000).astype(np.float32)

@@ -129,19 +129,25 @@ def test_the_hosts_own_threads_do_the_work(way):
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
-def test_a_forked_process_trains_after_its_parent_has_used_the_hosts_threads():
+def test_a_forked_process_uses_two_threads_after_its_parent_has_used_the_hosts():
+    """XGBoost's own second thread would hang in the child, so the child stays in the objective."""
     printed = run_python(
-        "import multiprocessing, numpy as np, xgboost, boostloss\n"
+        "import os, signal, threading, numpy as np, xgboost, boostloss\n"
+        "from boostloss.boosting._threads import map_blocks\n"
         f"X = np.random.default_rng(0).random(({ROWS}, 1))\n"
-        "def train(threads):\n"
-        "    data = xgboost.DMatrix(X, X[:, 0] > 0.7, nthread=threads)\n"
-        "    obj = boostloss.beta_objective(6, 14)\n"
-        "    return xgboost.train({'nthread': threads}, data, 2, obj=obj).get_dump()\n"
-        "in_parent = train(2)\n"
-        "with multiprocessing.get_context('fork').Pool(1) as pool:\n"
-        "    print(pool.apply_async(train, [1]).get(60) == in_parent)"
+        "bare, both = boostloss.beta_objective(6, 14), threading.Barrier(2)\n"
+        "def obj(margin, data):\n"
+        "    in_parent = bare(margin, data)\n"
+        "    if not os.fork():\n"
+        "        signal.alarm(30)\n"
+        "        met = map_blocks(lambda block: both.wait(), len(X), None)\n"
+        "        print(len(met), np.array_equal(bare(margin, data), in_parent), flush=True)\n"
+        "        os._exit(0)\n"
+        "    os.wait()\n"
+        "    return in_parent\n"
+        "xgboost.train({'nthread': 2}, xgboost.DMatrix(X, X[:, 0] > 0.7), 1, obj=obj)"
     )
-    assert printed.split() == ["True"]
+    assert printed.split() == ["2", "True"]
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer")

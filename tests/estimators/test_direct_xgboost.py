@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from support import logistic_data
 
 from boostloss import BetaLoss, TailoredClassifier
-from boostloss.hosts.xgboost import training
+from boostloss.hosts.xgboost import direct, private, training
 
 FEATURES, Y, WEIGHT = logistic_data(600)
 X = pd.DataFrame(FEATURES, columns=list("abcde"))
@@ -25,13 +25,13 @@ def both_ways(monkeypatch, fit):
         return train_directly(*args, **options)
 
     monkeypatch.setattr(training, "train_directly", counted)
-    direct = fit()
+    quick = fit()
     assert calls
     calls.clear()
-    monkeypatch.setattr(training, "MOST_ROWS", 0)
+    monkeypatch.setattr(direct, "MOST_ROWS", 0)
     ordinary = fit()
     assert not calls
-    return direct, ordinary
+    return quick, ordinary
 
 
 @pytest.mark.parametrize("patience", [None, 3])
@@ -77,6 +77,14 @@ def test_a_contest_with_categories_and_costs_by_row_ends_the_same(monkeypatch):
         direct.candidates_["smoothed_cost"], ordinary.candidates_["smoothed_cost"], rtol=1e-5
     )
     assert_allclose(direct.predict_proba(frame), ordinary.predict_proba(frame), atol=1e-5)
+
+
+def test_the_short_cut_is_skipped_if_a_name_is_gone(monkeypatch):
+    model = TailoredClassifier(xgboost.XGBClassifier(n_estimators=5), loss=BetaLoss(3, 7))
+    expected = model.fit(X, Y).booster_.get_dump()
+    monkeypatch.setattr(private, "C_FUNCTIONS", (*private.C_FUNCTIONS, "XGBoosterRenamed"))
+    monkeypatch.delattr(training, "train_directly")
+    assert model.fit(X, Y).booster_.get_dump() == expected
 
 
 @pytest.mark.parametrize("name", ["num_class", "num_target"])

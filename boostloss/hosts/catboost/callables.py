@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
-from boostloss.boosting._compile import unchecked
+from boostloss.boosting._backends import bare_loop
 from boostloss.boosting._derivatives import Derivatives, Kernel, Scale, Singles, derivatives_of
-from boostloss.boosting._simd import WIDTH
+from boostloss.boosting._namespace import WIDTH
 from boostloss.boosting.metric import Metric
 from boostloss.boosting.metric import metric as mean_of
 from boostloss.boosting.objective import as_blend, check_loss
@@ -88,7 +88,7 @@ def _prepared(objective: CatBoostObjective, weighted: bool) -> tuple[Derivatives
     if kernel.table is not None:
         return derivatives, kernel, None
     columns = np.float32, np.float64, np.float32 if weighted else None
-    return derivatives, kernel, unchecked(kernel.formula, columns, kernel.constants)
+    return derivatives, kernel, bare_loop(kernel.formula, columns, kernel.constants)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from boostloss.boosting._arguments import read_rows
 from boostloss.boosting.metric import Metric
 from boostloss.hosts._shared import Task, tracker_name
 from boostloss.hosts._warmup import Warmup
+from boostloss.hosts.xgboost import private
 from boostloss.hosts.xgboost.model import RECORD_ATTRIBUTE
 
 History = TrainingCallback.EvalsLog
@@ -110,7 +111,7 @@ class HeldStopping(TrainingCallback):
         self.supervisor = supervisor
 
     def before_training(self, model: Any) -> Any:
-        self.stopping.stopping_history = {}
+        private.forget_scores(self.stopping)
         return self.stopping.before_training(model)
 
     def before_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
@@ -119,7 +120,7 @@ class HeldStopping(TrainingCallback):
     def after_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
         warmup = self.supervisor.warmup
         if warmup.restart:
-            self.stopping.stopping_history = {}
+            private.forget_scores(self.stopping)
         stop = self.stopping.after_iteration(model, epoch, evals_log) and not warmup.waiting
         if isinstance(model, xgboost.Booster):
             # Stopping just before the next round lets the log and a tracker see this one.
@@ -161,7 +162,7 @@ class KeepFolds(TrainingCallback):
     boosters: list[xgboost.Booster]
 
     def before_training(self, model: Any) -> Any:
-        self.boosters = [fold.bst for fold in model.cvfolds]
+        self.boosters = private.fold_boosters(model)
         return model
 
 

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ import xgboost
 import xgboost.training
 from xgboost.callback import EarlyStopping
 
+from boostloss.boosting._arguments import read_rows
 from boostloss.boosting.metric import metric
-from boostloss.boosting.objective import objective
+from boostloss.boosting.objective import Objective, objective
 from boostloss.hosts._shared import Task, base_rate, warn_no_split
 from boostloss.hosts.xgboost.callbacks import (
     HeldStopping,
@@ -21,10 +22,20 @@ from boostloss.hosts.xgboost.callbacks import (
     Supervisor,
     TrackerNames,
 )
-from boostloss.hosts.xgboost.direct import MOST_ROWS, train_directly
+from boostloss.hosts.xgboost.direct import can_train_directly, train_directly
 from boostloss.hosts.xgboost.model import BINARY, base_score_of, learner_of
 from boostloss.hosts.xgboost.params import Params, checked_params
 from boostloss.losses.base import Loss
+
+
+@dataclass(frozen=True)
+class TrainingObjective:
+    """The objective of a training whose start is ours to choose, so it does not warn of that."""
+
+    bare: Objective
+
+    def __call__(self, margin: Any, data: xgboost.DMatrix) -> tuple[Any, Any]:
+        return self.bare._derivatives(read_rows(margin, data, None), 0.0)
 
 
 def with_loss(options: dict[str, Any], params: dict[str, Any], task: Task) -> dict[str, Any]:
@@ -32,7 +43,7 @@ def with_loss(options: dict[str, Any], params: dict[str, Any], task: Task) -> di
     for name in ("obj", "feval"):
         if options.get(name) is not None:
             raise ValueError(f"{name}= conflicts with loss=. Further metrics go in custom_metric=.")
-    obj = None if task.built_in else objective(task.loss, blend=task.blend)
+    obj = None if task.built_in else TrainingObjective(objective(task.loss, blend=task.blend))
     callbacks = list(options.get("callbacks") or ())
     further, maximize = options.get("custom_metric"), options.get("maximize")
     maximized = maximize or any(
@@ -113,7 +124,7 @@ def boost(
     # Trackers replace xgboost.train with a function of their own.
     engine: Any = xgboost.train if task.tracked else xgboost.training.train
     has_tracker = engine is not xgboost.training.train
-    if task.unobserved and not has_tracker and dtrain.num_row() <= MOST_ROWS:
+    if task.unobserved and not has_tracker and can_train_directly(dtrain):
         engine = train_directly
         del options["verbose_eval"]
     elif options.get("evals"):  # Beside the built-in loss, metrics would not get the margins.

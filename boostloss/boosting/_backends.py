@@ -1,0 +1,97 @@
+"""Choose what runs a formula: the vector compiler if it works here, and otherwise NumPy."""
+
+import functools
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from boostloss._validation import warn
+from boostloss.boosting import _numpy
+from boostloss.boosting._kernels import beta_derivatives
+from boostloss.boosting._namespace import WIDTH, Array, CannotCompileError, Formula
+
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+_failures: list[Exception] = []  # After the first, this process keeps to NumPy.
+
+
+def run(
+    formula: Formula,
+    columns: Sequence[Array | None],
+    constants: Array,
+    outputs: Sequence[Array],
+    table: Array | None = None,
+) -> float:
+    """Write a formula's results for every row. Returns the largest of its watched value.
+
+    The outputs must be contiguous. A column may be None, and may not overlap an output.
+    """
+    n_rows = len(outputs[0])
+    columns = [None if column is None else _readable(column) for column in columns]
+    for array in (*columns, *outputs):
+        if array is not None and (array.shape != (n_rows,) or not array.flags.c_contiguous):
+            raise ValueError(f"Each column must have one value for each of the {n_rows} rows.")
+    if (compiler := vector_compiler()) is not None:
+        try:
+            return float(compiler.run(formula, columns, constants, outputs, table))
+        except CannotCompileError as error:  # A process can give up executable memory at any time.
+            _keep_to_numpy(error)
+    return _numpy.run(formula, columns, constants, outputs, table)
+
+
+def bare_loop(formula: Formula, columns: Sequence[type | None], constants: Array) -> Any:
+    """`_compile.unchecked`, for very many short calls. None if there is no compiler."""
+    if (compiler := vector_compiler()) is not None:
+        try:
+            return compiler.unchecked(formula, columns, constants)
+        except CannotCompileError as error:
+            _keep_to_numpy(error)
+    return None
+
+
+def _readable(column: Array) -> Array:
+    if column.dtype in _FLOATS and column.flags.c_contiguous:
+        return column
+    return column.astype(np.float32 if column.itemsize <= 2 else np.float64, order="C")
+
+
+def vector_compiler() -> ModuleType | None:
+    return None if _failures else _checked_compiler()
+
+
+@functools.cache
+def _checked_compiler() -> ModuleType | None:
+    try:
+        from boostloss.boosting import _compile
+
+        _compare_with_numpy(_compile)
+    except Exception as error:  # Whatever is wrong with it, NumPy can do the work.
+        _keep_to_numpy(error)
+        return None
+    return _compile
+
+
+def _compare_with_numpy(compiler: ModuleType) -> None:
+    """The types are those of a usual XGBoost training, which can then use the same loop."""
+    margin = np.linspace(-4, 2, WIDTH + 1, dtype=np.float32)
+    y = np.resize(np.array([0, 1, 0.25], np.float32), len(margin))
+    constants = np.array([0.1, 6, 14, 12, 0.02, 0.5, 1.2, 1, 1], np.float32)
+    results = []
+    for backend in (compiler, _numpy):
+        outputs = list(np.empty((2, len(margin)), np.float32))
+        watched = backend.run(beta_derivatives, [y, margin, None], constants, outputs, None)
+        results.append(np.append(outputs, watched))
+    if not np.allclose(results[0], results[1], rtol=1e-4, atol=1e-7):
+        raise CannotCompileError("compiled code gives other results than NumPy")
+
+
+def _keep_to_numpy(error: Exception) -> None:
+    _failures.append(error)
+    if _failures[0] is error:  # Of several threads, only the first warns.
+        warn(
+            f"boostloss cannot use its compiler here ({error}), and uses NumPy instead. The "
+            "results are the same up to rounding, but training takes about 1.2 times as long, and "
+            "1.7 times with stumps. For full speed, install llvmlite and let this "
+            "process have executable memory."
+        )
