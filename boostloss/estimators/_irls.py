@@ -196,17 +196,19 @@ def _descend(problem: Problem, loss: Loss, tol: float, max_iter: int) -> Fit:
     return fit._replace(outcome=outcome, n_iter=n_iter + fit.n_iter)
 
 
-def _ran_away(problem: Problem, loss: Loss, coefficients: Floats) -> bool:
+def _ran_away(problem: Problem, loss: Loss, fit: Fit) -> bool:
     """Whether the fit gives extreme log-odds that the data do not support.
 
     A steep boundary can thread its way between the few rows nearest to it. That is a true local
     minimum, so the descent cannot tell it from a sound one.
     """
-    distance = np.abs(problem.design @ coefficients - loss._peak_margin)
+    if fit.outcome == "unbounded":  # That says more.
+        return False
+    distance = np.abs(problem.design @ fit.coefficients - loss._peak_margin)
     extreme = distance > _RUNAWAY_DISTANCE
     if problem.share @ extreme < _RUNAWAY_SHARE:
         return False
-    _, information = problem.derivatives(loss, coefficients, exact=False)
+    _, information = problem.derivatives(loss.normalized(), fit.coefficients, exact=False)
     error = np.sqrt(problem.leverages(information) / problem.effective_rows)
     unsupported = extreme & (distance < _RUNAWAY_ERRORS * error)
     return bool(problem.share @ unsupported >= _RUNAWAY_SHARE)
@@ -215,9 +217,31 @@ def _ran_away(problem: Problem, loss: Loss, coefficients: Floats) -> bool:
 def solve(problem: Problem, loss: Loss, tol: float, max_iter: int) -> Fit:
     """Minimise ``loss``, and say whether the result can be trusted."""
     fit = _descend(problem, loss, tol, max_iter)
-    if fit.outcome != "unbounded" and _ran_away(problem, loss.normalized(), fit.coefficients):
+    if _ran_away(problem, loss, fit) and not _boundary_is_sound(problem, loss, max_iter):
         return fit._replace(outcome="runaway")
     return fit
+
+
+def _boundary_is_sound(problem: Problem, loss: Loss, max_iter: int) -> bool:
+    """Whether the next wider loss has a sound fit, which beats log-loss on left-out rows.
+
+    The model is then wrong, and tailoring gains by it. A narrow loss can there know the boundary
+    well and the slope across it poorly, and the slope changes no decision.
+    """
+    wider_losses = _wider_losses(loss)
+    if not wider_losses:
+        return False
+    logistic = _solve_strictly(problem, BetaLoss.log_loss(), _ROUGH, max_iter)
+    wide = _solve_strictly(problem, wider_losses[-1], _ROUGH, max_iter)
+    if logistic.outcome != "converged" or wide.outcome != "converged":
+        return False
+    return _is_better(problem, wider_losses[-1], wide, logistic, errors=0)
+
+
+def _solve_strictly(problem: Problem, loss: Loss, tol: float, max_iter: int) -> Fit:
+    """As `solve`, but log-odds that the data do not support always count as having run away."""
+    fit = _descend(problem, loss, tol, max_iter)
+    return fit._replace(outcome="runaway") if _ran_away(problem, loss, fit) else fit
 
 
 def _left_out_margins(problem: Problem, loss: Loss, coefficients: Floats) -> Floats:
@@ -229,24 +253,25 @@ def _left_out_margins(problem: Problem, loss: Loss, coefficients: Floats) -> Flo
     return margin + slope * leverage / np.maximum(1 - curvature * leverage, 1e-6)
 
 
-def _clearly_better(problem: Problem, loss: Loss, tailored: Fit, logistic: Fit) -> bool:
-    """Whether the tailored fit has clearly less of ``loss`` on rows that were left out."""
+def _is_better(problem: Problem, loss: Loss, tailored: Fit, logistic: Fit, errors: float) -> bool:
+    """Whether the tailored fit has less ``loss`` on left-out rows, by this many standard errors."""
     rows, target = problem.distinct, loss.normalized()
     before = _left_out_margins(rows, BetaLoss.log_loss(), logistic.coefficients)
     after = _left_out_margins(rows, target, tailored.coefficients)
     gains = rows.row_values(target, before) - rows.row_values(target, after)
     gain = rows.share @ gains
-    return bool(gain > _CLEAR_GAIN * np.linalg.norm(rows.share * (gains - gain)))
+    return bool(gain > errors * np.linalg.norm(rows.share * (gains - gain)))
 
 
 def solve_for_cutoff(
     problem: Problem, cutoff: float, tol: float, max_iter: int
 ) -> tuple[BetaLoss, Fit]:
     """The Beta loss for this cutoff where it clearly pays, or else log-loss; and its fit."""
-    logistic = solve(problem, BetaLoss.log_loss(), tol, max_iter)
+    logistic = _solve_strictly(problem, BetaLoss.log_loss(), tol, max_iter)
     if logistic.outcome == "converged":
         loss = covering_loss(cutoff, 1.0, DEFAULT_WIDTH)
-        tailored = solve(problem, loss, tol, max_iter)
-        if tailored.outcome == "converged" and _clearly_better(problem, loss, tailored, logistic):
+        tailored = _solve_strictly(problem, loss, tol, max_iter)
+        is_sound = tailored.outcome == "converged"
+        if is_sound and _is_better(problem, loss, tailored, logistic, errors=_CLEAR_GAIN):
             return loss, tailored
     return BetaLoss.log_loss(), logistic

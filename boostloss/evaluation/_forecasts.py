@@ -18,6 +18,7 @@ from boostloss._validation import (
     check_probabilities,
     label_column,
     paired,
+    to_cpu,
     warn,
 )
 from boostloss.decisions.costs import Costs, Flags, check_aligned
@@ -62,7 +63,7 @@ def as_groups(
     """Group labels of any one type, as the numbers from 0 up."""
     if groups is None:
         return None
-    labels = np.asarray(groups)
+    labels = np.asarray(to_cpu(groups))
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"groups must have one label for each of the {n_rows:,} rows, but has shape "
@@ -74,9 +75,8 @@ def as_groups(
         distinct, numbers = np.unique(labels.reshape(-1), return_inverse=True)
     except TypeError as error:
         raise ValueError(problem) from error
-    if (
-        np.ma.is_masked(groups) or (distinct != distinct).any()
-    ):  # NaN and NaT differ from themselves.
+    # NaN and NaT differ from themselves.
+    if np.ma.is_masked(groups) or (distinct != distinct).any():
         raise ValueError(problem)
     return numbers
 

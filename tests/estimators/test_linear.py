@@ -130,6 +130,15 @@ def test_a_fit_warns_if_and_only_if_it_runs_away(scale, l2, repeats):
     assert "The coefficients ran away" in messages
 
 
+@pytest.mark.parametrize(("n_rows", "seed"), [(1000, 22), (1000, 38), (2000, 16), (2000, 79)])
+def test_a_steep_fit_with_a_good_boundary_does_not_warn(n_rows, seed):
+    X, y, _ = make_fanning_contours(n_rows, random_state=seed)
+    X_test, _, truth = make_fanning_contours(50_000, random_state=100)
+    steep, plain = TailoredLinearClassifier(LOSS).fit(X, y), logistic().fit(X, y)
+    assert steep.coef_[0, 1] > 4 * plain.coef_[0, 1]
+    assert true_cost(steep, X_test, truth, 0.3) < 0.97 * true_cost(plain, X_test, truth, 0.3)
+
+
 def test_extreme_log_odds_that_the_data_support_do_not_warn():
     X, _, _ = truly_logistic(20_000, 2, seed=0)
     y = np.random.default_rng(1).binomial(1, expit(20 * X[:, 0]))
