@@ -148,12 +148,9 @@ def train(host, params=None, data=None, rounds=10, loss=LOSS, **options):
 def built_in(host, params, data, rounds=10, **options):
     if host.name == "catboost":
         return host.host.CatBoostClassifier(**host.params | params, iterations=rounds).fit(data)
-    y, weight = (
-        data.construct().get_label() if host.host is lightgbm else data.get_label(),
-        data.get_weight(),
-    )
-    # XGBoost before 3.0 only approximates the base rate.
-    start = {"base_score": np.average(y, weights=weight)} if host.host is xgboost else {}
+    start = {}
+    if host.host is xgboost:  # Before 3.0, it only approximates the base rate.
+        start["base_score"] = np.average(data.get_label(), weights=data.get_weight())
     return host.host.train(
         host.params | params | start | {"objective": host.binary}, data, rounds, **options
     )

@@ -1,5 +1,6 @@
 """The boosting libraries that boostloss trains with, which it calls hosts: one folder each."""
 
+import codecs
 from functools import cache
 from importlib import import_module
 from os import PathLike
@@ -51,12 +52,13 @@ def host_of_classifier(estimator: object) -> Host[Any]:
 
 def host_of_file(path: str | PathLike[str]) -> Host[Any]:
     with open(path, "rb") as file:
-        start = file.read(8)
+        start = file.read(64).removeprefix(codecs.BOM_UTF8).lstrip()  # As an editor may leave it.
     for package, signature in _HOSTS.items():
         if start.startswith(signature):
             return _host_named(package)
+    kind = "is not" if start else "is empty, and so is not"
     raise ValueError(
-        f"{str(path)!r} is not a model file of XGBoost (.json or .ubj), LightGBM or CatBoost "
+        f"{str(path)!r} {kind} a model file of XGBoost (.json or .ubj), LightGBM or CatBoost "
         "(.cbm). Write one with model.booster_.save_model."
     )
 

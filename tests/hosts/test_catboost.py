@@ -7,13 +7,16 @@ import pandas as pd
 import pytest
 from host_adapters import LOSS, WEIGHT, CatBoost, X, Y, train
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import metrics
 from sklearn.model_selection import GridSearchCV
 from support import logistic_data
 
 import boostloss
 from boostloss import BetaLoss, CostLoss, TailoredClassifier
+from boostloss.hosts._shared import Task
 
 catboost = pytest.importorskip("catboost")
+boost = pytest.importorskip("boostloss.hosts.catboost.training").boost
 HOST = CatBoost()
 
 
@@ -45,6 +48,7 @@ def test_a_rows_derivatives_do_not_depend_on_its_block():
     assert pickle.loads(pickle.dumps(obj)) == obj
 
 
+@pytest.mark.filterwarnings("ignore:Training starts at .* far from the cutoff")
 def test_the_objective_learns_from_far_away_or_says_why_not():
     X, y, _ = logistic_data(5000, intercept=-3.5)
 
@@ -150,3 +154,111 @@ def test_a_flat_built_in_metric_that_keeps_one_tree_warns():
     params = {"eval_metric": "Accuracy", "learning_rate": 0.01}
     with pytest.warns(UserWarning, match="kept one tree, as Accuracy"):
         train(HOST, params, eval_set=(X, Y), early_stopping_rounds=2)
+
+
+@pytest.fixture
+def files(tmp_path):
+    """The same rows in each form that CatBoost reads, rounded so that text holds them exactly."""
+    features = np.round(X * 64) / 64
+    np.savetxt(tmp_path / "rows.tsv", np.c_[Y, features], delimiter="\t", fmt="%.9g")
+    np.savetxt(tmp_path / "decimals.tsv", np.c_[Y, features], delimiter="\t", fmt="%.6f")
+    np.savetxt(tmp_path / "rows.svm", np.c_[Y, features], fmt="%d 1:%f 2:%f 3:%f 4:%f 5:%f")
+    quantized = catboost.Pool(features, Y)
+    quantized.quantize()
+    quantized.save(str(tmp_path / "rows.bin"))
+    paths = [tmp_path / "rows.tsv", str(tmp_path / "decimals.tsv")]
+    return features, [*paths, f"libsvm://{tmp_path}/rows.svm", f"quantized://{tmp_path}/rows.bin"]
+
+
+@pytest.mark.parametrize("loss", [LOSS, BetaLoss(0, 0)])
+def test_rows_from_files_give_the_same_model(files, loss):
+    features, paths = files
+    pool = catboost.Pool(features, Y)
+    expected = train(HOST, {"learning_rate": None}, pool, 5, loss, eval_set=pool)
+    for path in paths:
+        for data in (path, catboost.Pool(path)):
+            model = train(HOST, {"learning_rate": None}, data, 5, loss, eval_set=data)
+            assert_allclose(model.predict_proba(features), expected.predict_proba(features))
+            assert_allclose(
+                *(list(m.best_score_["validation"].values()) for m in (model, expected))
+            )
+
+
+def test_a_file_with_a_column_description(tmp_path):
+    frame = pd.DataFrame({"kind": np.where(X[:, 0] > 0, "high", "low"), "y": Y, "w": 1 + Y})
+    rows, columns = tmp_path / "rows.tsv", tmp_path / "columns"
+    frame.to_csv(rows, sep="\t", header=False, index=False)
+    columns.write_text("0\tCateg\n1\tLabel\n2\tWeight\n")
+    model = train(HOST, data=rows, eval_set=rows, column_description=str(columns))
+    pool = catboost.Pool(frame[["kind"]], Y, weight=frame.w, cat_features=[0])
+    new = [["high"], ["low"]]
+    assert_allclose(
+        HOST.predict(model, new), HOST.predict(train(HOST, None, pool, eval_set=pool), new)
+    )
+    frame.assign(y=np.where(Y, "yes", "no")).to_csv(rows, sep="\t", header=False, index=False)
+    with pytest.raises(ValueError, match=r"labels must be numbers.*'yes'"):
+        train(HOST, data=rows, column_description=str(columns))
+
+
+def test_metrics_count_the_models_own_decisions_under_their_own_names():
+    seen = []
+
+    class Callback:
+        def after_iteration(self, info):
+            seen.append(info.metrics["validation"]["F1"][-1])
+            return True
+
+    further = ["Accuracy", "F:beta=2", "Recall:proba_border=0.3", "Precision:proba_border=0.6"]
+    params, data = {"eval_metric": "F1", "custom_metric": further}, catboost.Pool(X, Y)
+    model = train(HOST, params, data, 20, eval_set=data, callbacks=[Callback()])
+    decided, last = model.predict(X), model.tree_count_ - 1
+    expected = {
+        "F1": metrics.f1_score(Y, decided),
+        "Accuracy": metrics.accuracy_score(Y, decided),
+        "F:beta=2": metrics.fbeta_score(Y, decided, beta=2),
+        "Recall:proba_border=0.3": metrics.recall_score(Y, decided),
+        "Precision:proba_border=0.6": metrics.precision_score(Y, HOST.predict(model) > 0.6),
+    }
+    history = model.evals_result_["validation"]
+    assert {name: history[name][last] for name in expected} == pytest.approx(expected)
+    assert max(seen) == pytest.approx(expected["F1"])
+    assert params["eval_metric"] == "F1"
+
+
+@pytest.mark.parametrize("steps", [2, 10])
+def test_bolder_steps_with_repeated_newton_steps_are_a_higher_learning_rate(steps):
+    params = HOST.params | {"iterations": 5, "leaf_estimation_iterations": steps}
+
+    def margins(rate, boldness):
+        task = Task.of(LOSS, 0.02)
+        model = boost(params | {"learning_rate": rate}, HOST.data(), task, {}, None, boldness)
+        return HOST.predict(model, margin=True)
+
+    assert_allclose(margins(0.125, 4), margins(0.5, 1))
+    assert_allclose(margins(0.5, 4), margins(1, 1))  # A higher rate would pass the best value.
+
+
+GPU = {"task_type": "GPU", "learning_rate": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("params", "options", "remedy"),
+    [
+        ({}, {}, "tailored loss.*Use plain log-loss"),
+        ({"learning_rate": None}, {}, "tailored loss.*Use plain log-loss"),
+        ({"eval_metric": boostloss.catboost.metric(LOSS)}, {"loss": BetaLoss(0, 0)}, "built-in"),
+        ({}, {"loss": BetaLoss(0, 0), "callbacks": [object()]}, "Leave the callbacks out"),
+    ],
+)
+def test_what_a_gpu_cannot_do_is_refused_by_the_train_function(params, options, remedy):
+    with pytest.raises(ValueError, match=f"task_type='GPU'.*{remedy}.*train on the CPU"):
+        train(HOST, GPU | params, **options)
+
+
+@pytest.mark.parametrize(
+    ("params", "options"),
+    [({}, {}), ({}, {"loss": LOSS}), ({"learning_rate": None}, {"loss": BetaLoss(0, 0)})],
+)
+def test_what_a_gpu_cannot_do_is_refused_by_the_classifier(params, options):
+    with pytest.raises(ValueError, match=r"task_type='GPU'.*train on the CPU"):
+        TailoredClassifier(classifier(**GPU | params), cutoff=0.3, **options).fit(X, Y)

@@ -8,8 +8,10 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from boostloss._validation import Floats
-from boostloss.hosts.catboost.model import read_record, to_probability_model, with_record
-from boostloss.hosts.catboost.trainer import CatBoostTrainer, with_unseen_categories
+from boostloss.hosts.catboost.files import load
+from boostloss.hosts.catboost.model import negated, read_record, to_probability_model, with_record
+from boostloss.hosts.catboost.pools import with_unseen_categories
+from boostloss.hosts.catboost.trainer import CatBoostTrainer
 from boostloss.hosts.catboost.trees import read_trees
 from boostloss.hosts.protocols import Host
 
@@ -17,6 +19,8 @@ from boostloss.hosts.protocols import Host
 class CatBoost(Host[catboost.CatBoostClassifier]):
     predicts_from_codes = False
     convert = staticmethod(to_probability_model)
+    load = staticmethod(load)
+    negated = staticmethod(negated)
     read_record = staticmethod(read_record)
     with_record = staticmethod(with_record)
     trainer = staticmethod(CatBoostTrainer.of)
@@ -26,9 +30,6 @@ class CatBoost(Host[catboost.CatBoostClassifier]):
         if not isinstance(model, catboost.CatBoost) or not model.is_fitted():
             raise NotFittedError(f"Expected a fitted CatBoost model; got {model!r}.")
         return model
-
-    def load(self, path: str) -> catboost.CatBoostClassifier:
-        return catboost.CatBoostClassifier().load_model(path)
 
     def shape(self, booster: catboost.CatBoostClassifier) -> tuple[int, int, list[str] | None]:
         names = booster.feature_names_

@@ -1,14 +1,17 @@
 """Turn a trained CatBoost model into an ordinary Logloss one, through its metadata."""
 
 import json
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import catboost
+import numpy as np
 from scipy.special import expit, logit
 
 from boostloss._training import record_from_json
+from boostloss.hosts.catboost.files import load
 
 _RECORD_KEY = "boostloss"
 _THRESHOLD_KEY = "binclass_probability_threshold"
@@ -29,12 +32,24 @@ def _reloaded(model: catboost.CatBoost) -> catboost.CatBoostClassifier:
         return catboost.CatBoostClassifier().load_model(path)
 
 
+def _objectives(model: catboost.CatBoost) -> set[str]:
+    """A model from `catboost.sum_models` holds the parameters of its parts, as "model0:params"."""
+    texts = {key: text for key, text in dict(model.get_metadata()).items() if text}
+    keys = ["params"] if "params" in texts else [key for key in texts if key.endswith(":params")]
+    listed = [json.loads(texts[key]) for key in keys]
+    return {params.get("loss_function", {}).get("type", "unknown") for params in listed}
+
+
 def _check_log_odds(model: catboost.CatBoost) -> None:
-    name = json.loads(model.get_metadata()["params"])["loss_function"]["type"]
-    if name not in (_CUSTOM, "Logloss", "CrossEntropy"):
+    if others := (_objectives(model) or {"unknown"}) - {_CUSTOM, "Logloss", "CrossEntropy"}:
         raise ValueError(
-            f"This {name!r} model's raw scores are not binary log-odds: it must have been trained "
-            "with a boostloss objective, or with Logloss."
+            f"This {min(others)!r} model's raw scores are not binary log-odds: it must have been "
+            "trained with a boostloss objective, or with Logloss."
+        )
+    if np.size(model.get_scale_and_bias()[1]) > 1:
+        raise ValueError(
+            "This CatBoost model has several outputs, as one that was read from ONNX has, so its "
+            "raw scores are not binary log-odds. Load the model from its .cbm file."
         )
 
 
@@ -47,18 +62,48 @@ def to_probability_model(
         scale, bias = converted.get_scale_and_bias()
         converted.set_scale_and_bias(scale, bias + intercept)
     metadata = converted.get_metadata()
-    params = json.loads(metadata["params"])
-    params["flat_params"] = {
-        name: value for name, value in params["flat_params"].items() if value != _CUSTOM
-    } | {"loss_function": "Logloss"}
-    params["loss_function"]["type"] = "Logloss"
-    metadata["params"] = json.dumps(params).replace(f'"type": "{_CUSTOM}"', '"type": "Logloss"')
+    if dict(metadata).get("params"):  # Loading a sum of models leaves them empty.
+        params = json.loads(metadata["params"])
+        params["flat_params"] = {
+            name: value for name, value in params["flat_params"].items() if value != _CUSTOM
+        } | {"loss_function": "Logloss"}
+        params["loss_function"]["type"] = "Logloss"
+        metadata["params"] = json.dumps(params).replace(f'"type": "{_CUSTOM}"', '"type": "Logloss"')
+    else:
+        metadata["loss_function"] = _compact({"type": "Logloss", "params": {}})
     if "class_params" not in dict(metadata):
-        metadata["class_params"] = json.dumps(
-            _CLASSES, separators=(",", ":")
-        )  # It is compared as text.
+        metadata["class_params"] = _compact(_CLASSES)
     converted = _reloaded(converted)
     return converted if record is None else with_record(converted, record)
+
+
+def _compact(value: object) -> str:
+    """As CatBoost writes JSON, since it compares two models' classes as text."""
+    return json.dumps(value, separators=(",", ":"))
+
+
+def negated(booster: catboost.CatBoost) -> catboost.CatBoostClassifier:
+    """Its classes are 0 and 1, where 1 stands for the original's first class."""
+    opposite = to_probability_model(booster, None, None)
+    scale, bias = opposite.get_scale_and_bias()
+    opposite.set_leaf_values(-opposite.get_leaf_values())  # Exporters ignore a scale of -1.
+    opposite.set_scale_and_bias(scale, 0 - bias)
+    metadata = opposite.get_metadata()
+    entries = dict(metadata)
+    metadata["class_params"] = _compact(_CLASSES)
+    if _THRESHOLD_KEY in entries:
+        opposite.set_probability_threshold(1 - float(entries[_THRESHOLD_KEY]))
+    if _RECORD_KEY in entries:
+        del metadata[_RECORD_KEY]
+    if entries.get("params"):
+        params = json.loads(entries["params"])
+        for section in filter(lambda each: isinstance(each, dict), params.values()):
+            if section.get("class_names"):
+                section["class_names"] = _CLASSES["class_names"]
+            if signs := section.get("monotone_constraints"):
+                section["monotone_constraints"] = {key: -sign for key, sign in signs.items()}
+        metadata["params"] = json.dumps(params)
+    return _reloaded(opposite)
 
 
 def with_record(booster: catboost.CatBoostClassifier, record: str) -> catboost.CatBoostClassifier:
@@ -81,8 +126,8 @@ def read_record(booster: catboost.CatBoost) -> str | None:
 
 def to_continue(init_model: Any) -> catboost.CatBoost:
     """A copy without classes, as CatBoost refuses them beside a custom objective."""
-    if isinstance(init_model, str | Path):
-        init_model = catboost.CatBoost().load_model(str(init_model))
+    if isinstance(init_model, str | os.PathLike):
+        init_model = load(init_model)
     if not isinstance(init_model, catboost.CatBoost) or not init_model.is_fitted():
         raise TypeError(
             f"init_model must be a fitted CatBoost model or a path; got {init_model!r}."

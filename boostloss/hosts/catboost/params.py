@@ -68,6 +68,14 @@ def refuse_built_in_only(params: Mapping[str, Any]) -> None:
             raise ValueError(f"CatBoost cannot combine {name} with a tailored loss. {remedy}")
 
 
+def refuse_on_gpu(params: Mapping[str, Any], what: str, remedy: str) -> None:
+    if str(params.get("task_type")).upper() == "GPU":
+        raise ValueError(
+            f"With task_type='GPU', CatBoost cannot call back into Python, which {what} needs. "
+            f"{remedy}, or leave task_type out to train on the CPU."
+        )
+
+
 def is_silent(params: Mapping[str, Any]) -> bool:
     quiet = params.get("silent") or params.get("logging_level") == "Silent"
     return bool(quiet or not params.get("verbose", True))

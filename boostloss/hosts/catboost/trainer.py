@@ -12,6 +12,7 @@ from boostloss.hosts._frames import category_dtypes
 from boostloss.hosts._shared import Task, as_seed, listed, scaled_count
 from boostloss.hosts.catboost.callables import MeanLoss
 from boostloss.hosts.catboost.params import LOGGING, STOPPING, checked_params, patience_of, without
+from boostloss.hosts.catboost.pools import with_unseen_categories
 from boostloss.hosts.catboost.training import boost, default_learning_rate
 from boostloss.hosts.protocols import Overrides, Run, Trainer
 
@@ -39,16 +40,6 @@ def _pool(rows: Rows, names: list[str] | None) -> catboost.Pool:
         cat_features=list(category_dtypes(rows.X)),
         feature_names=names,
     )
-
-
-def with_unseen_categories(X: Any) -> Any:
-    """CatBoost takes no missing category. Any value that it has not seen gets its prior."""
-    for place in category_dtypes(X):
-        column = X.iloc[:, place]
-        if column.isna().any():
-            X = X.copy(deep=False)
-            X.isetitem(place, column.astype(object).fillna("\N{SYMBOL FOR NULL}").astype(str))
-    return X
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """Train CatBoost on a loss, with the intercept as a baseline that moves into the first tree."""
 
 import math
+import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,13 +11,15 @@ import catboost
 import numpy as np
 from scipy.special import logit
 
-from boostloss._validation import as_labels, warn
+from boostloss._validation import warn
 from boostloss.boosting._derivatives import blended
 from boostloss.boosting._steps import NEAR_TILT
 from boostloss.boosting.metric import metric
+from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, base_rate, listed, warn_no_split
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.catboost.callables import MeanLoss, objective_from, refuse_distant_start
+from boostloss.hosts.catboost.metrics import Border, WithPlainNames
 from boostloss.hosts.catboost.model import to_continue, to_probability_model
 from boostloss.hosts.catboost.params import (
     LOGGING,
@@ -24,7 +28,16 @@ from boostloss.hosts.catboost.params import (
     is_silent,
     patience_of,
     refuse_built_in_only,
+    refuse_on_gpu,
     without,
+)
+from boostloss.hosts.catboost.pools import (
+    as_pool,
+    as_pools,
+    has_baseline,
+    has_hard_labels,
+    labels_of,
+    shifted,
 )
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
@@ -70,28 +83,18 @@ def default_learning_rate(params: Mapping[str, Any], pool: catboost.Pool) -> flo
     """The rate that CatBoost would choose for Logloss. It chooses none for a custom objective."""
     if any(name in params for name in _FIXES_THE_RATE):
         return _FIXED_RATE
+    refuse_on_gpu(params, "finding its default learning rate", "Set learning_rate")
     quiet = without(params, *LOGGING, *STOPPING, "eval_metric", "save_snapshot", "train_dir")
     quiet |= {"logging_level": "Silent", "allow_writing_files": False}
-    if not _has_hard_labels(pool):
-        quiet["target_border"] = float(np.mean(pool.get_label()))
-    probe = catboost.CatBoostClassifier(**quiet).fit(pool, callbacks=[_OneRound()])
-    return float(probe.learning_rate_)
+    if not has_hard_labels(pool):
+        quiet["target_border"] = float(np.mean(labels_of(pool)))
+    return float(_fitted(quiet, pool, callbacks=[_OneRound()]).learning_rate_)
 
 
-def _has_hard_labels(pool: catboost.Pool) -> bool:
-    return bool(np.isin(pool.get_label(), (0, 1)).all())
-
-
-def _has_baseline(pool: catboost.Pool) -> bool:
-    return bool(pool.get_baseline().size)
-
-
-def _shifted(pool: catboost.Pool, intercept: float) -> catboost.Pool:
-    """A copy, so that the caller's pool keeps its own baseline."""
-    if not intercept:
-        return pool
-    baseline = pool.get_baseline() if _has_baseline(pool) else np.zeros((pool.num_row(), 1))
-    return pool.slice(np.arange(pool.num_row())).set_baseline(baseline + intercept)
+def _bolder(rate: float, boldness: float) -> float:
+    """The learning rate for repeated Newton steps, which would swing to and fro under a multiplied
+    gradient. They find each leaf's best value, so a rate above 1 can only pass it."""
+    return min(rate * boldness, max(rate, 1.0))
 
 
 def _start(task: Task, rate: float, from_average: bool | None) -> float:
@@ -103,19 +106,17 @@ def _start(task: Task, rate: float, from_average: bool | None) -> float:
     return float(margins[np.argmax(loss._log_tilt(margins) >= math.log(NEAR_TILT))])
 
 
-def _as_pools(eval_set: Any, like: catboost.Pool) -> list[catboost.Pool]:
-    kinds = {
-        "cat_features": like.get_cat_feature_indices(),
-        "text_features": like.get_text_feature_indices(),
-        "embedding_features": like.get_embedding_feature_indices(),
-    }
-    pools = [
-        each if isinstance(each, catboost.Pool) else catboost.Pool(*listed(each), **kinds)
-        for each in ([eval_set] if isinstance(eval_set, tuple) else listed(eval_set))
-    ]
-    for pool in pools:
-        as_labels(pool.get_label())
-    return pools
+def _fitted(
+    params: Mapping[str, Any], pool: catboost.Pool, **options: Any
+) -> catboost.CatBoostClassifier:
+    with keeping_interrupts():
+        try:
+            return catboost.CatBoostClassifier(**params).fit(pool, **options)
+        except catboost.CatBoostError as error:
+            # A callback that raises it to stop the training ends up as the text of a traceback.
+            if re.search(r"^KeyboardInterrupt\b", str(error), re.MULTILINE):
+                raise KeyboardInterrupt from None
+            raise
 
 
 def boost(
@@ -127,29 +128,31 @@ def boost(
     boldness: float = 1.0,
 ) -> catboost.CatBoostClassifier:
     """With ``base_score``, a baseline of the pool is taken to include it."""
-    rate = base_rate(pool.get_label(), pool.get_weight())
+    rate = base_rate(labels_of(pool), pool.get_weight())
     params, options = dict(params), dict(options)
-    evals, intercept = _as_pools(options.pop("eval_set", None), pool), 0.0
+    evals = as_pools(options.pop("eval_set", None), pool, options.pop("column_description", None))
+    intercept = 0.0
     previous = options.get("init_model")
     if previous is not None:
         previous = options["init_model"] = to_continue(previous)
-        if _has_baseline(pool):
+        if has_baseline(pool):
             raise ValueError(
                 "CatBoost cannot continue init_model on a Pool with a baseline. Pass only one; to "
                 "build on both, add the model's raw scores to the baseline."
             )
 
-    if not (task.is_log_loss and base_score is None and _has_hard_labels(pool)):
+    if not (task.is_log_loss and base_score is None and has_hard_labels(pool)):
+        refuse_on_gpu(params, "a tailored loss, soft labels or costs by row", "Use plain log-loss")
         refuse_built_in_only(params)
         if "learning_rate" not in params:
-            plain = without(params, "boost_from_average") if _has_baseline(pool) else params
+            plain = without(params, "boost_from_average") if has_baseline(pool) else params
             params["learning_rate"] = default_learning_rate(plain, pool)
         from_average = params.pop("boost_from_average", None)
-        if previous is None and not _has_baseline(pool):
+        if previous is None and not has_baseline(pool):
             intercept = (
                 _start(task, rate, from_average) if base_score is None else logit(base_score)
             )
-            pool, margins = _shifted(pool, intercept), [intercept]
+            pool, margins = shifted(pool, intercept), [intercept]
         elif from_average and base_score is None:
             raise ValueError(
                 "boost_from_average conflicts with a baseline and with init_model, which also say "
@@ -159,22 +162,29 @@ def boost(
             intercept, margins = logit(base_score or 0.5), pool.get_baseline()
         else:
             margins = previous.predict(pool, prediction_type="RawFormulaVal")
-        evals = [_shifted(each, intercept) for each in evals]
+        evals = [shifted(each, intercept) for each in evals]
         tailored = objective_from(task.loss, task.blend, margins)
         if tailored.lift is None:
             refuse_distant_start(task.loss)
+        if int(params.get("leaf_estimation_iterations", 1)) > 1:
+            params["learning_rate"], boldness = _bolder(params["learning_rate"], boldness), 1.0
         params["loss_function"] = replace(tailored, boldness=boldness)
         params.setdefault("model_shrink_rate", 0)  # Monotone constraints would turn it on.
         # CatBoost needs a metric even if nobody reads it, and computes its own ones faster.
         is_read = evals or options.get("callbacks") or not is_silent(params)
         own = MeanLoss(metric(task.loss, blend=task.blend))
-        params.setdefault(
-            "eval_metric", own if is_read or not _has_hard_labels(pool) else "Logloss"
-        )
+        params.setdefault("eval_metric", own if is_read or not has_hard_labels(pool) else "Logloss")
 
     judge, patience = params.get("eval_metric"), patience_of(params)
     if patience and not evals and not params.get("eval_fraction"):
         raise ValueError("Early stopping needs validation rows. Pass eval_set.")
+    if isinstance(judge, MeanLoss):
+        refuse_on_gpu(params, "stopping on a loss or a cost", "Name a built-in eval_metric")
+    if options.get("callbacks"):
+        refuse_on_gpu(params, "a callback", "Leave the callbacks out")
+    if border := Border.add_to(params, task.loss.cutoff):
+        given = listed(options.get("callbacks"))
+        options["callbacks"] = [WithPlainNames(each, border) for each in given] or None
     if patience and evals and isinstance(judge, MeanLoss) and judge.metric.rule != BetaLoss(0, 0):
         stopping = _HeldStopping(patience, Warmup())
         # As with its own early stopping, CatBoost must evaluate every round.
@@ -182,7 +192,10 @@ def boost(
         params["eval_metric"] = replace(judge, warmup=stopping.warmup)
         options["callbacks"] = [*listed(options.get("callbacks")), stopping]
 
-    model = catboost.CatBoostClassifier(**params).fit(pool, eval_set=evals or None, **options)
+    model = _fitted(params, pool, eval_set=evals or None, **options)
+    if border:
+        metadata = model.get_metadata()
+        metadata["training"] = border.hidden(metadata["training"])
     first_tree = 0 if previous is None else previous.tree_count_
     if task.warns and not (model.get_tree_leaf_counts()[first_tree:] > 1).any():
         warn_no_split("min_data_in_leaf")
@@ -202,7 +215,7 @@ def boost(
 
 def train(
     params: Mapping[str, Any],
-    pool: catboost.Pool,
+    pool: catboost.Pool | str | os.PathLike[str],
     num_boost_round: int | None = None,
     *,
     loss: Loss,
@@ -217,8 +230,9 @@ def train(
     Parameters
     ----------
     params : dict
-        CatBoost's parameters. No files are written unless they ask for some.
-    pool : catboost.Pool
+        CatBoost's parameters. No files are left behind unless they ask for some. Metrics that count
+        decisions, such as F1, cut at the loss's cutoff unless they have a ``proba_border``.
+    pool : catboost.Pool or path
         The training rows, with labels from 0 to 1. It is left as it was.
     num_boost_round : int, optional
         The most rounds to train, if ``params`` has no ``iterations``.
@@ -246,8 +260,7 @@ def train(
     >>> bool((model.predict(X) == (model.predict_proba(X)[:, 1] > 0.3)).all())
     True
     """
-    if not isinstance(pool, catboost.Pool):
-        raise TypeError(f"pool must be a catboost.Pool; got {type(pool).__name__}.")
+    pool = as_pool(pool, options.get("column_description"))
     if "evals" in options and "eval_set" in options:
         raise ValueError("evals is another name for eval_set. Give only one.")
     options.setdefault("eval_set", options.pop("evals", None))

@@ -6,7 +6,8 @@ import lightgbm
 import numpy as np
 
 from boostloss._validation import Floats
-from boostloss.hosts.lightgbm.model import read_record, to_probability_model
+from boostloss.hosts.lightgbm.files import load
+from boostloss.hosts.lightgbm.model import at_best_round, negated, read_record, to_probability_model
 from boostloss.hosts.lightgbm.trainer import LightGBMTrainer, thread_count
 from boostloss.hosts.lightgbm.trees import read_trees
 from boostloss.hosts.protocols import Host
@@ -14,19 +15,18 @@ from boostloss.hosts.protocols import Host
 
 class LightGBM(Host[lightgbm.Booster]):
     convert = staticmethod(to_probability_model)
+    load = staticmethod(load)
+    negated = staticmethod(negated)
     read_record = staticmethod(read_record)
     trainer = staticmethod(LightGBMTrainer.of)
     trees = staticmethod(read_trees)
 
     def booster_of(self, model: Any) -> lightgbm.Booster:
         if isinstance(model, lightgbm.Booster):
-            return model
+            return at_best_round(model)
         if not isinstance(model, lightgbm.LGBMModel):
             raise TypeError(f"Expected one fitted LightGBM model; got {type(model).__name__}.")
-        return model.booster_
-
-    def load(self, path: str) -> lightgbm.Booster:
-        return lightgbm.Booster(model_file=path)
+        return at_best_round(model.booster_)
 
     def shape(self, booster: lightgbm.Booster) -> tuple[int, int, list[str] | None]:
         names = booster.feature_name()

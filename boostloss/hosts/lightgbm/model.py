@@ -1,7 +1,9 @@
 """Edit LightGBM's model text, the only way to give a trained model an intercept and a link."""
 
+import copy
+import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -12,7 +14,7 @@ from boostloss.hosts.lightgbm.private import mark_objective
 
 _BINARY = "binary sigmoid:1"
 # LightGBM keeps a loaded model's parameter lines when it saves, and skips those with no value.
-_RECORD_LINE = re.compile(r"^\[boostloss_(\S+): \]\n", re.MULTILINE)
+RECORD_LINE = re.compile(r"^\[boostloss_(\S+): \]\n", re.MULTILINE)
 
 
 def check_log_odds(text: str) -> None:
@@ -32,13 +34,39 @@ def check_log_odds(text: str) -> None:
         )
 
 
-def _shifted(tree: str, intercept: float) -> str:
-    def shift(line: re.Match[str]) -> str:
-        return line[1] + " ".join(repr(float(value) + intercept) for value in line[2].split())
+def _edited(text: str, pattern: str, replacement: str | Callable[[re.Match[str]], str]) -> str:
+    """For an edit that must take effect, as the model would otherwise be wrong in silence."""
+    edited, count = re.subn(pattern, replacement, text, flags=re.M)
+    if not count:
+        raise ValueError(
+            f"This model's text has no line like {pattern!r}, so boostloss cannot complete it. "
+            f"LightGBM {lightgbm.__version__} may have changed its format: upgrade boostloss."
+        )
+    return edited
 
-    tree = re.sub(r"^((?:leaf_value|internal_value|leaf_const)=)(.*)$", shift, tree, flags=re.M)
+
+def _mapped(trees: str, keys: str, function: Callable[[float], float]) -> str:
+    """The text with a function applied to every number in the lines with these keys."""
+
+    def apply(line: re.Match[str]) -> str:
+        return line[1] + " ".join(repr(function(float(value))) for value in line[2].split())
+
+    return _edited(trees, rf"^((?:{keys})=)(.*)$", apply)
+
+
+def _shifted(tree: str, intercept: float) -> str:
+    tree = _mapped(tree, "leaf_value", lambda value: value + intercept)
+    tree = _mapped(tree, "internal_value|leaf_const", lambda value: value + intercept)
     # As LightGBM does for its own intercept. Otherwise `refit` would shrink it.
-    return re.sub(r"^shrinkage=.*$", "shrinkage=1", tree, flags=re.M)
+    return _edited(tree, r"^shrinkage=.*$", "shrinkage=1")
+
+
+def _with_record_line(ending: str, record: str) -> str:
+    line = f"[boostloss_{quote(record, safe='')}: ]\n"
+    if "\nparameters:\n" not in ending:  # LightGBM reads and keeps a model that has none.
+        section = "\nparameters:\n[objective: binary]\n\nend of parameters\n"
+        ending = _edited(ending, r"^end of trees\n", rf"\g<0>{section}")
+    return _edited(RECORD_LINE.sub("", ending), r"^parameters:\n", rf"\g<0>{line}")
 
 
 def completed(text: str, intercept: float, record: str | None) -> str:
@@ -49,27 +77,55 @@ def completed(text: str, intercept: float, record: str | None) -> str:
         raise ValueError("The booster has no trees yet. Train it for at least one round.")
     # tree_sizes holds byte counts, which go stale. LightGBM does without it.
     header = re.sub(r"^(objective|tree_sizes)=.*\n", "", header, flags=re.M)
-    header = header.replace("\nfeature_names=", f"\nobjective={_BINARY}\nfeature_names=", 1)
+    header = _edited(header, r"^feature_names=", rf"objective={_BINARY}\n\g<0>")
     first_tree, gap, rest = body.partition("\n\n")
     if intercept:
         first_tree = _shifted(first_tree, intercept)
     if record is not None:
-        line = f"[boostloss_{quote(record, safe='')}: ]\n"
-        rest = _RECORD_LINE.sub("", rest).replace("\nparameters:\n", f"\nparameters:\n{line}", 1)
+        rest = _with_record_line(rest, record)
     rest = re.sub(r"^\[objective: .*\]$", "[objective: binary]", rest, flags=re.M)
     rest = re.sub(r"^\[metric: (custom|None)?\]$", "[metric: binary_logloss]", rest, flags=re.M)
     return header + first_line + first_tree + gap + rest
+
+
+def _reloaded(text: str, like: lightgbm.Booster) -> lightgbm.Booster:
+    booster = lightgbm.Booster(model_str=text)
+    booster.best_iteration = like.best_iteration
+    booster.best_score = copy.deepcopy(like.best_score)
+    booster.params = dict(like.params)
+    return booster
 
 
 def to_probability_model(
     booster: lightgbm.Booster, intercept: float | None, record: str | None
 ) -> lightgbm.Booster:
     text = completed(booster.model_to_string(num_iteration=-1), intercept or 0, record)
-    converted = lightgbm.Booster(model_str=text)
-    converted.best_iteration = booster.best_iteration
-    converted.best_score = booster.best_score
+    converted = _reloaded(text, booster)
     converted.params = binary_params(booster.params)
     return converted
+
+
+def at_best_round(booster: lightgbm.Booster) -> lightgbm.Booster:
+    """Without the trees that `predict` skips. Only keep_training_booster leaves any."""
+    if 0 < booster.best_iteration < booster.current_iteration():
+        return _reloaded(booster.model_to_string(), booster)
+    return booster
+
+
+def negated(booster: lightgbm.Booster) -> lightgbm.Booster:
+    def reverse_signs(line: re.Match[str]) -> str:
+        return re.sub(r"-?1", lambda sign: str(-int(sign[0])), line[0])
+
+    text = completed(booster.model_to_string(num_iteration=-1), 0, None)
+    trees, end, rest = text.partition("\nend of trees\n")
+    trees = _mapped(trees, "leaf_value|internal_value|leaf_const|leaf_coeff", operator.neg)
+    text = trees + end + RECORD_LINE.sub("", rest)
+    text = re.sub(
+        r"^(monotone_constraints=|\[monotone_constraints: ).*", reverse_signs, text, flags=re.M
+    )
+    opposite = lightgbm.Booster(model_str=text)
+    opposite.best_iteration = booster.best_iteration
+    return opposite
 
 
 def binary_params(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -79,7 +135,7 @@ def binary_params(params: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_record(booster: lightgbm.Booster) -> str | None:
-    found = _RECORD_LINE.search(booster.model_to_string(num_iteration=1))
+    found = RECORD_LINE.search(booster.model_to_string(num_iteration=1))
     return unquote(found[1]) if found else None
 
 

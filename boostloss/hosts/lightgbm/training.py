@@ -1,10 +1,10 @@
 """Train with the intercept held outside the model, then fold it into the first tree."""
 
 import copy
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import lightgbm
@@ -15,10 +15,12 @@ from boostloss._validation import as_column, as_float, as_labels, check_weight_v
 from boostloss.boosting._arguments import read_rows
 from boostloss.boosting.metric import Metric
 from boostloss.boosting.objective import objective
+from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, base_rate, listed, warn_no_split
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.lightgbm import private
 from boostloss.hosts.lightgbm.callbacks import at_order, held_stopping, tracker_names
+from boostloss.hosts.lightgbm.files import load
 from boostloss.hosts.lightgbm.model import InTraining, binary_params, check_log_odds
 from boostloss.hosts.lightgbm.params import (
     ALIASES,
@@ -52,6 +54,8 @@ class _Run:
         self._adopted: list[lightgbm.Booster] = []
         if isinstance(options.get("init_model"), InTraining):
             options["init_model"] = copy.copy(options["init_model"])
+        elif isinstance(options.get("init_model"), str | os.PathLike):
+            options["init_model"] = load(options["init_model"])
         self._first_round = _rounds_of(options.get("init_model"))
         self._base_score = options.pop("base_score", None)
         if self._base_score is not None and not 0 < as_float(self._base_score, "base_score") < 1:
@@ -146,11 +150,9 @@ class _Run:
         warn_no_split("min_data_in_leaf, min_sum_hessian_in_leaf, min_gain_to_split")
 
 
-def _rounds_of(init_model: str | Path | lightgbm.Booster | None) -> int:
+def _rounds_of(init_model: object) -> int:
     if init_model is None:
         return 0
-    if isinstance(init_model, str | Path):
-        init_model = lightgbm.Booster(model_file=init_model)
     if not isinstance(init_model, lightgbm.Booster):
         raise TypeError(f"init_model must be a Booster or a path; got {type(init_model).__name__}.")
     check_log_odds(init_model.model_to_string(num_iteration=1))
@@ -215,7 +217,8 @@ def boost(
     engine = lightgbm.train if task.tracked else lightgbm.engine.train
     if engine is not lightgbm.engine.train:
         run.options["callbacks"] += tracker_names()
-    with _borrowed([train_set, *evaluated], options.get("init_model") is not None), run.finishing():
+    continued = options.get("init_model") is not None
+    with keeping_interrupts(), _borrowed([train_set, *evaluated], continued), run.finishing():
         booster = engine(run.params, train_set, rounds, **run.options)
     if task.warns:
         run.check_splits([booster])
@@ -339,7 +342,8 @@ def cv(
         return fold_train, fold_test, fold_params
 
     own: dict[str, Any] = {"fpreproc": start_fold, "return_cvbooster": True}
-    with _borrowed([train_set], options.get("init_model") is not None), run.finishing():
+    continued = options.get("init_model") is not None
+    with keeping_interrupts(), _borrowed([train_set], continued), run.finishing():
         results: dict[str, Any] = lightgbm.cv(
             run.params, train_set, num_boost_round, folds=folds, nfold=nfold, **run.options | own
         )

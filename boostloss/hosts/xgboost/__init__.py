@@ -9,7 +9,14 @@ import xgboost
 from boostloss._validation import Floats
 from boostloss.hosts.protocols import Host
 from boostloss.hosts.xgboost.categories import for_prediction
-from boostloss.hosts.xgboost.model import RECORD_ATTRIBUTE, learner_of, to_probability_model
+from boostloss.hosts.xgboost.files import load
+from boostloss.hosts.xgboost.model import (
+    RECORD_ATTRIBUTE,
+    cut,
+    learner_of,
+    negated,
+    to_probability_model,
+)
 from boostloss.hosts.xgboost.trainer import XGBoostTrainer
 from boostloss.hosts.xgboost.trees import read_trees
 
@@ -18,6 +25,8 @@ class XGBoost(Host[xgboost.Booster]):
     sparse_zeros_are_missing = True
     precision = np.float32
     convert = staticmethod(to_probability_model)
+    load = staticmethod(load)
+    negated = staticmethod(negated)
     trainer = staticmethod(XGBoostTrainer.of)
     trees = staticmethod(read_trees)
 
@@ -30,15 +39,7 @@ class XGBoost(Host[xgboost.Booster]):
         linear = learner_of(booster)["gradient_booster"]["name"] == "gblinear"
         if booster.attr("best_iteration") is None or linear:
             return booster
-        return _cut(booster, booster.best_iteration + 1)
-
-    def load(self, path: str) -> xgboost.Booster:
-        try:
-            return xgboost.Booster(model_file=path)
-        except xgboost.core.XGBoostError as error:
-            raise ValueError(
-                f"{path!r} is damaged, or is not an XGBoost model. Save a CatBoost model as .cbm."
-            ) from error
+        return cut(booster, booster.best_iteration + 1)
 
     def shape(self, booster: xgboost.Booster) -> tuple[int, int, list[str] | None]:
         names = list(booster.feature_names or ()) or None
@@ -82,12 +83,6 @@ class XGBoost(Host[xgboost.Booster]):
         names = booster.feature_names or [f"f{index}" for index in range(booster.num_features())]
         values = np.array([scores.get(name, 0.0) for name in names])
         return np.asarray(values / (values.sum() or 1))
-
-
-def _cut(booster: xgboost.Booster, rounds: int) -> xgboost.Booster:
-    first_rounds = booster[:rounds]
-    first_rounds.set_attr(**{RECORD_ATTRIBUTE: booster.attr(RECORD_ATTRIBUTE)})
-    return first_rounds
 
 
 HOST: Host[xgboost.Booster] = XGBoost()

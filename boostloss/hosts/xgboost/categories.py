@@ -9,15 +9,13 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-import xgboost
 
 from boostloss.hosts._frames import as_codes, category_dtypes
-
-_VERSION = tuple(map(int, xgboost.__version__.split(".")[:2]))
+from boostloss.hosts.xgboost.model import VERSION
 
 
 def check_categories(X: Any) -> None:
-    if _VERSION < (3, 1):
+    if VERSION < (3, 1):
         return
     for position, dtype in category_dtypes(X).items():
         names = dtype.categories
@@ -48,7 +46,7 @@ def for_prediction(X: Any) -> Any:
 
 def for_matrix(X: Any) -> tuple[Any, list[str] | None]:
     """The features, and their types if codes hide them. Names that stay distinct are kept."""
-    if not ((3, 1) <= _VERSION < (3, 4) and any(map(_collide, _names_outside_ascii(X)))):
+    if not ((3, 1) <= VERSION < (3, 4) and any(map(_collide, _names_outside_ascii(X)))):
         return X, None
     positions = category_dtypes(X)
     types = ["c" if position in positions else "q" for position in range(X.shape[1])]

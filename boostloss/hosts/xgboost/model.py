@@ -3,11 +3,27 @@
 import json
 from typing import Any
 
+import numpy as np
 import xgboost
-from scipy.special import expit
+from scipy.special import expit, logit
+
+from boostloss.hosts.xgboost.document import (
+    Document,
+    document_of,
+    dropout_weights,
+    forest_of,
+    serialized,
+)
 
 BINARY = "binary:logistic"
 RECORD_ATTRIBUTE = "boostloss"
+VERSION = tuple(map(int, xgboost.__version__.split(".")[:2]))
+
+_WITH_LINK = (BINARY, "reg:logistic")
+_WITHOUT_LINK = ("reg:squarederror", "binary:logitraw")  # Their base_score is a margin.
+# XGBoost holds the intercept as a probability in single precision, which blurs large margins.
+_STORABLE_MARGINS = (-13.0, 4.0)
+_CLIP = 1e-6  # From version 3.2, base_score counts as at least this far from 0 and 1.
 
 
 def learner_of(booster: xgboost.Booster) -> dict[str, Any]:
@@ -15,7 +31,52 @@ def learner_of(booster: xgboost.Booster) -> dict[str, Any]:
 
 
 def base_score_of(booster: xgboost.Booster) -> float:
-    return float(learner_of(booster)["learner_model_param"]["base_score"].strip("[]"))
+    return _base_score(learner_of(booster))
+
+
+def _base_score(learner: dict[str, Any]) -> float:
+    return float(learner["learner_model_param"]["base_score"].strip("[]"))
+
+
+def has_usual_intercept(document: Document) -> bool:
+    """Whether all versions of XGBoost read the same margin from its base_score."""
+    learner = document["learner"]
+    return learner["objective"]["name"] != BINARY or _CLIP <= _base_score(learner) <= 1 - _CLIP
+
+
+def intercept_of(document: Document) -> float:
+    """The intercept of a model with a link, as the version that wrote it works it out."""
+    one, probability = np.float32(1), np.float32(_base_score(document["learner"]))
+    if not 0 <= probability <= 1:
+        raise ValueError(f"its base_score is {probability}")
+    if tuple(document["version"]) >= (3, 2):
+        probability = np.clip(probability, np.float32(_CLIP), one - np.float32(_CLIP))
+    return float(-np.log(one / probability - one))
+
+
+def set_intercept(document: Document, margin: float) -> None:
+    """What base_score cannot hold of the intercept goes into the first tree."""
+    held = float(np.clip(margin, *_STORABLE_MARGINS))
+    probability = float(np.float32(expit(held)))
+    # Given more than nine digits, XGBoost 2 falls back to 0.5.
+    document["learner"]["learner_model_param"]["base_score"] = f"{probability:.8E}"
+    if held == margin:
+        return
+    forest, rest = forest_of(document), margin - float(logit(probability))
+    if "weights" in forest:
+        forest["weights"][-1] += rest
+    elif forest["trees"]:
+        _map_leaves(forest["trees"][0], 1, rest / (dropout_weights(document) or [1])[0])
+    else:
+        raise ValueError("The booster has no trees yet. Train it for at least one round.")
+
+
+def _map_leaves(tree: Document, factor: float, shift: float) -> None:
+    values = tree["split_conditions"]  # At a leaf, this holds its value.
+    for node, child in enumerate(tree["left_children"]):
+        if child == -1:
+            values[node] = factor * values[node] + shift
+    tree["base_weights"] = [factor * weight + shift for weight in tree["base_weights"]]
 
 
 def to_probability_model(
@@ -24,17 +85,50 @@ def to_probability_model(
     learner = learner_of(booster)
     name, sizes = learner["objective"]["name"], learner["learner_model_param"]
     single_output = max(int(sizes["num_class"]), int(sizes["num_target"])) <= 1
-    if name not in (BINARY, "reg:squarederror") or not single_output:
+    if name not in (*_WITH_LINK, *_WITHOUT_LINK) or not single_output:
         raise ValueError(
             f"This is a {name} model, whose raw scores are not binary log-odds. Pass a model that "
             "was trained with a boostloss objective, or with binary:logistic."
         )
-    if intercept is None and name != BINARY:  # Without a link, base_score is a margin.
+    if intercept is None and name in _WITHOUT_LINK:
         intercept = base_score_of(booster)
-    converted = booster.copy()
-    if intercept is not None:
-        converted.set_param({"objective": BINARY, "base_score": float(expit(intercept))})
+    if intercept is None and name == BINARY:
+        converted = xgboost.Booster(model_file=booster.save_raw("ubj"))
+    else:
+        document = document_of(booster)
+        set_intercept(document, intercept_of(document) if intercept is None else intercept)
+        objective = {"name": BINARY, "reg_loss_param": {"scale_pos_weight": "1"}}
+        document["learner"]["objective"] = objective
+        converted = xgboost.Booster(model_file=serialized(document))
     if record is not None:
         converted.set_attr(**{RECORD_ATTRIBUTE: record})
-    # A round trip through the file format drops what only the old objective used.
-    return xgboost.Booster(model_file=converted.save_raw("ubj"))
+    return converted
+
+
+def negated(booster: xgboost.Booster) -> xgboost.Booster:
+    document = document_of(to_probability_model(booster, None, None))
+    forest = forest_of(document)
+    if "weights" in forest:
+        forest["weights"] = [-weight for weight in forest["weights"]]
+    for tree in forest.get("trees", ()):
+        _map_leaves(tree, -1, 0)
+    set_intercept(document, -intercept_of(document))
+    document["learner"]["attributes"].pop(RECORD_ATTRIBUTE, None)
+    return xgboost.Booster(model_file=serialized(document))
+
+
+def cut(booster: xgboost.Booster, rounds: int) -> xgboost.Booster:
+    """A copy with only the first rounds. A plain slice would forget more than the later trees."""
+    first_rounds = booster[:rounds]
+    restore_categories(first_rounds, booster)
+    first_rounds.set_attr(**{RECORD_ATTRIBUTE: booster.attr(RECORD_ATTRIBUTE)})
+    return first_rounds
+
+
+def restore_categories(part: xgboost.Booster, whole: xgboost.Booster) -> None:
+    """Before 3.4.1, a slice of a model lacks the names by which categories are matched."""
+    if VERSION < (3, 1) or whole.get_categories().empty() or not part.get_categories().empty():
+        return
+    document = document_of(part)
+    forest_of(document)["cats"] = forest_of(document_of(whole))["cats"]
+    part.load_model(serialized(document))

@@ -1,0 +1,38 @@
+"""What all hosts check before they read a model file.
+
+The hosts trust their files: an index that points outside a tree ends the process, or hangs it.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+
+@contextmanager
+def reading(source: str, library: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turn whatever goes wrong while a file is taken apart into one error that names the file."""
+    errors += (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
+    try:
+        yield
+    except errors as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+        cause = cause.strip().partition("\n")[0][:200]  # A host's error ends in its C++ stack.
+        raise ValueError(
+            f"{source} is damaged or cut off, or is not a binary model of {library} ({cause}). "
+            "Copy it again, or save the model again."
+        ) from error
+
+
+def require(holds: object, problem: str) -> None:
+    if not holds:
+        raise ValueError(problem)
+
+
+def require_indices(indices: Sequence[int], size: int, name: str) -> None:
+    require(not indices or (min(indices) >= 0 and max(indices) < size), f"{name} is out of range")
+
+
+def refuse_newer(source: str, library: str, written: str, installed: str) -> None:
+    raise ValueError(
+        f"{source} was written by {library} {written}, which is newer than the installed "
+        f"{installed}, and could be misread. Upgrade {library}."
+    )

@@ -1,0 +1,188 @@
+"""Load a CatBoost model file.
+
+A .cbm file is a FlatBuffer with the trees, and then one for each table of category statistics.
+CatBoost checks that the first is well formed, but follows the indices in all of them blindly.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import catboost
+import numpy as np
+from numpy.typing import NDArray
+
+from boostloss.hosts._files import reading, require
+
+# The fields of the tables that are checked, in the order of CatBoost's schema.
+_CORE = ("format", "trees", "metadata", "parts")
+_TREES = (
+    *("outputs", "splits", "sizes", "starts", "categorical", "numeric", "one_hot", "statistics"),
+    *("leaf_values", "leaf_weights", "steps", "leaf_of_node", "text", "estimated"),
+    *("scale", "bias", "biases", "packed_splits", "embedded"),
+)
+_NUMERIC = ("has_nans", "index", "position", "borders")
+_OTHER_FEATURE = ("index", "position", "name", "is_used")
+_COUNTS = ("key", "slots", "counts", "denominator", "classes")
+_SLOT = np.dtype([("hash", "<u8"), ("row", "<u4")])
+_EMPTY_SLOT = 2**64 - 1
+_KNOWN_FORMAT = b"FlabuffersModel_v1"  # CatBoost's own spelling.
+_DEEPEST = 16
+
+
+def _read(content: bytes, place: int, dtype: Any, count: int = 1) -> NDArray[Any]:
+    end = place + count * np.dtype(dtype).itemsize
+    require(0 <= place <= end <= len(content), "it points past its end")
+    return np.frombuffer(content, dtype, count, place)
+
+
+def _size(content: bytes, place: int) -> int:
+    return int(_read(content, place, "<u4")[0])
+
+
+class _Table:
+    """The table of a FlatBuffer that the offset at this place points to."""
+
+    def __init__(self, content: bytes, place: int, fields: tuple[str, ...]) -> None:
+        start = place + _size(content, place)
+        layout = start - int(_read(content, start, "<i4")[0])
+        offsets = _read(content, layout, "<u2", int(_read(content, layout, "<u2")[0]) // 2)[2:]
+        self.content = content
+        # A field that is left out has the offset 0.
+        listed = zip(fields, offsets.tolist(), strict=False)
+        self.places: dict[str, int] = {name: start + offset for name, offset in listed if offset}
+
+    def number(self, name: str, default: int = 0, dtype: str = "<i4") -> int:
+        if name not in self.places:
+            return default
+        return int(_read(self.content, self.places[name], dtype)[0])
+
+    def _vector_at(self, name: str) -> int:
+        return self.places[name] + _size(self.content, self.places[name])
+
+    def vector(self, name: str, dtype: Any = "<i4") -> NDArray[Any]:
+        if name not in self.places:
+            return np.empty(0, dtype)
+        start = self._vector_at(name)
+        return _read(self.content, start + 4, dtype, _size(self.content, start))
+
+    def table(self, name: str, fields: tuple[str, ...]) -> "_Table":
+        return _Table(self.content, self.places[name], fields)
+
+    def tables(self, name: str, fields: tuple[str, ...]) -> Iterator["_Table"]:
+        for index in range(len(self.vector(name))):
+            yield _Table(self.content, self._vector_at(name) + 4 + 4 * index, fields)
+
+
+def load(path: str | os.PathLike[str]) -> catboost.CatBoostClassifier:
+    source, content = repr(os.fspath(path)), Path(path).read_bytes()
+    with reading(source, "CatBoost"):
+        require(content, "it is empty")
+        require(content.startswith(b"CBM1"), "only the format .cbm is read")
+        end = 8 + _size(content, 4)
+        require(end <= len(content), "it ends too early")
+        core = _Table(content[8:end], 0, _CORE)
+        written = core.vector("format", "u1").tobytes()
+    if written != _KNOWN_FORMAT:
+        raise ValueError(
+            f"{source} is in the format {written[:40]!r}, which is damaged or newer than this "
+            "boostloss knows. Copy it again, or upgrade CatBoost and boostloss."
+        )
+    with reading(source, "CatBoost", catboost.CatBoostError):
+        trees = core.table("trees", _TREES)
+        _check_trees(trees, _checked_splits(trees))
+        if len(trees.vector("statistics")):
+            _check_statistics(content, end)
+        model = catboost.CatBoostClassifier().load_model(os.fspath(path))
+        _try_out(model)
+    return model
+
+
+def _checked_splits(trees: _Table) -> int:
+    """The number of splits that the features offer to the trees."""
+    kinds = {"numeric": _NUMERIC} | dict.fromkeys(
+        ["categorical", "text", "embedded"], _OTHER_FEATURE
+    )
+    features = {kind: list(trees.tables(kind, fields)) for kind, fields in kinds.items()}
+    positions = [each.number("position", -1) for listed in features.values() for each in listed]
+    # A model whose unused features were dropped has gaps, but no real one is this wide.
+    is_distinct = len(set(positions)) == len(positions)
+    require(is_distinct and all(0 <= each < 2**24 for each in positions), "a feature is misplaced")
+    for listed in features.values():
+        indices = [each.number("index", -1) for each in listed]
+        fits = all(0 <= each.number("index", -1) <= each.number("position") for each in listed)
+        require(fits and indices == sorted(set(indices)), "a feature is misnumbered")
+
+    used = {
+        each.number("index") for each in features["categorical"] if each.number("is_used", 1, "u1")
+    }
+    one_hot = list(trees.tables("one_hot", ("index", "borders")))
+    require({each.number("index", -1) for each in one_hot} <= used, "a category has no feature")
+    statistics = list(trees.tables("statistics", ("kind", "borders")))
+    for each in statistics:
+        kind = each.table("kind", ("key", "class"))
+        require(0 <= kind.number("class") < 256, "a statistic has no class")
+        require(
+            {*_features_of(kind.table("key", ("features",)))} <= used, "a statistic has no feature"
+        )
+    estimated = trees.tables("estimated", ("source", "method", "index", "borders"))
+    offering = [*features["numeric"], *one_hot, *statistics, *estimated]
+    return sum(len(each.vector("borders")) for each in offering)
+
+
+def _features_of(key: _Table) -> list[int]:
+    combination = key.table("features", ("categorical", "numeric", "one_hot"))
+    for name in ("numeric", "one_hot"):
+        combination.vector(name, "<i8")
+    return list(combination.vector("categorical").tolist())
+
+
+def _check_trees(trees: _Table, n_splits: int) -> None:
+    splits, sizes = trees.vector("splits"), trees.vector("sizes").astype(np.int64)
+    outputs, values = trees.number("outputs"), trees.vector("leaf_values", "<f8")
+    ends = np.cumsum(sizes)
+    fits = sizes.sum() == len(splits) and np.array_equal(trees.vector("starts"), ends - sizes)
+    require(fits and (sizes >= 0).all() and outputs > 0, "its trees do not match their sizes")
+    require(((splits >= 0) & (splits < max(n_splits, 1))).all(), "a split is out of range")
+    require(np.isfinite(values).all(), "a leaf is not a number")
+    n_weights = len(trees.vector("leaf_weights", "<f8"))
+    require(n_weights * outputs in (0, len(values)), "leaves are missing")
+    steps = trees.vector("steps", np.dtype(("<u2", 2)))  # From each node to its two children.
+    if not len(steps):
+        is_whole = (sizes <= _DEEPEST).all() and (2**sizes).sum() * outputs == len(values)
+        require(is_whole, "leaves are missing")
+        return
+    leaves = trees.vector("leaf_of_node", "<u4").astype(np.int64)
+    require(len(steps) == len(leaves) == len(splits) and sizes.all(), "nodes are missing")
+    inside = np.arange(len(steps)) + steps.max(axis=1) < np.repeat(ends, sizes)
+    reached = leaves[steps.min(axis=1) == 0]  # A step of 0 ends at the node's own leaf.
+    is_each_once = np.array_equal(np.sort(reached), np.arange(0, len(values), outputs))
+    require(inside.all() and is_each_once, "a node is out of range")
+
+
+def _check_statistics(content: bytes, place: int) -> None:
+    n_tables, place = _size(content, place), place + 4
+    for _ in range(n_tables):
+        size = _size(content, place)
+        table = _Table(_read(content, place + 4, "u1", size).tobytes(), 0, _COUNTS)
+        place += 4 + size
+        _features_of(table.table("key", ("features",)))
+        slots = table.vector("slots", "u1").view(_SLOT)
+        rows = slots["row"][slots["hash"] != _EMPTY_SLOT].astype(np.int64)
+        # A look-up wraps round by a bit mask, and goes on until it meets an empty slot.
+        require(len(rows) < len(slots) and len(slots).bit_count() == 1, "a table is misshapen")
+        row_size = 4 * max(table.number("classes"), 1)
+        fits = (rows.max(initial=-1) + 1) * row_size <= len(table.vector("counts", "u1"))
+        require(fits and "counts" in table.places, "a category's statistics are missing")
+
+
+def _try_out(model: catboost.CatBoostClassifier) -> None:
+    """CatBoost reads its metadata and its statistics only when they are first needed."""
+    json.loads(dict(model.get_metadata()).get("params") or "{}")
+    require(model.tree_count_, "it has no trees")
+    if not model.get_embedding_feature_indices():
+        row = np.zeros((1, model.n_features_in_ or len(model.feature_names_)), dtype=object)
+        row[:, model.get_cat_feature_indices() + model.get_text_feature_indices()] = ""
+        model.predict(row, "RawFormulaVal", thread_count=1)

@@ -1,0 +1,65 @@
+"""Make CatBoost's built-in metrics count the decisions that the trained model will make.
+
+Left alone, F1 and its like cut at 0.5. Another cutoff becomes part of a metric's name, so it is
+taken out again wherever the user looks the metric up.
+"""
+
+import re
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+_PARAMETERS = ("eval_metric", "custom_metric", "custom_loss")
+_COUNT_DECISIONS = (
+    *("Accuracy", "BalancedAccuracy", "BalancedErrorRate", "F", "F1", "HammingLoss", "Kappa"),
+    *("MCC", "Precision", "Recall", "TotalF1", "WKappa", "ZeroOneLoss"),
+)
+
+
+def cuts_at_one_half(metric: object) -> bool:
+    if not isinstance(metric, str):
+        return False
+    return metric.partition(":")[0] in _COUNT_DECISIONS and "proba_border" not in metric
+
+
+@dataclass(frozen=True)
+class Border:
+    """The cutoff of the metrics that were given none."""
+
+    setting: str
+
+    @classmethod
+    def add_to(cls, params: dict[str, Any], cutoff: float) -> "Border | None":
+        # CatBoost repeats ten digits in the name. An odd last one tells ours from the user's own.
+        border, before = cls(f"proba_border={cutoff * (1 + 2e-9):.10g}"), dict(params)
+        for name in _PARAMETERS:
+            if cutoff != 0.5 and name in params:
+                params[name] = border._added(params[name])
+        return None if all(params[name] is before[name] for name in params) else border
+
+    def _added(self, metrics: Any) -> Any:
+        if isinstance(metrics, list | tuple) and any(map(cuts_at_one_half, metrics)):
+            return [self._added(each) for each in metrics]
+        if cuts_at_one_half(metrics):
+            return f"{metrics}{';' if ':' in metrics else ':'}{self.setting}"
+        return metrics
+
+    def hidden(self, text: str) -> str:
+        """A metric's name, or any text that holds some, without this setting."""
+        setting = re.escape(self.setting)
+        return re.sub(rf"{setting};|[:;]{setting}(?!;)", "", text)
+
+
+@dataclass(frozen=True)
+class WithPlainNames:
+    """A user's callback, which finds the metrics under the names that the user gave them."""
+
+    callback: Any
+    border: Border
+
+    def after_iteration(self, info: Any) -> Any:
+        metrics = {
+            data: {self.border.hidden(name): values for name, values in history.items()}
+            for data, history in info.metrics.items()
+        }
+        return self.callback.after_iteration(SimpleNamespace(**vars(info) | {"metrics": metrics}))

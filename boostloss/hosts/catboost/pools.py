@@ -1,0 +1,86 @@
+"""CatBoost's data sets, from memory or from files."""
+
+import os
+from typing import Any
+
+import catboost
+import numpy as np
+
+from boostloss._validation import Floats, as_labels, preview
+from boostloss.hosts._frames import category_dtypes
+from boostloss.hosts._shared import listed
+
+_UNSEEN = "\N{SYMBOL FOR NULL}"
+
+
+def labels_of(pool: catboost.Pool) -> Floats:
+    """Checked labels. A Pool that was read from a file gives them as text."""
+    if not pool.has_label():
+        raise ValueError("The Pool has no labels. Build it with label=y.")
+    labels = np.asarray(pool.get_label())
+    if labels.dtype.kind in "OU" and all(isinstance(label, str) for label in labels):
+        try:
+            labels = labels.astype(np.float64)
+        except ValueError:
+            raise ValueError(
+                f"The Pool's labels must be numbers from 0 to 1; found {preview(labels)}. Write "
+                "the positive class as 1 and the other as 0."
+            ) from None
+    return as_labels(labels)
+
+
+def has_hard_labels(pool: catboost.Pool) -> bool:
+    return bool(np.isin(labels_of(pool), (0, 1)).all())
+
+
+def has_baseline(pool: catboost.Pool) -> bool:
+    return bool(pool.get_baseline().size)
+
+
+def shifted(pool: catboost.Pool, intercept: float) -> catboost.Pool:
+    """A copy, so that the caller's pool keeps its own baseline."""
+    if not intercept:
+        return pool
+    baseline = pool.get_baseline() if has_baseline(pool) else np.zeros((pool.num_row(), 1))
+    return pool.slice(np.arange(pool.num_row())).set_baseline(baseline + intercept)
+
+
+def as_pool(data: object, column_description: Any) -> catboost.Pool:
+    if isinstance(data, str | os.PathLike):
+        return catboost.Pool(os.fspath(data), column_description=column_description)
+    if not isinstance(data, catboost.Pool):
+        raise TypeError(f"pool must be a catboost.Pool or a path; got {type(data).__name__}.")
+    return data
+
+
+def as_pools(eval_set: Any, like: catboost.Pool, column_description: Any) -> list[catboost.Pool]:
+    """From a Pool, a path or (X, y), or a list of those."""
+    kinds = {
+        "cat_features": like.get_cat_feature_indices(),
+        "text_features": like.get_text_feature_indices(),
+        "embedding_features": like.get_embedding_feature_indices(),
+    }
+    pools = [
+        catboost.Pool(*each, **kinds)
+        if isinstance(each, tuple | list)
+        else as_pool(each, column_description)
+        for each in ([eval_set] if isinstance(eval_set, tuple) else listed(eval_set))
+    ]
+    for pool in pools:
+        labels_of(pool)
+    return pools
+
+
+def with_unseen_categories(X: Any) -> Any:
+    """CatBoost takes no missing category. Any value that it has not seen gets its prior.
+
+    The other categories keep their type: CatBoost hashes True as "1", not as "True".
+    """
+    for place in category_dtypes(X):
+        column = X.iloc[:, place]
+        if column.isna().any():
+            if _UNSEEN not in column.cat.categories.tolist():
+                column = column.cat.add_categories(_UNSEEN)
+            X = X.copy(deep=False)
+            X.isetitem(place, column.fillna(_UNSEEN))
+    return X
