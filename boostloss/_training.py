@@ -12,6 +12,7 @@ from boostloss._validation import Floats, as_cutoff, as_float
 from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.costs import COST_NAMES
 from boostloss.decisions.rule import PER_ROW, Decision
+from boostloss.decisions.thresholds import KINDS
 from boostloss.losses.base import Loss, MixedLoss
 from boostloss.losses.beta import BetaLoss
 
@@ -48,6 +49,8 @@ class TrainingRecord:
     calibration : callable or None
         With ``calibrate=True``, the map from the model's margin to calibrated log-odds: straight
         lines through its ``margins`` and ``log_odds``. ``cutoff`` applies after it.
+    min_recall, max_fpr, confidence : float or None
+        The target that ``cutoff`` was learned for, if any.
     """
 
     loss: Loss | None
@@ -63,6 +66,9 @@ class TrainingRecord:
     budget: float | None = None
     least_saving: float = 0.0
     calibration: Calibration | None = None
+    min_recall: float | None = None
+    max_fpr: float | None = None
+    confidence: float | None = None
 
 
 @dataclass(frozen=True)
@@ -164,7 +170,11 @@ def _checked(record: dict[str, Any]) -> TrainingRecord:
             _finite(cost, name)
     if not isinstance(record["description"], str):
         raise TypeError("its description is not text")
-    classes, budget = record.get("classes"), record.get("budget")
+    shares = {
+        name: None if record.get(name) is None else _finite(record[name], name, 0, 1)
+        for name in (*KINDS, "confidence")
+    }
+    classes = record.get("classes")
     if classes is not None and (len(classes) != 2 or record["pos_label"] not in classes):
         raise ValueError("its pos_label is not one of two classes")
     points = record.get("calibration")
@@ -176,7 +186,7 @@ def _checked(record: dict[str, Any]) -> TrainingRecord:
         **costs,
         pos_label=record.get("pos_label"),
         classes=None if classes is None else tuple(classes),
-        budget=None if budget is None else _finite(budget, "budget", 0, 1),
+        **shares,
         least_saving=_finite(record.get("least_saving", 0), "least_saving", 0),
         calibration=None
         if points is None

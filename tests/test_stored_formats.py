@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 from support import DATA
 
-from boostloss import BetaLoss, TailoredClassifier, load_classifier, training_record
+from boostloss import BetaLoss, TailoredClassifier, decide, load_classifier, training_record
 
 pytestmark = [
     pytest.mark.parametrize("folder", sorted(DATA.glob("format*")), ids=lambda f: f.name),
@@ -138,7 +138,18 @@ def assert_decides_as_stored(model, folder, known, by_row):
     costs = {"fp": 3, "fn": 1 + 12 * X[:, 0]} if by_row else {}
     assert_allclose(model.predict_proba(X)[:20, 1], known["probability"], atol=1e-6)
     assert "".join(map(str, model.predict(X, **costs))) == known["predicted"]
-    assert model.score(X, y, **costs) == pytest.approx(known["score"])
+    if model.budget is None or by_row:
+        assert model.score(X, y, **costs) == pytest.approx(known["score"])
+        return
+    # The stored score gave tied rows the budget in their order. It is now the mean over orders.
+    probability = model.predict_proba(X)[:, 1]
+
+    def score_in(order):
+        return -np.mean(y[order] * ~decide(probability[order], budget=model.budget))
+
+    assert score_in(np.arange(len(y))) == pytest.approx(known["score"])
+    orders = np.random.default_rng(0).random((500, len(y))).argsort()
+    assert model.score(X, y) == pytest.approx(np.mean([score_in(o) for o in orders]), abs=5e-4)
 
 
 @pytest.mark.parametrize("host", ["xgboost", "lightgbm", "catboost"])

@@ -1,13 +1,13 @@
 """Budgets: act on no more than a number of rows, or a share of them."""
 
 import math
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from boostloss._validation import Floats
+from boostloss._validation import Floats, Number
 from boostloss.decisions.costs import Costs, Flags
 
 _ROUNDING = 4 * np.finfo(np.float64).eps
@@ -19,7 +19,7 @@ def as_budget(budget: object) -> int | float:
         "budget must be an int of 0 or more, which counts rows, or a float strictly between 0 and "
         f"1, which is a share of the rows; got {budget!r}."
     )
-    if isinstance(budget, bool) or not isinstance(budget, Real):
+    if isinstance(budget, bool) or not isinstance(budget, Number):
         raise TypeError(meaning)
     if isinstance(budget, Integral) and int(budget) >= 0:
         return int(budget)

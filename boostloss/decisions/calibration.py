@@ -44,7 +44,7 @@ def _along(knots: Floats, values: Floats, at: ArrayLike) -> Floats:
 
 def calibration_for(decision: Decision, rows: Rows) -> Calibration:
     """A cutoff that is fixed, and the same for all rows, stays in place."""
-    cutoff = None if decision.budget else decision.cutoff
+    cutoff = None if decision.target else decision.cutoff
     return fit_calibration(rows, None if cutoff is None else float(logit(cutoff)))
 
 

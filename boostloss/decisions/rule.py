@@ -1,4 +1,4 @@
-"""How a fitted classifier acts: at a cutoff, by costs, or within a budget."""
+"""How a fitted classifier acts: at a cutoff, by costs, or so as to meet a target."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ import numpy as np
 
 from boostloss._validation import Floats, as_cutoff, as_float, cutoff_from_costs
 from boostloss.decisions.costs import COST_NAMES, Costs, Flags, exceeds
+from boostloss.decisions.thresholds import KINDS, Target
 
 PER_ROW = "per row"
 
@@ -23,6 +24,9 @@ class Decision:
     tn: float | str | None = None
     budget: float | None = None
     least_saving: float = 0.0  # With a budget and costs by row, a flagged row must save more.
+    min_recall: float | None = None
+    max_fpr: float | None = None
+    confidence: float | None = None
 
     @classmethod
     def at(cls, cutoff: object) -> "Decision":
@@ -48,6 +52,14 @@ class Decision:
     def per_row(self) -> bool:
         return PER_ROW in (self.fp, self.fn, self.tp, self.tn)
 
+    @property
+    def target(self) -> Target | None:
+        """The share from which the threshold is learned, if there is one."""
+        for kind in KINDS:
+            if (share := getattr(self, kind)) is not None:
+                return Target(kind, share, self.confidence)
+        return None
+
     def costs_of(
         self,
         n_rows: int,
@@ -70,23 +82,28 @@ class Decision:
                 "cross_val_predict never do: use best_estimator_, or predict_proba and decide."
             )
         try:
-            return Costs.of(n_rows, **costs, aligned_with=aligned_with)
+            checked = Costs.of(n_rows, **costs, aligned_with=aligned_with)
         except ValueError as error:
             if suffix:
                 raise ValueError(f"Among the costs that end in {suffix}: {error}") from error
             raise
+        if self.per_row and not checked.per_row:
+            # Rows are ranked by their saving in money, even if these happen to share one cost.
+            return replace(checked, fn=np.full(n_rows, checked.fn))
+        return checked
 
     def act(self, probability: Floats, costs: Costs | None) -> Flags:
         """Where to act, for rows with the costs that `costs_of` gave."""
         if self.cutoff is not None and self.has(costs):
             return exceeds(probability, self.cutoff)
         assert costs is not None
-        if self.budget is None:
+        if self.target is None:
             return costs.act(probability)
         if self.cutoff is not None:
+            with_budget = "" if self.budget is None else "budget=..., "
             raise ValueError(
-                "This model learned its budget's cutoff for other costs. Fit it with these, or use "
-                "decide(probability, budget=..., fp=..., fn=...)."
+                f"This model learned the cutoff for {self.target}, and not for these costs. Fit it "
+                f"with them, or use decide(probability, {with_budget}fp=..., fn=...)."
             )
         return costs.act(probability) & (costs.saving(probability) > self.least_saving)
 

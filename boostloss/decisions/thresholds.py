@@ -1,57 +1,149 @@
-"""Learn the threshold that flags a share of the rows."""
+"""Decisions that flag a share of the rows, and the threshold that does so.
 
-from collections.abc import Sequence
+A budget is a share of all rows, a recall one of the positives, and a false-positive rate one of
+the negatives. Each sets its threshold at a quantile of those rows' scores.
+"""
+
+import math
+from dataclasses import dataclass
 from numbers import Integral
+from typing import Literal, TypeAlias
 
 import numpy as np
+from scipy.special import bdtr, logit, ndtr
 
 from boostloss._rows import Rows
-from boostloss._validation import Floats
-from boostloss.decisions.budget import as_budget, priority, within_budget
-from boostloss.decisions.costs import Costs, Flags
+from boostloss._validation import Floats, as_float
+from boostloss.decisions.budget import as_budget, priority
+from boostloss.decisions.costs import Costs
 
-MISSES = Costs(fp=0.0, fn=1.0)  # Without costs, a budget is judged by the positives it misses.
+Kind: TypeAlias = Literal["budget", "min_recall", "max_fpr"]
+KINDS: tuple[Kind, ...] = ("budget", "min_recall", "max_fpr")
+
+_ROUNDING = 1e-12
+_CLEARANCE = 1e-6  # More than single precision can move a probability.
 
 
-def as_share(budget: object) -> float:
-    if isinstance(budget, Integral) and not isinstance(budget, bool):
+def as_share(value: object, name: str) -> float:
+    if name != "budget":
+        if isinstance(value, bool) or not 0 < as_float(value, name) < 1:
+            raise ValueError(f"{name} must lie strictly between 0 and 1; got {value!r}.")
+    elif isinstance(value, Integral) and not isinstance(value, bool):
         raise ValueError(
-            f"A classifier's budget is a share of the rows, such as 0.05; got {budget}. For that "
+            f"A classifier's budget is a share of the rows, such as 0.05; got {value}. For that "
             "many rows of each batch, use decide(probability, budget=...) on its probabilities."
         )
-    return as_budget(budget)
+    return as_budget(value)
 
 
-def threshold_for(score: Floats, rows: Rows, share: float) -> float:
-    """The lowest threshold above which the scores hold at most this share of the rows' weight."""
-    order = np.argsort(-score, kind="stable")
-    weight = np.ones(len(score)) if rows.sample_weight is None else rows.sample_weight[order]
-    allowed = np.searchsorted(np.cumsum(weight), share * weight.sum() * (1 + 1e-12), side="right")
-    if allowed == len(score):
-        return float(score.min())
-    left_out = score[order[allowed]]
-    higher = score[score > left_out]
-    # Halfway to the next score, rounding in another program cannot move a row across it.
-    return float(left_out + (higher.min() - left_out) / 2 if len(higher) else left_out)
+@dataclass(frozen=True)
+class Target:
+    """Flag this share of the rows that count: at most or, for a recall, at least."""
+
+    kind: Kind
+    share: float
+    confidence: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind}={self.share:g}"
+
+    @property
+    def counted_name(self) -> str:
+        return {"budget": "rows", "min_recall": "positives", "max_fpr": "negatives"}[self.kind]
+
+    @property
+    def slack(self) -> float:
+        """The share of the counted rows that the target caps: those flagged, or those missed."""
+        return 1 - self.share if self.kind == "min_recall" else self.share
+
+    def weights(self, rows: Rows) -> Floats:
+        """How much each row counts towards the share."""
+        weight = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
+        if self.kind == "budget":
+            return weight
+        return np.asarray(weight * (rows.y == (self.kind == "min_recall")))
+
+    def mistakes(self, rows: Rows) -> Costs:
+        """What models differ in once they all meet the target."""
+        if self.kind == "min_recall":
+            return Costs(fp=1.0, fn=0.0)
+        return rows.costs or Costs(fp=0.0, fn=1.0)
+
+    def threshold(self, score: Floats, rows: Rows) -> float:
+        """The scores above it meet the target on these rows, or with confidence on new ones."""
+        weight = self.weights(rows)
+        counts = weight > 0
+        # For a recall, what is capped lies below the threshold, so the scores are turned round.
+        turned = -score if self.kind == "min_recall" else score
+        if self.confidence is None:
+            edge = _first_beyond(turned[counts], weight[counts], self.slack)
+            neighbours = turned[counts]
+        else:
+            edge = np.sort(turned[counts])[-1 - self._most_beyond(int(counts.sum()))]
+            neighbours = turned
+        higher = neighbours[neighbours > edge]
+        # Halfway to the next score, rounding in another program cannot move a row across it.
+        halfway = edge + (higher.min() - edge) / 2 if len(higher) else edge + _CLEARANCE * abs(edge)
+        if self.kind == "min_recall":  # The last positive that is needed lies strictly above it.
+            return float(min(-halfway, np.nextafter(-edge, -np.inf)))
+        return float(halfway if not len(higher) or halfway < higher.min() else edge)
+
+    @property
+    def rows_needed(self) -> int:
+        """With fewer counted rows, even the most extreme of them does not give the confidence."""
+        assert self.confidence is not None
+        return math.ceil(math.log1p(-self.confidence) / math.log1p(-self.slack) - _ROUNDING)
+
+    def _most_beyond(self, n_rows: int) -> int:
+        """How many counted rows may lie beyond the threshold.
+
+        If the threshold were too lax, their number would be binomial with more than the slack as
+        its rate, whatever the distribution of the scores.
+        """
+        assert self.confidence is not None
+        chance_of_so_few = bdtr(np.arange(n_rows), n_rows, self.slack)
+        return int(np.count_nonzero(chance_of_so_few <= 1 - self.confidence + _ROUNDING)) - 1
+
+    def flags(self, probability: Floats, rows: Rows, blur: float = 0.0) -> Floats:
+        """How much of each row is flagged when these very rows meet the target.
+
+        Tied rows share what is left, as they would on average in a random order. With ``blur``, the
+        result is averaged over shares whose log-odds have that standard deviation.
+        """
+        weight = self.weights(rows)
+        if not weight.any():
+            return np.zeros(len(rows))
+        _, level = np.unique(-priority(probability, rows.costs), return_inverse=True)
+        held = np.bincount(level, weight) / weight.sum()
+        above = np.cumsum(held) - held
+        if blur:
+            rank = np.clip(above + held / 2, 0, 1)
+            flagged = ndtr((logit(self.share) - logit(rank)) / blur)
+        else:
+            left = self._in_whole_rows(weight) - above
+            left[np.abs(left) < _ROUNDING] = 0
+            # Rows that do not count are flagged freely if they are positives, and else sparingly.
+            free = left > 0 if self.kind == "min_recall" else left >= 0
+            flagged = np.clip(np.divide(left, held, out=free * 1.0, where=held > 0), 0, 1)
+        if rows.costs is None:
+            return np.asarray(flagged[level])
+        return np.asarray(flagged[level] * rows.costs.act(probability))
+
+    def _in_whole_rows(self, weight: Floats) -> float:
+        """The share, rounded to its safe side as `decide` rounds a budget."""
+        n_rows = weight.sum() / weight[weight > 0].min()
+        slack = float(np.floor(self.slack * n_rows * (1 + _ROUNDING)) / n_rows)
+        return 1 - slack if self.kind == "min_recall" else slack
 
 
-def share_of_best(probability: Floats, rows: Rows, share: float) -> Flags:
-    """The best rows up to this share of the weight, and none that is expected to lose."""
-    if rows.sample_weight is None:
-        return within_budget(probability, share, rows.costs)
-    score = priority(probability, rows.costs)
-    flagged = score > threshold_for(score, rows, share)
-    return flagged if rows.costs is None else flagged & rows.costs.act(probability)
+def _first_beyond(score: Floats, weight: Floats, share: float) -> float:
+    """The highest score that does not fit into this share of the weight, counting from the top."""
+    order = np.argsort(-score)
+    limit = share * weight.sum() * (1 + _ROUNDING)
+    allowed = np.searchsorted(np.cumsum(weight[order]), limit, side="right")
+    return float(score[order[min(allowed, len(score) - 1)]])
 
 
-def in_sample_share(folds: Sequence[tuple[Rows, Rows]], share: float) -> float:
-    """The share of its own training rows that a model flags, if it flags ``share`` of new rows.
-
-    ``folds`` holds training and validation rows whose predictions are priorities. A model is surer
-    of the rows that it has seen, so the two shares differ.
-    """
-    flagged = np.zeros(2)
-    for training, validation in folds:
-        threshold = threshold_for(validation.prediction, validation, share)
-        flagged += [rows.mean(rows.prediction > threshold) for rows in (training, validation)]
-    return float(share * flagged[0] / flagged[1]) if flagged.all() else share
+def expected_costs(costs: Costs, y: Floats, flagged: Floats) -> Floats:
+    """Each row's cost, if it is flagged with this chance."""
+    return flagged * costs.incurred(y, True) + (1 - flagged) * costs.incurred(y, False)

@@ -29,21 +29,46 @@ from boostloss._validation import (
     preview,
     warn,
 )
+from boostloss.decisions.calibration import calibration_for
 from boostloss.decisions.costs import COST_NAMES, Costs
 from boostloss.decisions.rule import Decision
-from boostloss.decisions.thresholds import MISSES, as_share, share_of_best
+from boostloss.decisions.thresholds import KINDS, as_share, expected_costs
 from boostloss.estimators._older_pickles import upgraded
+from boostloss.estimators._thresholds import meeting_target
+from boostloss.evaluation import paired_standard_error
 from boostloss.hosts._shared import base_rate
 from boostloss.inputs import Inputs, as_frame
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
-from boostloss.selection import FEWEST_OF_A_CLASS, Folds, class_sizes
+from boostloss.selection import FEWEST_OF_A_CLASS, class_sizes
+
+_NEAR = 0.6  # in log-odds
+_NOTABLE_MISS = 0.25  # about so much in log-odds
+_CLEAR_MISS = 2.75  # standard errors
 
 
 def _has_one_cutoff(classifier: CutoffClassifier) -> bool:
     if hasattr(classifier, "_context") and classifier._context.decision.per_row:
         raise AttributeError("With costs by row there is no one cutoff. Use predict_proba.")
     return True
+
+
+def _warn_if_wrong_at(cutoff: float, rows: Rows) -> None:
+    """A calibration that changes no decision cannot mend the probabilities at the cutoff."""
+    nearness = np.exp(-((rows.prediction - logit(cutoff)) ** 2) / (2 * _NEAR**2))
+    if nearness.sum() < FEWEST_OF_A_CLASS or not rows.mean(nearness):
+        return
+    misses = nearness * (rows.y - expit(rows.prediction))
+    gap = rows.mean(misses) / rows.mean(nearness)
+    is_notable = abs(gap) > _NOTABLE_MISS * cutoff * (1 - cutoff)
+    if is_notable and abs(rows.mean(misses)) > _CLEAR_MISS * paired_standard_error(misses, rows):
+        warn(
+            "The calibration is wrong near the cutoff: in validation, rows given about "
+            f"{cutoff:.3g} were positive about {np.clip(cutoff + gap, 0, 1):.2g} of the time. "
+            "calibrate=True changes no decision, so it cannot mend that. If the model overfits, "
+            "make it smaller. Or freeze it, and calibrate on other rows: "
+            "TailoredClassifier(FrozenEstimator(model), calibrate=True)."
+        )
 
 
 class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -60,6 +85,9 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     tn: float | None = None
     calibrate: bool = False
     budget: float | None = None
+    min_recall: float | None = None
+    max_fpr: float | None = None
+    confidence: float | None = None
 
     # Unlike sample_weight, a cost can only be meant for this classifier, so it asks for them.
     __metadata_request__fit: ClassVar[dict[str, bool]] = dict.fromkeys(COST_NAMES, True)
@@ -181,24 +209,41 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return Costs.of(n_rows, **costs, aligned_with=aligned_with)
 
     def _fit_decision(self, costs: Costs | None) -> Decision:
+        target = self._target_settings(has_costs=costs is not None)
         if costs is not None:
             decision = Decision.by(costs)
+        elif self.cutoff is not None:
+            decision = Decision.at(self.cutoff)
         else:
-            decision = Decision.at(self._implied_cutoff() if self.cutoff is None else self.cutoff)
-        if self.budget is None:
-            return decision
-        if self.cutoff is not None:
-            raise ValueError("Give either cutoff or budget, as a budget's cutoff is learned.")
-        return replace(decision, budget=as_share(self.budget))
+            decision = Decision.at(self._implied_cutoff(is_learned=bool(target)))
+        return replace(decision, **target)
 
-    def _implied_cutoff(self) -> float:
+    def _target_settings(self, *, has_costs: bool) -> dict[str, Any]:
+        """The budget, recall or false-positive rate, with its confidence, if any was given."""
+        given = {name: getattr(self, name) for name in (*KINDS, "confidence")}
+        given = {name: as_share(each, name) for name, each in given.items() if each is not None}
+        kinds = [kind for kind in KINDS if kind in given]
+        if kinds and self.cutoff is not None:
+            raise ValueError(
+                f"Give either cutoff or {kinds[0]}, as a {kinds[0]}'s cutoff is learned."
+            )
+        if len(kinds) > 1:
+            raise ValueError(f"Give only one of {' and '.join(kinds)}, as each sets the cutoff.")
+        is_for_one_class = kinds not in ([], ["budget"])
+        if is_for_one_class and has_costs:
+            raise ValueError(f"Give either {kinds[0]} or costs (fp, fn), as each sets the cutoff.")
+        if "confidence" in given and not is_for_one_class:
+            raise ValueError("confidence applies to min_recall or max_fpr. Give one of those too.")
+        return given
+
+    def _implied_cutoff(self, *, is_learned: bool) -> float:
         if isinstance(self.loss, Loss):
             return self.loss.cutoff
         listed = self.loss if isinstance(self.loss, list | tuple) else []
         aimed = {
             each.cutoff for each in listed if isinstance(each, Loss) and each != BetaLoss(0, 0)
         }
-        if len(aimed) > 1 and self.budget is None:
+        if len(aimed) > 1 and not is_learned:
             raise ValueError("The losses aim at different cutoffs. Give cutoff, or fp and fn.")
         return aimed.pop() if aimed else 0.5
 
@@ -207,10 +252,22 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             class_indices(y, self.classes_) == self._context.positive, dtype=np.float64
         )
 
-    def _check_can_calibrate(self, folds: Folds) -> None:
-        if not self.calibrate:
-            return
-        rows = folds.validation_rows() if folds else folds.rows
+    def _calibrate(self, unseen: Rows) -> None:
+        """From rows whose predictions are the margins of a model that was not trained on them."""
+        self._check_can_calibrate(unseen)
+        calibration = calibration_for(self._context.decision, unseen)
+        self._context = replace(self._context, calibration=calibration)
+        if self._context.decision.target is None and self.cutoff_ is not None:
+            _warn_if_wrong_at(
+                self.cutoff_, replace(unseen, prediction=calibration(unseen.prediction))
+            )
+
+    def _meet_target(self, unseen: Rows, seen: Rows | None = None) -> None:
+        """Set the cutoff. The rows hold margins, as for `meeting_target`."""
+        decision = meeting_target(self._context, unseen, seen)
+        self._context = replace(self._context, decision=decision)
+
+    def _check_can_calibrate(self, rows: Rows) -> None:
         rarer = int(class_sizes(rows).min())
         if rarer < FEWEST_OF_A_CLASS:
             raise ValueError(
@@ -325,19 +382,19 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             In money if there are costs. With only a cutoff c, a false positive costs c and a false
             negative 1 - c. With a budget, the best of these rows are flagged up to that share, so
             that models compete on equal terms; without costs, each missed positive then costs 1.
+            Tied rows share what is left of the budget. Likewise ``max_fpr`` counts the missed
+            positives, and ``min_recall`` the false alarms, once these rows meet the target.
         """
-        probability, labels, decision = (
-            self._probability(X),
-            self._encode(y),
-            self._context.decision,
-        )
+        probability = self._probability(X)
+        labels = self._encode(y)
+        decision = self._context.decision
         check_lengths(y=labels, X=probability)
         given = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
         costs = decision.costs_of(len(labels), given, {"X": X, "y": y})
         rows = Rows(labels, as_sample_weight(sample_weight, labels), costs=costs)
-        if decision.budget is not None:
-            flagged = share_of_best(probability, rows, decision.budget)
-            return -rows.mean((costs or MISSES).incurred(labels, flagged))
+        if (target := decision.target) is not None:
+            chances = target.flags(probability, rows)
+            return -rows.mean(expected_costs(target.mistakes(rows), labels, chances))
         flagged = decision.act(probability, costs)
         if costs is None:
             assert decision.cutoff is not None

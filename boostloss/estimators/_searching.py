@@ -2,30 +2,43 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
-from sklearn.utils import column_or_1d
 from tqdm import tqdm
 
 from boostloss._rows import Rows
-from boostloss._validation import as_positive, check_lengths, warn
-from boostloss.boosting.metric import metric
+from boostloss._validation import as_positive, to_cpu, warn
 from boostloss.boosting.objective import as_blend, as_loss
-from boostloss.decisions.budget import priority
-from boostloss.decisions.calibration import calibration_for
-from boostloss.decisions.thresholds import in_sample_share, threshold_for
 from boostloss.estimators._base import CutoffClassifier
-from boostloss.estimators.report import FitReport, report_on
+from boostloss.estimators._thresholds import (
+    check_enough_rows,
+    check_independent,
+    held_out,
+    warn_if_target_drifts,
+)
+from boostloss.estimators.report import FitReport, report_on, report_without_search
+from boostloss.evaluation import as_groups
 from boostloss.hosts.protocols import Candidate, Data, Model, Run, Trainer
 from boostloss.losses.base import Loss
-from boostloss.losses.beta import BetaLoss
-from boostloss.selection import Aim, Folds, Request, Trials, search, settings, splits_of
+from boostloss.selection import (
+    Aim,
+    Choice,
+    Folds,
+    Request,
+    StandIns,
+    Trials,
+    search,
+    settings,
+    splits_of,
+)
+
+
+def _scored(trainer: Trainer[Model, Data], model: Model, rows: Rows) -> Rows:
+    return replace(rows, X=None, prediction=trainer.margin(model, rows.X))
 
 
 class SearchingClassifier(CutoffClassifier):
@@ -38,6 +51,7 @@ class SearchingClassifier(CutoffClassifier):
     n_iter_: int
     candidates_: dict[str, list[Any]]
     report_: FitReport
+    _needs_all_folds: ClassVar[bool] = False  # Whether `_report` wants the winner on every fold.
 
     def _request(
         self,
@@ -63,6 +77,7 @@ class SearchingClassifier(CutoffClassifier):
             rates=[
                 as_positive(each, "Each of learning_rates") for each in np.ravel(rates).tolist()
             ],
+            own_rate=trainer.learning_rate,
             unvalidated_rounds=trainer.rounds,
         )
 
@@ -76,32 +91,43 @@ class SearchingClassifier(CutoffClassifier):
         validation: Rows | None = None,
         seed: int | None = None,
     ) -> Folds:
+        if validation is not None and (self.cv is not None or groups is not None):
+            raise ValueError("Validate either on X_val and y_val, or by cv and groups; not both.")
+        rows = replace(rows, groups=as_groups(to_cpu(groups), len(rows), {}))
+        chooses = bool(request.competes or trainer.patience or len(request.rates) > 1)
+        learns = self._learns_from_margins or trainer.needs_validation
+        if (target := self._context.decision.target) is not None:
+            check_independent(target, rows, validation)
         if validation is not None:
-            if self.cv is not None or groups is not None:
-                raise ValueError(
-                    "Validate either on X_val and y_val, or by cv and groups; not both."
-                )
-            return Folds(rows, own_validation=validation)
-        if groups is not None:
-            codes = np.unique(column_or_1d(np.asarray(groups)), return_inverse=True)[1]
-            check_lengths(y=rows.y, groups=codes)
-            rows = replace(rows, groups=codes)
-        chooses = request.competes or trainer.patience or len(request.rates) > 1
-        learns = self.budget or self.calibrate or trainer.needs_validation
-        if not (chooses or learns or self.cv is not None):
-            return Folds(rows)
-        folds = Folds(rows, splits_of(rows, self.cv, seed))
+            folds = Folds(rows, own_validation=validation)
+        elif chooses or learns or self.cv is not None:
+            folds = Folds(rows, splits_of(rows, self.cv, seed))
+        else:
+            folds = Folds(rows)
+        if target is not None and target.confidence is not None:
+            if validation is None:
+                folds = folds.holding_out(held_out(target, rows, seed))
+            elif chooses or trainer.has_callbacks:
+                folds = folds.holding_out(held_out(target, validation, seed, "validation rows"))
+            else:
+                folds = replace(folds, held_out=validation)
         if chooses and not folds and not learns:
             loss = "log-loss" if request.competes else "the loss"
             warn(
                 f"With fewer than {settings.FEWEST_OF_A_CLASS} rows of a class nothing is "
-                f"validated: training {request.unvalidated_rounds} rounds of {loss} at the first "
-                "learning rate. To validate anyway, pass cv=3."
+                f"validated: training {request.unvalidated_rounds} rounds of {loss}. To validate "
+                "anyway, pass cv=3."
             )
         # A calibration or a threshold is only right for a model that has seen about as many rows.
-        if folds and self._takes_short_cuts(request, folds) and not (self.budget or self.calibrate):
+        if folds and self._takes_short_cuts(request, folds) and not self._learns_from_margins:
             return folds.thinned(seed)
         return folds
+
+    @property
+    def _learns_from_margins(self) -> bool:
+        """Whether the trials must stand in for the final model on new rows."""
+        target = self._context.decision.target
+        return bool(self.calibrate) or (target is not None and target.confidence is None)
 
     def _takes_short_cuts(self, request: Request, folds: Folds) -> bool:
         return request.competes and self.cv is None and folds.own_validation is None
@@ -112,62 +138,88 @@ class SearchingClassifier(CutoffClassifier):
         folds: Folds,
         request: Request,
         *,
+        seed: int | None = 0,
         progress: bool = False,
     ) -> Model:
         """The final model. The fitted attributes and ``_context`` are set to go with it."""
-        self._check_can_calibrate(folds)
+        self._check_enough_rows(folds)
+        aim = Aim.of(self._context.decision, folds.rows)
         with tqdm(desc="Fitting", disable=not progress) as bar:
-            asked_to_stop = trainer.patience is not None
-            if folds and request.competes and not asked_to_stop:
-                patience = min(settings.DEFAULT_PATIENCE, math.ceil(trainer.rounds / 2))
-                trainer = trainer.with_patience(patience)
-            aim = self._aim(trainer, folds)
-            candidates = request.candidates(aim, folds.rows)
-            if not folds:
-                bar.reset(1)
+            if folds:
+                model = self._search_and_train(trainer, folds, request, aim, seed, bar)
+            else:
                 self.candidates_ = {}
-                self.report_ = report_on(None, request)
-                run = Run[Data](candidates[0], request.unvalidated_rounds, first=True)
+                self.report_ = report_without_search(request)
+                run = Run[Data](request.own_candidate, request.unvalidated_rounds, first=True)
                 model = self._final(trainer, folds, aim, run)
                 bar.update()
-                return model
-
-            def train_to_keep(data: Data, run: Run[Data]) -> tuple[Model, int]:
-                return trainer.final(data, run, self._record(run.candidate))
-
-            is_one_training = len(candidates) == 1 and folds.own_validation is not None
-            # The user's callbacks are owed a training of the model that is kept.
-            refits = folds.own_validation is None or (trainer.has_callbacks and not is_one_training)
-            bar.reset(len(folds) * len(candidates) + refits)
-            budget = self._context.decision.budget
-            keep = train_to_keep if is_one_training else None
-            trials = Trials(trainer, folds, aim, budget, bar.update, keep)
-            choice = search(
-                trials,
-                candidates,
-                drops=self._takes_short_cuts(request, folds),
-                asked_to_stop=asked_to_stop,
-                needs_all_folds=self.calibrate or budget is not None,
-            )
-            bar.total = bar.n + refits
-            self.candidates_ = choice.table
-            self.report_ = report_on((trials, choice), request)
-            winner = trials.of[choice.candidate]
-            if self.calibrate:
-                margin = trials.margins(choice.candidate)
-                unseen = replace(folds.validation_rows(), X=None, prediction=margin)
-                calibration = calibration_for(self._context.decision, unseen)
-                self._context = replace(self._context, calibration=calibration)
-            del trials  # The final training needs the memory.
-            if refits:
-                model = self._final(trainer, folds, aim, Run(choice.candidate, choice.rounds))
-                bar.update()
-            else:
-                model = winner[0].model
-                self._describe(choice.candidate, winner[0].rounds)
-        if budget is not None:
-            self._set_threshold(trainer, folds, model, [trial.model for trial in winner], budget)
+            bar.total = bar.n  # Some of the trials that were planned may not have been needed.
+        if (unseen := folds.held_out) is not None:
+            self._meet_target(_scored(trainer, model, unseen))
+        if folds.in_time_order and self._context.decision.target is not None:
+            periods = [folds.rows.take(later) for _, later in folds.splits]
+            warn_if_target_drifts(self._context, [_scored(trainer, model, p) for p in periods])
         return model
+
+    def _check_enough_rows(self, folds: Folds) -> None:
+        if self.calibrate:
+            self._check_can_calibrate(folds.validation_rows() if folds else folds.rows)
+        if (target := self._context.decision.target) is not None:
+            unseen = folds.held_out or (folds.validation_rows() if folds else None)
+            check_enough_rows(target, unseen, "validation rows")
+
+    def _search_and_train(
+        self,
+        trainer: Trainer[Model, Data],
+        folds: Folds,
+        request: Request,
+        aim: Aim,
+        seed: int | None,
+        bar: tqdm,
+    ) -> Model:
+        def train_to_keep(data: Data, run: Run[Data]) -> tuple[Model, int]:
+            return trainer.final(data, run, self._record(run.candidate))
+
+        n_candidates = len(request.candidates(aim, folds.rows))
+        may_cut = request.competes and not trainer.patience
+        is_one_training = folds.own_validation is not None and n_candidates == 1 and not may_cut
+        bar.reset(len(folds) * n_candidates + 1)
+        trials = Trials(trainer, folds, aim, bar.update, train_to_keep if is_one_training else None)
+        choice = search(
+            trials,
+            request,
+            short_cuts=self._takes_short_cuts(request, folds),
+            needs_all_folds=self._learns_from_margins or self._needs_all_folds,
+        )
+        self.candidates_ = choice.table
+        self.report_ = self._report(trials, choice, request)
+        stand_ins = None
+        if self._learns_from_margins:
+            stand_ins = StandIns.of(trials, choice.best, choice.rounds, seed)
+            if self.calibrate:
+                self._calibrate(stand_ins.unseen())
+        trials.release_data()  # The final training needs the memory.
+
+        trial = trials.of[choice.best.candidate][0]
+        # The user's callbacks are owed a training of the model that is kept.
+        is_final = is_one_training or not trainer.has_callbacks
+        if folds.own_validation is not None and is_final and trial.rounds <= choice.rounds:
+            model = trial.model
+            self._describe(choice.best.candidate, trial.rounds)
+        else:
+            model = self._final(
+                trainer, folds, trials.aim, Run(choice.best.candidate, choice.rounds)
+            )
+            bar.update()
+        if stand_ins and self._context.decision.target and folds.held_out is None:
+            if folds.own_validation is not None:
+                self._meet_target(_scored(trainer, model, folds.own_validation))
+            else:
+                self._meet_target(stand_ins.unseen_by(model), _scored(trainer, model, folds.rows))
+        return model
+
+    def _report(self, trials: Trials[Model, Data], choice: Choice, request: Request) -> FitReport:
+        return report_on(trials, choice, request)
 
     def _record(self, candidate: Candidate) -> str:
         return self._context.to_record(candidate.loss, candidate.blend)
@@ -183,64 +235,10 @@ class SearchingClassifier(CutoffClassifier):
     ) -> Model:
         candidate = run.candidate
         data = trainer.data(aim.training_rows(folds.rows, candidate.weighting))
-        if (validation := folds.own_validation) is not None:
-            run = Run.watching(trainer, candidate, data, validation, aim.judge(validation))
+        if (validation := folds.own_validation) is not None:  # Callbacks may want to see it.
+            judge = aim.judge(validation, folds.shift_to_undo(0))
+            rounds = trainer.rounds if trainer.patience else run.rounds
+            run = replace(Run.watching(trainer, candidate, data, validation, judge), rounds=rounds)
         model, rounds = trainer.final(data, run, self._record(candidate))
         self._describe(candidate, rounds)
         return model
-
-    def _aim(self, trainer: Trainer[Model, Data], folds: Folds) -> Aim:
-        decision = self._context.decision
-        if decision.budget is not None:
-            decision = decision.with_threshold(self._pilot(trainer, folds, decision.budget))
-        return Aim.of(decision, folds.rows)
-
-    def _pilot(self, trainer: Trainer[Model, Data], folds: Folds, budget: float) -> float:
-        """The priority at which a log-loss model spends the budget."""
-        n_rows = len(folds.validation_rows()) if folds else 0
-        if budget * n_rows < settings.FEWEST_FLAGGED:
-            raise ValueError(
-                f"A budget of {budget:g} flags fewer than {settings.FEWEST_FLAGGED} of the "
-                f"{n_rows:,} validation rows, too few to learn a cutoff from. Use more rows, or "
-                "fit without a budget and call decide(probability, budget=...)."
-            )
-        training, validation = folds[0]
-        candidate = Candidate(BetaLoss.log_loss(), 0.0, trainer.learning_rate)
-        data = trainer.data(training)
-        run = Run.watching(trainer, candidate, data, validation, metric(candidate.loss))
-        scored = self._scored(trainer, trainer.trial(data, run)[0], validation)
-        return threshold_for(scored.prediction, scored, budget)
-
-    def _scored(self, trainer: Trainer[Model, Data], model: Model, rows: Rows) -> Rows:
-        probability = expit(self._context.log_odds(trainer.margin(model, rows.X)))
-        return replace(rows, X=None, prediction=priority(probability, rows.costs))
-
-    def _set_threshold(
-        self,
-        trainer: Trainer[Model, Data],
-        folds: Folds,
-        model: Model,
-        fold_models: list[Model],
-        share: float,
-    ) -> None:
-        """At the priority at which the final model spends the budget on new rows."""
-        if folds.own_validation is not None:
-            scored = self._scored(trainer, model, folds.own_validation)
-        else:
-            pairs = [
-                (self._scored(trainer, own, training), self._scored(trainer, own, validation))
-                for own, (training, validation) in zip(fold_models, folds, strict=True)
-            ]
-            scored = self._scored(trainer, model, folds.rows)
-            share = in_sample_share(pairs, share)
-        threshold = threshold_for(scored.prediction, scored, share)
-        reached = scored.mean(scored.prediction > threshold)
-        decision = self._context.decision.with_threshold(threshold)
-        costs_forbid_more = decision == self._context.decision and scored.costs
-        if reached < settings.ENOUGH_OF_A_BUDGET * share and not costs_forbid_more:
-            warn(
-                f"So many rows get the same probability that a cutoff can flag only {reached:.1%} "
-                "of them within the budget. Use more or deeper trees, or break the ties with "
-                "decide(probability, budget=...), which is what score and report_ assume."
-            )
-        self._context = replace(self._context, decision=decision)

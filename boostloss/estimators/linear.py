@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_scalar
 
+from boostloss._rows import Rows
 from boostloss._validation import Floats, as_positive
 from boostloss.boosting.objective import check_loss
-from boostloss.decisions.calibration import calibration_for
 from boostloss.estimators._base import CutoffClassifier
 from boostloss.estimators._irls import Problem, solve, solve_for_cutoff
 from boostloss.losses.base import Loss
@@ -179,31 +179,35 @@ class TailoredLinearClassifier(CutoffClassifier):
         with self._all_or_nothing():
             rows = self._fit_rows(X, y, sample_weight, {"fp": fp, "fn": fn, "tp": tp, "tn": tn})
             rows = replace(rows, X=self._dense(rows.X))
-            self._solve(rows.X, rows.y, rows.sample_weight)
+            for problem in self._solve(rows.X, rows.y, rows.sample_weight):
+                warnings.warn(problem, ConvergenceWarning, stacklevel=2)
             if self.calibrate:
-                self._calibrate(Folds(rows, splits_of(rows, None, seed=0)))
+                self._calibrate(self._out_of_fold(rows))
         return self
 
-    def _calibrate(self, folds: Folds) -> None:
-        self._check_can_calibrate(folds)
-        fold_model, margins = copy.copy(self), []
+    def _out_of_fold(self, rows: Rows) -> Rows:
+        """Validation rows, with the margins of the same model fitted to the other rows."""
+        folds = Folds(rows, splits_of(rows, None, seed=0))
+        self._check_can_calibrate(rows)
+        fold_model = copy.copy(self)
         if self.loss_ != BetaLoss.log_loss():  # The folds must not choose a loss of their own.
             fold_model.loss = self.loss_
         elif self.loss is None:
             no_cutoff = replace(self._context.decision, cutoff=None)
             fold_model._context = replace(self._context, decision=no_cutoff)
-        for training, validation in folds:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                fold_model._solve(training.X, training.y, training.sample_weight)
-            margins.append(fold_model._margin_of(validation.X))
-        unseen = replace(folds.validation_rows(), prediction=np.concatenate(margins))
-        calibration = calibration_for(self._context.decision, unseen)
-        self._context = replace(self._context, calibration=calibration)
+        margins = []
+        for fold in range(len(folds)):
+            training = folds.training(fold)
+            fold_model._solve(training.X, training.y, training.sample_weight)
+            margins.append(fold_model._margin_of(folds.validation(fold).X))
+        return replace(folds.validation_rows(), prediction=np.concatenate(margins))
 
     def _dense(self, features: Any) -> Floats:
         return np.asarray(check_array(features, dtype=np.float64, input_name="X", estimator=self))
 
-    def _solve(self, X: Floats, labels: Floats, weight: Floats | None) -> None:
+    def _solve(self, X: Floats, labels: Floats, weight: Floats | None) -> list[str]:
+        """Set the coefficients. Returns what went wrong, for the caller to warn of."""
+        problems = []
         loss = None if self.loss is None else check_loss(self.loss)
         check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
         tol, l2 = as_positive(self.tol, "tol"), self.l2 and as_positive(self.l2, "l2")
@@ -222,10 +226,10 @@ class TailoredLinearClassifier(CutoffClassifier):
             loss = loss or BetaLoss.log_loss()
             fit = solve(problem, loss, tol, self.max_iter)
         if self.loss is None and not l2 and fit.outcome in ("unbounded", "runaway"):
-            warnings.warn(_PENALIZED_INSTEAD, ConvergenceWarning, stacklevel=3)
+            problems.append(_PENALIZED_INSTEAD)
             fit = solve(_lightly_penalized(problem, weight.sum()), loss, tol, self.max_iter)
         if fit.outcome != "converged":
-            warnings.warn(_WARNINGS[fit.outcome], ConvergenceWarning, stacklevel=3)
+            problems.append(_WARNINGS[fit.outcome])
         coefficients = fit.coefficients * (1 if self._context.positive else -1)
         self.coef_ = (coefficients[:-1] / scale)[None, :]
         self.intercept_ = coefficients[-1] - self.coef_ @ centre
@@ -233,6 +237,7 @@ class TailoredLinearClassifier(CutoffClassifier):
         self.loss_ = loss
         self.loss_curve_ = fit.losses
         self.n_iter_ = fit.n_iter
+        return problems
 
     def _margin(self, X: Any) -> Floats:
         return self._margin_of(self._dense(self._features(X)))

@@ -55,8 +55,11 @@ def load_classifier(path: str | os.PathLike[str]) -> TailoredClassifier:
     }
     model = TailoredClassifier(
         host.classifier(booster, context.inputs.settings),
-        cutoff=None if record.fp is not None or record.budget else record.cutoff,
+        cutoff=None if record.fp is not None or context.decision.target else record.cutoff,
         budget=record.budget,
+        min_recall=record.min_recall,
+        max_fpr=record.max_fpr,
+        confidence=record.confidence,
         pos_label=record.pos_label,
         calibrate=record.calibration is not None,
         **numbers,

@@ -1,23 +1,26 @@
-"""Whether tailoring was worth it, from the validation rows of one fit."""
+"""What a fit changed in the user's own model, and on what evidence."""
 
-import warnings
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from scipy.special import expit, ndtri
+from scipy.special import ndtri
 
 from boostloss._rows import Rows
-from boostloss._validation import Floats
-from boostloss.evaluation.comparison import compare
-from boostloss.evaluation.report import CANNOT_TELL
+from boostloss.evaluation import CANNOT_TELL, compare_rows
 from boostloss.hosts.protocols import Data, Model
 from boostloss.losses.beta import BetaLoss
-from boostloss.selection import Choice, Request, Trials
+from boostloss.selection import Choice, Option, Request, Trials, settings
+
+_UNITS = {
+    "budget": " missed positives",
+    "max_fpr": " missed positives",
+    "min_recall": " false alarms",
+}
 
 
 @dataclass(frozen=True, repr=False)
 class FitReport:
-    """A `TailoredClassifier`'s ``report_``. It prints as one sentence.
+    """A classifier's ``report_``. It prints what was changed, and on what evidence.
 
     The numbers are per validation row, in money if the classifier has costs. They are None if no
     loss competed with log-loss.
@@ -25,7 +28,7 @@ class FitReport:
     Attributes
     ----------
     sentence : str
-        The answer to "was tailoring worth it on my data?".
+        The answer to "was tailoring worth it on my data?", and any other change, in words.
     tailored : bool
         Whether the model was trained on something other than plain log-loss.
     log_loss_cost : float or None
@@ -53,75 +56,135 @@ def unmeasured(tailored: bool, why: str) -> FitReport:
     )
 
 
-def report_on(outcome: tuple[Trials[Model, Data], Choice] | None, request: Request) -> FitReport:
-    if outcome is None and request.competes:
+def report_without_search(request: Request) -> FitReport:
+    if request.competes:
         return unmeasured(False, "one class has too few rows, so log-loss was kept")
-    if outcome is None or not outcome[1].rivals:
-        tailored = request.losses[0] != BetaLoss.log_loss()
-        return unmeasured(tailored, "no other loss competed (as in loss=[your_loss] or 'auto')")
-    trials, choice = outcome
-    n_folds = trials.shared_folds(choice.default, choice.rivals[0])
-    rows = trials.folds.validation_rows(slice(n_folds))
+    tailored = request.losses[0] != BetaLoss.log_loss()
+    return unmeasured(tailored, "no other loss competed (as in loss=[your_loss] or 'auto')")
+
+
+class Saving(NamedTuple):
+    """How much less one model cost than another, per row, with a 95% interval."""
+
+    baseline: float
+    mean: float
+    low: float
+    high: float
+    can_tell: bool
+    unit: str
+
+    @classmethod
+    def of(cls, first: Rows, second: Rows, unit: str, n_tried: int = 1) -> "Saving":
+        """From rows with costs and forecasts. The second was the best of ``n_tried``."""
+        baseline, result = compare_rows(first, second, None)
+        # Bonferroni's correction makes the interval hold for whichever rival came first.
+        widening = float(ndtri(1 - 0.025 / n_tried) / ndtri(0.975))
+        mean = baseline - result.mean
+        low = mean - widening * (result.high - result.difference)
+        high = mean + widening * (result.difference - result.low)
+        return cls(baseline, mean, low, high, result.verdict != CANNOT_TELL, unit)
+
+    def over(self, other: str) -> str:
+        """In words that keep one direction: less is always a saving."""
+        share = f" ({abs(self.mean / self.baseline):.1%})" if self.baseline > 0 else ""
+        low, high = _amount(abs(self.low)), _amount(abs(self.high))
+        if self.low >= 0:
+            interval = f"{low} to {high} less"
+        elif self.high <= 0:
+            interval = f"{high} to {low} more"
+        else:
+            interval = f"from {low} more to {high} less"
+        direction = "less" if self.mean >= 0 else "more"
+        return (
+            f"cost {_amount(abs(self.mean))}{self.unit} per row {direction} than {other}{share}; "
+            f"with 95% confidence, {interval}"
+        )
+
+
+def unit_of(rows: Rows, kind: str | None) -> str:
     if rows.costs is not None:
-        costs, unit = rows.costs.by_name(), ""
-    elif trials.budget is not None:
-        costs, unit = {}, " missed positives"
-    else:
-        costs, unit = trials.aim.costs(rows).by_name(), " (a false alarm and a miss adding up to 1)"
-    return _measured(
-        rows,
-        expit(trials.margins(choice.default, n_folds)),
-        expit(trials.margins(choice.rivals[0], n_folds)),
-        {**costs, "budget": trials.budget},
-        unit=unit,
-        where="in validation" if trials.folds.share == 1 else "on a sample of the rows",
-        n_rivals=len(choice.rivals),
-        tailored=choice.candidate != choice.default,
+        return ""
+    return " (a false alarm and a miss adding up to 1)" if kind is None else _UNITS[kind]
+
+
+def _saving(trials: Trials[Model, Data], option: Option, over: Option, n_tried: int) -> Saving:
+    n_folds = trials.n_folds(option, over)
+    rows = trials.folds.validation_rows(n_folds)
+    target = trials.aim.target
+    first, second = (trials.outcome(each, n_folds) for each in (over, option))
+    priced = replace(rows, X=None, costs=trials.aim.priced(rows))
+    forecasts = [each.forecast.round() if target else each.forecast for each in (first, second)]
+    before, after = (replace(priced, prediction=each) for each in forecasts)
+    unit = unit_of(rows, target.kind if target else None)
+    saving = Saving.of(before, after, unit, n_tried)
+    # A target's price widens the interval as it should, but is no part of the cost.
+    mean = first.cost - second.cost
+    moved = mean - saving.mean
+    baseline = trials.outcome(over, trials.n_folds(over)).cost
+    return saving._replace(
+        baseline=baseline, mean=mean, low=saving.low + moved, high=saving.high + moved
     )
 
 
-def _measured(
-    rows: Rows,
-    log_loss: Floats,
-    rival: Floats,
-    measure: dict[str, Any],
-    *,
-    unit: str,
-    where: str,
-    n_rivals: int,
-    tailored: bool,
-) -> FitReport:
-    """From two candidates' probabilities. ``measure`` holds the costs and budget for `compare`."""
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # The sentence tells.
-        report = compare(
-            rows.y,
-            {"log-loss": log_loss, "rival": rival},
-            sample_weight=rows.sample_weight,
-            groups=rows.groups,
-            **measure,
+def report_on(trials: Trials[Model, Data], choice: Choice, request: Request) -> FitReport:
+    where = "in validation" if trials.folds.share == 1 else "on a sample of the rows"
+    if choice.rivals:
+        report = _on_tailoring(trials, choice, where)
+    else:
+        report = report_without_search(replace(request, competes=False))
+        report = replace(report, tailored=choice.best.candidate.loss != BetaLoss.log_loss())
+    sentences = [report.sentence, _on_other_changes(trials, choice, where)]
+    if drift := trials.folds.drift:
+        sentences.append(
+            f"The share of positives drifts, from {drift.lowest:.1%} to {drift.highest:.1%} "
+            "between parts of the data, so no validation can promise the cost of the next rows."
         )
-    result, baseline = report["rival"], report["log-loss"].mean
-    # Bonferroni's correction makes the interval hold for whichever rival came first.
-    widening = float(ndtri(1 - 0.025 / n_rivals) / ndtri(0.975))
-    saving = baseline - result.mean
-    low = saving - widening * (result.high - result.difference)
-    high = saving + widening * (result.difference - result.low)
+    return replace(report, sentence=" ".join(filter(None, sentences)))
 
-    if result.verdict == CANNOT_TELL:
-        answer = "There are too few rows of one class, or too few groups, to tell"
-    elif not tailored:
+
+def _on_tailoring(trials: Trials[Model, Data], choice: Choice, where: str) -> FitReport:
+    rival, case = next(iter(choice.rivals.items()))
+    saving = _saving(trials, rival, choice.baseline, len(choice.rivals))
+    tailored = choice.best != choice.baseline
+    if not saving.can_tell:
+        kept = "a tailored loss was used" if tailored else "log-loss was kept"
+        answer = f"There are too few rows of one class, or too few groups, to tell, and {kept}"
+    elif tailored and saving.low > 0:
+        answer = "Tailoring was worth it"
+    elif tailored:
+        answer = "Tailoring was used, but its gain is unproven"
+    elif saving.low > 0:
+        if case.lead.at_worst <= settings.EVIDENCE_AT_WORST:
+            reason = "its lead does not hold on the latest rows, or at other base rates"
+        elif trials.n_folds(rival) < len(trials.folds):
+            reason = "it fell behind on the folds so far at nearby cutoffs"
+        else:
+            reason = "its lead is too small once averaged over nearby cutoffs"
+        answer = f"Tailoring looked better, but {reason}, so log-loss was kept"
+    elif saving.high < 0:
+        answer = "Tailoring did worse, so log-loss was kept"
+    else:
         answer = "Tailoring was not clearly worth it, so log-loss was kept"
-    else:
-        answer = (
-            "Tailoring was worth it" if low > 0 else "Tailoring was used, but its gain is unproven"
-        )
-    share = f" ({abs(saving / baseline):.1%})" if baseline > 0 else ""
-    sentence = (
-        f"{answer}: {where}, the best tailored model cost {_amount(abs(saving))}{unit} per "
-        f"row {'less' if saving >= 0 else 'more'} than log-loss{share}, and with 95% confidence "
-        f"it saves between {_amount(low)} and {_amount(high)}."
+    sentence = f"{answer}: {where}, the best tailored model {saving.over('log-loss')}."
+    return FitReport(sentence, tailored, saving.baseline, saving.mean, saving.low, saving.high)
+
+
+def _on_other_changes(trials: Trials[Model, Data], choice: Choice, where: str) -> str:
+    own, best = choice.own, choice.best
+    changes = []
+    if choice.rounds < own.rounds and not trials.trainer.patience:
+        changes.append(f"{choice.rounds:,} rounds in place of your {own.rounds:,}")
+    if best.candidate.learning_rate != own.candidate.learning_rate:
+        rates = [each.candidate.learning_rate for each in (best, own)]
+        changes.append("a learning rate of {:g} in place of {:g}".format(*rates))
+    if not changes:
+        return ""
+    saving = _saving(trials, best, own, choice.n_variants + len(choice.rivals))
+    unproven = "" if saving.low > 0 else ", whose gain is unproven"
+    return (
+        f"The model has {' and '.join(changes)}{unproven}: {where}, it "
+        f"{saving.over('your own model')}."
     )
-    return FitReport(sentence, tailored, baseline, saving, low, high)
 
 
 def _amount(value: float) -> str:

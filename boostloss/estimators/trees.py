@@ -47,9 +47,16 @@ class TailoredClassifier(SearchingClassifier):
     budget : float, optional
         The share of rows that may be flagged, such as 0.05. The cutoff that flags this share is
         learned from validation rows. It may be combined with costs.
+    min_recall, max_fpr : float, optional
+        In place of all those: the share of the positives to catch, or of the negatives that may be
+        flagged. The cutoff that does so on average is learned. Sample weights count.
+    confidence : float, optional
+        Meet ``min_recall`` or ``max_fpr`` in at least this share of fits, such as 0.95. A quarter
+        of the rows or more then only set the cutoff, unless the estimator is frozen.
     loss : "auto", Loss or list of them, default "auto"
-        "auto" tries log-loss and several tailored losses, and keeps log-loss unless one of them
-        clearly costs less on validation rows. The losses in a list compete on the same terms.
+        With "auto", several tailored losses, and fewer rounds, challenge the estimator as you gave
+        it. It stays unless one of them costs less on validation rows, by one standard error or,
+        where the risk is higher, by two or three. The losses in a list compete on the same terms.
         A single `Loss` is used as given.
     blend : float, optional
         The share of log-loss mixed in. By default 0.02 for "auto" and 0 for a given loss.
@@ -57,14 +64,13 @@ class TailoredClassifier(SearchingClassifier):
         The class that you act on. Needed unless the classes are 0 and 1, -1 and 1, or False and
         True.
     calibrate : bool, default False
-        Make `predict_proba` right at every level, by an increasing map that is fitted on
-        validation rows and stored in the model. With one fixed cutoff, it changes no decision.
+        Correct `predict_proba` by an increasing map that is fitted on validation rows and stored in
+        the model. With one fixed cutoff it changes no decision, unless the estimator is frozen.
     learning_rates : float or sequence of float, optional
         Tried for every loss, in place of the estimator's learning rate. Tailored losses that
         compete with log-loss get up to five times these, to make up for their shorter steps.
     early_stopping_rounds : int, optional
-        Stop after this many rounds without a lower validation cost. By default the estimator's,
-        or at most 50 if losses compete.
+        Stop after this many rounds without a lower validation cost. By default the estimator's.
     cv : int, splitter or iterable of splits, optional
         How to validate, if `fit` gets no ``X_val``. By default stratified quarters, as many as
         give 10,000 rows; hopeless losses are then dropped early, and on large data the losses
@@ -86,7 +92,7 @@ class TailoredClassifier(SearchingClassifier):
         nothing was validated. A candidate with fewer ``folds`` was dropped early: its costs are
         log-loss's, plus its difference from log-loss on those folds.
     report_ : FitReport
-        Whether tailoring was worth it on the validation rows. It prints as one sentence.
+        What was changed in your model, and on what evidence. It prints in plain words.
     classes_ : ndarray of shape (2,)
         The sorted class labels.
 
@@ -117,6 +123,9 @@ class TailoredClassifier(SearchingClassifier):
         tp: float | None = None,
         tn: float | None = None,
         budget: float | None = None,
+        min_recall: float | None = None,
+        max_fpr: float | None = None,
+        confidence: float | None = None,
         loss: Loss | str | Sequence[Loss | str] = "auto",
         blend: float | None = None,
         pos_label: object = None,
@@ -134,6 +143,9 @@ class TailoredClassifier(SearchingClassifier):
         self.tp = tp
         self.tn = tn
         self.budget = budget
+        self.min_recall = min_recall
+        self.max_fpr = max_fpr
+        self.confidence = confidence
         self.loss = loss
         self.blend = blend
         self.pos_label = pos_label
@@ -205,7 +217,7 @@ class TailoredClassifier(SearchingClassifier):
             folds = self._plan(
                 trainer, rows, request, groups=groups, validation=validation, seed=seed
             )
-            self.booster_ = self._train(trainer, folds, request, progress=self.progress)
+            self.booster_ = self._train(trainer, folds, request, seed=seed, progress=self.progress)
             self._store_record()
         return self
 

@@ -81,10 +81,6 @@ class Trainer(Protocol[Model, Data]):
         """Whether a model's first rounds are the model that fewer rounds would have given."""
         return False
 
-    def with_patience(self, patience: int) -> Self:
-        """The same settings, but stopping early on the decision cost, if the booster can."""
-        return self
-
     def for_sample(self, share: float) -> Self:
         """The same settings, with limits that count rows scaled to this share of the rows."""
         return self

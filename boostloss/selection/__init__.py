@@ -5,18 +5,22 @@ Other packages import the names below from here.
 """
 
 from boostloss.selection.candidates import Request
-from boostloss.selection.folds import Folds, class_sizes, splits_of
+from boostloss.selection.folds import Folds, class_sizes
+from boostloss.selection.new_rows import StandIns
 from boostloss.selection.search import Choice, search
 from boostloss.selection.settings import FEWEST_OF_A_CLASS
 from boostloss.selection.smoothed_cost import Aim, judging_loss
-from boostloss.selection.trials import Trials
+from boostloss.selection.splitting import splits_of
+from boostloss.selection.trials import Option, Trials
 
 __all__ = [
     "FEWEST_OF_A_CLASS",
     "Aim",
     "Choice",
     "Folds",
+    "Option",
     "Request",
+    "StandIns",
     "Trials",
     "class_sizes",
     "judging_loss",

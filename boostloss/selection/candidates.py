@@ -1,5 +1,6 @@
 """Which candidates a fit tries: log-loss, and the losses that compete with it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -29,14 +30,28 @@ class Request:
     competes: bool  # Otherwise there is one loss, which is used as given.
     blend: float | None
     rates: list[float]
+    own_rate: float  # The estimator's.
     unvalidated_rounds: int
+
+    @property
+    def own_candidate(self) -> Candidate:
+        """The one to beat. If ``rates`` replace the estimator's rate, the nearest stands for it."""
+        rate = min(self.rates, key=lambda each: abs(math.log(each / self.own_rate)))
+        if not self.competes and isinstance(self.losses[0], Loss):
+            return Candidate(self.losses[0], self.blend or 0.0, rate)
+        return Candidate(BetaLoss.log_loss(), 0.0, rate)
+
+    def scout(self, rivals: Sequence[Candidate]) -> Candidate | None:
+        """If the rivals differ only in width, the widest shows whether any is worth training."""
+        only_widths = self.losses == ["auto"] and len(self.rates) == 1
+        return rivals[0] if only_widths and rivals[0].weighting == "none" else None
 
     def candidates(self, aim: Aim, rows: Rows) -> list[Candidate]:
         """Those of the loss to beat come first."""
-        blend, first = self.blend or 0.0, self.losses[0]
-        if not self.competes and isinstance(first, Loss):
-            return [Candidate(first, blend, rate) for rate in self.rates]
-        candidates = [Candidate(BetaLoss.log_loss(), 0.0, rate) for rate in self.rates]
+        candidates = [replace(self.own_candidate, learning_rate=rate) for rate in self.rates]
+        if not self.competes:
+            return list(dict.fromkeys(candidates))
+        blend = self.blend or 0.0
         for loss in self.losses:
             if not isinstance(loss, Loss):
                 candidates += _auto_candidates(aim, rows, self.blend, self.rates)

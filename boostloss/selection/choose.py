@@ -1,10 +1,8 @@
 """Who goes on, who wins, and with how many rounds: pure functions of the trials' results."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
-
-import numpy as np
 
 from boostloss.selection import settings
 
@@ -12,47 +10,65 @@ Rival = TypeVar("Rival")
 
 
 class Lead(NamedTuple):
-    """How much less one candidate costs than another, on the folds that both have."""
+    """How much less a rival costs than the model to beat, on the folds that both have."""
 
     cost: float
     smoothed: float
     error: float  # The standard error of ``smoothed``.
+    # With rows in time order or a drifting base rate: the least lead, in standard errors, on the
+    # latest rows alone and at the other base rates that were seen.
+    at_worst: float = math.inf
 
     def exceeds(self, errors: float) -> bool:
         return self.smoothed > errors * self.error
 
 
-def evidence_needed(overfits: bool) -> float:
-    return settings.EVIDENCE_IF_OVERFITTING if overfits else settings.EVIDENCE
+class Case(NamedTuple):
+    """A rival's lead, and the standard errors that it needs."""
+
+    lead: Lead
+    needed: float
+
+    @property
+    def is_made(self) -> bool:
+        lead = self.lead
+        holds = lead.at_worst > settings.EVIDENCE_AT_WORST
+        return lead.exceeds(self.needed) and lead.cost >= 0 and holds
 
 
-def _best_first(leads: Mapping[Rival, Lead]) -> list[Rival]:
-    return sorted(leads, key=lambda rival: -leads[rival].smoothed)
+def evidence_needed(*, cuts: bool, overfitted_loss: bool, drifts: bool) -> float:
+    """``overfitted_loss`` is for another loss, where the model to beat overfits."""
+    return max(
+        settings.EVIDENCE,
+        cuts * settings.EVIDENCE_TO_CUT,
+        overfitted_loss * settings.EVIDENCE_IF_OVERFITTING,
+        drifts * settings.EVIDENCE_IF_DRIFTING,
+    )
 
 
-def winner(leads: Mapping[Rival, Lead], *, overfits: bool) -> Rival | None:
-    """The rival with the largest lead, if that is evidence enough."""
-    for best in _best_first(leads)[:1]:
-        if leads[best].exceeds(evidence_needed(overfits)):
-            return best
-    return None
+def _best_first(cases: Mapping[Rival, Case]) -> list[Rival]:
+    return sorted(cases, key=lambda rival: -cases[rival].lead.smoothed)
 
 
-def hopeful(
-    leads: Mapping[Rival, Lead], *, overfits: bool, folds_done: int, n_folds: int
-) -> list[Rival]:
-    """The few rivals that may still win once all folds are in, the best first."""
+def winner(cases: Mapping[Rival, Case]) -> Rival | None:
+    """The rival with the largest lead among those that have earned their place, if any has."""
+    return next((rival for rival in _best_first(cases) if cases[rival].is_made), None)
+
+
+def hopeful(cases: Mapping[Rival, Case], *, folds_done: int, n_folds: int) -> list[Rival]:
+    """The rivals that may still win once all folds are in, the best first."""
     done = folds_done / n_folds
-    least = evidence_needed(overfits) * math.sqrt(done) - settings.HOPELESS * math.sqrt(1 - done)
-    most = settings.RIVALS_AFTER_FIRST_FOLD if folds_done == 1 else 1
-    return [rival for rival in _best_first(leads) if leads[rival].exceeds(least)][:most]
+    allowance = settings.HOPELESS * math.sqrt(1 - done)
+    return [
+        rival
+        for rival in _best_first(cases)
+        if cases[rival].lead.exceeds(cases[rival].needed * math.sqrt(done) - allowance)
+    ]
 
 
-def final_rounds(
-    best_rounds: Sequence[int], *, growth: float, most: int, patience: int | None, asked: bool
-) -> int:
-    """Unasked, the user's number of trees is cut only if the last ones clearly do harm."""
-    best = min(round(np.mean(best_rounds) * growth), most)
-    if patience and (asked or best + patience <= most):
-        return int(best)
-    return most
+def stages(most: int) -> list[int]:
+    """The numbers of rounds at which a model is judged, from all of them down."""
+    rounds = [most]
+    while (fewer := round(rounds[-1] * settings.STAGE_RATIO)) >= settings.FEWEST_ROUNDS:
+        rounds.append(fewer)
+    return rounds

@@ -1,56 +1,117 @@
 """Which rows train, and which validate."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
-from numbers import Integral
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+from scipy.special import logit
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
+from boostloss.evaluation import paired_standard_error
 from boostloss.selection import settings
 
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]
 
 
+class Drift(NamedTuple):
+    """The lowest and the highest base rate, in folds that differ by more than chance."""
+
+    lowest: float
+    highest: float
+
+    @property
+    def reach(self) -> float:
+        """How far, in log-odds, the base rate may move next."""
+        return float(logit(self.highest) - logit(self.lowest)) / 2
+
+
+def are_in_time_order(splits: Sequence[Split]) -> bool:
+    return bool(splits) and all(training.max() < later.min() for training, later in splits)
+
+
 @dataclass(frozen=True)
 class Folds:
-    """Its items are (training rows, validation rows). Each is copied only when it is asked for."""
+    """Each fold's rows are copied only when they are asked for."""
 
     rows: Rows
     splits: list[Split] = field(default_factory=list)
     own_validation: Rows | None = None  # The user's, in which case nothing is refitted.
     class_shares: Floats | None = None  # What is left of each class, if the folds were thinned.
+    held_out: Rows | None = None  # No fold has these, and no model is trained on them.
+    _pooled: dict[int, Rows] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.splits) if self.own_validation is None else 1
 
-    def __iter__(self) -> Iterator[tuple[Rows, Rows]]:
-        return (self[fold] for fold in range(len(self)))
+    def training(self, fold: int, most_rows: int | None = None) -> Rows:
+        if self.own_validation is not None and most_rows is None:
+            return self.rows
+        index = self.splits[fold][0] if self.own_validation is None else np.arange(len(self.rows))
+        return self._take(self.rows, index[:: math.ceil(len(index) / (most_rows or len(index)))])
 
-    def __getitem__(self, fold: int) -> tuple[Rows, Rows]:
-        if self.own_validation is not None:
-            return self.rows, self.own_validation
-        training, validation = self.splits[fold]
-        return self._take(self.rows, training), self._take(self.rows, validation)
-
-    def validation_rows(self, folds: slice = slice(None)) -> Rows:
-        """Those of these folds in turn, without their features."""
+    def validation(self, fold: int) -> Rows:
         if self.own_validation is not None:
             return self.own_validation
-        index = np.concatenate([validation for _, validation in self.splits[folds]])
-        rows = self._take(replace(self.rows, X=None), index)
-        # A row that validates in several folds is still one draw.
-        return replace(rows, groups=index) if rows.groups is None else rows
+        return self._take(self.rows, self.splits[fold][1])
 
-    def training_sample(self, fold: int, most_rows: int) -> Rows:
-        index = self.splits[fold][0] if self.own_validation is None else np.arange(len(self.rows))
-        return self._take(self.rows, index[:: math.ceil(len(index) / most_rows)])
+    def validation_rows(self, n_folds: int | None = None) -> Rows:
+        """Those of the first folds in turn, without their features."""
+        if self.own_validation is not None:
+            return self.own_validation
+        n_folds = n_folds or len(self)
+        if n_folds not in self._pooled:
+            index = np.concatenate([validation for _, validation in self.splits[:n_folds]])
+            rows = self._take(replace(self.rows, X=None), index)
+            if rows.groups is None and np.bincount(index).max() > 1:
+                # A row that validates in several folds is still one draw.
+                rows = replace(rows, groups=index)
+            self._pooled[n_folds] = rows
+        return self._pooled[n_folds]
+
+    @cached_property
+    def in_time_order(self) -> bool:
+        """If so, the first fold is the latest."""
+        return are_in_time_order(self.splits)
+
+    @cached_property
+    def _base_rates(self) -> list[tuple[float, float, bool]]:
+        """Each fold's in training and in validation, and whether they clearly differ."""
+        labels = replace(self, rows=replace(self.rows, X=None))
+        return [_compared(labels.training(k), labels.validation(k)) for k in range(len(self))]
+
+    @cached_property
+    def drift(self) -> Drift | None:
+        if not any(differ for _, _, differ in self._base_rates):
+            return None
+        rates = [rate for *both, _ in self._base_rates for rate in both]
+        return Drift(min(rates), max(rates))
+
+    def shift_to_undo(self, fold: int) -> float:
+        """The log-odds by which a fold's base rate has drifted from that of its training rows."""
+        before, after, differ = self._base_rates[fold]
+        return float(logit(after) - logit(before)) if differ else 0.0
+
+    def n_like_the_final_training(self) -> int:
+        """How many of the first folds train on most rows, and validate on rows like new ones."""
+        if self.own_validation is not None:
+            return 1
+        if self.drift and not self.in_time_order:
+            return 0
+        least = settings.LEAST_TRAINING_SHARE * len(self.rows)
+        return ([len(training) >= least for training, _ in self.splits] + [False]).index(False)
+
+    @cached_property
+    def rounds_factor(self) -> float:
+        """How many times more rounds all rows bear than a fold's, beyond those of default folds."""
+        if self.own_validation is not None or self.class_shares is not None:
+            return self.growth
+        usual = len(self.rows) * (1 - 1 / settings.N_FOLDS)
+        return math.sqrt(max(1, usual / float(np.mean([len(each) for each, _ in self.splits]))))
 
     def _take(self, rows: Rows, index: NDArray[np.intp]) -> Rows:
         taken = rows.take(index)
@@ -60,6 +121,16 @@ class Folds:
         weight = 1 / self.class_shares[taken.y.astype(np.intp)]
         own = 1.0 if taken.sample_weight is None else taken.sample_weight
         return replace(taken, sample_weight=own * weight)
+
+    def holding_out(self, chosen: NDArray[np.bool_]) -> "Folds":
+        """Without the chosen rows, which are of the user's validation rows if there are any."""
+        if (own := self.own_validation) is not None:
+            return replace(self, own_validation=own.take(~chosen), held_out=own.take(chosen))
+        place = np.cumsum(~chosen) - 1
+        splits = [(place[a[~chosen[a]]], place[b[~chosen[b]]]) for a, b in self.splits]
+        rest = self.rows.take(~chosen)
+        usable = [(a, b) for a, b in splits if len(b) and 0 < rest.y[a].sum() < len(a)]
+        return Folds(rest, usable, held_out=self.rows.take(chosen))
 
     def thinned(self, seed: int | None) -> "Folds":
         """On many rows, a sample tells the candidates apart. It favours the rarer class."""
@@ -107,30 +178,19 @@ def class_sizes(rows: Rows) -> Floats:
     return np.array([len(y) - y.sum(), y.sum()])
 
 
-def splits_of(rows: Rows, cv: Any, seed: int | None) -> list[Split]:
-    """None at all if ``cv`` is None and a class is too rare."""
-    if cv is None or isinstance(cv, Integral):
-        kind = StratifiedKFold if rows.groups is None else StratifiedGroupKFold
-        splitter = kind(settings.N_FOLDS if cv is None else cv, shuffle=True, random_state=seed)
-    else:
-        splitter = check_cv(cv)
-    counted = np.ones(len(rows), bool) if rows.sample_weight is None else rows.sample_weight > 0
-
-    def rarer_class(index: Any) -> int:
-        return int(np.bincount(rows.y[index][counted[index]].astype(int), minlength=2).min())
-
-    if cv is None and rarer_class(slice(None)) < settings.FEWEST_OF_A_CLASS:
-        return []
-    folds = splitter.split(rows.X, rows.y, rows.groups)
-    if cv is None:
-        folds = islice(
-            folds, math.ceil(settings.N_FOLDS * settings.ENOUGH_VALIDATION_ROWS / counted.sum())
-        )
-    # The first folds of a time series may not have met both classes yet.
-    usable = [(training, validation) for training, validation in folds if rarer_class(training)]
-    if not usable:
-        raise ValueError(
-            "cv gave no split whose training rows hold both classes. If it is a generator, it "
-            "is spent after one fit: pass the splitter or a list."
-        )
-    return usable
+def _compared(training: Rows, validation: Rows) -> tuple[float, float, bool]:
+    before = training.mean(training.y)
+    if len(validation) * min(before, 1 - before) < settings.FEWEST_EVENTS_TO_SEE_DRIFT:
+        return before, before, False
+    half_a_row = 0.5 / len(validation)
+    after = float(np.clip(validation.mean(validation.y), half_a_row, 1 - half_a_row))
+    error = math.hypot(
+        paired_standard_error(training.y, training),
+        # Rows of one class alone would show no spread of their own.
+        max(
+            paired_standard_error(validation.y, validation),
+            math.sqrt(before * (1 - before) / len(validation)),
+        ),
+    )
+    is_notable = abs(logit(after) - logit(before)) > settings.NOTABLE_DRIFT
+    return before, after, bool(is_notable and abs(after - before) > settings.DRIFT_ERRORS * error)

@@ -1,104 +1,196 @@
-"""Run the trials fold by fold, drop the rivals that are unlikely to win, and choose."""
+"""Let rivals challenge the user's own model, fold by fold, and choose.
 
-import math
-from collections.abc import Sequence
+There are two steps. First the same loss, with another learning rate or fewer rounds, challenges the
+user's own model. The model that is left is the baseline, which the other losses then challenge.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 
 from boostloss.hosts.protocols import Candidate, Data, Model
 from boostloss.selection import choose, settings
+from boostloss.selection.candidates import Request
+from boostloss.selection.choose import Case
 from boostloss.selection.folds import class_sizes
-from boostloss.selection.trials import Trials
+from boostloss.selection.trials import Option, Trials
 
 
 @dataclass(frozen=True)
 class Choice:
-    candidate: Candidate
-    rounds: int
-    default: Candidate  # The best candidate of the loss to beat.
-    rivals: list[Candidate]  # Those of other losses, the best first.
+    own: Option  # What the user asked for.
+    baseline: Option  # That, or what beat it with the same loss.
+    best: Option
+    rounds: int  # Those of the final model, which has more rows than a trial.
+    rivals: dict[Option, Case]  # One for each candidate of another loss. The best comes first.
+    n_variants: int  # How many options challenged the user's own with the same loss.
     table: dict[str, list[Any]]
 
 
 def search(
-    trials: Trials[Model, Data],
-    candidates: Sequence[Candidate],
-    *,
-    drops: bool,
-    asked_to_stop: bool,
-    needs_all_folds: bool,
+    trials: Trials[Model, Data], request: Request, *, short_cuts: bool, needs_all_folds: bool
 ) -> Choice:
-    """The first candidate's loss is the one to beat."""
-    folds, trainer = trials.folds, trials.trainer
+    own = Option(request.own_candidate, trials.trainer.rounds)
+    _aim_where_the_target_is_met(trials, own)
+    candidates = request.candidates(trials.aim, trials.folds.rows)
+    may_cut = request.competes and trials.trainer.can_be_cut and not trials.trainer.patience
+    judge = _Judge(trials, own, may_cut)
+    variants = [each for each in candidates if each.loss == own.candidate.loss]
+    rivals = [each for each in candidates if each not in variants]
+    n_folds = len(trials.folds)
+    own_rounds = rival_rounds = own.rounds
+    # Tiny folds, as in leave-one-out, are judged only once all are in.
+    checkpoints = range(1, n_folds + 1) if judge.has_seen_enough(1) or short_cuts else [n_folds]
 
-    def rounds_of(candidate: Candidate) -> int:
-        return choose.final_rounds(
-            [trial.rounds for trial in trials.of[candidate]],
-            growth=folds.growth,
-            most=trainer.rounds,
-            patience=trainer.patience,
-            asked=asked_to_stop,
+    for done in checkpoints:
+        for candidate in variants:
+            trials.run(Option(candidate, own_rounds), done)
+        cases = judge.cases(variants, own)
+        if judge.has_seen_enough(done):
+            rival_rounds = min(rival_rounds, judge.rounds_worth_training(cases, 0))
+        baseline = choose.winner(cases) or own
+        if short_cuts and n_folds == 1 and (scout := request.scout(rivals)):
+            trials.run(Option(scout, rival_rounds), done)
+            if not judge.best_case(scout, baseline).lead.exceeds(settings.PROMISING):
+                rivals = [scout]
+        for candidate in rivals:
+            trials.run(Option(candidate, rival_rounds), done)
+        if short_cuts and done < n_folds and judge.has_seen_enough(done):
+            own_rounds = min(own_rounds, judge.rounds_worth_training(cases, settings.CONCLUSIVE))
+            best_cases = {each: judge.best_case(each, baseline) for each in rivals}
+            rivals = choose.hopeful(best_cases, folds_done=done, n_folds=n_folds)
+            rivals = rivals[: settings.RIVALS_AFTER_FIRST_FOLD if done == 1 else 1]
+            learns_rounds = trials.trainer.patience is not None
+            may_change = choose.hopeful(cases, folds_done=done, n_folds=n_folds)
+            if not (rivals or may_change or learns_rounds):
+                break
+
+    best = choose.winner(judge.cases(rivals, baseline)) or baseline
+    if needs_all_folds:
+        trials.run(best, n_folds)
+    shown = [judge.shown(each, baseline, best) for each in candidates if trials.of[each]]
+    others = [each for each in shown if each.candidate not in variants]
+    others.sort(key=lambda each: judge.rank(each, baseline, best))
+    return Choice(
+        own,
+        baseline,
+        best,
+        judge.final_rounds(best),
+        {each: judge.case(each, baseline) for each in others},
+        len(cases),
+        _table(trials, shown, baseline, best),
+    )
+
+
+def _aim_where_the_target_is_met(trials: Trials[Model, Data], own: Option) -> None:
+    """With a budget, a recall or a false-positive rate, the user's own model shows the cutoff."""
+    if (target := trials.aim.target) is None:
+        return
+    for n_folds in range(1, len(trials.folds) + 1):
+        rows = trials.folds.validation_rows(n_folds)
+        if target.slack * np.count_nonzero(target.weights(rows)) >= settings.FEWEST_FLAGGED:
+            break
+    trials.run(own, n_folds)
+    trials.aim = trials.aim.located(trials.margins(own), rows)
+
+
+@dataclass(frozen=True)
+class _Judge(Generic[Model, Data]):
+    """Turns the trials into the cases that `choose` decides on."""
+
+    trials: Trials[Model, Data]
+    own: Option
+    may_cut: bool
+
+    def has_seen_enough(self, n_folds: int) -> bool:
+        rows = self.trials.folds.validation_rows(n_folds)
+        return bool(class_sizes(rows).min() >= settings.FEWEST_OF_A_CLASS_TO_DROP)
+
+    def options(self, candidate: Candidate) -> list[Option]:
+        """With all its rounds, and with ever fewer until that clearly does harm."""
+        allowed = self.trials.of[candidate][-1].allowed_rounds
+        best = Option(candidate, allowed)
+        options = [best]
+        for rounds in choose.stages(self.own.rounds) if self.may_cut else ():
+            option = Option(candidate, rounds)
+            if rounds >= allowed or self.final_rounds(option) == self.own.rounds:
+                continue
+            lead = self.trials.lead(option, best)
+            if not lead.exceeds(-settings.EVIDENCE):
+                break
+            options.append(option)
+            if lead.exceeds(0):
+                best = option
+        return options
+
+    def case(self, option: Option, to_beat: Option) -> Case:
+        lead = self.trials.lead(option, to_beat)
+        has_other_loss = option.candidate.loss != to_beat.candidate.loss
+        # A rival that trails spares us the predictions that show overfitting.
+        is_close = lead.exceeds(-settings.HOPELESS)
+        needed = choose.evidence_needed(
+            cuts=option.rounds < to_beat.rounds,
+            overfitted_loss=has_other_loss and is_close and self.trials.overfits(to_beat),
+            drifts=self.trials.folds.drift is not None,
+        )
+        return Case(lead, needed)
+
+    def cases(self, candidates: Iterable[Candidate], to_beat: Option) -> dict[Option, Case]:
+        options = [option for each in candidates for option in self.options(each)]
+        return {option: self.case(option, to_beat) for option in options if option != to_beat}
+
+    def cheapest(self, candidate: Candidate, to_beat: Option) -> Option:
+        return max(
+            self.options(candidate), key=lambda each: self.trials.lead(each, to_beat).smoothed
         )
 
-    def patience_of(candidate: Candidate, to_beat: Candidate | None = None) -> int | None:
-        if not trainer.patience or asked_to_stop or not drops:
-            return trainer.patience
-        if trials.of[candidate] and rounds_of(candidate) == trainer.rounds:
-            return None  # Watching each round would only take time.
-        if to_beat is not None and trials.overfits(to_beat):
-            return math.ceil(trainer.patience / settings.IMPATIENCE)
-        return trainer.patience
+    def best_case(self, candidate: Candidate, to_beat: Option) -> Case:
+        return self.case(self.cheapest(candidate, to_beat), to_beat)
 
-    defaults = [each for each in candidates if each.loss == candidates[0].loss]
-    rivals = [each for each in candidates if each not in defaults]
-    for done in range(1, len(folds) + 1):
-        for candidate in defaults:
-            trials.run(candidate, patience_of(candidate))
-        default = min(defaults, key=lambda each: trials.means(each)[1])
-        for rival in rivals:
-            trials.run(rival, patience_of(rival, default))
-        rarer = class_sizes(folds.validation_rows(slice(done))).min()
-        if drops and done < len(folds) and rarer >= settings.FEWEST_OF_A_CLASS_TO_DROP:
-            rivals = choose.hopeful(
-                {rival: trials.lead(rival, default) for rival in rivals},
-                overfits=trials.overfits(default),
-                folds_done=done,
-                n_folds=len(folds),
-            )
-            if not rivals and len(defaults) == 1:
-                break
-    leads = {rival: trials.lead(rival, default) for rival in rivals}
-    best = choose.winner(leads, overfits=bool(leads) and trials.overfits(default)) or default
-    # With no rival left, the winner goes on only if its rounds are still to be learned.
-    while len(trials.of[best]) < len(folds) and (
-        needs_all_folds or rounds_of(best) < trainer.rounds
-    ):
-        trials.run(best, patience_of(best))
-    trials.release_data()
-    others = [each for each in candidates if each not in defaults]
-    others.sort(key=lambda each: (-len(trials.of[each]), -trials.lead(each, default).smoothed))
-    return Choice(best, rounds_of(best), default, others, _table(trials, candidates, default, best))
+    def rounds_worth_training(self, cases: dict[Option, Case], evidence: float) -> int:
+        """One stage beyond the best cut, if that leads by so many standard errors."""
+        best = max(cases, key=lambda option: cases[option].lead.smoothed, default=self.own)
+        if best == self.own or not cases[best].lead.exceeds(max(evidence, settings.EVIDENCE)):
+            return self.own.rounds
+        longer = [rounds for rounds in choose.stages(self.own.rounds) if rounds > best.rounds]
+        return min(longer, default=self.own.rounds)
+
+    def final_rounds(self, option: Option) -> int:
+        """More rows bear more rounds."""
+        if option.rounds == self.own.rounds and not self.trials.trainer.patience:
+            return option.rounds
+        rounds = np.mean(self.trials.rounds(option)) * self.trials.folds.rounds_factor
+        return min(round(float(rounds)), self.own.rounds)
+
+    def shown(self, candidate: Candidate, baseline: Option, best: Option) -> Option:
+        """The one option by which a candidate is reported."""
+        kept = [option for option in (best, baseline) if option.candidate == candidate]
+        return kept[0] if kept else self.cheapest(candidate, baseline)
+
+    def rank(self, option: Option, baseline: Option, best: Option) -> tuple[bool, int, float]:
+        lead = self.trials.lead(option, baseline)
+        return option != best, -self.trials.n_folds(option), -lead.smoothed
 
 
 def _table(
-    trials: Trials[Model, Data],
-    candidates: Sequence[Candidate],
-    default: Candidate,
-    best: Candidate,
+    trials: Trials[Model, Data], options: Sequence[Option], baseline: Option, best: Option
 ) -> dict[str, list[Any]]:
-    """A candidate that was dropped is shown at the default's cost less its lead over that."""
-    leads = [trials.lead(each, default) for each in candidates]
-    cost, smoothed = trials.means(default)
+    """A candidate that was dropped is shown at the baseline's cost less its lead over that."""
+    candidates = [option.candidate for option in options]
+    leads = [trials.lead(option, baseline) for option in options]
+    n_folds = trials.n_folds(baseline)
+    outcome = trials.outcome(baseline, n_folds)
+    smoothed = trials.folds.validation_rows(n_folds).mean(outcome.smoothed)
     return {
         "loss": [each.loss for each in candidates],
         "weighting": [each.weighting for each in candidates],
         "learning_rate": [each.learning_rate * each.boldness for each in candidates],
-        "rounds": [round(np.mean([t.rounds for t in trials.of[each]])) for each in candidates],
-        "cost": [cost - lead.cost for lead in leads],
+        "rounds": [round(np.mean(trials.rounds(option))) for option in options],
+        "cost": [outcome.cost - lead.cost for lead in leads],
         "smoothed_cost": [smoothed - lead.smoothed for lead in leads],
         "standard_error": [lead.error for lead in leads],
-        "chosen": [each == best for each in candidates],
-        "folds": [trials.shared_folds(each, default) for each in candidates],
+        "chosen": [option == best for option in options],
+        "folds": [trials.n_folds(option, baseline) for option in options],
     }

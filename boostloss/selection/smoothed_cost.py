@@ -1,12 +1,17 @@
-"""What the candidates aim at: one cutoff, or each row's own.
+"""What the candidates aim at, and the smoothed cost by which they are judged.
 
 A row with the cutoff c is served by a loss centred on c0 if its margin is shifted by
 logit(c0) - logit(c) and its two outcomes are reweighted to match. The loss stays proper, so the
 model's margin is still the log-odds, and it needs no shift to predict.
+
+With a target such as a budget, a model is judged on its ranking alone: by the rows that it puts
+first, which no shift or squeeze of its scores can change.
 """
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
@@ -14,13 +19,14 @@ from scipy.special import expit, logit
 from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.boosting._table import tabulated_values
-from boostloss.boosting.metric import Metric
+from boostloss.boosting.metric import Metric, Predictions
+from boostloss.decisions.budget import priority
 from boostloss.decisions.costs import Costs
 from boostloss.decisions.rule import Decision
-from boostloss.decisions.thresholds import MISSES, share_of_best, threshold_for
+from boostloss.decisions.thresholds import Target, expected_costs
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import covering_loss
-from boostloss.selection.settings import JUDGING_WIDTH
+from boostloss.selection.settings import FEWEST_FLAGGED, JUDGING_WIDTH
 
 # Where no row is near the cutoff the cost is flat, and this much log-loss picks the best round.
 _TIE_BREAK = 1e-6
@@ -36,38 +42,93 @@ def judging_loss(cutoff: float) -> Loss:
 
 @dataclass(frozen=True, eq=False)
 class _RowJudge(Metric):
-    """The smoothed cost of one validation set, each row at its own cutoff."""
+    """The smoothed cost of one validation set, with its rows shifted and reweighted."""
 
-    shift: Floats = field(repr=False)
+    shift: Floats | float = field(repr=False)
     weight: Floats = field(repr=False)
 
     def _evaluate(self, rows: Rows) -> float:
-        if len(rows) != len(self.shift):  # CatBoost also passes the training rows.
+        if len(rows) != len(self.weight):  # CatBoost also passes the training rows.
             return 0.0
         return super()._evaluate(Rows(rows.y, self.weight, prediction=rows.prediction + self.shift))
+
+
+@dataclass(frozen=True, eq=False)
+class _RankJudge(Metric):
+    """The smoothed cost of one validation set's ranking."""
+
+    target: Target
+    validation: Rows = field(repr=False)
+
+    def _evaluate(self, rows: Rows) -> float:
+        own = self.validation
+        if len(rows) != len(own):  # CatBoost also passes the training rows.
+            return 0.0
+        flagged = self.target.flags(expit(rows.prediction.astype(np.float64)), own, JUDGING_WIDTH)
+        return own.mean(expected_costs(self.target.mistakes(own), own.y, flagged))
+
+
+class Outcome(NamedTuple):
+    """How one model did on some validation rows."""
+
+    cost: float  # The mean cost of its decisions.
+    smoothed: Floats  # Each row's cost, averaged over nearby cutoffs or shares.
+    forecast: Floats  # Its probabilities or, with a target, its decisions.
 
 
 @dataclass(frozen=True)
 class Aim:
     cutoff: float  # With costs by row, the mean of their cutoffs, weighted by stake.
-    price: float = 0.0  # What a budget adds to the cost of acting on a row.
+    target: Target | None = None
+    # What flagging a row that counts towards the target costs, as it takes another one's place.
+    price: float = 0.0
 
     @classmethod
     def of(cls, decision: Decision, rows: Rows) -> "Aim":
-        """For a decision whose threshold, if it has to be learned, is already in place."""
-        if decision.cutoff is None:
-            price = decision.least_saving
-            return cls(cls(0.5, price).covering(rows, JUDGING_WIDTH).cutoff, price)
-        if rows.costs is None or decision.cutoff == rows.costs.cutoff:
-            return cls(decision.cutoff)
-        return cls(decision.cutoff, price=float(rows.costs.saving(np.array(decision.cutoff))))
+        """With a target, the cutoff is only known once a model has been `located`."""
+        cutoff = decision.cutoff or cls(0.5).covering(rows, JUDGING_WIDTH).cutoff
+        return cls(cutoff, decision.target)
+
+    def located(self, margin: Floats, rows: Rows) -> "Aim":
+        """At the cutoff where a model with these margins meets the target."""
+        assert self.target is not None
+        target = replace(self.target, confidence=None)
+        probability = expit(margin)
+        threshold = target.threshold(priority(probability, rows.costs), rows)
+        if by_row(rows):
+            priced = replace(self, price=max(threshold, 0.0))
+            return replace(priced, cutoff=priced.covering(rows, JUDGING_WIDTH).cutoff)
+        cutoff = float(np.clip(threshold, _EDGE, 1 - _EDGE))
+        if rows.costs is not None:
+            cutoff = max(cutoff, self.cutoff)
+            return Aim(cutoff, self.target, max(float(rows.costs.saving(np.array(cutoff))), 0.0))
+        # An overfitted model's probability is no guide to what a row at the edge is worth.
+        flagged = target.flags(probability, rows, JUDGING_WIDTH)
+        nearness = 4 * flagged * (1 - flagged)
+        one_row = 1 / len(rows)
+        rate = (rows.mean(nearness * rows.y) + one_row * cutoff) / (rows.mean(nearness) + one_row)
+        odds = rate / (1 - rate)
+        price = {"budget": rate, "max_fpr": odds, "min_recall": -1 / odds}[target.kind]
+        return Aim(cutoff, self.target, price)
 
     def costs(self, rows: Rows) -> Costs:
         """The costs of which the aim's cutoff, or each row's own, is the right one."""
-        given = rows.costs
-        if given is None:
+        if rows.costs is None:
             return Costs(fp=self.cutoff, fn=1 - self.cutoff)
-        return replace(given, fp=given.fp + self.price, tp=given.tp + self.price)
+        return self.priced(rows)
+
+    def priced(self, rows: Rows) -> Costs:
+        """The costs in the unit that is reported, with the target's price on each flagged row.
+
+        All models pay the same price in all. It makes the rows independent of each other again,
+        which a standard error needs.
+        """
+        if self.target is None:
+            return rows.costs or self.costs(rows)
+        mistakes = self.target.mistakes(rows)
+        on_negatives = 0.0 if self.target.kind == "min_recall" else self.price
+        on_positives = 0.0 if self.target.kind == "max_fpr" else self.price
+        return replace(mistakes, fp=mistakes.fp + on_negatives, tp=mistakes.tp + on_positives)
 
     def covering(self, rows: Rows, width: float) -> Loss:
         """The Beta loss whose weight covers the rows' cutoffs."""
@@ -96,14 +157,46 @@ class Aim:
             importance = np.sqrt(np.abs(np.broadcast_to(self.costs(rows).stake, len(rows))))
         return replace(rows, importance=importance / rows.mean(importance))
 
-    def judge(self, validation: Rows) -> Metric:
-        """What early stopping follows."""
-        loss, name = judging_loss(self.cutoff), "smoothed_cost"
+    def judge(self, validation: Rows, drift: float = 0.0) -> Metric:
+        """What early stopping follows. It undoes this drift of the base rate, in log-odds."""
+        common: tuple[Loss, float, Predictions, str]
+        common = judging_loss(self.cutoff), _TIE_BREAK, "margin", "smoothed_cost"
+        if self.target is not None:
+            return _RankJudge(*common, self.target, replace(validation, X=None))
+        weight = _weight_of(validation) * np.exp(-drift * validation.y)
         if by_row(validation):
             shift, outcome, stake = self._centring(validation)
-            if (weight := _weight_of(validation) * outcome * stake).any():
-                return _RowJudge(loss, _TIE_BREAK, "margin", name, shift, weight)
-        return Metric(loss, _TIE_BREAK, "margin", name)
+            if (weight * outcome * stake).any():
+                return _RowJudge(*common, shift, weight * outcome * stake)
+        return _RowJudge(*common, 0.0, weight) if drift else Metric(*common)
+
+    def outcome(self, margins: Sequence[Floats], rows: Rows) -> Outcome:
+        """From the margins of the folds whose validation rows these are."""
+        if self.target is None:
+            margin = np.concatenate(margins)
+            costs = self.costs(rows)
+            cost = rows.mean(costs.incurred(rows.y, costs.act(expit(margin))))
+            return Outcome(cost, self.smoothed_costs(rows, margin), expit(margin))
+        flagged, blurred = (self._flags(margins, rows, blur) for blur in (0.0, JUDGING_WIDTH))
+        mistakes = self.target.mistakes(rows)
+        smoothed = expected_costs(self.priced(rows), rows.y, blurred)
+        smoothed += rows.mean(expected_costs(mistakes, rows.y, blurred) - smoothed)
+        return Outcome(rows.mean(expected_costs(mistakes, rows.y, flagged)), smoothed, flagged)
+
+    def _flags(self, margins: Sequence[Floats], rows: Rows, blur: float) -> Floats:
+        """Unless it is tiny, each fold meets the target alone, as its model has its own scale."""
+        assert self.target is not None
+        counted = np.count_nonzero(self.target.weights(rows))
+        if self.target.slack * counted < FEWEST_FLAGGED / 2 * len(margins):
+            margins = [np.concatenate(margins)]
+        ends = np.cumsum([len(margin) for margin in margins])
+        parts = [rows.take(slice(end - len(m), end)) for m, end in zip(margins, ends, strict=True)]
+        return np.concatenate(
+            [
+                self.target.flags(expit(m), part, blur)
+                for m, part in zip(margins, parts, strict=True)
+            ]
+        )
 
     def smoothed_costs(self, rows: Rows, margin: Floats) -> Floats:
         """Each row's cost in money, averaged over cutoffs near its own."""
@@ -121,20 +214,6 @@ class Aim:
         hindsight = np.minimum(costs.incurred(rows.y, True), costs.incurred(rows.y, False))
         weight = np.broadcast_to(_weight_of(rows), len(rows))
         return float(weight @ (self.smoothed_costs(rows, margin) - hindsight) / (weight.sum() or 1))
-
-
-def costs_of(margin: Floats, rows: Rows, aim: Aim, budget: float | None) -> tuple[float, Floats]:
-    """The mean cost of the decisions, and each row's smoothed cost."""
-    costs = aim.costs(rows)
-    if budget is None:
-        flagged = costs.act(expit(margin))
-        return rows.mean(costs.incurred(rows.y, flagged)), aim.smoothed_costs(rows, margin)
-    flagged = share_of_best(expit(margin), rows, budget)
-    cost = rows.mean((rows.costs or MISSES).incurred(rows.y, flagged))
-    if rows.costs is None or (aim.price and not by_row(rows)):
-        # Only the rows' order matters under a budget, so each trial's threshold moves to the aim.
-        margin = margin + logit(aim.cutoff) - threshold_for(margin, rows, budget)
-    return cost, aim.smoothed_costs(rows, margin)
 
 
 def by_row(rows: Rows) -> bool:

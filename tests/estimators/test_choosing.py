@@ -11,7 +11,6 @@ from support import logistic_data, window
 
 from boostloss import BetaLoss, CostLoss, LogLoss, ProperLoss, TailoredClassifier, compare
 from boostloss.datasets import make_changing_roles
-from boostloss.selection.choose import Lead, evidence_needed
 
 X, Y, WEIGHT = logistic_data()
 LOG_LOSS = BetaLoss(0, 0)
@@ -21,20 +20,6 @@ VALIDATION = {"X_val": ROLES_VAL.X, "y_val": ROLES_VAL.y}
 
 def stumps(**params):
     return lightgbm.LGBMClassifier(**{"max_depth": 1, "learning_rate": 0.5} | params)
-
-
-@pytest.mark.parametrize(
-    ("lead", "overfits", "wins"),
-    [
-        (Lead(0, 2, 1), False, True),
-        (Lead(5, 0.9, 1), False, False),
-        (Lead(0, 2, 1), True, False),
-        (Lead(0, 3.1, 1), True, True),
-        (Lead(0, 0, 0), False, False),
-    ],
-)
-def test_a_rival_wins_only_on_evidence(lead, overfits, wins):
-    assert lead.exceeds(evidence_needed(overfits)) == wins
 
 
 @pytest.mark.parametrize(("cutoff", "loss"), [(0.02, "auto"), (0.03, None), (0.97, LOG_LOSS)])

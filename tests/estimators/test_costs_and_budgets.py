@@ -29,7 +29,7 @@ from boostloss import (
 from boostloss._rows import Rows
 from boostloss.datasets import make_changing_roles
 from boostloss.decisions.costs import Costs
-from boostloss.decisions.thresholds import threshold_for
+from boostloss.decisions.thresholds import Target
 from boostloss.selection import Aim
 
 X, Y, WEIGHT = logistic_data(1200)
@@ -168,7 +168,7 @@ def test_a_loss_moved_to_a_rows_cutoff_is_still_least_at_the_truth(aimed, own, t
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(1, 4)), min_size=1), st.floats(0.01, 0.99))
 def test_a_threshold_flags_as_much_as_the_share_allows(pairs, share):
     score, weight = np.array(pairs, dtype=float).T
-    threshold = threshold_for(score, Rows(score, weight), share)
+    threshold = Target("budget", share).threshold(score, Rows(score, weight))
     assert weight[score > threshold].sum() <= share * weight.sum() + 1e-9
     next_score = score[score <= threshold].max()
     assert weight[score >= next_score].sum() > share * weight.sum()
@@ -187,7 +187,8 @@ def test_a_budget_flags_its_share_of_new_rows(make, depth):
     assert (training_record(model).cutoff, training_record(model).budget) == (model.cutoff_, 0.1)
     assert model.candidates_["loss"][-1].cutoff > 0.7
     missed = compare(y_new, {"model": q, "reversed": 1 - q}, budget=0.1)["model"].mean
-    assert model.score(X_new, y_new) == pytest.approx(-missed)
+    # compare takes tied rows in their order, and score takes their mean.
+    assert model.score(X_new, y_new) == pytest.approx(-missed, abs=2e-4 if depth == 1 else 1e-9)
 
 
 def test_a_budget_with_costs_takes_those_that_save_most_and_none_that_loses():

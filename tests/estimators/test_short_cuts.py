@@ -127,7 +127,7 @@ def test_rows_without_weight_do_not_make_a_class_look_common():
     index = np.arange(len(MANY.y))
     weight = np.where((MANY.y == 0) | (index < 99), 1.0, 0.0)
     plan = Folds(Rows(MANY.y, weight), [(index, index[:9])]).thinned(0)
-    training, _ = plan[0]
+    training = plan.training(0)
     assert len(training) < len(index)
     assert training.y @ training.sample_weight == MANY.y @ weight
 
@@ -139,7 +139,7 @@ def test_a_sample_keeps_a_rare_class_and_its_weights_restore_the_base_rate(rate,
     y, index = (generator.random(800_000) < rate).astype(float), np.arange(800_000)
     rows = Rows(y, 1 + y if weighted else None, index)
     plan = Folds(rows, [(index[200_000:], index[:200_000])]).thinned(0)
-    training, validation = plan[0]
+    training, validation = plan.training(0), plan.validation(0)
     size = 150_000 if plan.share < 0.3 else 200_000
     assert len(training) == pytest.approx(size, rel=0.02)
     assert size == 200_000 or plan.growth < 1.1

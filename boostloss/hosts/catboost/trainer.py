@@ -86,12 +86,6 @@ class CatBoostTrainer(Trainer[catboost.CatBoostClassifier, catboost.Pool]):
     def can_be_cut(self) -> bool:
         return self.stopping.get("use_best_model") is not False
 
-    def with_patience(self, patience: int) -> Self:
-        if self.stopping.get("use_best_model") is False:
-            return self
-        stopping = without(self.stopping, "eval_metric", "od_type") | {"od_wait": patience}
-        return replace(self, stopping=stopping, patience=patience)
-
     def for_sample(self, share: float) -> Self:
         names = {"min_data_in_leaf", "min_child_samples"} & set(self.params)
         scaled = {name: scaled_count(self.params[name], share) for name in names}

@@ -123,12 +123,6 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
     def can_be_cut(self) -> bool:
         return not _drops_trees(self.params)
 
-    def with_patience(self, patience: int) -> Self:
-        params = {
-            name: value for name, value in self.params.items() if name != "early_stopping_min_delta"
-        }
-        return self if _drops_trees(params) else replace(self, params=params, patience=patience)
-
     def for_sample(self, share: float) -> Self:
         # Every alias is scaled, so that it does not matter which of them LightGBM follows.
         limits = given(self.params, "min_data_in_leaf") | given(self.params, "min_data_per_group")

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import xgboost
 from xgboost.callback import EarlyStopping, LearningRateScheduler, TrainingCallback
@@ -121,9 +121,6 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
     @property
     def needs_validation(self) -> bool:
         return any(map(_prunes, self.callbacks))
-
-    def with_patience(self, patience: int) -> Self:
-        return replace(self, patience=patience)
 
     def data(self, rows: Rows, reference: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
         X, types = for_matrix(rows.X)

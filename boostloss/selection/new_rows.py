@@ -1,0 +1,70 @@
+"""What the chosen model will do on new rows, as far as its trials can tell.
+
+A calibration and a threshold need margins of rows that the model has not seen. The final model has
+seen them all, so those of its trials stand in.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Generic
+
+import numpy as np
+
+from boostloss._rows import Rows
+from boostloss._validation import Floats
+from boostloss.hosts.protocols import Data, Model
+from boostloss.selection import settings
+from boostloss.selection.folds import Folds
+from boostloss.selection.splitting import splits_of
+from boostloss.selection.trials import Option, Trials
+
+
+@dataclass(frozen=True)
+class StandIns(Generic[Model, Data]):
+    """The first ``n_folds`` trials of the chosen option, which resemble the final training."""
+
+    trials: Trials[Model, Data]
+    option: Option
+    n_folds: int
+
+    @classmethod
+    def of(
+        cls, trials: Trials[Model, Data], option: Option, rounds: int, seed: int | None
+    ) -> "StandIns[Model, Data]":
+        """If the user's folds are too small, or unlike the other rows, default ones are trained."""
+        folds = trials.folds
+        if n_folds := folds.n_like_the_final_training():
+            return cls(trials, option, n_folds)
+        splits = splits_of(folds.rows, None, seed)
+        if not splits:
+            return cls(trials, option, len(folds))
+        others = Trials(trials.trainer, Folds(folds.rows, splits), trials.aim)
+        others.reports_to_tuner = False
+        if not trials.trainer.patience:
+            option = Option(option.candidate, rounds)
+        others.run(option, len(splits))
+        return cls(others, option, len(splits))
+
+    def unseen(self) -> Rows:
+        """The validation rows, with their margins as predictions."""
+        rows = self.trials.folds.validation_rows(self.n_folds)
+        return replace(rows, X=None, prediction=self.trials.margins(self.option, self.n_folds))
+
+    def unseen_by(self, final: Model) -> Rows:
+        """The same, with the margins moved to the final model's scale.
+
+        How far a model's margins spread depends on its rows and its rounds. So each trial's margins
+        get the shift and stretch that make them match the final model's on rows that both know.
+        """
+        margins = []
+        for fold in range(self.n_folds):
+            seen = self.trials.folds.training(fold, settings.ROWS_TO_MATCH_SCALES)
+            own_mean, own_spread = _moments(self.trials.predict(self.option, fold, seen.X), seen)
+            mean, spread = _moments(self.trials.trainer.margin(final, seen.X), seen)
+            stretch = spread / own_spread if own_spread > settings.NO_SPREAD else 1.0
+            margins.append(mean + stretch * (self.trials.margin(self.option, fold) - own_mean))
+        return replace(self.unseen(), prediction=np.concatenate(margins))
+
+
+def _moments(margin: Floats, rows: Rows) -> tuple[float, float]:
+    mean = rows.mean(margin)
+    return mean, rows.mean((margin - mean) ** 2) ** 0.5
