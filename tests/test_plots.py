@@ -124,3 +124,45 @@ def test_the_gain_at_each_budget_is_what_compare_reports(with_costs):
         report = compare(Y, pair, budget=int(counts[place]), **options)
         unit = 1 if with_costs else report.no_model_cost
         assert gains[place] == pytest.approx(report["coarse"].saving_over_no_model / unit)
+
+
+@pytest.mark.parametrize(("cutoff", "shown"), [(0.002, (0, 0.01)), (0.98, (0.9, 1)), (0.1, (0, 1))])
+def test_plots_zoom_in_on_a_cutoff_near_an_end(cutoff, shown):
+    loss = BetaLoss.from_cutoff(cutoff)
+    for ax in [
+        plots.plot_cost_curves(cost_curve(Y, Q), cutoff=cutoff),
+        plots.plot_cost_difference(Y, FORECASTS, cutoff=cutoff),
+        plots.plot_reliability(decompose(Y, Q, LOSS), cutoff=cutoff),
+        plots.plot_weights([loss, BetaLoss(0, 0)]),
+        plots.plot_partial_losses(loss),
+        plots.plot_expected_loss(loss),
+    ]:
+        assert ax.get_xlim() == pytest.approx(shown)
+        curves = [line.get_xydata() for line in ax.lines if len(line.get_xdata()) > 2]
+        x, y = np.concatenate(curves).T
+        heights, (bottom, top) = y[(shown[0] <= x) & (x <= shown[1])], ax.get_ylim()
+        assert len(heights) > 100
+        assert bottom <= heights.min() < heights.max() <= top
+        assert np.ptp(heights) > 0.1 * (top - bottom)
+
+
+def test_a_zoom_gives_way_to_what_lies_outside_it():
+    curve = cost_curve(Y, Q)
+    ax = plots.plot_cost_curves(curve, cutoff=0.02)
+    assert ax.get_ylim()[1] < 0.5 * curve(0.5)
+    assert plots.plot_cost_curves(curve, ax=ax).get_xlim() == (0, 0.1)
+    assert plots.plot_cost_curves(curve, cutoff=0.3, ax=ax).get_xlim() == (0, 1)
+    assert ax.get_ylim()[1] > curve(0.5)
+    assert plots.plot_expected_loss(CostLoss(0.02), etas=[0.01, 0.5]).get_xlim() == (0, 1)
+
+
+def test_decisions_are_one_point_at_what_they_spend_and_gain():
+    today, costs = Q > 0.4, {"fp": 5, "tp": 5, "fn": 30 * X[:, 1]}
+    pair = {"model": Q, "today": today}
+    ax = plots.plot_budget_gain(Y, pair, budget=0.05, **costs)
+    assert_allclose(
+        ax.lines[1].get_xydata(), [[today.sum(), np.mean(today * (Y * costs["fn"] - 5))]]
+    )
+    assert ax.get_xlim()[1] >= today.sum()
+    ax = plots.plot_comparison(compare(Y, pair, budget=0.05, **costs))
+    assert ax.get_yticklabels()[0].get_text() == "today (over budget)"

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from boostloss._rows import Rows
 from boostloss._validation import Floats, as_probability
 from boostloss.decisions.budget import priority
-from boostloss.evaluation._forecasts import by_probability, checked_rows, frozen
+from boostloss.evaluation._forecasts import by_probability, checked_rows, frozen, is_decision
+from boostloss.evaluation._measure import acted_on
 from boostloss.evaluation._standard_error import weight_shares
 
 
@@ -114,6 +115,8 @@ def gain_by_budget(rows: Rows) -> Floats:
             )
         gain = rows.y / rows.mean(rows.y)
     else:
-        gain = rows.costs.saving(rows.y) * rows.costs.act(rows.prediction)
-    order = np.argsort(-priority(rows.prediction, rows.costs), kind="stable")
+        gain = rows.costs.saving(rows.y) * acted_on(rows)
+    # Decisions that were made come first, whatever they are expected to save.
+    costs = None if is_decision(rows.prediction) else rows.costs
+    order = np.argsort(-priority(rows.prediction, costs), kind="stable")
     return np.append(0.0, np.cumsum((weight_shares(rows) * gain)[order]))

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from boostloss._validation import label_column
 from boostloss.decisions.budget import as_budget, rows_allowed
 from boostloss.decisions.costs import Costs
-from boostloss.evaluation._forecasts import by_name, checked_rows, named_inputs
+from boostloss.evaluation._forecasts import by_name, checked_rows, is_decision, named_inputs
 from boostloss.evaluation._interval import cost_difference_band
 from boostloss.evaluation._measure import describe_budget
 from boostloss.evaluation.comparison import baseline_name, has_evidence
@@ -53,7 +53,7 @@ def plot_cost_curves(
     curves : CostCurve, or a dict of them by name
         Results of `cost_curve`.
     cutoff : float, optional
-        A cutoff to mark.
+        A cutoff to mark. The plot zooms in on one that is below 0.1 or above 0.9.
     ax : matplotlib.axes.Axes, optional
         Where to draw. The default is a new figure.
 
@@ -92,11 +92,12 @@ def plot_cost_difference(
     y : array-like of shape (n_rows,)
         Labels 0 and 1.
     forecasts : dict or data frame
-        Each model's probabilities of the positive class, by name.
+        Each model's probabilities of the positive class, by name. Decisions, given as 0s and 1s,
+        stay the same at every cutoff.
     baseline : str, optional
         The model that the others are measured from. By default the first.
     cutoff : float, optional
-        A cutoff to mark.
+        A cutoff to mark. The plot zooms in on one that is below 0.1 or above 0.9.
     sample_weight : array-like of shape (n_rows,), optional
         The rows' weights.
     ax : matplotlib.axes.Axes, optional
@@ -150,7 +151,8 @@ def plot_budget_gain(
     y : array-like of shape (n_rows,)
         Labels 0 and 1.
     forecasts : dict or data frame
-        Each model's probabilities of the positive class, by name. One model is enough.
+        Each model's probabilities of the positive class, by name. One model is enough. Decisions,
+        given as 0s and 1s, are drawn as one point, at the number of rows that they flag.
     fp, fn, tp, tn : float or array-like of shape (n_rows,), optional
         The costs, as in `decide`.
     budget : int or float, optional
@@ -177,20 +179,26 @@ def plot_budget_gain(
         inputs = named_inputs(y, named)
         costs = Costs.of(label_column(y).size, fp=fp, fn=fn, tp=tp, tn=tn, aligned_with=inputs)
     limit = None if budget is None else as_budget(budget)
-    gains = {
-        name: gain_by_budget(
-            checked_rows(y, probability, sample_weight, f"probability of {name!r}", costs=costs)
-        )
+    rows = {
+        name: checked_rows(y, probability, sample_weight, f"probability of {name!r}", costs=costs)
         for name, probability in named.items()
     }
-    n_rows = len(next(iter(gains.values()))) - 1
+    gains = {name: gain_by_budget(own) for name, own in rows.items()}
+    spent = {
+        name: int(own.prediction.sum()) for name, own in rows.items() if is_decision(own.prediction)
+    }
+    n_rows = len(next(iter(rows.values())))
     marked = 0 if limit is None else rows_allowed(limit, n_rows)
-    most = min(_BUDGETS_SHOWN * marked, n_rows) or n_rows
+    most = max([min(_BUDGETS_SHOWN * marked, n_rows) or n_rows, *spent.values()])
     counts = np.union1d(np.linspace(0, most, _BUDGETS_DRAWN).round(), marked).astype(np.intp)
     gained = "Saving per row over flagging none" if costs else "Share of positives caught"
     ax = labelled_axes(ax, f"Budget: the most rows flagged, of {n_rows:,}", gained)
     for name, gain in gains.items():
-        draw(ax, counts, gain[counts], name)
+        if name in spent:
+            point = draw(ax, spent[name], gain[spent[name]], name, marker="o", clip_on=False)
+            point.set_linestyle("none")
+        else:
+            draw(ax, counts, gain[counts], name)
     if limit is not None:
         mark(ax, marked, f"budget of {describe_budget(limit)}")
     ax.set_xlim(0, most)
@@ -210,7 +218,7 @@ def plot_reliability(
     decompositions : Decomposition, or a dict of them by name
         Results of `decompose`.
     cutoff : float, optional
-        A cutoff to mark.
+        A cutoff to mark. The plot zooms in on one that is below 0.1 or above 0.9.
     ax : matplotlib.axes.Axes, optional
         Where to draw. The default is a new figure.
 
@@ -232,5 +240,5 @@ def plot_reliability(
         x = np.column_stack([steps.low, steps.high]).ravel()
         draw(ax, x, np.repeat(steps.observed, 2), name, marker=marker)
     if not has_guide(ax, "calibrated"):
-        ax.plot([0, 1], [0, 1], zorder=1, label="calibrated", **GUIDE)
+        ax.plot(GRID, GRID, zorder=1, label="calibrated", **GUIDE)
     return finish(ax, cutoff)

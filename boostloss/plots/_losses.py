@@ -6,12 +6,26 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from boostloss._validation import Floats
 from boostloss.evaluation.scores import expected_loss
 from boostloss.losses.base import Loss
+from boostloss.losses.beta import BetaLoss
 from boostloss.losses.rules import Rule, rule_name
-from boostloss.plots._style import GRID, draw, finish, labelled_axes, plain
+from boostloss.plots._style import GRID, IN_FOCUS, draw, finish, labelled_axes, plain, window
 
-_INNER = GRID[(GRID >= 0.005) & (GRID <= 0.995)]  # These points stay clear of the poles.
+_ETAS = (0.1, 0.3, 0.6)
+
+
+def _points(focus: Sequence[float]) -> Floats:
+    """Where to draw: clear of the poles at 0 and 1, by a small share of what is in view."""
+    low, high = window(focus)
+    gap = 0.005 * (high - low)
+    return np.union1d(GRID[(gap <= GRID) & (1 - gap >= GRID)], focus)
+
+
+def _cutoff_of(rule: Rule) -> list[float]:
+    cutoff = getattr(rule, "cutoff", None)
+    return [] if cutoff is None else [cutoff]
 
 
 def plot_weights(
@@ -39,11 +53,14 @@ def plot_weights(
     listed = [losses] if isinstance(losses, Loss) else losses
     named = listed.items() if isinstance(listed, Mapping) else [(loss, loss) for loss in listed]
     ax = labelled_axes(ax, "Cutoff t", "Weight w(t), relative to its largest")
+    # Log-loss aims at no cutoff, so it does not keep the plot from zooming in on another's.
+    aimed = [loss.cutoff for _, loss in named if loss != BetaLoss.log_loss()]
     for name, loss in named:
-        t = np.union1d(_INNER, [loss.cutoff])
+        t = np.union1d(_points(aimed), [loss.cutoff])
         weight = loss.normalized().weight(t)
         line = draw(ax, t, weight / weight.max(), name)
-        ax.axvline(loss.cutoff, color=line.get_color(), linestyle=":", linewidth=1)
+        gid = IN_FOCUS if loss.cutoff in aimed else None
+        ax.axvline(loss.cutoff, color=line.get_color(), linestyle=":", linewidth=1, gid=gid)
     return finish(ax, None)
 
 
@@ -69,13 +86,14 @@ def plot_partial_losses(rule: Rule, *, ax: Axes | None = None) -> Axes:
     """
     ax = labelled_axes(ax, "Forecast probability q", "Loss")
     ax.set_title(plain(rule_name(rule)))
+    q = _points(_cutoff_of(rule))
     for label in (1, 0):
-        draw(ax, _INNER, expected_loss(rule, label, _INNER), f"y = {label}")
+        draw(ax, q, expected_loss(rule, label, q), f"y = {label}")
     return finish(ax, getattr(rule, "cutoff", None))
 
 
 def plot_expected_loss(
-    rule: Rule, *, etas: Sequence[float] = (0.1, 0.3, 0.6), ax: Axes | None = None
+    rule: Rule, *, etas: Sequence[float] | None = None, ax: Axes | None = None
 ) -> Axes:
     """Plot the expected loss against the forecast. Lower is better, and dots mark the truth.
 
@@ -83,8 +101,9 @@ def plot_expected_loss(
     ----------
     rule : callable
         A loss for each row, such as ``CostLoss(0.3)``.
-    etas : sequence of float
-        The true probabilities. Each gets a curve.
+    etas : sequence of float, optional
+        The true probabilities. Each gets a curve. The default is 0.1, 0.3 and 0.6, or three values
+        near the rule's cutoff if that is below 0.1 or above 0.9.
     ax : matplotlib.axes.Axes, optional
         Where to draw. The default is a new figure.
 
@@ -100,7 +119,13 @@ def plot_expected_loss(
     """
     ax = labelled_axes(ax, "Forecast probability q", "Expected loss")
     ax.set_title(plain(rule_name(rule)))
+    cutoff = _cutoff_of(rule)
+    low, high = window(cutoff)
+    if etas is None:
+        etas = [low + (high - low) * eta for eta in _ETAS]
+    q = _points(cutoff)
     for eta in etas:
-        line = draw(ax, _INNER, expected_loss(rule, eta, _INNER), f"η = {eta:g}")
-        ax.plot(eta, expected_loss(rule, eta, eta), "o", color=line.get_color())
+        line = draw(ax, q, expected_loss(rule, eta, q), f"η = {eta:g}")
+        gid = None if low <= eta <= high else IN_FOCUS
+        ax.plot(eta, expected_loss(rule, eta, eta), "o", color=line.get_color(), gid=gid)
     return finish(ax, getattr(rule, "cutoff", None))

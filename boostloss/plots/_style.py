@@ -1,10 +1,12 @@
 """Colours, labels and legends that all plots share."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
@@ -14,8 +16,10 @@ from boostloss.evaluation._tables import printable
 # This is the Okabe-Ito palette, without its yellow, which is faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 1}
-_ENDS = np.geomspace(1e-5, 0.002, 40, endpoint=False)
-GRID = np.concatenate([_ENDS, np.arange(2, 999) / 1000, 1 - _ENDS[::-1]])
+_ENDS = np.geomspace(1e-6, 0.03, 330, endpoint=False)  # Fine enough to zoom in on.
+GRID = np.concatenate([_ENDS, np.arange(30, 971) / 1000, 1 - _ENDS[::-1]])
+IN_FOCUS = "in focus"  # The gid of the lines that mark what a plot must show.
+_ZOOM = 5  # A plot ends at this multiple of a small cutoff.
 
 _DASHES = ("-", "--", "-.", ":")
 # Matplotlib leaves out of a legend any label that starts with "_", unless this comes first.
@@ -50,9 +54,10 @@ def has_guide(ax: Axes, label: str) -> bool:
     return (label, GUIDE["color"]) in [(line.get_label(), line.get_color()) for line in ax.lines]
 
 
-def mark(ax: Axes, x: float, label: str) -> None:
+def mark(ax: Axes, x: float, label: str) -> Line2D:
     """A dotted vertical line, which the legend names only once."""
-    ax.axvline(x, linestyle=":", label="_repeated" if has_guide(ax, label) else label, **GUIDE)
+    shown = "_repeated" if has_guide(ax, label) else label
+    return ax.axvline(x, linestyle=":", label=shown, **GUIDE)
 
 
 def add_legend(ax: Axes) -> Axes:
@@ -61,9 +66,36 @@ def add_legend(ax: Axes) -> Axes:
     return ax
 
 
+def window(cutoffs: Sequence[float]) -> tuple[float, float]:
+    """The probabilities to show: all, unless the cutoffs are all below 0.1 or all above 0.9."""
+    if cutoffs and max(cutoffs) < 0.1:
+        return 0.0, _ZOOM * max(cutoffs)
+    if cutoffs and min(cutoffs) > 0.9:
+        return 1 - _ZOOM * (1 - min(cutoffs)), 1.0
+    return 0.0, 1.0
+
+
 def finish(ax: Axes, cutoff: float | None) -> Axes:
-    """Finish a plot over probabilities: mark the cutoff, and add the legend."""
+    """Finish a plot over probabilities: mark the cutoff, zoom in on it, and add the legend."""
     if cutoff is not None:
-        mark(ax, as_cutoff(cutoff), f"cutoff {cutoff:.3g}")
-    ax.set_xlim(0, 1)
+        mark(ax, as_cutoff(cutoff), f"cutoff {cutoff:.3g}").set_gid(IN_FOCUS)
+    focus = [
+        float(np.ravel(line.get_xdata())[0]) for line in ax.lines if line.get_gid() == IN_FOCUS
+    ]
+    ax.set_xlim(window(focus))
+    # An earlier plot on these axes may have zoomed in, although this one does not.
+    if any(window([each]) != (0, 1) for each in focus):
+        _fit_height(ax, *window(focus))
     return add_legend(ax)
+
+
+def _fit_height(ax: Axes, low: float, high: float) -> None:
+    """Scale the height to the curves and bands in view. Matplotlib scales it to all of them."""
+    curves = [line.get_xydata() for line in ax.lines if line.get_transform() is ax.transData]
+    bands = [each for each in ax.collections if isinstance(each, PolyCollection)]
+    edges = [path.vertices for band in bands for path in band.get_paths()]
+    x, y = np.concatenate([np.asarray(points) for points in curves + edges]).T
+    in_view = y[(low <= x) & (x <= high) & np.isfinite(y)]
+    if in_view.size:
+        ax.dataLim.intervaly = np.array([in_view.min(), in_view.max()])
+        ax.autoscale_view(scalex=False)
