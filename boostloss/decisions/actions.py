@@ -1,5 +1,7 @@
 """Turn any model's probabilities into actions."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Test a binary scoring rule's properties numerically, on a grid of forecasts."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 

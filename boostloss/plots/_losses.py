@@ -1,5 +1,7 @@
 """Plots of losses and rules, which need no data."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import Any
 
