@@ -16,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from boostloss._labels import class_indices, positive_index, warn_if_recoded
+from boostloss._labels import class_indices, label_array, positive_index, warn_if_recoded
 from boostloss._rows import Rows
 from boostloss._training import ModelContext
 from boostloss._validation import (
@@ -26,7 +26,9 @@ from boostloss._validation import (
     as_numbers,
     as_sample_weight,
     check_lengths,
+    is_on_gpu,
     preview,
+    to_cpu,
     warn,
 )
 from boostloss.decisions.calibration import calibration_for
@@ -98,6 +100,10 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The log-odds of the positive class, before calibration."""
         raise NotImplementedError
 
+    def _uses_gpu(self) -> bool:
+        """Whether features that are on the GPU should stay there."""
+        return False
+
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
         """A fit that fails or is interrupted leaves the classifier as it was."""
@@ -151,7 +157,8 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _read(self, inputs: Inputs, X: Any, raw_categories: bool, *, reset: bool) -> Any:
         frame = as_frame(X, raw_categories)
         if frame is None:
-            return validate_data(self, inputs.read(X, None), reset=reset, skip_check_array=True)
+            features = inputs.read(X, None, may_stay_on_gpu=is_on_gpu(X) and self._uses_gpu())
+            return validate_data(self, features, reset=reset, skip_check_array=True)
         # Names come first, as they explain more than a wrong dtype does.
         is_as_fitted = not reset and frame.columns == list(
             getattr(self, "feature_names_in_", [None])
@@ -167,13 +174,16 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        labels = column_or_1d(np.asarray(y), warn=True)
+        # On a GPU, sorting and comparing many labels takes a fraction of the time.
+        labels: Any = (
+            y if is_on_gpu(y) and np.ndim(y) == 1 else column_or_1d(label_array(y), warn=True)
+        )
         if labels.dtype == object and not all(isinstance(label, str) for label in labels):
             as_numbers(labels, "y, unless it is all strings,")
             labels = np.array(labels.tolist())
-        assert_all_finite(labels, input_name="y")
-        check_classification_targets(labels)
-        classes = np.unique(labels)
+        classes = to_cpu(np.unique(labels))
+        assert_all_finite(classes, input_name="y")
+        check_classification_targets(classes if len(classes) <= 2 else to_cpu(labels))
         if len(classes) != 2:
             count = "one class" if len(classes) == 1 else f"{len(classes)} classes"
             raise ValueError(
@@ -182,9 +192,10 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_ = classes
         positive = positive_index(classes, self.pos_label)
         warn_if_recoded(classes, self.pos_label)
-        encoded = np.asarray(labels == classes[positive], dtype=np.float64)
+        encoded = to_cpu(labels == classes[positive]).astype(np.float64)
         weight = as_sample_weight(sample_weight, labels)
-        base_rate(encoded, weight)  # Both classes must have weight.
+        if weight is not None:
+            base_rate(encoded, weight)  # Both classes must have weight.
         return encoded, positive, weight
 
     def _fit_costs(
@@ -200,7 +211,7 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                     f"data, like sample_weight: pass them as fit(X, y, {name}=...)."
                 )
             number, other = as_float(own, name), costs.setdefault(name, own)
-            if not np.all(np.asarray(other) == number) and other is not own:
+            if not np.all(np.asarray(to_cpu(other)) == number) and other is not own:
                 raise ValueError(f"{name} is given both to the constructor and to fit. Give one.")
         if not costs:
             return None

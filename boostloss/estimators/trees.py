@@ -221,6 +221,9 @@ class TailoredClassifier(SearchingClassifier):
             self._store_record()
         return self
 
+    def _uses_gpu(self) -> bool:
+        return host_of(self._settings).uses_gpu(self._settings)
+
     def _learn_prediction_settings(self) -> None:
         settings = host_of(self._settings).prediction_settings(self._settings)
         inputs = replace(self._context.inputs, settings=settings)

@@ -158,6 +158,10 @@ class Host(Protocol[Booster]):
         """The columns whose raw values the estimator is told to read as categories."""
         return ()
 
+    def uses_gpu(self, estimator: Any) -> bool:
+        """Whether its trainer and `margin` take CuPy arrays as features."""
+        return False
+
     def upgrade(self, estimator: Any) -> None:
         """Complete an estimator that an older version of the host pickled."""
         return None
