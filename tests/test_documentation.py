@@ -24,6 +24,7 @@ import boostloss
 
 CLUSTERS = ROOT / "docs" / "clusters.md"
 SHIPPING = ROOT / "docs" / "shipping.md"
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
@@ -44,20 +45,49 @@ def scratch(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "page",
-    [p for p in PAGES if p not in (CLUSTERS, SHIPPING) and code_of(p.read_text())],
+    [p for p in PAGES if p not in (CLUSTERS, SHIPPING, TUTORIAL) and code_of(p.read_text())],
     ids=lambda page: page.name,
 )
 def test_pages_run_without_warnings(page, scratch, capsys):
-    text = page.read_text()
-    exec(compile(code_of(text), page.name, "exec"), {})
-    # A text block shows output. Its figures may move a little with the libraries' versions.
-    printed = words_of(capsys.readouterr().out)
+    run_page(page, capsys)
+
+
+def run_page(page, capsys):
+    """What the page's code defines. Its text blocks must show what that code prints."""
+    text, names = page.read_text(), {}
+    exec(compile(code_of(text), page.name, "exec"), names)
+    printed = " ".join(capsys.readouterr().out.split())
     for shown in re.findall(r"^```text\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        assert words_of(shown) in printed
+        shown = " ".join(shown.split())
+        words = map(re.escape, re.split(NUMBER, shown))
+        found = re.search(f"({NUMBER})".join(words), printed)
+        assert found, f"{shown}\nis not in\n{printed}"
+        # Figures move a little with the libraries' versions.
+        assert numbers_in(shown) == pytest.approx(numbers_in(found[0]), rel=0.2, abs=0.02)
+    return names
 
 
-def words_of(output):
-    return " ".join(re.findall("[A-Za-z]+", output))
+NUMBER = r"[-+]?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]\d+)?"
+
+
+def numbers_in(text):
+    return [float(number.replace(",", "")) for number in re.findall(NUMBER, text)]
+
+
+def test_the_tutorials_figures_are_the_costs_of_its_models(scratch, capsys):
+    names = run_page(TUTORIAL, capsys)
+    late, X_test = names["y_test"].to_numpy() == 1, names["X_test"]
+    flags = [
+        names["ordinary"].predict_proba(X_test)[:, 1] > 0.1,
+        names["warn"] == 1,
+        names["ordinary"].predict(X_test) == 1,
+    ]
+    costs = [np.where(warned, 10 * ~late, 90 * late).mean() for warned in flags]
+    sentence = re.search(r"cost per flight:(.*?)\.\s", TUTORIAL.read_text(), re.DOTALL)[1]
+    assert numbers_in(sentence) == pytest.approx(costs, rel=0.003)
+    results = list(names["comparison"].values())
+    assert [result.mean for result in results] == pytest.approx(costs)
+    assert [result.verdict for result in results] == ["baseline", "better", "worse"]
 
 
 @pytest.fixture(scope="module")
@@ -234,6 +264,17 @@ def test_public_docstrings_pass_numpydoc(module):
     assert errors == []
 
 
+@pytest.mark.parametrize("module", MODULES)
+def test_help_shows_signatures_that_can_be_read(module):
+    """Without postponed annotations, each ArrayLike is spelt out in 300 characters."""
+    package = importlib.import_module(module)
+    public = [getattr(package, name) for name in package.__all__]
+    classes = filter(inspect.isclass, public)
+    methods = [getattr(each, name) for each in classes for name in own_methods(each)]
+    for each in filter(callable, public + methods):
+        assert len(str(inspect.signature(each))) < 1000, each
+
+
 def test_the_formats_page_lists_every_key_of_the_record(recipes):
     keys = [*recipes["record"], *recipes["record"]["inputs"]]
     page = (ROOT / "docs" / "formats.md").read_text()
@@ -255,7 +296,7 @@ def test_main_example(capsys):
 
 # The stored notebooks are full runs. The test runs every cell too, on fewer rows, rounds and draws.
 SMALLER = {
-    "1-target-a-cutoff": {"        400,": "        10,"},
+    "1-target-a-cutoff": {"        400,": "        10,", "n_estimators=400": "n_estimators=10"},
     "2-when-does-tailoring-pay": {
         "range(20)": "range(1)",
         "range(2)": "range(1)",
