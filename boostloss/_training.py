@@ -5,8 +5,12 @@ Only this module knows the record's keys. Pickles name it, so it stays here.
 
 import json
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from boostloss._validation import Floats, as_cutoff, as_float
 from boostloss.decisions.calibration import Calibration
@@ -80,16 +84,22 @@ class ModelContext:
     decision: Decision
     inputs: "Inputs"
     calibration: Calibration | None = None
+    class_dtype: str | None = None  # Only for dates and durations, which JSON has no type for.
 
     def log_odds(self, margin: Floats) -> Floats:
         return margin if self.calibration is None else self.calibration(margin)
 
-    def to_record(self, loss: Loss, blend: float) -> str:
+    def to_record(self, loss: Loss | None, blend: float) -> str:
+        times = None
+        if self.class_dtype is not None:
+            ticks = np.array(self.classes, self.class_dtype).astype(np.int64).tolist()
+            times = {"dtype": self.class_dtype, "ticks": ticks}
         return record_to_json(
             loss,
             blend,
             **asdict(self.decision),
             classes=list(self.classes),
+            class_times=times,
             pos_label=self.classes[self.positive],
             calibration=None if self.calibration is None else asdict(self.calibration),
             inputs=self.inputs.to_json(),
@@ -101,13 +111,18 @@ class ModelContext:
         from boostloss.inputs import Inputs  # slow to import
 
         record = record_from_json(text)
-        stored = json.loads(text).get("inputs")
+        stored = json.loads(text)
+        with _explaining_damage():
+            inputs = (
+                Inputs() if stored.get("inputs") is None else Inputs.from_json(stored["inputs"])
+            )
         return cls(
             record.classes or (0, 1),
             1 if record.classes is None else record.classes.index(record.pos_label),
             Decision(**{each.name: getattr(record, each.name) for each in fields(Decision)}),
-            Inputs() if stored is None else Inputs.from_json(stored),
+            inputs,
             record.calibration,
+            (stored.get("class_times") or {}).get("dtype"),
         )
 
 
@@ -116,34 +131,43 @@ def with_cutoff(text: str, cutoff: float | None) -> str:
     return json.dumps(json.loads(text) | {"cutoff": cutoff})
 
 
-def record_to_json(loss: Loss, blend: float, **decision: object) -> str:
+def record_to_json(loss: Loss | None, blend: float, **decision: object) -> str:
     """``decision`` holds further fields of `TrainingRecord`, and may replace the loss's cutoff."""
-    terms = [
-        [log_factor, term.a, term.b, term.cutoff]
-        for log_factor, term in loss._terms
-        if isinstance(term, BetaLoss)
-    ]
-    record = {
-        "format": _RECORD_FORMAT,
-        "cutoff": loss.cutoff,
-        "blend": blend,
-        "description": repr(loss),
-        "beta_terms": terms if len(terms) == len(loss._terms) else None,
-    }
+    record: dict[str, object] = {"format": _RECORD_FORMAT}
+    if loss is None:  # That of a frozen model, which cannot be written down again.
+        record |= {"blend": blend, "description": "an earlier training's loss", "beta_terms": None}
+    else:
+        terms = [
+            [log_factor, term.a, term.b, term.cutoff]
+            for log_factor, term in loss._terms
+            if isinstance(term, BetaLoss)
+        ]
+        record |= {
+            "cutoff": loss.cutoff,
+            "blend": blend,
+            "description": repr(loss),
+            "beta_terms": terms if len(terms) == len(loss._terms) else None,
+        }
     return json.dumps(record | decision, default=str)  # A class may be a date, for example.
 
 
-def record_from_json(text: str) -> TrainingRecord:
+@contextmanager
+def _explaining_damage() -> Iterator[None]:
     try:
-        record = json.loads(text)
-        if record["format"] <= _RECORD_FORMAT:
-            return _checked(record)
+        yield
     except (KeyError, TypeError, ValueError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise ValueError(
             f"The boostloss record in this model is damaged ({cause}). The trees may be intact, "
             "but take the cutoff from a good copy of the model."
         ) from error
+
+
+def record_from_json(text: str) -> TrainingRecord:
+    with _explaining_damage():
+        record = json.loads(text)
+        if record["format"] <= _RECORD_FORMAT:
+            return _checked(record)
     raise ValueError("This model's record was written by a later boostloss. Upgrade to read it.")
 
 
@@ -177,6 +201,11 @@ def _checked(record: dict[str, Any]) -> TrainingRecord:
     classes = record.get("classes")
     if classes is not None and (len(classes) != 2 or record["pos_label"] not in classes):
         raise ValueError("its pos_label is not one of two classes")
+    pos_label = record.get("pos_label")
+    if classes is not None and (times := record.get("class_times")):
+        dated = np.array(times["ticks"], np.int64).reshape(2).astype(times["dtype"]).tolist()
+        pos_label = dated[classes.index(pos_label)]
+        classes = dated
     points = record.get("calibration")
     return TrainingRecord(
         loss,
@@ -184,7 +213,7 @@ def _checked(record: dict[str, Any]) -> TrainingRecord:
         _finite(record["blend"], "blend", 0, 1),
         record["description"],
         **costs,
-        pos_label=record.get("pos_label"),
+        pos_label=pos_label,
         classes=None if classes is None else tuple(classes),
         **shares,
         least_saving=_finite(record.get("least_saving", 0), "least_saving", 0),

@@ -47,7 +47,14 @@ class Inputs:
         columns = None if frame is None else list(map(str, frame.columns))
         return cls(columns, False, categories_of(frame, declared), scipy.sparse.issparse(X))
 
-    def read(self, X: Any, frame: Frame | None, *, may_stay_on_gpu: bool = False) -> Any:
+    def read(
+        self,
+        X: Any,
+        frame: Frame | None,
+        *,
+        raw_categories: bool = False,
+        may_stay_on_gpu: bool = False,
+    ) -> Any:
         """X in the form that all hosts read alike. ``frame`` is what `as_frame` makes of it."""
         if may_stay_on_gpu and is_on_gpu(X) and not self.categories:
             return gpu_features(X)
@@ -55,7 +62,7 @@ class Inputs:
             return host_features(X, None, self.categories or {})
         if self.columns is not None and not self.named:
             check_names(frame, self.columns)
-        if self.categories is None and categories_of(frame):
+        if self.categories is None and (raw_categories or categories_of(frame)):
             return frame.to_pandas()  # The host matches the categories to those that it stored.
         return host_features(X, frame, self.categories or {})
 
@@ -64,16 +71,29 @@ class Inputs:
             "columns": self.columns,
             "named": self.named,
             "categories": [[place, *each] for place, each in (self.categories or {}).items()],
+            "lists_categories": self.categories is not None,
             "sparse": self.sparse,
             "settings": self.settings,
         }
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        categories = {place: (values, ordered) for place, values, ordered in stored["categories"]}
-        return cls(
-            stored["columns"], stored["named"], categories, stored["sparse"], stored["settings"]
-        )
+        kinds: dict[str, Any] = {
+            "columns": list | None,
+            "named": bool,
+            "sparse": bool | None,
+            "settings": dict,
+        }
+        for name, kind in kinds.items():
+            if not isinstance(stored[name], kind):
+                raise TypeError(f"the {name!r} of its inputs is {stored[name]!r}")
+        categories: Categories = {}
+        for place, values, ordered in stored["categories"]:
+            if not (isinstance(place, int) and isinstance(values, list)):
+                raise TypeError("its categories are not lists of values by column")
+            categories[place] = values, bool(ordered)
+        listed = categories if stored.get("lists_categories", True) else None
+        return cls(categories=listed, **{name: stored[name] for name in kinds})
 
 
 def sparsity_problem(features: Any, fitted_on_sparse: bool | None) -> str | None:

@@ -34,6 +34,11 @@ class Calibration:
     def inverse(self, log_odds: ArrayLike) -> Floats:
         return _along(np.array(self.log_odds), np.array(self.margins), log_odds)
 
+    def mirrored(self) -> "Calibration":
+        """The same map for the other class."""
+        margins, log_odds = (-np.array([self.margins, self.log_odds])[:, ::-1]).tolist()
+        return Calibration(tuple(margins), tuple(log_odds))
+
 
 def _along(knots: Floats, values: Floats, at: ArrayLike) -> Floats:
     x = np.asarray(at, dtype=np.float64)

@@ -102,7 +102,8 @@ class Target:
         """
         assert self.confidence is not None
         chance_of_so_few = bdtr(np.arange(n_rows), n_rows, self.slack)
-        return int(np.count_nonzero(chance_of_so_few <= 1 - self.confidence + _ROUNDING)) - 1
+        n_safe = int(np.count_nonzero(chance_of_so_few <= 1 - self.confidence + _ROUNDING))
+        return max(n_safe - 1, 0)
 
     def flags(self, probability: Floats, rows: Rows, blur: float = 0.0) -> Floats:
         """How much of each row is flagged when these very rows meet the target.

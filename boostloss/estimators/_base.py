@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import expit, logit
+from scipy.special import expit, log_expit, logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import assert_all_finite, check_scalar, column_or_1d
 from sklearn.utils.metaestimators import available_if
@@ -36,41 +36,19 @@ from boostloss.decisions.costs import COST_NAMES, Costs
 from boostloss.decisions.rule import Decision
 from boostloss.decisions.thresholds import KINDS, as_share, expected_costs
 from boostloss.estimators._older_pickles import upgraded
+from boostloss.estimators._probabilities import warn_if_temperature_scaled, warn_if_wrong_at
 from boostloss.estimators._thresholds import meeting_target
-from boostloss.evaluation import paired_standard_error
 from boostloss.hosts._shared import base_rate
 from boostloss.inputs import Inputs, as_frame
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 from boostloss.selection import FEWEST_OF_A_CLASS, class_sizes
 
-_NEAR = 0.6  # in log-odds
-_NOTABLE_MISS = 0.25  # about so much in log-odds
-_CLEAR_MISS = 2.75  # standard errors
-
 
 def _has_one_cutoff(classifier: CutoffClassifier) -> bool:
     if hasattr(classifier, "_context") and classifier._context.decision.per_row:
         raise AttributeError("With costs by row there is no one cutoff. Use predict_proba.")
     return True
-
-
-def _warn_if_wrong_at(cutoff: float, rows: Rows) -> None:
-    """A calibration that changes no decision cannot mend the probabilities at the cutoff."""
-    nearness = np.exp(-((rows.prediction - logit(cutoff)) ** 2) / (2 * _NEAR**2))
-    if nearness.sum() < FEWEST_OF_A_CLASS or not rows.mean(nearness):
-        return
-    misses = nearness * (rows.y - expit(rows.prediction))
-    gap = rows.mean(misses) / rows.mean(nearness)
-    is_notable = abs(gap) > _NOTABLE_MISS * cutoff * (1 - cutoff)
-    if is_notable and abs(rows.mean(misses)) > _CLEAR_MISS * paired_standard_error(misses, rows):
-        warn(
-            "The calibration is wrong near the cutoff: in validation, rows given about "
-            f"{cutoff:.3g} were positive about {np.clip(cutoff + gap, 0, 1):.2g} of the time. "
-            "calibrate=True changes no decision, so it cannot mend that. If the model overfits, "
-            "make it smaller. Or freeze it, and calibrate on other rows: "
-            "TailoredClassifier(FrozenEstimator(model), calibrate=True)."
-        )
 
 
 class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -137,17 +115,25 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         sample_weight: ArrayLike | None,
         costs: Mapping[str, Any],
         declared_categories: Sequence[int | str] = (),
+        inputs: Inputs | None = None,
     ) -> Rows:
-        """Learn the features, the classes and the decision. The labels come back as 0 and 1."""
+        """Learn the classes, the decision and, unless given, the inputs. y becomes 0 and 1."""
         check_scalar(self.calibrate, "calibrate", (bool, np.bool_))
-        inputs = Inputs.learn(X, declared_categories)
+        inputs = inputs or Inputs.learn(X, declared_categories)
         features = self._read(inputs, X, bool(declared_categories), reset=True)
         inputs = replace(inputs, named=hasattr(self, "feature_names_in_"))
         labels, positive, weight = self._fit_labels(y, sample_weight)
         check_lengths(X=range(features.shape[0]), y=labels)
         checked = self._fit_costs(len(labels), costs, {"X": X, "y": y})
         classes = tuple(self.classes_.tolist())
-        self._context = ModelContext(classes, positive, self._fit_decision(checked), inputs)
+        dtype = self.classes_.dtype
+        self._context = ModelContext(
+            classes,
+            positive,
+            self._fit_decision(checked),
+            inputs,
+            class_dtype=str(dtype) if dtype.kind in "mM" else None,
+        )
         return Rows(labels, weight, features, costs=checked)
 
     def _features(self, X: Any, raw_categories: bool = False) -> Any:
@@ -165,7 +151,7 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
         if inputs.categories is not None and not is_as_fitted:
             validate_data(self, frame.to_native(), reset=reset, skip_check_array=True)
-        return inputs.read(X, frame)
+        return inputs.read(X, frame, raw_categories=raw_categories)
 
     def _fit_labels(
         self, y: ArrayLike | None, sample_weight: ArrayLike | None
@@ -269,7 +255,7 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         calibration = calibration_for(self._context.decision, unseen)
         self._context = replace(self._context, calibration=calibration)
         if self._context.decision.target is None and self.cutoff_ is not None:
-            _warn_if_wrong_at(
+            warn_if_wrong_at(
                 self.cutoff_, replace(unseen, prediction=calibration(unseen.prediction))
             )
 
@@ -278,11 +264,11 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         decision = meeting_target(self._context, unseen, seen)
         self._context = replace(self._context, decision=decision)
 
-    def _check_can_calibrate(self, rows: Rows) -> None:
+    def _check_can_calibrate(self, rows: Rows, what: str = "validation rows") -> None:
         rarer = int(class_sizes(rows).min())
         if rarer < FEWEST_OF_A_CLASS:
             raise ValueError(
-                f"calibrate=True needs at least {FEWEST_OF_A_CLASS} validation rows of each class, "
+                f"calibrate=True needs at least {FEWEST_OF_A_CLASS} {what} of each class, "
                 f"but one class has {rarer}. Use more rows, or leave calibrate out."
             )
 
@@ -315,6 +301,22 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         np.subtract(1, positive, out=table[:, 1 - self._context.positive])
         return table
 
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Predict the logarithm of each class's probability.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_features)
+            The features, as in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            One column for each of ``classes_``.
+        """
+        log_odds = self._log_odds(X) * (1 if self._context.positive else -1)
+        return np.asarray(log_expit(np.column_stack([-log_odds, log_odds])))
+
     @available_if(_has_one_cutoff)  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Floats:
         """Measure each row's log-odds from those of the cutoff. Not available with costs by row.
@@ -329,9 +331,9 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         ndarray of shape (n_rows,)
             Positive where ``classes_[1]`` is predicted.
         """
-        return np.asarray(
-            (self._log_odds(X) - logit(self.cutoff_)) * (1 if self._context.positive else -1)
-        )
+        from_cutoff = self._log_odds(X) - logit(self.cutoff_)
+        warn_if_temperature_scaled(self.cutoff_)
+        return np.asarray(from_cutoff * (1 if self._context.positive else -1))
 
     def predict(
         self,

@@ -47,7 +47,7 @@ class SearchingClassifier(CutoffClassifier):
     cv: Any
     loss_: Any
     blend_: float
-    learning_rate_: float
+    learning_rate_: float | None
     n_iter_: int
     candidates_: dict[str, list[Any]]
     report_: FitReport

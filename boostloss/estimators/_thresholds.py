@@ -20,8 +20,14 @@ _PER_BATCH = "decide(probability, budget=...)"
 
 def check_enough_rows(target: Target, rows: Rows | None, what: str) -> None:
     """``rows`` are those that the cutoff will be learned from, and ``what`` says which they are."""
-    counted = 0 if rows is None else np.count_nonzero(target.weights(rows))
     needed = rows_needed(target)
+    if rows is None:
+        raise ValueError(
+            f"There are too few rows to learn a cutoff from: {target} needs "
+            f"{settings.FEWEST_OF_A_CLASS} rows of each class, and {needed:,} "
+            f"{target.counted_name}."
+        )
+    counted = np.count_nonzero(target.weights(rows))
     if counted >= needed:
         return
     remedy = {
@@ -95,8 +101,15 @@ def meeting_target(context: ModelContext, unseen: Rows, seen: Rows | None = None
     if rows is seen and target.kind == "budget":
         threshold = _nearer_side_of_tie(target, score, rows, threshold)
     decision = context.decision.with_threshold(threshold)
-    reached = _reached(target, score, rows, threshold)
+    flagged = decision.act(expit(context.log_odds(rows.prediction)), rows.costs)
+    reached = float(np.average(flagged, weights=target.weights(rows)))
     used = (1 - reached if target.kind == "min_recall" else reached) / target.slack
+    if used > 1 + settings.MOST_OVERRUN:
+        raise ValueError(
+            f"No cutoff can meet {target}: so many probabilities round to 0 or 1 that the nearest "
+            f"flags {reached:.1%} of the {target.counted_name}. Regularise the model, or pass "
+            "calibrate=True."
+        )
     costs_forbid_more = decision == context.decision and rows.costs is not None
     is_wasted = used < settings.ENOUGH_OF_A_BUDGET and not costs_forbid_more
     if is_wasted and target.confidence is None and _has_large_tie(target, context, rows):

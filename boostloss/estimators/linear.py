@@ -18,9 +18,11 @@ from boostloss._validation import Floats, as_positive
 from boostloss.boosting.objective import check_loss
 from boostloss.estimators._base import CutoffClassifier
 from boostloss.estimators._irls import Problem, solve, solve_for_cutoff
+from boostloss.estimators._thresholds import check_enough_rows, check_independent, held_out
+from boostloss.evaluation import paired_standard_error
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
-from boostloss.selection import Folds, splits_of
+from boostloss.selection import Aim, Folds, rescaled, settings, splits_of
 
 _WARNINGS = {
     "unbounded": "The loss keeps falling as the coefficients grow: the classes are separable, in "
@@ -77,12 +79,21 @@ class TailoredLinearClassifier(CutoffClassifier):
     fp, fn, tp, tn : float, optional
         In place of a cutoff: the costs of a false positive, a false negative, a true positive and
         a true negative. The last two default to 0. Costs that differ by row go to `fit`.
+    budget : float, optional
+        The share of rows that may be flagged, such as 0.05. The cutoff that flags this share is
+        learned from out-of-fold predictions. It may be combined with costs.
+    min_recall, max_fpr : float, optional
+        In place of all those: the share of the positives to catch, or of the negatives that may be
+        flagged. The cutoff that does so on average is learned. Sample weights count.
+    confidence : float, optional
+        Meet ``min_recall`` or ``max_fpr`` in at least this share of fits, such as 0.95. A quarter
+        of the rows or more then only set the cutoff.
     pos_label : optional
         The class that the cutoff applies to. Needed unless the classes are 0 and 1, -1 and 1, or
         False and True.
     calibrate : bool, default=False
-        Make `predict_proba` right at every level, by an increasing map that is fitted on
-        out-of-fold predictions. With one cutoff for all rows, it changes no decision.
+        Correct `predict_proba` by an increasing map that is fitted on out-of-fold predictions.
+        With one fixed cutoff, it changes no decision.
     l2 : float, default=0
         Adds ``l2 / 2 * sum(coef_ ** 2)`` to the sum of ``loss.normalized()`` over the rows; it is
         1 / C of ``LogisticRegression``. If neither ``loss`` nor ``l2`` is set and logistic
@@ -123,6 +134,10 @@ class TailoredLinearClassifier(CutoffClassifier):
         fn: float | None = None,
         tp: float | None = None,
         tn: float | None = None,
+        budget: float | None = None,
+        min_recall: float | None = None,
+        max_fpr: float | None = None,
+        confidence: float | None = None,
         pos_label: object = None,
         calibrate: bool = False,
         l2: float = 0.0,
@@ -135,6 +150,10 @@ class TailoredLinearClassifier(CutoffClassifier):
         self.fn = fn
         self.tp = tp
         self.tn = tn
+        self.budget = budget
+        self.min_recall = min_recall
+        self.max_fpr = max_fpr
+        self.confidence = confidence
         self.pos_label = pos_label
         self.calibrate = calibrate
         self.l2 = l2
@@ -179,36 +198,73 @@ class TailoredLinearClassifier(CutoffClassifier):
         with self._all_or_nothing():
             rows = self._fit_rows(X, y, sample_weight, {"fp": fp, "fn": fn, "tp": tp, "tn": tn})
             rows = replace(rows, X=self._dense(rows.X))
-            for problem in self._solve(rows.X, rows.y, rows.sample_weight):
+            target = self._context.decision.target
+            unseen = None
+            if target is not None and target.confidence is not None:
+                check_independent(target, rows)
+                chosen = held_out(target, rows, seed=0)
+                unseen = rows.take(chosen)
+                rows = rows.take(~chosen)
+            for problem in self._solve_for_decision(rows):
                 warnings.warn(problem, ConvergenceWarning, stacklevel=2)
             if self.calibrate:
-                self._calibrate(self._out_of_fold(rows))
+                self._check_can_calibrate(rows)
+                self._calibrate(self._out_of_fold(rows, on_final_scale=False))
+            if unseen is not None:
+                self._meet_target(self._scored(unseen))
+            elif target is not None:
+                self._meet_target(self._out_of_fold(rows, on_final_scale=True), self._scored(rows))
         return self
 
-    def _out_of_fold(self, rows: Rows) -> Rows:
+    def _solve_for_decision(self, rows: Rows) -> list[str]:
+        decision = self._context.decision
+        if decision.target is None or decision.per_row or self.loss is not None:
+            return self._solve(rows, self.loss, decision.cutoff)
+        # Logistic regression shows where the target is met. It stays unless it ranks clearly worse.
+        plain = copy.copy(self)
+        problems = plain._solve(rows, None, None)
+        margin = plain._margin_of(rows.X)
+        aim = Aim.of(decision, rows).located(margin, rows)
+        own_problems = self._solve(rows, None, aim.cutoff)
+        before, after = (aim.outcome([each], rows) for each in (margin, self._margin_of(rows.X)))
+        savings = before.smoothed - after.smoothed
+        if rows.mean(savings) > settings.EVIDENCE * paired_standard_error(savings, rows):
+            return own_problems
+        self.__dict__ = plain.__dict__
+        return problems
+
+    def _scored(self, rows: Rows) -> Rows:
+        return replace(rows, X=None, prediction=self._margin_of(rows.X))
+
+    def _out_of_fold(self, rows: Rows, *, on_final_scale: bool) -> Rows:
         """Validation rows, with the margins of the same model fitted to the other rows."""
         folds = Folds(rows, splits_of(rows, None, seed=0))
-        self._check_can_calibrate(rows)
+        if (target := self._context.decision.target) is not None and on_final_scale:
+            check_enough_rows(target, folds.validation_rows() if folds else None, "validation rows")
+        # The folds must not choose a loss of their own.
+        loss = self.loss if self.loss_ == BetaLoss.log_loss() else self.loss_
         fold_model = copy.copy(self)
-        if self.loss_ != BetaLoss.log_loss():  # The folds must not choose a loss of their own.
-            fold_model.loss = self.loss_
-        elif self.loss is None:
-            no_cutoff = replace(self._context.decision, cutoff=None)
-            fold_model._context = replace(self._context, decision=no_cutoff)
         margins = []
         for fold in range(len(folds)):
-            training = folds.training(fold)
-            fold_model._solve(training.X, training.y, training.sample_weight)
-            margins.append(fold_model._margin_of(folds.validation(fold).X))
+            seen = folds.training(fold)
+            fold_model._solve(seen, loss, None)
+            margin = fold_model._margin_of(folds.validation(fold).X)
+            if on_final_scale:
+                margin = rescaled(margin, fold_model._scored(seen), self._margin_of(seen.X))
+            margins.append(margin)
         return replace(folds.validation_rows(), prediction=np.concatenate(margins))
 
     def _dense(self, features: Any) -> Floats:
         return np.asarray(check_array(features, dtype=np.float64, input_name="X", estimator=self))
 
-    def _solve(self, X: Floats, labels: Floats, weight: Floats | None) -> list[str]:
-        """Set the coefficients. Returns what went wrong, for the caller to warn of."""
+    def _solve(self, rows: Rows, given: Loss | None, cutoff: float | None) -> list[str]:
+        """Set the coefficients. Returns what went wrong, for the caller to warn of.
+
+        Without a ``given`` loss it is log-loss or, if that pays, the one for the ``cutoff``.
+        """
         problems = []
-        loss = None if self.loss is None else check_loss(self.loss)
+        X, labels, weight = rows.X, rows.y, rows.sample_weight
+        loss = None if given is None else check_loss(given)
         check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
         tol, l2 = as_positive(self.tol, "tol"), self.l2 and as_positive(self.l2, "l2")
         if weight is None:
@@ -220,12 +276,12 @@ class TailoredLinearClassifier(CutoffClassifier):
         design, centre, scale = _standardized(X, share)
         penalty = np.append(l2 / weight.sum() / scale / scale, 0)
         problem = Problem(design, labels, share, penalty)
-        if loss is None and self.cutoff_ is not None:
-            loss, fit = solve_for_cutoff(problem, self.cutoff_, tol, self.max_iter)
+        if loss is None and cutoff is not None:
+            loss, fit = solve_for_cutoff(problem, cutoff, tol, self.max_iter)
         else:
             loss = loss or BetaLoss.log_loss()
             fit = solve(problem, loss, tol, self.max_iter)
-        if self.loss is None and not l2 and fit.outcome in ("unbounded", "runaway"):
+        if given is None and not l2 and fit.outcome in ("unbounded", "runaway"):
             problems.append(_PENALIZED_INSTEAD)
             fit = solve(_lightly_penalized(problem, weight.sum()), loss, tol, self.max_iter)
         if fit.outcome != "converged":

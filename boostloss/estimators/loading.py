@@ -64,12 +64,12 @@ def load_classifier(path: str | os.PathLike[str]) -> TailoredClassifier:
         calibrate=record.calibration is not None,
         **numbers,
     )
-    model.classes_ = np.array(context.classes)
+    model.classes_ = np.array(context.classes, context.class_dtype)
     model._settings, model.booster_ = model.estimator, booster
     model.n_iter_, model.n_features_in_, names = host.shape(booster)
     model.loss_, model.blend_, model.candidates_ = record.loss, record.blend, {}
     model.report_ = unmeasured(record.loss != BetaLoss.log_loss(), "it was loaded from a file")
-    if context.inputs.categories is None:  # It came from a train function.
+    if record.classes is None:  # It came from a train function.
         context = replace(context, inputs=replace(context.inputs, columns=names))
     if context.inputs.named:
         model.feature_names_in_ = np.array(context.inputs.columns, dtype=object)

@@ -6,16 +6,11 @@ from typing import NamedTuple
 from scipy.special import ndtri
 
 from boostloss._rows import Rows
+from boostloss.decisions.thresholds import Target
 from boostloss.evaluation import CANNOT_TELL, compare_rows
 from boostloss.hosts.protocols import Data, Model
 from boostloss.losses.beta import BetaLoss
-from boostloss.selection import Choice, Option, Request, Trials, settings
-
-_UNITS = {
-    "budget": " missed positives",
-    "max_fpr": " missed positives",
-    "min_recall": " false alarms",
-}
+from boostloss.selection import Choice, Folds, Option, Request, Trials, settings
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,7 +18,8 @@ class FitReport:
     """A classifier's ``report_``. It prints what was changed, and on what evidence.
 
     The numbers are per validation row, in money if the classifier has costs. They are None if no
-    loss competed with log-loss.
+    loss competed with log-loss. For a frozen model they set the new decision against the model's
+    own ``predict``, and are None if it has a target and no costs.
 
     Attributes
     ----------
@@ -32,7 +28,7 @@ class FitReport:
     tailored : bool
         Whether the model was trained on something other than plain log-loss.
     log_loss_cost : float or None
-        The cost of the log-loss model.
+        The cost of the log-loss model, or of the frozen one as it was deployed.
     saving : float or None
         How much less the best other candidate cost. Higher is better.
     low, high : float or None
@@ -71,10 +67,9 @@ class Saving(NamedTuple):
     low: float
     high: float
     can_tell: bool
-    unit: str
 
     @classmethod
-    def of(cls, first: Rows, second: Rows, unit: str, n_tried: int = 1) -> "Saving":
+    def of(cls, first: Rows, second: Rows, n_tried: int = 1) -> "Saving":
         """From rows with costs and forecasts. The second was the best of ``n_tried``."""
         baseline, result = compare_rows(first, second, None)
         # Bonferroni's correction makes the interval hold for whichever rival came first.
@@ -82,7 +77,7 @@ class Saving(NamedTuple):
         mean = baseline - result.mean
         low = mean - widening * (result.high - result.difference)
         high = mean + widening * (result.difference - result.low)
-        return cls(baseline, mean, low, high, result.verdict != CANNOT_TELL, unit)
+        return cls(baseline, mean, low, high, result.verdict != CANNOT_TELL)
 
     def over(self, other: str) -> str:
         """In words that keep one direction: less is always a saving."""
@@ -96,15 +91,20 @@ class Saving(NamedTuple):
             interval = f"from {low} more to {high} less"
         direction = "less" if self.mean >= 0 else "more"
         return (
-            f"cost {_amount(abs(self.mean))}{self.unit} per row {direction} than {other}{share}; "
+            f"cost {_amount(abs(self.mean))} per row {direction} than {other}{share}; "
             f"with 95% confidence, {interval}"
         )
 
 
-def unit_of(rows: Rows, kind: str | None) -> str:
+def on_units(cutoff: float | None, rows: Rows, target: Target | None = None) -> str:
+    """What a cost counts, unless it is the user's own money."""
     if rows.costs is not None:
         return ""
-    return " (a false alarm and a miss adding up to 1)" if kind is None else _UNITS[kind]
+    if target is not None:
+        mistake = "false alarm" if target.kind == "min_recall" else "missed positive"
+        return f"Each {mistake} costs 1 here, once the rows meet {target}."
+    assert cutoff is not None
+    return f"A false alarm costs {cutoff:.3g} here, and a miss {1 - cutoff:.3g}."
 
 
 def _saving(trials: Trials[Model, Data], option: Option, over: Option, n_tried: int) -> Saving:
@@ -115,8 +115,7 @@ def _saving(trials: Trials[Model, Data], option: Option, over: Option, n_tried: 
     priced = replace(rows, X=None, costs=trials.aim.priced(rows))
     forecasts = [each.forecast.round() if target else each.forecast for each in (first, second)]
     before, after = (replace(priced, prediction=each) for each in forecasts)
-    unit = unit_of(rows, target.kind if target else None)
-    saving = Saving.of(before, after, unit, n_tried)
+    saving = Saving.of(before, after, n_tried)
     # A target's price widens the interval as it should, but is no part of the cost.
     mean = first.cost - second.cost
     moved = mean - saving.mean
@@ -133,13 +132,21 @@ def report_on(trials: Trials[Model, Data], choice: Choice, request: Request) -> 
     else:
         report = report_without_search(replace(request, competes=False))
         report = replace(report, tailored=choice.best.candidate.loss != BetaLoss.log_loss())
-    sentences = [report.sentence, _on_other_changes(trials, choice, where)]
-    if drift := trials.folds.drift:
-        sentences.append(
-            f"The share of positives drifts, from {drift.lowest:.1%} to {drift.highest:.1%} "
-            "between parts of the data, so no validation can promise the cost of the next rows."
-        )
+    changes = _on_other_changes(trials, choice, where)
+    sentences = [report.sentence, changes]
+    if choice.rivals or changes:
+        sentences.append(on_units(trials.aim.cutoff, trials.folds.rows, trials.aim.target))
+    sentences.append(on_drift(trials.folds))
     return replace(report, sentence=" ".join(filter(None, sentences)))
+
+
+def on_drift(folds: Folds) -> str:
+    if (drift := folds.drift) is None:
+        return ""
+    return (
+        f"The share of positives drifts, from {drift.lowest:.1%} to {drift.highest:.1%} between "
+        "parts of the data, so no validation can promise the cost of the next rows."
+    )
 
 
 def _on_tailoring(trials: Trials[Model, Data], choice: Choice, where: str) -> FitReport:

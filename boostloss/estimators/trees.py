@@ -9,15 +9,19 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from boostloss._rows import Rows
 from boostloss._training import with_cutoff
-from boostloss._validation import Floats, as_sample_weight, check_lengths, warn
+from boostloss._validation import Floats, as_sample_weight, check_lengths, to_cpu, warn
 from boostloss.decisions.costs import COST_NAMES
+from boostloss.estimators._deployed import Deployed
+from boostloss.estimators._recent_rows import RecentRows
 from boostloss.estimators._searching import SearchingClassifier
 from boostloss.estimators.report import unmeasured
+from boostloss.evaluation import as_groups
 from boostloss.hosts import default_estimator, find_host, host_of, host_of_classifier
 from boostloss.hosts._frames import as_codes
 from boostloss.hosts._shared import as_seed
@@ -37,7 +41,9 @@ class TailoredClassifier(SearchingClassifier):
     ----------
     estimator : LGBMClassifier, XGBClassifier or CatBoostClassifier, optional
         Supplies the library and its settings, and is not changed. By default LightGBM with up to
-        1,000 trees at a learning rate of 0.05, stopped early.
+        1,000 trees at a learning rate of 0.05, stopped early. Or a trained classifier or booster
+        in scikit-learn's ``FrozenEstimator``: then only the calibration and the decision are
+        learned, from rows that it was not trained on.
     cutoff : float, optional
         Predict the positive class where its probability exceeds this. Without a cutoff, costs or
         a budget, it is the loss's own cutoff, or 0.5.
@@ -198,19 +204,25 @@ class TailoredClassifier(SearchingClassifier):
         self
             If the fit fails or is interrupted, the classifier is left as it was.
         """
+        costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
+        costs_val = {"fp": fp_val, "fn": fn_val, "tp": tp_val, "tn": tn_val}
         with self._all_or_nothing():
+            if isinstance(self.estimator, FrozenEstimator):
+                self._check_nothing_is_for_training(
+                    X_val, y_val, sample_weight_val, *costs_val.values()
+                )
+                self._fit_frozen(X, y, sample_weight, costs, groups)
+                return self
             estimator = default_estimator() if self.estimator is None else self.estimator
             host, seed = host_of_classifier(estimator), as_seed(self.random_state)
             self._settings = host.unfitted_copy(estimator)
-            costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
             rows = self._fit_rows(X, y, sample_weight, costs, host.declared_categories(estimator))
             self._learn_prediction_settings()
             names = getattr(self, "feature_names_in_", None)
             trainer = host.trainer(
                 estimator, rows, None if names is None else list(names), self._overrides(seed)
             )
-            costs = {"fp": fp_val, "fn": fn_val, "tp": tp_val, "tn": tn_val}
-            validation = self._validation_rows(X_val, y_val, sample_weight_val, costs)
+            validation = self._validation_rows(X_val, y_val, sample_weight_val, costs_val)
             request = self._request(trainer, blend=self.blend, learning_rates=self.learning_rates)
             if self.estimator is None:
                 request = replace(request, unvalidated_rounds=_UNVALIDATED_ROUNDS)
@@ -223,6 +235,58 @@ class TailoredClassifier(SearchingClassifier):
 
     def _uses_gpu(self) -> bool:
         return host_of(self._settings).uses_gpu(self._settings)
+
+    def _check_nothing_is_for_training(self, *validation: object) -> None:
+        given = {
+            "loss": self.loss != "auto",
+            "blend": self.blend is not None,
+            "learning_rates": self.learning_rates is not None,
+            "early_stopping_rounds": self.early_stopping_rounds is not None,
+            "progress": self.progress,
+            "X_val and y_val": any(each is not None for each in validation),
+        }
+        if names := ", ".join(name for name in given if given[name]):
+            raise ValueError(
+                f"A frozen model is not trained, so {names} would have no effect. Leave that out, "
+                "and pass all the recent rows as X and y."
+            )
+
+    def _fit_frozen(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        costs: Mapping[str, Any],
+        groups: ArrayLike | None,
+    ) -> None:
+        deployed = Deployed.of(self.estimator)
+        host = host_of(deployed.booster)
+        self._settings = deployed.settings
+        declared = host.declared_categories(self._settings)
+        rows = self._fit_rows(X, y, sample_weight, costs, declared, deployed.inputs_for(X))
+        self._learn_prediction_settings()
+        deployed = deployed.towards(self._context)
+        self.booster_ = deployed.booster
+        groups = as_groups(to_cpu(groups), len(rows), {})
+        rows = replace(rows, prediction=self._margin(X), groups=groups)
+        if self.calibrate:
+            self._check_can_calibrate(rows, "rows")
+        recent = RecentRows.of(
+            replace(self._context, calibration=deployed.calibration),
+            rows,
+            deployed.flags(rows),
+            calibrate=self.calibrate,
+            cv=self.cv,
+            seed=as_seed(self.random_state),
+        )
+        self._context = recent.learned()
+        self.report_ = recent.report(deployed.opening)
+        self.candidates_ = {}
+        self.loss_ = deployed.loss
+        self.blend_ = deployed.blend
+        self.n_iter_ = host.shape(self.booster_)[0]
+        self.learning_rate_ = None
+        self._store_record()
 
     def _learn_prediction_settings(self) -> None:
         settings = host_of(self._settings).prediction_settings(self._settings)
@@ -277,8 +341,11 @@ class TailoredClassifier(SearchingClassifier):
         features = self._new_features(X)
         host = host_of(self.booster_)
         categories = self._context.inputs.categories
-        if host.predicts_from_codes and categories and 0 < len(features) <= _FEW_ROWS:
-            features = as_codes(features, categories, host.precision)
+        if host.predicts_from_codes and categories and len(features):
+            # XGBoost refuses integer categories of another width than it was trained on.
+            names = [name for values, _ in categories.values() for name in values[:1]]
+            if len(features) <= _FEW_ROWS or not all(isinstance(name, str) for name in names):
+                features = as_codes(features, categories, host.precision)
         return host.margin(self.booster_, self._settings, features)
 
     @property

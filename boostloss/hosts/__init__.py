@@ -45,7 +45,7 @@ def host_of_classifier(estimator: object) -> Host[Any]:
     if find_host(estimator) is None or not hasattr(estimator, "predict_proba"):
         raise TypeError(
             "estimator must be an LGBMClassifier or an XGBClassifier, or a CatBoostClassifier; got "
-            f"{estimator!r}."
+            f"{estimator!r}. To keep a trained model as it is, wrap it in FrozenEstimator."
         )
     return host_of(estimator)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from boostloss._validation import Floats
 from boostloss.boosting.metric import Metric
 from boostloss.hosts.ensemble import Ensemble, KnownCategories
 from boostloss.losses.base import Loss
+
+if TYPE_CHECKING:
+    from boostloss.inputs import Categories
 
 Booster = TypeVar("Booster")
 Model = TypeVar("Model")
@@ -118,8 +121,25 @@ class Host(Protocol[Booster]):
     def booster_of(self, model: Any) -> Booster:
         """The trees that a booster or a fitted estimator predicts with."""
 
+    def at_best_round(self, booster: Booster) -> Booster:
+        """Without the rounds after that at which early stopping found it best."""
+        return booster
+
     def convert(self, booster: Booster, intercept: float | None, record: str | None) -> Booster:
         """A copy that is an ordinary binary model, from one trained with a custom objective."""
+
+    def negated(self, booster: Booster) -> Booster:
+        """An ordinary binary model of the other class, without a record."""
+
+    def own_cutoff(self, model: Any) -> float:
+        """The probability above which the host's own ``predict`` says the second class."""
+        return 0.5
+
+    def categories(self, booster: Booster, found: "Categories") -> "Categories | None":
+        """Those that it was trained on, for a frame in which these were found.
+
+        None if it keeps no list, and matches any value by itself.
+        """
 
     def load(self, path: str) -> Booster: ...
 

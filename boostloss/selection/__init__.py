@@ -6,7 +6,7 @@ Other packages import the names below from here.
 
 from boostloss.selection.candidates import Request
 from boostloss.selection.folds import Folds, class_sizes
-from boostloss.selection.new_rows import StandIns
+from boostloss.selection.new_rows import StandIns, rescaled
 from boostloss.selection.search import Choice, search
 from boostloss.selection.settings import FEWEST_OF_A_CLASS
 from boostloss.selection.smoothed_cost import Aim, judging_loss
@@ -24,6 +24,7 @@ __all__ = [
     "Trials",
     "class_sizes",
     "judging_loss",
+    "rescaled",
     "search",
     "splits_of",
 ]

@@ -50,19 +50,26 @@ class StandIns(Generic[Model, Data]):
         return replace(rows, X=None, prediction=self.trials.margins(self.option, self.n_folds))
 
     def unseen_by(self, final: Model) -> Rows:
-        """The same, with the margins moved to the final model's scale.
-
-        How far a model's margins spread depends on its rows and its rounds. So each trial's margins
-        get the shift and stretch that make them match the final model's on rows that both know.
-        """
+        """The same, with the margins moved to the final model's scale."""
         margins = []
         for fold in range(self.n_folds):
             seen = self.trials.folds.training(fold, settings.ROWS_TO_MATCH_SCALES)
-            own_mean, own_spread = _moments(self.trials.predict(self.option, fold, seen.X), seen)
-            mean, spread = _moments(self.trials.trainer.margin(final, seen.X), seen)
-            stretch = spread / own_spread if own_spread > settings.NO_SPREAD else 1.0
-            margins.append(mean + stretch * (self.trials.margin(self.option, fold) - own_mean))
+            own = replace(seen, prediction=self.trials.predict(self.option, fold, seen.X))
+            wanted = self.trials.trainer.margin(final, seen.X)
+            margins.append(rescaled(self.trials.margin(self.option, fold), own, wanted))
         return replace(self.unseen(), prediction=np.concatenate(margins))
+
+
+def rescaled(margin: Floats, seen: Rows, final: Floats) -> Floats:
+    """A trial's margins on the final model's scale. Both were trained on the rows ``seen``.
+
+    How far a model's margins spread depends on its rows and its rounds. So they get the shift and
+    stretch that make the trial's margins of those rows match the ``final`` ones.
+    """
+    own_mean, own_spread = _moments(seen.prediction, seen)
+    mean, spread = _moments(final, seen)
+    stretch = spread / own_spread if own_spread > settings.NO_SPREAD else 1.0
+    return mean + stretch * (margin - own_mean)
 
 
 def _moments(margin: Floats, rows: Rows) -> tuple[float, float]:

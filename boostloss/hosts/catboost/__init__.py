@@ -1,7 +1,7 @@
 """CatBoost as a host."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import catboost
 import numpy as np
@@ -9,11 +9,20 @@ from sklearn.exceptions import NotFittedError
 
 from boostloss._validation import Floats
 from boostloss.hosts.catboost.files import load
-from boostloss.hosts.catboost.model import negated, read_record, to_probability_model, with_record
+from boostloss.hosts.catboost.model import (
+    THRESHOLD_KEY,
+    negated,
+    read_record,
+    to_probability_model,
+    with_record,
+)
 from boostloss.hosts.catboost.pools import with_unseen_categories
 from boostloss.hosts.catboost.trainer import CatBoostTrainer
 from boostloss.hosts.catboost.trees import read_trees
 from boostloss.hosts.protocols import Host
+
+if TYPE_CHECKING:
+    from boostloss.inputs import Categories
 
 
 class CatBoost(Host[catboost.CatBoostClassifier]):
@@ -34,6 +43,12 @@ class CatBoost(Host[catboost.CatBoostClassifier]):
     def shape(self, booster: catboost.CatBoostClassifier) -> tuple[int, int, list[str] | None]:
         names = booster.feature_names_
         return booster.tree_count_, len(names), None if names[0] == "0" else names
+
+    def own_cutoff(self, model: Any) -> float:
+        return float(dict(model.get_metadata()).get(THRESHOLD_KEY, 0.5))
+
+    def categories(self, booster: catboost.CatBoost, found: "Categories") -> "Categories | None":
+        return None if booster.get_cat_feature_indices() else {}
 
     def prediction_settings(self, estimator: Any) -> dict[str, Any]:
         return {}

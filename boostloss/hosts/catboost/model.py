@@ -14,7 +14,7 @@ from boostloss._training import record_from_json
 from boostloss.hosts.catboost.files import load
 
 _RECORD_KEY = "boostloss"
-_THRESHOLD_KEY = "binclass_probability_threshold"
+THRESHOLD_KEY = "binclass_probability_threshold"
 _CUSTOM = "PythonUserDefinedPerObject"
 _CLASSES = {
     "classes_count": 0,
@@ -91,8 +91,8 @@ def negated(booster: catboost.CatBoost) -> catboost.CatBoostClassifier:
     metadata = opposite.get_metadata()
     entries = dict(metadata)
     metadata["class_params"] = _compact(_CLASSES)
-    if _THRESHOLD_KEY in entries:
-        opposite.set_probability_threshold(1 - float(entries[_THRESHOLD_KEY]))
+    if THRESHOLD_KEY in entries:
+        opposite.set_probability_threshold(1 - float(entries[THRESHOLD_KEY]))
     if _RECORD_KEY in entries:
         del metadata[_RECORD_KEY]
     if entries.get("params"):
@@ -114,8 +114,8 @@ def with_record(booster: catboost.CatBoostClassifier, record: str) -> catboost.C
     metadata[_RECORD_KEY] = record
     if cutoff is not None:
         booster.set_probability_threshold(cutoff)
-    elif _THRESHOLD_KEY in dict(metadata):
-        del metadata[_THRESHOLD_KEY]
+    elif THRESHOLD_KEY in dict(metadata):
+        del metadata[THRESHOLD_KEY]
     return booster
 
 

@@ -1,16 +1,20 @@
 """LightGBM as a host."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import lightgbm
 import numpy as np
 
 from boostloss._validation import Floats
+from boostloss.hosts._frames import warn_of_codes
 from boostloss.hosts.lightgbm.files import load
 from boostloss.hosts.lightgbm.model import at_best_round, negated, read_record, to_probability_model
 from boostloss.hosts.lightgbm.trainer import LightGBMTrainer, thread_count
 from boostloss.hosts.lightgbm.trees import read_trees
 from boostloss.hosts.protocols import Host
+
+if TYPE_CHECKING:
+    from boostloss.inputs import Categories
 
 
 class LightGBM(Host[lightgbm.Booster]):
@@ -32,6 +36,19 @@ class LightGBM(Host[lightgbm.Booster]):
         names = booster.feature_name()
         given = None if names[0] == "Column_0" else names
         return booster.current_iteration(), booster.num_feature(), given
+
+    def categories(self, booster: lightgbm.Booster, found: "Categories") -> "Categories":
+        stored = booster.pandas_categorical
+        if stored is None:
+            warn_of_codes(found)
+            return found
+        if len(stored) != len(found):
+            raise ValueError(
+                f"The frozen model was trained on {len(stored)} columns of a categorical dtype, "
+                f"but X has {len(found)}. Give the same columns that dtype."
+            )
+        pairs = zip(found.items(), stored, strict=True)
+        return {place: (list(values), ordered) for (place, (_, ordered)), values in pairs}
 
     def prediction_settings(self, estimator: Any) -> dict[str, Any]:
         settings = vars(estimator)

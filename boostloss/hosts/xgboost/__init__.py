@@ -8,7 +8,7 @@ import xgboost
 
 from boostloss._validation import Floats
 from boostloss.hosts.protocols import Host
-from boostloss.hosts.xgboost.categories import for_prediction
+from boostloss.hosts.xgboost.categories import for_prediction, trained_categories
 from boostloss.hosts.xgboost.files import load
 from boostloss.hosts.xgboost.model import (
     RECORD_ATTRIBUTE,
@@ -24,6 +24,7 @@ from boostloss.hosts.xgboost.trees import read_trees
 class XGBoost(Host[xgboost.Booster]):
     sparse_zeros_are_missing = True
     precision = np.float32
+    categories = staticmethod(trained_categories)
     convert = staticmethod(to_probability_model)
     load = staticmethod(load)
     negated = staticmethod(negated)
@@ -35,7 +36,9 @@ class XGBoost(Host[xgboost.Booster]):
             return model
         if not isinstance(model, xgboost.XGBModel):
             raise TypeError(f"Expected a fitted XGBoost model; got {type(model).__name__}.")
-        booster = model.get_booster()
+        return self.at_best_round(model.get_booster())
+
+    def at_best_round(self, booster: xgboost.Booster) -> xgboost.Booster:
         linear = learner_of(booster)["gradient_booster"]["name"] == "gblinear"
         if booster.attr("best_iteration") is None or linear:
             return booster

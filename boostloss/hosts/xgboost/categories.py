@@ -6,12 +6,17 @@ always coded as in training, so they can do without the names.
 """
 
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import xgboost
 
-from boostloss.hosts._frames import as_codes, category_dtypes
+from boostloss.hosts._frames import as_codes, category_dtypes, warn_of_codes
+from boostloss.hosts.xgboost.document import document_of, forest_of
 from boostloss.hosts.xgboost.model import VERSION
+
+if TYPE_CHECKING:
+    from boostloss.inputs import Categories
 
 
 def check_categories(X: Any) -> None:
@@ -51,3 +56,41 @@ def for_matrix(X: Any) -> tuple[Any, list[str] | None]:
     positions = category_dtypes(X)
     types = ["c" if position in positions else "q" for position in range(X.shape[1])]
     return as_codes(X, positions, np.float32), types
+
+
+def stored_categories(booster: xgboost.Booster) -> dict[int, list[Any] | bytes]:
+    """By the column's position. Names outside ASCII may be garbled, and come as their bytes."""
+    stored: dict[int, list[Any] | bytes] = {}
+    for position, column in enumerate(
+        forest_of(document_of(booster)).get("cats", {}).get("enc", ())
+    ):
+        values = column.get("utf8_bytes") or column.get("values")  # The first is 3.5's name.
+        if values and "offsets" not in column:
+            stored[position] = values
+        elif values:
+            text = bytes(byte % 256 for byte in values)
+            cuts = pairwise(column["offsets"])
+            stored[position] = [text[a:b].decode() for a, b in cuts] if text.isascii() else text
+    return stored
+
+
+def trained_categories(booster: xgboost.Booster, found: "Categories") -> "Categories":
+    stored = stored_categories(booster)
+    coded = {place for place, kind in enumerate(booster.feature_types or ()) if kind == "c"}
+    if strange := sorted(found.keys() - coded):
+        raise ValueError(
+            f"The columns at {strange} have a categorical dtype, but the frozen model was trained "
+            "on numbers there."
+        )
+    warn_of_codes(found.keys() - stored.keys())
+    categories = dict(found)
+    for place, names in stored.items():
+        given, ordered = found.get(place, ([], False))
+        if isinstance(names, list):
+            categories[place] = names, ordered
+        elif not "".join(map(str, given)).encode().startswith(names):
+            raise ValueError(
+                "XGBoost does not keep category names outside ASCII whole, so the column at "
+                f"{place} needs the very dtype that it had in training, with all its categories."
+            )
+    return categories
