@@ -26,6 +26,7 @@ nav:
       - Fit a linear model: linear-models.md
       - Make a scorecard: scorecards.md
       - Ship a model: shipping.md
+      - Ship a card: shipping-a-card.md
   - Background:
       - The ideas: ideas.md
       - When does tailoring pay?: when-tailoring-pays.md

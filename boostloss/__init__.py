@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from boostloss.evaluation.splits import compare_estimators
     from boostloss.scorecards.build import scorecard
     from boostloss.scorecards.card import Scorecard
+    from boostloss.scorecards.classifier import ScorecardClassifier
 
 __version__ = "0.2.0"
 
@@ -67,6 +68,7 @@ __all__ = [
     "Reliability",
     "Report",
     "Scorecard",
+    "ScorecardClassifier",
     "Stretch",
     "TailoredClassifier",
     "TailoredLinearClassifier",
@@ -100,6 +102,7 @@ _LAZY_NAMES = {
     "load_classifier": "estimators.loading",
     "FitReport": "estimators.report",
     "Scorecard": "scorecards.card",
+    "ScorecardClassifier": "scorecards.classifier",
     "TailoredClassifier": "estimators.trees",
     "TailoredLinearClassifier": "estimators.linear",
     "compare_estimators": "evaluation.splits",

@@ -72,6 +72,7 @@ def categories_of(frame: Frame | None, declared: Sequence[int | str] = ()) -> Ca
             values, ordered = list(column.dtype.categories), False
         else:  # Polars shares its codes between columns, so only the values tell.
             values, ordered = sorted(set(column.drop_nulls().to_list()), key=_sortable), False
+        values = [value.item() if isinstance(value, np.generic) else value for value in values]
         if not all(isinstance(value, str | Real) for value in values):
             raise ValueError(
                 f"The categories of column {column.name!r} are neither strings nor numbers, so a "

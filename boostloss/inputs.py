@@ -39,6 +39,7 @@ class Inputs:
     sparse: bool | None = None
     # The host's parameters that predicting needs and a model file does not hold.
     settings: dict[str, Any] = field(default_factory=dict)
+    summary: dict[str, Any] | None = None  # For an additive model: see hosts/summary.py.
 
     @classmethod
     def learn(cls, X: Any, declared: Sequence[int | str] = ()) -> Self:
@@ -74,7 +75,7 @@ class Inputs:
             "lists_categories": self.categories is not None,
             "sparse": self.sparse,
             "settings": self.settings,
-        }
+        } | ({} if self.summary is None else {"summary": self.summary})
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
@@ -93,7 +94,8 @@ class Inputs:
                 raise TypeError("its categories are not lists of values by column")
             categories[place] = values, bool(ordered)
         listed = categories if stored.get("lists_categories", True) else None
-        return cls(categories=listed, **{name: stored[name] for name in kinds})
+        summary = stored.get("summary")
+        return cls(categories=listed, summary=summary, **{name: stored[name] for name in kinds})
 
 
 def sparsity_problem(features: Any, fitted_on_sparse: bool | None) -> str | None:

@@ -52,6 +52,7 @@ class SearchingClassifier(CutoffClassifier):
     candidates_: dict[str, list[Any]]
     report_: FitReport
     _needs_all_folds: ClassVar[bool] = False  # Whether `_report` wants the winner on every fold.
+    _has_rounds: ClassVar[bool] = True
 
     def _request(
         self,
@@ -113,9 +114,10 @@ class SearchingClassifier(CutoffClassifier):
                 folds = replace(folds, held_out=validation)
         if chooses and not folds and not learns:
             loss = "log-loss" if request.competes else "the loss"
+            length = f"{request.unvalidated_rounds} rounds of" if self._has_rounds else "with"
             warn(
                 f"With fewer than {settings.FEWEST_OF_A_CLASS} rows of a class nothing is "
-                f"validated: training {request.unvalidated_rounds} rounds of {loss}. To validate "
+                f"validated: training {length} {loss}. To validate "
                 "anyway, pass cv=3."
             )
         # A calibration or a threshold is only right for a model that has seen about as many rows.

@@ -10,7 +10,7 @@ from boostloss.decisions.thresholds import Target
 from boostloss.evaluation import CANNOT_TELL, compare_rows
 from boostloss.hosts.protocols import Data, Model
 from boostloss.losses.beta import BetaLoss
-from boostloss.selection import Choice, Folds, Option, Request, Trials, settings
+from boostloss.selection import Choice, Folds, Option, Outcome, Request, Trials, settings
 
 
 @dataclass(frozen=True, repr=False)
@@ -109,9 +109,16 @@ def on_units(cutoff: float | None, rows: Rows, target: Target | None = None) -> 
 
 def _saving(trials: Trials[Model, Data], option: Option, over: Option, n_tried: int) -> Saving:
     n_folds = trials.n_folds(option, over)
+    first, second = (trials.outcome(each, n_folds) for each in (over, option))
+    saving = saving_between(first, second, trials, n_folds, n_tried)
+    return saving._replace(baseline=trials.outcome(over, trials.n_folds(over)).cost)
+
+
+def saving_between(
+    first: Outcome, second: Outcome, trials: Trials[Model, Data], n_folds: int, n_tried: int = 1
+) -> Saving:
     rows = trials.folds.validation_rows(n_folds)
     target = trials.aim.target
-    first, second = (trials.outcome(each, n_folds) for each in (over, option))
     priced = replace(rows, X=None, costs=trials.aim.priced(rows))
     forecasts = [each.forecast.round() if target else each.forecast for each in (first, second)]
     before, after = (replace(priced, prediction=each) for each in forecasts)
@@ -119,9 +126,8 @@ def _saving(trials: Trials[Model, Data], option: Option, over: Option, n_tried: 
     # A target's price widens the interval as it should, but is no part of the cost.
     mean = first.cost - second.cost
     moved = mean - saving.mean
-    baseline = trials.outcome(over, trials.n_folds(over)).cost
     return saving._replace(
-        baseline=baseline, mean=mean, low=saving.low + moved, high=saving.high + moved
+        baseline=first.cost, mean=mean, low=saving.low + moved, high=saving.high + moved
     )
 
 

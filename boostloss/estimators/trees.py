@@ -26,7 +26,8 @@ from boostloss.hosts import default_estimator, find_host, host_of, host_of_class
 from boostloss.hosts._frames import as_codes
 from boostloss.hosts._shared import as_seed
 from boostloss.hosts.protocols import Overrides
-from boostloss.inputs import sparsity_problem
+from boostloss.hosts.summary import with_blanks, with_typical
+from boostloss.inputs import Inputs, sparsity_problem
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 
@@ -218,6 +219,7 @@ class TailoredClassifier(SearchingClassifier):
             self._settings = host.unfitted_copy(estimator)
             rows = self._fit_rows(X, y, sample_weight, costs, host.declared_categories(estimator))
             self._learn_prediction_settings()
+            self._keep_inputs(with_blanks(self._context.inputs, estimator, rows))
             names = getattr(self, "feature_names_in_", None)
             trainer = host.trainer(
                 estimator, rows, None if names is None else list(names), self._overrides(seed)
@@ -230,6 +232,7 @@ class TailoredClassifier(SearchingClassifier):
                 trainer, rows, request, groups=groups, validation=validation, seed=seed
             )
             self.booster_ = self._train(trainer, folds, request, seed=seed, progress=self.progress)
+            self._keep_inputs(with_typical(self._context.inputs, self.booster_, estimator, rows))
             self._store_record()
         return self
 
@@ -290,7 +293,9 @@ class TailoredClassifier(SearchingClassifier):
 
     def _learn_prediction_settings(self) -> None:
         settings = host_of(self._settings).prediction_settings(self._settings)
-        inputs = replace(self._context.inputs, settings=settings)
+        self._keep_inputs(replace(self._context.inputs, settings=settings))
+
+    def _keep_inputs(self, inputs: Inputs) -> None:
         self._context = replace(self._context, inputs=inputs)
 
     def _store_record(self) -> None:

@@ -1,7 +1,7 @@
 """A model's trees in a form that is the same for every host."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -54,6 +54,7 @@ class Split:
     failed: "Node"
     missing_passes: bool
     also_missing: tuple[Bound, Bound] | None = None  # Values between these count as missing.
+    saw_missing: bool = False  # Whether it shows that training had missing values of the feature.
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,52 @@ class Ensemble:
     raw_categories: bool = False  # Whether an array holds the categories themselves, not codes.
     rounding: float = 1e-11  # How far the host's own sum may be from the exact one.
     cutoff: float = 0.5  # The one that the host's own classifier predicts with.
+    rounds_integers: bool = False  # Whether an array of integers is read in single precision.
+    ignores_weights: bool = False  # Whether leaves count rows, although the rows had weights.
+    records_blanks: bool = True  # Whether a split always shows it if training had blanks.
+
+    def by_feature(self) -> dict[int, list[Split | Lookup]]:
+        """The trees that split, in the order of their features."""
+        found: dict[int, list[Split | Lookup]] = {}
+        for tree in self.trees:
+            if not isinstance(tree, Leaf):
+                found.setdefault(tree.feature, []).append(tree)
+        return dict(sorted(found.items()))
+
+
+def nodes_of(tree: Node | Lookup) -> Iterator[Node | Lookup]:
+    yield tree
+    if isinstance(tree, Split):
+        yield from nodes_of(tree.passed)
+        yield from nodes_of(tree.failed)
+
+
+def splits_in(tree: Node | Lookup) -> Iterator[Split]:
+    return (node for node in nodes_of(tree) if isinstance(node, Split))
+
+
+def total_of(trees: list[Split | Lookup], at: Sequence[float] | Floats) -> Floats:
+    """The sum of one feature's trees at these values, or at these codes of categories."""
+    x = np.asarray(at, dtype=np.float64)
+    total = np.zeros(len(x))
+    for tree in trees:
+        total += _value(tree, x)
+    return total
+
+
+def _value(node: Node | Lookup, x: Floats) -> Floats | float:
+    if isinstance(node, Leaf):
+        return node.value
+    missing = np.isnan(x)
+    if isinstance(node, Lookup):
+        codes = np.where(missing, -1, x).astype(int)
+        return np.asarray(np.append(node.by_code, node.otherwise)[codes])
+    if node.also_missing:
+        below, last = node.also_missing
+        missing |= (below.last < x) & (x <= last.last)
+    passes = x <= node.test.last if isinstance(node.test, Bound) else np.isin(x, list(node.test))
+    passes = np.where(missing, node.missing_passes, passes)
+    return np.where(passes, _value(node.passed, x), _value(node.failed, x))
 
 
 def check_additive(features: set[int], names: list[str] | None, remedy: str) -> None:

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 
 from boostloss.plots._style import COLOURS, GUIDE, labelled_axes, plain
+from boostloss.scorecards._page import percent, points_format
 from boostloss.scorecards.card import Scorecard
-from boostloss.scorecards.terms import Term
+from boostloss.scorecards.terms import Row, Term
 
 _ROW_HEIGHT = 0.19  # It is in inches.
+_COLUMN_WIDTH = 42  # It is in typographic points.
 _MOST_ROWS = 300
 _LONGEST_LABEL = 48
 
@@ -16,7 +18,9 @@ _LONGEST_LABEL = 48
 def plot_scorecard(
     card: Scorecard, *, features: Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Plot a bar for each row of a scorecard. Bars to the right speak for the positive class.
+    """Plot a bar for each row of a scorecard. Orange bars speak for the positive class.
+
+    Where the card knows rows, each bar's share of them and their positive rate stand at the right.
 
     Parameters
     ----------
@@ -45,24 +49,31 @@ def plot_scorecard(
         raise TypeError(f"Expected the result of scorecard(model); got {type(card).__name__}.")
     terms = _chosen(card, features)
     labels: list[str] = []
-    bars: dict[int, float] = {}
+    bars: dict[int, Row] = {}
     headings: list[int] = []
     for term in terms:
         if labels and features is None and len(labels) + len(term.rows) > _MOST_ROWS:
             labels.append(f"and {len(terms) - len(headings)} more: choose with features=")
             break
         headings.append(len(labels))
-        note = f" (constrained, {term.constraint})" if term.constraint else ""
+        note = f" (risk constrained, {term.constraint})" if term.constraint else ""
         labels.append(_shortened(term.name) + note)
         for row in term.rows:
-            bars[len(labels)] = row.points
-            labels.append(_shortened(row.value))
+            bars[len(labels)] = row
+            labels.append(_shortened(row.value) + (" *" if row.note else ""))
 
     xlabel = f"Points (log-odds of class {card.pos_label!r})"
+    if card.pass_mark is not None:
+        xlabel = f"Points (fewer mean more of class {card.pos_label!r})"
+    if notes := sorted({row.note for row in bars.values() if row.note}):
+        xlabel += f"\n* {', or '.join(notes)}"
     ax = labelled_axes(ax, xlabel, "Feature and value", height=1.5 + _ROW_HEIGHT * len(labels))
-    colours = [COLOURS[1] if points > 0 else COLOURS[0] for points in bars.values()]
-    drawn = ax.barh(list(bars), list(bars.values()), color=colours)
-    ax.bar_label(drawn, fmt="%+.3g", padding=2, fontsize="x-small")
+    points, formatted = [row.points for row in bars.values()], points_format(card)
+    towards_positive = 1 if card.pass_mark is None else -1
+    colours = [COLOURS[1] if each * towards_positive > 0 else COLOURS[0] for each in points]
+    drawn = ax.barh(list(bars), points, color=colours)
+    ax.bar_label(drawn, list(map(formatted, points)), padding=2, fontsize="x-small")
+    _write_shares(ax, bars)
     ax.axvline(0, **GUIDE)
     ax.set_yticks(range(len(labels)), list(map(plain, labels)), fontsize="small")
     ax.tick_params(axis="y", length=0)
@@ -70,13 +81,35 @@ def plot_scorecard(
     for place in headings:
         ticks[place].set_fontweight("bold")
         ax.axhline(place - 0.5, color="0.85", linewidth=0.8)
-    title = f"Base {card.base:+.3g}"
-    if card.threshold is not None:
+    title = f"Base {formatted(card.base)}"
+    if card.pass_mark is not None:
+        title = f"Base {card.base}, pass mark {card.pass_mark}"
+    elif card.threshold is not None:
         title += f", threshold {card.threshold:+.3g}"
     ax.use_sticky_edges = False
     ax.margins(x=0.2)
     ax.set(ylim=(max(len(labels), 1) - 0.5, -0.5), title=title)
     return ax
+
+
+def _write_shares(ax: Axes, bars: dict[int, Row]) -> None:
+    columns = {
+        "share": {place: percent(row.share) for place, row in bars.items()},
+        "positive": {place: percent(row.positive_rate) for place, row in bars.items()},
+    }
+    for order, (heading, texts) in enumerate(columns.items(), 1):
+        if any(texts.values()):
+            for place, text in {0: heading, **texts}.items():
+                ax.annotate(
+                    text,
+                    (1, place),
+                    (order * _COLUMN_WIDTH, 0),
+                    xycoords=ax.get_yaxis_transform(),
+                    textcoords="offset points",
+                    ha="right",
+                    va="center",
+                    fontsize="small",
+                )
 
 
 def _chosen(card: Scorecard, features: Sequence[str] | None) -> list[Term]:

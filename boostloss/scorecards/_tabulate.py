@@ -2,44 +2,52 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from boostloss._validation import Floats
-from boostloss.hosts.ensemble import Bound, Ensemble, Leaf, Lookup, Node, Split
-from boostloss.scorecards.terms import Row, Term, direction
+from boostloss.hosts.ensemble import (
+    Bound,
+    Ensemble,
+    Leaf,
+    Lookup,
+    Split,
+    nodes_of,
+    splits_in,
+    total_of,
+)
+from boostloss.scorecards.terms import PERHAPS_UNTRAINED, UNTRAINED, Row, Term, direction, trend_of
 
 _UNLISTED_CODE = 2.0**40
 
 
 def tabulate(ensemble: Ensemble, names: Sequence[str]) -> tuple[float, list[Term]]:
     """The constant, and a term for each feature that a tree splits on."""
-    constant = ensemble.intercept
-    by_feature: dict[int, list[Split | Lookup]] = defaultdict(list)
-    for tree in ensemble.trees:
-        if isinstance(tree, Leaf):
-            constant += tree.value
-        else:
-            by_feature[tree.feature].append(tree)
-    terms = [_term(each, names[each], by_feature[each], ensemble) for each in sorted(by_feature)]
-    return constant, terms
+    leaves = (tree.value for tree in ensemble.trees if isinstance(tree, Leaf))
+    by_feature = ensemble.by_feature()
+    terms = [_term(each, names[each], trees, ensemble) for each, trees in by_feature.items()]
+    return sum(leaves, ensemble.intercept), terms
 
 
 def _term(position: int, name: str, trees: list[Split | Lookup], ensemble: Ensemble) -> Term:
-    splits = [node for tree in trees for node in _nodes(tree) if isinstance(node, Split)]
+    splits = [split for tree in trees for split in splits_in(tree)]
     bounds = {split.test for split in splits if isinstance(split.test, Bound)}
     gaps = {split.also_missing for split in splits if split.also_missing}
     if position in ensemble.categories:
         categories = ensemble.categories[position]
-        points = _total(trees, range(len(categories)))
+        points = total_of(trees, range(len(categories)))
         rows = _category_rows(range(len(categories)), categories, points)
-        rows.append(Row("missing", "missing or unseen", _total(trees, [math.nan]).item()))
-        trend = _trend(points) if bounds else None  # Only ordered categories are split by size.
+        missing = "missing or unseen"
+        trend = trend_of(points) if bounds else None  # Only ordered categories are split by size.
     else:
         rows, trend = _range_rows(trees, bounds, gaps) if bounds else _code_rows(trees, splits)
-        rows.append(Row("missing", "missing", _total(trees, [math.nan]).item()))
+        missing = "missing"
+    note = None
+    if not any(split.saw_missing for split in splits):  # CatBoost's categories are never blank.
+        note = UNTRAINED if ensemble.records_blanks else PERHAPS_UNTRAINED
+    rows.append(Row("missing", missing, total_of(trees, [math.nan]).item(), note=note))
     constraint = direction(ensemble.constraints.get(position, 0))
     return Term(position, name, tuple(rows), sum(map(_mean, trees)), trend, constraint)
 
@@ -50,20 +58,20 @@ def _range_rows(
     every = bounds.union(*gaps, [Bound(math.inf, "inf", strict=False)])
     ends = sorted({bound.last: bound for bound in sorted(every)}.values())
     highs = np.array([end.last for end in ends])
-    points = _total(trees, highs)
+    points = total_of(trees, highs)
     rows, start = [], None
     for place, end in enumerate(ends):
         if end is ends[-1] or points[place] != points[place + 1]:
             low = -math.inf if start is None else start.last
-            rows.append(Row("range", _range_text(start, end), float(points[place]), low, end.last))
+            rows.append(Row("range", range_text(start, end), float(points[place]), low, end.last))
             start = end
     is_number = np.ones(len(ends), dtype=bool)
     for below, last in gaps:
         is_number &= (highs <= below.last) | (highs > last.last)
-    return rows, _trend(points[is_number])
+    return rows, trend_of(points[is_number])
 
 
-def _range_text(start: Bound | None, end: Bound) -> str:
+def range_text(start: Bound | None, end: Bound) -> str:
     upper = f"x {'<' if end.strict else '<='} {end.text}"
     if start is None:
         return "any number" if end.last == math.inf else upper
@@ -81,8 +89,8 @@ def _code_rows(trees: list[Split | Lookup], splits: list[Split]) -> tuple[list[R
         if math.isfinite(last.last) and math.floor(last.last) > below.last:
             listed.add(math.floor(last.last))
     codes = sorted(listed)
-    rows = _category_rows(codes, codes, _total(trees, codes))
-    return [*rows, Row("other", "any other", _total(trees, [_UNLISTED_CODE]).item())], None
+    rows = _category_rows(codes, codes, total_of(trees, codes))
+    return [*rows, Row("other", "any other", total_of(trees, [_UNLISTED_CODE]).item())], None
 
 
 def _category_rows(codes: Sequence[int], names: Sequence[Any], points: Floats) -> list[Row]:
@@ -101,45 +109,10 @@ def _category_rows(codes: Sequence[int], names: Sequence[Any], points: Floats) -
     ]
 
 
-def _trend(points: Floats) -> str | None:
-    steps = np.diff(points)
-    return direction(int((steps > 0).any()) - int((steps < 0).any()))
-
-
-def _nodes(tree: Node | Lookup) -> Iterator[Node | Lookup]:
-    yield tree
-    if isinstance(tree, Split):
-        yield from _nodes(tree.passed)
-        yield from _nodes(tree.failed)
-
-
 def _mean(tree: Split | Lookup) -> float:
     if isinstance(tree, Lookup):
         return tree.mean
-    leaves = [node for node in _nodes(tree) if isinstance(node, Leaf)]
+    leaves = [node for node in nodes_of(tree) if isinstance(node, Leaf)]
     weights = [leaf.weight for leaf in leaves]
     values = [leaf.value for leaf in leaves]
     return float(np.average(values, weights=weights if any(weights) else None))
-
-
-def _total(trees: list[Split | Lookup], at: Sequence[float] | Floats) -> Floats:
-    x = np.asarray(at, dtype=np.float64)
-    total = np.zeros(len(x))
-    for tree in trees:
-        total += _value(tree, x)
-    return total
-
-
-def _value(node: Node | Lookup, x: Floats) -> Floats | float:
-    if isinstance(node, Leaf):
-        return node.value
-    missing = np.isnan(x)
-    if isinstance(node, Lookup):
-        codes = np.where(missing, -1, x).astype(int)
-        return np.asarray(np.append(node.by_code, node.otherwise)[codes])
-    if node.also_missing:
-        below, last = node.also_missing
-        missing |= (below.last < x) & (x <= last.last)
-    passes = x <= node.test.last if isinstance(node.test, Bound) else np.isin(x, list(node.test))
-    passes = np.where(missing, node.missing_passes, passes)
-    return np.where(passes, _value(node.passed, x), _value(node.failed, x))

@@ -1,8 +1,8 @@
 """Read X for a scorecard as its model reads it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
@@ -19,12 +19,14 @@ from boostloss.inputs import (
     host_features,
     sparsity_problem,
 )
+from boostloss.scorecards.terms import UNSEEN
 
 
 @dataclass(frozen=True)
 class Columns:
     n_rows: int
-    at: Callable[[int], Floats]  # Categories come as their codes, and missing values as NaN.
+    # Categories come as their codes, unseen ones as UNSEEN, and missing values as NaN.
+    at: Callable[[int], Floats]
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,36 @@ class Reader:
     sparse_zeros_are_missing: bool = False
     fitted_on_sparse: bool | None = None
     finite_only: bool = False
+    rounds_integers: bool = False  # Whether an array of integers is read in single precision.
+    booleans: tuple[int, ...] = ()  # The columns that are known to hold True and False.
+    skipped: tuple[int, ...] = ()  # Columns of categories that are not on the card.
+
+    @property
+    def labels(self) -> list[str]:
+        return self.names or [f"x{position}" for position in range(self.n_features)]
+
+    def of_only(self, positions: Collection[int]) -> Self:
+        """Without the categories of other columns, which may be many, or people's names."""
+        kept = {place: each for place, each in self.categories.items() if place in positions}
+        skipped = sorted({*self.skipped, *self.categories} - set(kept))
+        return replace(self, categories=kept, skipped=tuple(skipped))
 
     def read(self, X: Any) -> Columns:
         frame = as_frame(X, self.raw_categories)
         if frame is not None:
             self._check_width(len(frame.columns))
             self._check_columns(frame, has_names=as_frame(X) is not None)
+            if self.skipped:
+                frame = frame.with_columns(
+                    nw.lit(0.0).alias(frame.columns[k]) for k in self.skipped
+                )
         features = host_features(X, frame, self.categories)
+        if self.rounds_integers and frame is None and _holds_integers(X):
+            features = features.astype(np.float32)
+        return self.columns(features, frame)
+
+    def columns(self, features: Any, frame: Frame | None = None) -> Columns:
+        """Of features that have been checked. Their ``frame`` tells unseen from missing values."""
         n_rows, width = features.shape
         self._check_width(width)
         if self.finite_only:
@@ -55,7 +80,7 @@ class Reader:
             by_column.sum_duplicates()
             return Columns(n_rows, lambda position: self._from_sparse(by_column[:, [position]]))
         if self.categories:
-            return Columns(n_rows, lambda position: self._from_frame(features, position))
+            return Columns(n_rows, lambda position: self._from_frame(features, frame, position))
         return Columns(n_rows, lambda position: features[:, position].astype(np.float64))
 
     def _check_width(self, width: int) -> None:
@@ -69,7 +94,8 @@ class Reader:
         if self.names is not None and has_names:
             check_names(frame, self.names)
         for position, (name, dtype) in enumerate(frame.schema.items()):
-            if dtype in (nw.Categorical, nw.Enum) and position not in self.categories:
+            is_expected = position in self.categories or position in self.skipped
+            if dtype in (nw.Categorical, nw.Enum) and not is_expected:
                 raise ValueError(
                     f"Column {name!r} has a categorical dtype, but the model holds no names for "
                     f"its categories. {PASS_REFERENCE} If it was numeric in training, convert it."
@@ -80,9 +106,27 @@ class Reader:
         values[column.indices] = column.data
         return values
 
-    def _from_frame(self, features: Any, position: int) -> Floats:
+    def _from_frame(self, features: Any, frame: Frame | None, position: int) -> Floats:
         column = features.iloc[:, position]
         if position not in self.categories:
             return np.asarray(column, dtype=np.float64)
-        codes = column.cat.codes.to_numpy()
-        return np.where(codes < 0, np.nan, codes.astype(np.float64))
+        codes = np.array(column.cat.codes, dtype=np.float64)
+        unknown = np.flatnonzero(codes < 0)
+        codes[unknown] = np.nan
+        if frame is not None and len(unknown):
+            given = frame[:, position][unknown]
+            is_blank = given.is_null()
+            if given.dtype.is_float():
+                is_blank = is_blank | given.is_nan()
+            codes[unknown[~is_blank.to_numpy().astype(bool)]] = UNSEEN
+        return codes
+
+
+def _holds_integers(X: Any) -> bool:
+    return (X if scipy.sparse.issparse(X) else np.asarray(X)).dtype.kind in "iu"
+
+
+def boolean_columns(X: Any) -> tuple[int, ...]:
+    frame = as_frame(X)
+    dtypes = [] if frame is None else frame.schema.values()
+    return tuple(position for position, dtype in enumerate(dtypes) if dtype == nw.Boolean)

@@ -9,7 +9,7 @@ from boostloss.selection.folds import Folds, class_sizes
 from boostloss.selection.new_rows import StandIns, rescaled
 from boostloss.selection.search import Choice, search
 from boostloss.selection.settings import FEWEST_OF_A_CLASS
-from boostloss.selection.smoothed_cost import Aim, judging_loss
+from boostloss.selection.smoothed_cost import Aim, Outcome, judging_loss
 from boostloss.selection.splitting import splits_of
 from boostloss.selection.trials import Option, Trials
 
@@ -19,6 +19,7 @@ __all__ = [
     "Choice",
     "Folds",
     "Option",
+    "Outcome",
     "Request",
     "StandIns",
     "Trials",

@@ -23,9 +23,11 @@ from boostloss import (
 )
 from boostloss.hosts.ensemble import Bound
 
-# Both come from the way in which LightGBM calls scikit-learn.
+# Two come from the way in which LightGBM calls scikit-learn. The third has tests of its own.
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:X does not have valid feature names", "ignore:.force_all_finite. was renamed"
+    "ignore:X does not have valid feature names",
+    "ignore:.force_all_finite. was renamed",
+    "ignore:X has blanks or unseen categories",
 )
 
 HOSTS = ["xgboost", "lightgbm", "catboost"]

@@ -30,17 +30,27 @@ _KEY_FACTOR, _ALL_ONES = 0x4906BA494954CB65**2, 2**64 - 1
 
 
 def read_trees(booster: catboost.CatBoost, estimator: Any, known: KnownCategories) -> Ensemble:
-    params = json.loads(booster.get_metadata()["params"])
-    if (objective := params["loss_function"]["type"]) not in ("Logloss", "CrossEntropy"):
+    metadata = dict(booster.get_metadata())
+    params = json.loads(metadata.get("params", "{}"))  # A sum of models keeps only their loss.
+    loss = params.get("loss_function") or json.loads(metadata.get("loss_function", "{}"))
+    if (objective := loss.get("type", "unknown")) not in ("Logloss", "CrossEntropy"):
         refuse_objective(objective, "loss_function='Logloss'")
     if booster.get_text_feature_indices() or booster.get_embedding_feature_indices():
         raise ValueError(
             "A scorecard cannot list text or embedding features. Train the model without them."
         )
+    _check_has_leaf_weights(booster)
     listed, positions = booster.feature_names_, booster.get_cat_feature_indices()
     names = None if listed == list(map(str, range(len(listed)))) else list(listed)
     categories = {place: each for place, each in known(positions).items() if place in positions}
     probe = _probe(len(listed), positions, categories)
+    try:
+        leaves = booster.calc_leaf_indexes(probe)
+    except catboost.CatBoostError as error:
+        raise ValueError(
+            "This CatBoost model does not list all the columns that it reads, as after "
+            "drop_unused_features(). Make the scorecard before that: it leaves them out anyway."
+        ) from error
     model = _as_json(booster, probe)
     scale, bias = booster.get_scale_and_bias()
 
@@ -57,7 +67,6 @@ def read_trees(booster: catboost.CatBoost, estimator: Any, known: KnownCategorie
     ends = np.cumsum(booster.get_tree_leaf_counts(), dtype=int)[:-1]
     values = np.split(scale * booster.get_leaf_values(), ends)
     weights = np.split(booster.get_leaf_weights(), ends)
-    leaves = booster.calc_leaf_indexes(probe)
     trees: list[Node | Lookup] = []
     for index, (root, feature) in enumerate(used):
         if feature is not None and feature in categories:
@@ -66,7 +75,7 @@ def read_trees(booster: catboost.CatBoost, estimator: Any, known: KnownCategorie
             trees.append(Lookup(feature, reached[: len(categories[feature])], reached[-1], mean))
         else:
             trees.append(_node(root, info.get("float_features", []), scale))
-    constraints = params["tree_learner_options"].get("monotone_constraints") or {}
+    constraints = params.get("tree_learner_options", {}).get("monotone_constraints") or {}
     # The constraints count only the numeric features.
     numeric = [place for place in range(len(listed)) if place not in positions]
     return Ensemble(
@@ -77,8 +86,19 @@ def read_trees(booster: catboost.CatBoost, estimator: Any, known: KnownCategorie
         categories,
         {numeric[int(index)]: sign for index, sign in constraints.items()},
         raw_categories=bool(positions),
-        cutoff=float(dict(booster.get_metadata()).get("binclass_probability_threshold", 0.5)),
+        cutoff=float(metadata.get("binclass_probability_threshold", 0.5)),
     )
+
+
+def _check_has_leaf_weights(booster: catboost.CatBoost) -> None:
+    """Without them, CatBoost reads memory that is not its own when it writes JSON."""
+    try:
+        booster.get_feature_importance(type="PredictionValuesChange", thread_count=1)
+    except catboost.CatBoostError as error:
+        raise ValueError(
+            "This CatBoost model lacks the sizes of its leaves, as one read from ONNX or CoreML "
+            "does. Load it from a .cbm file."
+        ) from error
 
 
 def _probe(n_features: int, positions: list[int], categories: CategoryNames) -> catboost.Pool:
@@ -174,4 +194,5 @@ def _node(node: dict[str, Any], numeric: list[dict[str, Any]], scale: float) -> 
         _node(node["left"], numeric, scale),
         _node(node["right"], numeric, scale),
         missing_passes=not (feature["has_nans"] and feature["nan_value_treatment"] == "AsTrue"),
+        saw_missing=feature["has_nans"],
     )

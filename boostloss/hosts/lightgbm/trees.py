@@ -8,6 +8,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
+from boostloss._validation import warn
 from boostloss.hosts.ensemble import (
     PASS_REFERENCE,
     Bound,
@@ -33,6 +34,7 @@ _UP_TO_ZERO = Bound(_TINY, "0", strict=False)
 # These are the bits of a split's decision_type.
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
 _WORD_BITS = 32
+_LEAF_SIZES = ("leaf_weight", "leaf_count")
 
 
 def read_trees(booster: lightgbm.Booster, estimator: Any, known: KnownCategories) -> Ensemble:
@@ -50,7 +52,26 @@ def read_trees(booster: lightgbm.Booster, estimator: Any, known: KnownCategories
     nodes: list[Node | Lookup] = [_tree(tree, scale, names) for tree in trees]
     constraints = dict(enumerate(map(int, header.get("monotone_constraints", "").split())))
     categories = _categories(header, footer, known(()))
-    return Ensemble(nodes, 0.0, len(listed), names, categories, constraints)
+    return Ensemble(
+        nodes,
+        0.0,
+        len(listed),
+        names,
+        categories,
+        constraints,
+        rounds_integers=True,
+        ignores_weights=_had_weights(trees, footer),
+    )
+
+
+def _had_weights(trees: list[dict[str, str]], footer: str) -> bool:
+    """All rows start from one score, so in the first tree only weights make them differ."""
+    weighs_classes = "[is_unbalance: 1]" in footer or "[scale_pos_weight: 1]" not in footer
+    is_tailored = "[boostloss_" in footer  # Then the labels alone can make them differ.
+    if weighs_classes or is_tailored or not trees or trees[0]["num_leaves"] == "1":
+        return False
+    weights, counts = (np.array(trees[0][key].split(), float) for key in _LEAF_SIZES)
+    return not np.allclose(weights * counts.sum(), counts * weights.sum(), rtol=1e-4, atol=0)
 
 
 def _fields(block: str) -> dict[str, str]:
@@ -105,16 +126,15 @@ def _tree(tree: dict[str, str], scale: float, names: list[str] | None) -> Node:
         if index < 0:
             return Leaf(values[~index], counts[~index])
         left, right, kind = node(lefts[index]), node(rights[index]), kinds[index]
+        saw_missing = bool(kind & (_ZERO_IS_MISSING | _NAN_IS_MISSING))
         if kind & _CATEGORICAL:
             codes = _codes(tree, int(thresholds[index]))
-            return Split(features[index], codes, left, right, missing_passes=False)
+            return Split(features[index], codes, left, right, False, saw_missing=saw_missing)
         bound = _bound(thresholds[index])
-        if kind & (_ZERO_IS_MISSING | _NAN_IS_MISSING):
-            missing_left = bool(kind & _DEFAULT_LEFT)
-        else:  # A feature that had no missing values in training reads NaN as zero.
-            missing_left = bound.last >= 0
+        # A feature that had no missing values in training reads NaN as zero.
+        missing_left = bool(kind & _DEFAULT_LEFT) if saw_missing else bound.last >= 0
         zero = (_BELOW_ZERO, _UP_TO_ZERO) if kind & _ZERO_IS_MISSING else None
-        return Split(features[index], bound, left, right, missing_left, zero)
+        return Split(features[index], bound, left, right, missing_left, zero, saw_missing)
 
     return node(0)
 
@@ -124,16 +144,36 @@ def _categories(header: dict[str, str], footer: str, known: CategoryNames) -> Ca
     stored = json.loads(footer.rpartition("pandas_categorical:")[2].strip() or "null") or []
     if not stored:
         return {}
+    # A numeric feature's summary is a range in brackets, and a constant one's is "none".
+    summaries = header["feature_infos"].split()
     if known:
         positions = sorted(known)
-    else:  # A numeric feature's summary is a range in brackets, and a constant one's is "none".
-        summaries = list(enumerate(header["feature_infos"].split()))
-        positions = [place for place, summary in summaries if summary[0] not in "[n"]
+    else:
+        positions = [place for place, summary in enumerate(summaries) if summary[0] not in "[n"]
         declared = re.findall(r"^\[categorical_feature: ([\d,]+)\]$", footer, re.MULTILINE)
         positions = sorted({*positions, *map(int, declared[0].split(",") if declared else ())})
-    if len(positions) != len(stored):
+    if len(positions) != len(stored) or not (known or _must_be(positions, stored, summaries)):
         raise ValueError(
             f"This model was trained on {len(stored)} columns of a categorical dtype, and does not "
             f"say which they were. {PASS_REFERENCE}"
         )
     return dict(zip(positions, stored, strict=True))
+
+
+def _must_be(positions: list[int], stored: list[list[Any]], summaries: list[str]) -> bool:
+    """Whether the lists of names can only belong to the columns that were split as categories.
+
+    With ``categorical_feature``, those may have held plain integers, while the columns of a
+    categorical dtype were split by size, on their codes.
+    """
+    for place, names in zip(positions, stored, strict=True):
+        if any(int(code) >= len(names) for code in re.findall(r"(?<!-)\b\d+", summaries[place])):
+            return False
+    alike = [len(names) for names in stored if f"[0:{len(names) - 1}]" in summaries]
+    if alike and max(alike) == 2:  # Columns of 0 and 1 are too common to refuse for.
+        warn(
+            "This model does not say which columns had a categorical dtype. The card takes them to "
+            "be those that were split as categories, which is right unless categorical_feature "
+            f"named others. {PASS_REFERENCE}"
+        )
+    return max(alike, default=0) <= 2

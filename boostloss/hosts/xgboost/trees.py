@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import xgboost
+from scipy.special import expit
 
 from boostloss.hosts.ensemble import (
     Bound,
@@ -46,8 +47,9 @@ def read_trees(booster: xgboost.Booster, estimator: Any, known: KnownCategories)
     model, names = forest.get("gbtree", forest)["model"], learner["feature_names"] or None
     scales = forest.get("weight_drop") or model.get("weight_drop") or [1.0] * len(model["trees"])
     also_missing = _missing_range(getattr(estimator, "missing", None))
+    is_exact = "grow_colmaker" in booster.save_config()
     trees: list[Node | Lookup] = [
-        _tree(tree, _single(scale), also_missing, names)
+        _tree(tree, _single(scale), also_missing, names, is_exact)
         for tree, scale in zip(model["trees"], scales, strict=True)
     ]
     start = np.float32(base_score_of(booster))
@@ -60,6 +62,9 @@ def read_trees(booster: xgboost.Booster, estimator: Any, known: KnownCategories)
         {**known(()), **_stored_categories(booster, estimator)},
         _constraints(booster, estimator),
         rounding=_FLOAT32_SUM_ERROR,
+        records_blanks=False,
+        # XGBClassifier cuts at 0.5 whatever the objective puts out, even if that is the margin.
+        cutoff=float(expit(0.5)) if objective == _RAW else 0.5,
     )
 
 
@@ -79,6 +84,7 @@ def _tree(
     scale: float,
     also_missing: tuple[Bound, Bound] | None,
     names: list[str] | None,
+    is_exact: bool,
 ) -> Node:
     segments = zip(tree["categories_segments"], tree["categories_sizes"], strict=True)
     codes = {
@@ -93,10 +99,12 @@ def _tree(
         feature, missing_left = tree["split_indices"][index], bool(tree["default_left"][index])
         check_additive({tree["split_indices"][0], feature}, names, _REMEDY)
         left, right = node(tree["left_children"][index]), node(tree["right_children"][index])
+        # Where training has no missing values, each method always sends them to the same side.
+        saw = missing_left != (is_exact or index in codes)
         if index in codes:  # The listed categories go to the right.
-            return Split(feature, codes[index], right, left, not missing_left, also_missing)
+            return Split(feature, codes[index], right, left, not missing_left, also_missing, saw)
         bound = Bound.in_float32(number, strict=True)
-        return Split(feature, bound, left, right, missing_left, also_missing)
+        return Split(feature, bound, left, right, missing_left, also_missing, saw)
 
     return node(0)
 

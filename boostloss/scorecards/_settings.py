@@ -1,0 +1,170 @@
+"""Check a short card's limits, and find the columns that its settings name."""
+
+import math
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from boostloss._validation import as_float, preview
+from boostloss.inputs import Frame, as_frame
+from boostloss.scorecards.fitting.levels import MOST_SPECIAL_CODES, Feature
+from boostloss.scorecards.fitting.splits import Limits
+from boostloss.scorecards.reader import Columns, Reader
+
+
+def checked_limits(max_splits: Any, max_features: Any, min_bin_share: Any) -> Limits:
+    splits = _count(max_splits, "max_splits")
+    features = splits if max_features is None else _count(max_features, "max_features")
+    share = as_float(min_bin_share, "min_bin_share")
+    if not 0 <= share <= 0.5:
+        raise ValueError(
+            "min_bin_share must be a share from 0 to 0.5, such as 0.05, since a split makes two "
+            f"bins; got {min_bin_share!r}."
+        )
+    return Limits(splits, features, share)
+
+
+def _count(value: Any, name: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be a whole number; got {value!r}.")
+    if value < 1:
+        raise ValueError(f"{name} must be at least 1; got {value}.")
+    return int(value)
+
+
+def categorical_positions(X: Any, listed: Any) -> list[int]:
+    """Those that ``categorical_features`` lists, and those that hold text."""
+    if listed is not None and (isinstance(listed, str) or not isinstance(listed, Iterable)):
+        raise TypeError(f"categorical_features must be a list of columns; got {listed!r}.")
+    listed = [] if listed is None else list(listed)
+    frame = as_frame(X)
+    if frame is not None:
+        labels = list(map(str, frame.columns))
+    elif listed or (np.asarray(X).dtype.kind in "OU" and np.ndim(X) == 2):
+        frame = as_frame(X, has_categories=True)
+        assert frame is not None
+        labels = [f"x{position}" for position in range(len(frame.columns))]
+    else:
+        return []
+    text = {place for place, column in enumerate(frame.iter_columns()) if _holds_text(column)}
+    return sorted(text | {_position(key, labels, "categorical_features") for key in listed})
+
+
+def _holds_text(column: nw.Series[Any]) -> bool:
+    if column.dtype not in (nw.String, nw.Object):
+        return False
+    present = column.drop_nulls().to_list()
+    is_text = [isinstance(value, str) for value in present]
+    if any(is_text) and not all(is_text):
+        raise ValueError(
+            f"Column {column.name!r} mixes text, such as {present[is_text.index(True)]!r}, with "
+            f"other values, such as {present[is_text.index(False)]!r}. Convert it to one type."
+        )
+    return any(is_text)
+
+
+def _position(key: Any, labels: list[str], setting: str) -> int:
+    """A name goes before a position, as a frame's names may be numbers."""
+    if str(key) in labels:
+        return labels.index(str(key))
+    if isinstance(key, Integral) and not isinstance(key, bool) and 0 <= int(key) < len(labels):
+        return int(key)
+    raise ValueError(
+        f"{setting} names {key!r}, which is not a column of X. Its columns are {preview(labels)}."
+    )
+
+
+def _by_position(given: Mapping[Any, Any], labels: list[str], setting: str) -> dict[int, Any]:
+    found = {_position(key, labels, setting): value for key, value in given.items()}
+    if len(found) < len(given):
+        raise ValueError(f"{setting} names one column twice, by its name and by its position.")
+    return found
+
+
+def features_of(
+    reader: Reader, columns: Columns, frame: Frame | None, monotone: Any, special_codes: Any
+) -> list[Feature]:
+    directions = _directions(reader, frame, monotone)
+    special = _special_codes(reader, special_codes)
+    features = []
+    for position in range(reader.n_features):
+        values, direction = special.get(position, []), directions.get(position, 0)
+        if position not in reader.categories:
+            codes = tuple(_spellings(value, columns, position) for value in values)
+            features.append(Feature(None, direction, codes))
+            continue
+        names = reader.categories[position][0]
+        if unknown := [value for value in values if value not in names]:
+            raise ValueError(
+                f"special_codes has {unknown} for {reader.labels[position]!r}, but its categories "
+                f"are {preview(np.array(names, dtype=object))}."
+            )
+        codes = tuple((names.index(value),) for value in values)
+        features.append(Feature(len(names), direction, codes))
+    return features
+
+
+def _special_codes(reader: Reader, given: Any) -> dict[int, list[Any]]:
+    """One list for all columns gives each column the codes that it can hold."""
+    if isinstance(given, Mapping):
+        by_position = _by_position(given, reader.labels, "special_codes")
+        return {position: _listed(codes) for position, codes in by_position.items()}
+    listed = _listed(given)
+    numbers = [code for code in listed if not isinstance(code, str)]
+    special = dict.fromkeys(range(reader.n_features), numbers)
+    for position, (names, _) in reader.categories.items():
+        special[position] = [code for code in listed if code in names]
+    if unused := [code for code in listed if all(code not in own for own in special.values())]:
+        raise ValueError(f"special_codes holds {unused}, which no column has as a category.")
+    return special
+
+
+def _listed(codes: Any) -> list[Any]:
+    if codes is None:
+        return []
+    is_one = isinstance(codes, str) or not isinstance(codes, Iterable)
+    listed = list(dict.fromkeys([codes] if is_one else codes))
+    if len(listed) > MOST_SPECIAL_CODES:
+        raise ValueError(
+            f"special_codes may have at most {MOST_SPECIAL_CODES} for a column; got {len(listed)}."
+        )
+    return listed
+
+
+def _spellings(code: Any, columns: Columns, position: int) -> tuple[float, ...]:
+    """A single-precision column holds a code such as 99999999 as the nearest number that it can."""
+    number = as_float(code, "Each of a numeric column's special_codes")
+    if not math.isfinite(number):
+        raise ValueError(f"special_codes must be finite; got {number}. NaN always has its own row.")
+    with np.errstate(over="ignore"):
+        single = float(np.float32(number))
+    if single == number or math.isinf(single):
+        return (number,)
+    column = columns.at(position)
+    return (number, single) if single in column and number not in column else (number,)
+
+
+def _directions(reader: Reader, frame: Frame | None, monotone: Any) -> dict[int, int]:
+    if monotone is None:
+        return {}
+    if not isinstance(monotone, Mapping):
+        raise TypeError(f"monotone must be a dict such as {{'age': -1}}; got {monotone!r}.")
+    directions = _by_position(monotone, reader.labels, "monotone")
+    for position, sign in directions.items():
+        name = reader.labels[position]
+        if isinstance(sign, bool) or sign not in (-1, 0, 1):
+            raise ValueError(
+                f"monotone must be 1 where the chance of the positive class rises, -1 where it "
+                f"falls, or 0; got {sign!r} for {name!r}."
+            )
+        if sign and position in reader.categories:
+            assert frame is not None
+            if not (reader.categories[position][1] or frame[:, position].dtype == nw.Enum):
+                raise ValueError(
+                    f"monotone names {name!r}, whose categories have no order. Give it one, as in "
+                    "pd.CategoricalDtype([...], ordered=True) or pl.Enum([...])."
+                )
+    return {position: int(sign) for position, sign in directions.items()}

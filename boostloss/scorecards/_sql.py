@@ -1,0 +1,216 @@
+"""A card as a SELECT. SQLGlot quotes every name and category, so that they stay text."""
+
+from __future__ import annotations
+
+import functools
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from sqlglot import Dialect, exp
+
+from boostloss._validation import warn
+from boostloss.scorecards.terms import NO_EFFECT, Row, Term
+
+if TYPE_CHECKING:
+    from boostloss.scorecards.card import Scorecard
+
+_TESTED = ("sqlite", "duckdb", "postgres")
+# In these NaN is above every number. Elsewhere it fails every comparison, or does not exist.
+_NAN_IS_LARGEST = ("duckdb", "postgres", "redshift", "snowflake", "spark", "spark2", "databricks")
+# These would copy a subquery's expressions into every place that uses them, unless it has OFFSET.
+_INLINES_SUBQUERIES = ("sqlite", "postgres")
+_SOURCE = "t"
+
+
+def select(
+    card: Scorecard, table: Sequence[str], dialect: str, keep: Sequence[str], top: int
+) -> str:
+    """In four steps: each feature's points, their total, the effects, and the effects' ranks."""
+    dialect = _checked(dialect)
+    outputs = ["points", "flag", *(f"reason_{rank}" for rank in range(1, top + 1))]
+    names = [name.lower() for name in (*keep, *outputs)]
+    if twice := [name for name in keep if names.count(name.lower()) > 1]:
+        raise ValueError(
+            f"keep holds {twice[0]!r}, which the result would have twice. Its own columns are "
+            f"{outputs}. Leave it out, or rename it in a view."
+        )
+    terms = card._terms
+    kept = [f"kept_{place}" for place in range(len(keep))]
+    points = [f"points_{place}" for place in range(len(terms))]
+    effects = [f"effect_{place}" for place in range(len(terms))]
+    ranks = [f"rank_{place}" for place in range(len(terms))]
+
+    def step(source: exp.Select, same: Sequence[str], new: dict[str, Any]) -> exp.Select:
+        if dialect in _INLINES_SUBQUERIES:
+            source = source.offset(0, copy=False)
+        return _select(source.subquery(_name(_SOURCE), copy=False), same, new)
+
+    own = dict(zip(kept, map(_column, keep), strict=True))
+    own |= {name: _points(term, card, dialect) for name, term in zip(points, terms, strict=True)}
+    parts = dict(zip(("this", "db", "catalog"), map(_name, reversed(table)), strict=False))
+    source = exp.Table(**parts, alias=exp.TableAlias(this=_name(_SOURCE)))
+    query = _select(source, (), own | {"base": _number(card.base)})
+    query = step(query, [*kept, *points], {"points": _sum(map(_column, ["base", *points]))})
+
+    flags, passes = _decisions(card)
+    strengths = {
+        effect: _strength(_column(name), typical, card, flags)
+        for effect, name, typical in zip(effects, points, card._typical(), strict=True)
+    }
+    flag = exp.Case().when(flags.copy(), _number(1)).when(passes, _number(0))
+    query = step(query, [*kept, "points"], {"flag": flag, **strengths})
+    ranked = {name: _rank(effects, place) for place, name in enumerate(ranks)}
+    query = step(query, [*kept, "points", "flag"], ranked)
+
+    final = dict(zip(keep, map(_column, kept), strict=True))
+    final |= {name: _column(name) for name in outputs[:2]}
+    final |= {name: _reason(rank, ranks, terms) for rank, name in enumerate(outputs[2:], 1)}
+    return step(query, (), final).sql(dialect, pretty=True, copy=False)
+
+
+def _checked(dialect: str) -> str:
+    if not isinstance(dialect, str):
+        raise TypeError(f"dialect must be a name, such as one of {_TESTED}; got {dialect!r}.")
+    name = "postgres" if dialect.lower() == "postgresql" else dialect.lower()
+    if not name or Dialect.get(name) is None:
+        raise ValueError(f"SQLGlot knows no dialect {dialect!r}. Those tested are {_TESTED}.")
+    if name not in _TESTED:
+        warn(
+            f"Cards are tested on {', '.join(_TESTED)}, and not on {name}. Compare its results "
+            "with total(X) on rows with blanks, NaN, and categories that differ only in case."
+        )
+    return name
+
+
+def _select(source: Any, same: Sequence[str], new: dict[str, Any]) -> exp.Select:
+    named = [exp.Alias(this=value, alias=_name(name)) for name, value in new.items()]
+    return exp.Select(expressions=[*map(_column, same), *named]).from_(source, copy=False)
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError(f"SQL cannot hold the NUL character in {text!r}. Rename it, and refit.")
+    return text
+
+
+def _text(text: str) -> exp.Literal:
+    return exp.Literal.string(_without_nul(text))
+
+
+def _name(name: str) -> exp.Identifier:
+    return exp.Identifier(this=_without_nul(name), quoted=True)
+
+
+def _column(name: str) -> exp.Column:
+    """Without its table, SQLite would read a misspelt name as a string."""
+    return exp.Column(this=_name(name), table=_name(_SOURCE))
+
+
+def _number(number: float) -> Any:
+    """A literal without an exponent is a decimal, which some databases round another way."""
+    text = repr(number)
+    return exp.Literal.number(text if isinstance(number, int) or "e" in text else f"{text}e0")
+
+
+def _sum(parts: Iterable[Any]) -> Any:
+    return functools.reduce(lambda left, right: exp.Add(this=left, expression=right), parts)
+
+
+def _as_double(term: Term, card: Scorecard, dialect: str) -> Any:
+    """NULL for a blank. A single-precision 0.1 must be compared as the double that it equals."""
+    value: Any = _column(term.name)
+    if dialect == "sqlite":  # It would cast the text of an imported blank, such as 'NA', to 0.
+        is_no_text = exp.Anonymous(this="TYPEOF", expressions=[value.copy()]).neq(_text("text"))
+        reads_as_number = exp.cast(value, "double").eq(value.copy())
+        value = exp.Case().when(exp.or_(is_no_text, reads_as_number), value)
+    if term.position in card._reader.booleans:  # PostgreSQL casts these only to integers.
+        value = exp.cast(value, "int")
+    value = exp.cast(value, "double")
+    if dialect in _NAN_IS_LARGEST:
+        value = exp.Nullif(this=value, expression=exp.cast(_text("NaN"), "double"))
+    return value
+
+
+def _points(term: Term, card: Scorecard, dialect: str) -> Any:
+    number = _as_double(term, card, dialect)
+    if term.is_linear:
+        return exp.Mul(this=_number(term.rows[0].points), expression=number)
+    listed = [row for row in term.rows if row.categories]
+    cases = [(_is_among(term, row, number), row) for row in listed]
+    ranges = [row for row in term.rows if row.kind == "range"]
+    cases += [(_is_up_to(row, number), row) for row in ranges]
+    if not ranges and (other := term.rows[term.place_of_unseen]).kind == "other":
+        is_text = any(
+            isinstance(name, str | bool) for row in listed for name in row.categories or ()
+        )
+        cases.append(((_column(term.name) if is_text else number).is_(exp.null()).not_(), other))
+    branches = [exp.If(this=condition, true=_number(row.points)) for condition, row in cases]
+    points = exp.Case(ifs=branches, default=_number(term.rows[-1].points))
+    # PostgreSQL would add these up as decimals.
+    return points if card.pass_mark is not None else exp.cast(points, "double", copy=False)
+
+
+def _is_up_to(row: Row, number: Any) -> Any:
+    """For a number that no earlier range holds. SQL has no literal for infinity."""
+    if row.high == -math.inf:
+        return number < _number(-sys.float_info.max)
+    if row.high < math.inf:
+        return number <= _number(row.high)
+    if row.low > -math.inf:
+        return number > _number(row.low)
+    return number.eq(number.copy())
+
+
+def _is_among(term: Term, row: Row, number: Any) -> Any:
+    column, categories = _column(term.name), row.categories or ()
+    every = [name for each in term.rows for name in each.categories or ()]
+    if all(isinstance(name, str) for name in every):
+        texts = [_text(name) for name in categories]
+        return exp.cast(column, "text").isin(*texts)
+    if all(isinstance(name, bool) for name in every):
+        return exp.cast(column, "int").isin(*(_number(int(name)) for name in categories))
+    if any(isinstance(name, str | bool) or not math.isfinite(name) for name in every):
+        raise ValueError(
+            f"No one type of column holds all the categories of {term.name!r}. Convert them, as "
+            "in .cat.rename_categories(str), and refit."
+        )
+    if any(float(name) != name for name in every):  # Doubles would confuse long identifiers.
+        return column.isin(*map(_number, categories))
+    return number.isin(*(_number(float(name)) for name in categories))
+
+
+def _decisions(card: Scorecard) -> tuple[Any, Any]:
+    """When a row is flagged, and when not. A linear card's blank is neither."""
+    total = _column("points")
+    if card.pass_mark is not None:
+        return total < _number(card.pass_mark), total >= _number(card.pass_mark)
+    threshold = _number(float(card._one_threshold()))
+    return total > threshold, total <= threshold
+
+
+def _strength(points: Any, typical: float, card: Scorecard, flags: Any) -> Any:
+    """How strongly the feature speaks for the decision that the row got."""
+    if typical:
+        points = exp.paren(exp.Sub(this=points, expression=exp.paren(_number(typical))))
+    sign = 1 if card.pass_mark is None else -1
+    side = exp.Case().when(flags.copy(), _number(sign)).when(flags.not_(), _number(-sign))
+    return exp.Mul(this=side, expression=points)
+
+
+def _rank(effects: Sequence[str], place: int) -> Any:
+    """Of equal effects the earlier feature comes first. NULL if it is no reason."""
+    own = _column(effects[place])
+    ahead: list[Any] = [_column(name) >= own for name in effects[:place]]
+    ahead += [_column(name) > own for name in effects[place + 1 :]]
+    counted = [exp.Case().when(each, _number(1)).else_(_number(0)) for each in ahead]
+    return exp.Case().when(own > _number(NO_EFFECT), _sum([_number(1), *counted]), copy=False)
+
+
+def _reason(rank: int, ranks: Sequence[str], terms: Sequence[Term]) -> Any:
+    branches = [
+        exp.If(this=_column(name).eq(rank), true=_text(term.name))
+        for name, term in zip(ranks, terms, strict=True)
+    ]
+    return exp.Case(ifs=branches) if branches else exp.cast(exp.null(), "text")

@@ -1,0 +1,250 @@
+"""Fit all points together, for splits that are given.
+
+A feature's points are a sum of steps, one at each split, so that a monotone trend is a sign for
+each step. Rows that fall in the same bins are merged into cells, so a fit hardly grows with rows.
+"""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import cholesky, solve_triangular
+from scipy.optimize import lsq_linear
+from scipy.special import expit, logit
+
+from boostloss._validation import Floats
+from boostloss.losses.base import Loss
+from boostloss.scorecards.fitting.levels import FEWEST_TO_LEARN, Levels
+
+# By the feature's position, the levels after which it is split. With none, only its blanks and
+# special codes differ from the rest.
+Splits: TypeAlias = Mapping[int, tuple[int, ...]]
+
+RIDGE = 5.0  # A step is expected to be about 1 / sqrt(RIDGE) in log-odds.
+_REACH = 24  # Beyond this margin, a loss is taken to be flat.
+_PER_UNIT = 128
+_MOST_STEPS = 30
+_LONGEST_STEP = 2.0  # A narrow loss is far from quadratic over more log-odds than this.
+_CONVERGED = 0.05  # It is in units of one row's loss.
+_OFFSET_STEP = 0.125  # Rows whose offsets round to the same multiple of this can share a cell.
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Training rows with positive weight, each feature as its levels."""
+
+    levels: Sequence[Levels]
+    codes: Sequence[NDArray[np.uint8]]
+    y: Floats
+    count: Floats  # Shares and neutral points go by this,
+    weight: Floats  # and the loss by this, which may also hold costs.
+    offset: Floats | None = None  # It is added to the margin in training only.
+
+    @functools.cached_property
+    def shares(self) -> list[Floats]:
+        share = self.count / self.count.sum()
+        return [
+            np.bincount(codes, share, levels.unseen + 1).astype(np.float64)
+            for levels, codes in zip(self.levels, self.codes, strict=True)
+        ]
+
+    @functools.cached_property
+    def learnt(self) -> list[NDArray[np.intp]]:
+        """For each feature, the levels outside its order that have enough rows for own points."""
+        found = []
+        for levels, codes in zip(self.levels, self.codes, strict=True):
+            sizes = np.bincount(codes)[levels.n_ordered :]
+            found.append(levels.n_ordered + np.flatnonzero(sizes >= FEWEST_TO_LEARN))
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    splits: Splits
+    base: float
+    points: Mapping[int, Floats]  # For each level. Their mean over the rows is 0.
+    objective: float
+    # The base, then for each feature its steps and the points of its learnt levels.
+    coefficients: Floats
+    hessian: Floats
+    blocks: Mapping[int, slice]
+    cell: NDArray[np.intp]  # Of each row.
+    margin: Floats  # Of each cell.
+
+    def steps(self, feature: int) -> Floats:
+        return self.coefficients[self.blocks[feature]][: len(self.splits[feature])]
+
+
+class TabulatedLoss:
+    """A loss on a grid of margins, which is many times faster than its closed form."""
+
+    def __init__(self, loss: Loss) -> None:
+        grid = np.linspace(-_REACH, _REACH, 2 * _REACH * _PER_UNIT + 1)
+        middles = (grid[1:] + grid[:-1]) / 2
+        self._tilt = loss.gradient(0, grid) - loss.gradient(1, grid)
+        # Integrating the gradient keeps values and slopes in step, also for a very narrow loss.
+        self._negative = np.append(0, np.cumsum(loss.gradient(0, middles))) / _PER_UNIT
+        self._positive = np.append(np.cumsum(-loss.gradient(1, middles)[::-1])[::-1], 0) / _PER_UNIT
+
+    @staticmethod
+    def _at(margin: Floats, *tables: Floats) -> list[Floats]:
+        position = (np.clip(margin, -_REACH, _REACH - 1e-9) + _REACH) * _PER_UNIT
+        cell = position.astype(np.intp)
+        within = position - cell
+        return [table[cell] * (1 - within) + table[cell + 1] * within for table in tables]
+
+    def total(self, margin: Floats, negatives: Floats, positives: Floats) -> float:
+        of_negative, of_positive = self._at(margin, self._negative, self._positive)
+        return float(negatives @ of_negative + positives @ of_positive)
+
+    def tilt(self, margin: Floats) -> Floats:
+        """The ratio of its gradient to log-loss's."""
+        return self._at(margin, self._tilt)[0]
+
+
+tabulated = functools.lru_cache(maxsize=16)(TabulatedLoss)
+
+
+def refined(cell: NDArray[np.intp], group: NDArray[np.integer]) -> NDArray[np.intp]:
+    """Number the pairs of a cell and a group that occur, in time that is linear in the rows."""
+    key = cell * (int(group.max()) + 1) + group
+    occurs = np.zeros(int(key.max()) + 1, dtype=bool)
+    occurs[key] = True
+    return np.asarray((np.cumsum(occurs) - 1)[key])
+
+
+def bins_of(levels: Levels, cuts: tuple[int, ...]) -> NDArray[np.intp]:
+    """Each level's row in the feature's table."""
+    ordered = np.searchsorted(cuts, np.arange(levels.n_ordered))
+    return np.append(ordered, len(cuts) + 1 + np.arange(levels.unseen + 1 - levels.n_ordered))
+
+
+def _basis(sample: Sample, feature: int, cuts: tuple[int, ...]) -> Floats:
+    """What each coefficient adds to each level. Levels with too few rows stay at the mean, 0."""
+    levels, share, learnt = sample.levels[feature], sample.shares[feature], sample.learnt[feature]
+    n_ordered = levels.n_ordered
+    basis = np.zeros((len(share), len(cuts) + len(learnt)))
+    steps = np.arange(n_ordered)[:, None] > np.array(cuts)
+    # So the ridge draws blanks towards the mean of the ordinary values, not to the lowest ones.
+    basis[:n_ordered, : len(cuts)] = steps - share[:n_ordered] @ steps / share[:n_ordered].sum()
+    basis[learnt, len(cuts) + np.arange(len(learnt))] = 1
+    known = np.append(np.arange(n_ordered), learnt)
+    basis[known] -= share[known] @ basis[known] / share[known].sum()
+    return basis
+
+
+def _cells(sample: Sample, splits: Splits) -> NDArray[np.intp]:
+    cell = np.zeros(len(sample.y), dtype=np.intp)
+    if sample.offset is not None:
+        cell = np.round((sample.offset - sample.offset.min()) / _OFFSET_STEP).astype(np.intp)
+    size = int(cell.max()) + 1
+    for feature, cuts in splits.items():
+        bins = bins_of(sample.levels[feature], cuts)
+        bins = np.unique(bins * (sample.shares[feature] > 0), return_inverse=True)[1]
+        n_bins = int(bins.max()) + 1
+        if size * n_bins > 2 * len(cell):
+            cell = refined(cell, bins.take(sample.codes[feature]))
+            size = int(cell.max()) + 1
+        else:
+            cell = cell * n_bins + bins.take(sample.codes[feature])
+            size *= n_bins
+    return refined(cell, np.zeros(1, dtype=np.intp))
+
+
+def fit_points(sample: Sample, loss: TabulatedLoss, splits: Splits, start: Fit | None) -> Fit:
+    """Minimise the loss and the ridge, from the points nearest to those of ``start``."""
+    splits = dict(sorted(splits.items()))
+    cell = _cells(sample, splits)
+    weight = np.bincount(cell, sample.weight).astype(np.float64)
+    positives = np.bincount(cell, sample.weight * sample.y).astype(np.float64)
+    member = np.empty(len(weight), dtype=np.intp)
+    member[cell] = np.arange(len(cell))
+    offset = np.zeros(len(weight))
+    if sample.offset is not None:
+        offset = np.bincount(cell, sample.offset) / np.bincount(cell)
+
+    bases = {feature: _basis(sample, feature, cuts) for feature, cuts in splits.items()}
+    size = 1 + sum(basis.shape[1] for basis in bases.values())
+    design, signs, first = np.ones((size, len(weight))), np.zeros(size), np.zeros(size)
+    first[0] = start.base if start else logit(np.average(sample.y, weights=sample.count))
+    blocks, end = {}, 1
+    for feature, basis in bases.items():
+        block = blocks[feature] = slice(end, end + basis.shape[1])
+        design[block] = basis.T.take(sample.codes[feature][member], axis=1)
+        signs[end : end + len(splits[feature])] = sample.levels[feature].feature.direction
+        if start and feature in start.splits:
+            first[block] = _carried_over(sample, start, feature, splits[feature])
+        end = block.stop
+
+    cells = _Cells(design, offset, weight - positives, positives)
+    coefficients, hessian, objective = _minimise(cells, loss, first, signs)
+    points = {feature: basis @ coefficients[blocks[feature]] for feature, basis in bases.items()}
+    margin = coefficients @ design + offset
+    base = float(coefficients[0])
+    return Fit(splits, base, points, objective, coefficients, hessian, blocks, cell, margin)
+
+
+def _carried_over(sample: Sample, start: Fit, feature: int, cuts: tuple[int, ...]) -> Floats:
+    """The steps between the new bins' mean points. They keep a monotone trend."""
+    levels = sample.levels[feature]
+    bins = np.searchsorted(cuts, np.arange(levels.n_ordered))
+    share = sample.shares[feature][: levels.n_ordered]
+    means = np.bincount(bins, share * start.points[feature][: levels.n_ordered])
+    steps = np.diff(means / np.bincount(bins, share))
+    return np.append(steps, start.coefficients[start.blocks[feature]][len(start.splits[feature]) :])
+
+
+@dataclass(frozen=True)
+class _Cells:
+    design: Floats  # One line for each coefficient.
+    offset: Floats
+    negatives: Floats
+    positives: Floats
+
+
+def _minimise(
+    cells: _Cells, loss: TabulatedLoss, coefficients: Floats, signs: Floats
+) -> tuple[Floats, Floats, float]:
+    """Fisher scoring with step halving. Gives the coefficients, the Hessian and the objective."""
+    ridge = np.append(1e-6, np.full(len(signs) - 1, RIDGE))
+    weight = cells.negatives + cells.positives
+
+    def evaluated(at: Floats) -> tuple[float, Floats]:
+        margin = at @ cells.design + cells.offset
+        return loss.total(margin, cells.negatives, cells.positives) + ridge @ at**2 / 2, margin
+
+    coefficients = np.where(coefficients * signs < 0, 0, coefficients)
+    objective, margin = evaluated(coefficients)
+    for _ in range(_MOST_STEPS):
+        probability, tilt = expit(margin), loss.tilt(margin)
+        gradient = cells.design @ (tilt * (weight * probability - cells.positives))
+        gradient += ridge * coefficients
+        scaled = cells.design * np.sqrt(tilt * weight * probability * (1 - probability))
+        hessian = scaled @ scaled.T + np.diag(ridge)
+        step = _newton_step(gradient, hessian, coefficients, signs)
+        promised = -float(gradient @ step) / 2
+        step /= max(1.0, np.abs(step).max() / _LONGEST_STEP)
+        for length in 0.5 ** np.arange(8):
+            value, moved = evaluated(coefficients + length * step)
+            if value < objective:
+                coefficients, objective, margin = coefficients + length * step, value, moved
+                break
+        else:
+            break
+        if promised < _CONVERGED:
+            break
+    return coefficients, hessian, objective
+
+
+def _newton_step(gradient: Floats, hessian: Floats, at: Floats, signs: Floats) -> Floats:
+    """The best step under the quadratic model that leaves no coefficient with the wrong sign."""
+    step = np.linalg.solve(hessian, -gradient)
+    if ((at + step) * signs >= 0).all():
+        return np.asarray(step)
+    root = cholesky(hessian)
+    bounds = np.where(signs > 0, -at, -np.inf), np.where(signs < 0, -at, np.inf)
+    target = solve_triangular(root, -gradient, trans="T")
+    return np.asarray(np.clip(lsq_linear(root, target, bounds, method="bvls").x, *bounds))
