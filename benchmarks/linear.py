@@ -37,6 +37,12 @@ class Case(NamedTuple):
     weight: np.ndarray | None = None
 
 
+def unpenalised(**options):
+    """scikit-learn calls the penalty alpha from version 1.10 on."""
+    none = {"alpha": 0} if "alpha" in LogisticRegression().get_params() else {"C": np.inf}
+    return LogisticRegression(**none, **options)
+
+
 def normal(rng, shape):
     return rng.normal(size=shape)
 
@@ -115,7 +121,7 @@ def measure(case: Case, rng) -> dict[str, float]:
     # scikit-learn's penalty depends on the weights' scale, so all models get weights of mean 1.
     weight = None if case.weight is None else case.weight / case.weight.mean()
     models = {
-        "logistic": (LogisticRegression(C=np.inf, max_iter=1000), weight),
+        "logistic": (unpenalised(max_iter=1000), weight),
         "penalised": (LogisticRegression(max_iter=1000), weight),
         "default": (TailoredLinearClassifier(cutoff=case.cutoff), case.weight),
         "beta": (TailoredLinearClassifier(BetaLoss.from_cutoff(case.cutoff)), case.weight),
@@ -205,7 +211,7 @@ def speed_study(n_cases: int) -> None:
     X, probability = changing_roles(rng, 1_000_000)
     X, y = np.column_stack([X, rng.normal(size=(len(X), 16))]), rng.binomial(1, probability)
     for name, model in {
-        "LogisticRegression": LogisticRegression(C=np.inf, solver="newton-cholesky"),
+        "LogisticRegression": unpenalised(solver="newton-cholesky"),
         "Beta loss": TailoredLinearClassifier(BetaLoss.from_cutoff(0.3)),
         "default": TailoredLinearClassifier(cutoff=0.3),
     }.items():

@@ -145,13 +145,13 @@ def cost_curves():
 
 
 def linear():
-    from sklearn.linear_model import LogisticRegression
+    from linear import unpenalised
 
     X, y = table()
     X = X.astype(np.float64)
     contenders = {
         "ours": partial(boostloss.TailoredLinearClassifier(loss=BetaLoss(6, 14)).fit, X, y),
-        "theirs": partial(LogisticRegression(C=np.inf, solver="newton-cholesky").fit, X, y),
+        "theirs": partial(unpenalised(solver="newton-cholesky").fit, X, y),
     }
     time = median_seconds(contenders, 5)
     show("linear model / newton-cholesky", time["ours"] / time["theirs"], "<= 3")

@@ -48,6 +48,15 @@ def logistic_data(size=2000, intercept=-1.0, seed=0):
     return X, y, generator.uniform(0.2, 3, size)
 
 
+def logistic_regression(l2=0, **options):
+    """scikit-learn's, whose penalty is called alpha from version 1.10 on, and is 1 / C before."""
+    from sklearn.linear_model import LogisticRegression
+
+    if "alpha" in LogisticRegression().get_params():
+        return LogisticRegression(alpha=l2, **options)
+    return LogisticRegression(C=1 / l2 if l2 else np.inf, **options)
+
+
 @cache
 def credit_data():
     import pandas as pd

@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from support import LOSSES, logistic_data
+from support import LOSSES, logistic_data, logistic_regression
 
 from boostloss import BetaLoss, CostLoss, TailoredLinearClassifier
 from boostloss.datasets import make_fanning_contours
@@ -21,15 +20,15 @@ def parameters(model):
     return np.append(model.coef_, model.intercept_)
 
 
-def logistic(C=np.inf):
-    return LogisticRegression(C=C, solver="newton-cholesky", tol=1e-12)
+def logistic(l2=0):
+    return logistic_regression(l2, solver="newton-cholesky", tol=1e-12)
 
 
 @pytest.mark.parametrize("l2", [0, 25])
 @pytest.mark.parametrize("pos_label", [0, 1])
 def test_log_loss_is_logistic_regression(l2, pos_label):
     own = TailoredLinearClassifier(BetaLoss(0, 0), l2=l2, pos_label=pos_label).fit(X, Y, WEIGHT)
-    expected = logistic(1 / l2 if l2 else np.inf).fit(X, Y, WEIGHT)
+    expected = logistic(l2).fit(X, Y, WEIGHT)
     assert_allclose(parameters(own), parameters(expected), atol=1e-8)
     assert_allclose(own.predict_proba(X), expected.predict_proba(X), atol=1e-8)
 
