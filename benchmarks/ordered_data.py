@@ -24,6 +24,10 @@ def marketing():
     return _thinned(X, y)
 
 
+def all_marketing():
+    return bank()[:2]
+
+
 def flights():
     frame = _from_r("nycflights13", "flights").dropna(subset="arr_delay")
     day = pd.to_datetime(frame[["year", "month", "day"]])
@@ -99,7 +103,9 @@ def _signal(X):
     return X @ np.linspace(0.7, 0, 8) + 0.6 * X[:, 1] * X[:, 2]
 
 
-DEVELOPMENT = {load.__name__: load for load in (marketing, flights, crashes, hotel, films)} | {
+DEVELOPMENT = {
+    load.__name__: load for load in (marketing, all_marketing, flights, crashes, hotel, films)
+} | {
     "steady": _simulation(lambda X, t: _signal(X) - 2),
     "rising rate": _simulation(lambda X, t: _signal(X) - 4.5 + 3.5 * t, seed=1),
     "turning slopes": _simulation(lambda X, t: _signal(X) - 2 + (2 * t - 1) * X[:, 7], seed=2),

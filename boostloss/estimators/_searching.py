@@ -192,6 +192,7 @@ class SearchingClassifier(CutoffClassifier):
             request,
             short_cuts=self._takes_short_cuts(request, folds),
             needs_all_folds=self._learns_from_margins or self._needs_all_folds,
+            seed=seed,
         )
         self.candidates_ = choice.table
         self.report_ = self._report(trials, choice, request)

@@ -169,10 +169,12 @@ def _on_tailoring(trials: Trials[Model, Data], choice: Choice, where: str) -> Fi
     elif saving.low > 0:
         if case.lead.at_worst <= settings.EVIDENCE_AT_WORST:
             reason = "its lead does not hold on the latest rows, or at other base rates"
+        elif case.is_clear:
+            reason = "its lead does not hold on shuffled rows, and may be an accident of the drift"
         elif trials.n_folds(rival) < len(trials.folds):
             reason = "it fell behind on the folds so far at nearby cutoffs"
         else:
-            reason = "its lead is too small once averaged over nearby cutoffs"
+            reason = "its lead is too small for the risk of a change"
         answer = f"Tailoring looked better, but {reason}, so log-loss was kept"
     elif saving.high < 0:
         answer = "Tailoring did worse, so log-loss was kept"

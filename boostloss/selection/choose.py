@@ -1,7 +1,7 @@
 """Who goes on, who wins, and with how many rounds: pure functions of the trials' results."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeVar
 
 from boostloss.selection import settings
@@ -28,12 +28,20 @@ class Case(NamedTuple):
 
     lead: Lead
     needed: float
+    # Where rows may drift: its lead, in standard errors, on a shuffled fold. A rival that leads
+    # only on later rows is a bet on the way that they will drift next.
+    when_shuffled: float = math.inf
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether it leads by enough, and on the decision itself by one standard error less."""
+        lead = self.lead
+        return lead.exceeds(self.needed) and lead.cost >= (self.needed - 1) * lead.error
 
     @property
     def is_made(self) -> bool:
-        lead = self.lead
-        holds = lead.at_worst > settings.EVIDENCE_AT_WORST
-        return lead.exceeds(self.needed) and lead.cost >= 0 and holds
+        holds = self.lead.at_worst > settings.EVIDENCE_AT_WORST
+        return self.is_clear and holds and self.when_shuffled > self.needed - 1
 
 
 def evidence_needed(*, cuts: bool, overfitted_loss: bool, drifts: bool) -> float:
@@ -50,9 +58,19 @@ def _best_first(cases: Mapping[Rival, Case]) -> list[Rival]:
     return sorted(cases, key=lambda rival: -cases[rival].lead.smoothed)
 
 
-def winner(cases: Mapping[Rival, Case]) -> Rival | None:
-    """The rival with the largest lead among those that have earned their place, if any has."""
-    return next((rival for rival in _best_first(cases) if cases[rival].is_made), None)
+def winner(
+    cases: Mapping[Rival, Case], rounds_of: Callable[[Rival], int] | None = None
+) -> Rival | None:
+    """The rival with the largest lead among those that have earned their place, if any has.
+
+    With ``rounds_of``, it is the one that keeps most rounds within a standard error of that lead.
+    """
+    made = [rival for rival in _best_first(cases) if cases[rival].is_made]
+    if not made or rounds_of is None:
+        return next(iter(made), None)
+    best = cases[made[0]].lead
+    as_good = [rival for rival in made if cases[rival].lead.smoothed >= best.smoothed - best.error]
+    return max(as_good, key=rounds_of)
 
 
 def hopeful(cases: Mapping[Rival, Case], *, folds_done: int, n_folds: int) -> list[Rival]:

@@ -91,6 +91,10 @@ class Folds:
         rates = [rate for *both, _ in self._base_rates for rate in both]
         return Drift(min(rates), max(rates))
 
+    @property
+    def may_drift(self) -> bool:
+        return self.in_time_order or self.drift is not None
+
     def shift_to_undo(self, fold: int) -> float:
         """The log-odds by which a fold's base rate has drifted from that of its training rows."""
         before, after, differ = self._base_rates[fold]

@@ -13,8 +13,6 @@ from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.hosts.protocols import Data, Model
 from boostloss.selection import settings
-from boostloss.selection.folds import Folds
-from boostloss.selection.splitting import splits_of
 from boostloss.selection.trials import Option, Trials
 
 
@@ -34,15 +32,13 @@ class StandIns(Generic[Model, Data]):
         folds = trials.folds
         if n_folds := folds.n_like_the_final_training():
             return cls(trials, option, n_folds)
-        splits = splits_of(folds.rows, None, seed)
-        if not splits:
+        others = trials.on_shuffled_folds(seed)
+        if not others.folds:
             return cls(trials, option, len(folds))
-        others = Trials(trials.trainer, Folds(folds.rows, splits), trials.aim)
-        others.reports_to_tuner = False
         if not trials.trainer.patience:
             option = Option(option.candidate, rounds)
-        others.run(option, len(splits))
-        return cls(others, option, len(splits))
+        others.run(option, len(others.folds))
+        return cls(others, option, len(others.folds))
 
     def unseen(self) -> Rows:
         """The validation rows, with their margins as predictions."""

@@ -6,6 +6,7 @@ user's own model. The model that is left is the baseline, which the other losses
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Generic
 
 import numpy as np
@@ -30,13 +31,19 @@ class Choice:
 
 
 def search(
-    trials: Trials[Model, Data], request: Request, *, short_cuts: bool, needs_all_folds: bool
+    trials: Trials[Model, Data],
+    request: Request,
+    *,
+    short_cuts: bool,
+    needs_all_folds: bool,
+    seed: int | None,
 ) -> Choice:
     own = Option(request.own_candidate, trials.trainer.rounds)
     _aim_where_the_target_is_met(trials, own)
     candidates = request.candidates(trials.aim, trials.folds.rows)
     may_cut = request.competes and trials.trainer.can_be_cut and not trials.trainer.patience
-    judge = _Judge(trials, own, may_cut)
+    shuffled = trials.on_shuffled_folds(seed) if trials.folds.may_drift else None
+    judge = _Judge(trials, own, may_cut, shuffled)
     variants = [each for each in candidates if each.loss == own.candidate.loss]
     rivals = [each for each in candidates if each not in variants]
     n_folds = len(trials.folds)
@@ -48,9 +55,9 @@ def search(
         for candidate in variants:
             trials.run(Option(candidate, own_rounds), done)
         cases = judge.cases(variants, own)
-        if judge.has_seen_enough(done):
+        if judge.has_seen_enough(done) and shuffled is None:
             rival_rounds = min(rival_rounds, judge.rounds_worth_training(cases, 0))
-        baseline = choose.winner(cases) or own
+        baseline = judge.winner(cases) or own
         if short_cuts and n_folds == 1 and (scout := request.scout(rivals)):
             trials.run(Option(scout, rival_rounds), done)
             if not judge.best_case(scout, baseline).lead.exceeds(settings.PROMISING):
@@ -67,7 +74,7 @@ def search(
             if not (rivals or may_change or learns_rounds):
                 break
 
-    best = choose.winner(judge.cases(rivals, baseline)) or baseline
+    best = judge.winner(judge.cases(rivals, baseline)) or baseline
     if needs_all_folds:
         trials.run(best, n_folds)
     shown = [judge.shown(each, baseline, best) for each in candidates if trials.of[each]]
@@ -103,6 +110,7 @@ class _Judge(Generic[Model, Data]):
     trials: Trials[Model, Data]
     own: Option
     may_cut: bool
+    shuffled: Trials[Model, Data] | None  # Only where the rows may drift.
 
     def has_seen_enough(self, n_folds: int) -> bool:
         rows = self.trials.folds.validation_rows(n_folds)
@@ -135,7 +143,17 @@ class _Judge(Generic[Model, Data]):
             overfitted_loss=has_other_loss and is_close and self.trials.overfits(to_beat),
             drifts=self.trials.folds.drift is not None,
         )
-        return Case(lead, needed)
+        case = Case(lead, needed)
+        if self.shuffled is None or not self.shuffled.folds or not case.is_made:
+            return case
+        for each in (to_beat, option):
+            self.shuffled.run(Option(each.candidate, self.own.rounds), 1)
+        control = self.shuffled.lead(option, to_beat)
+        return Case(lead, needed, control.smoothed / control.error if control.error else 0.0)
+
+    def winner(self, cases: dict[Option, Case]) -> Option | None:
+        """The next period may need the rounds that these did not, so a cut stays mild then."""
+        return choose.winner(cases, None if self.shuffled is None else attrgetter("rounds"))
 
     def cases(self, candidates: Iterable[Candidate], to_beat: Option) -> dict[Option, Case]:
         options = [option for each in candidates for option in self.options(each)]

@@ -18,6 +18,7 @@ from boostloss.selection import settings
 from boostloss.selection.choose import Lead
 from boostloss.selection.folds import Folds
 from boostloss.selection.smoothed_cost import Aim, Outcome
+from boostloss.selection.splitting import splits_of
 
 
 class Option(NamedTuple):
@@ -155,6 +156,13 @@ class Trials(Generic[Model, Data]):
             (lead / error if error else 0.0 for lead, error in zip(leads, errors, strict=True)),
             default=math.inf,
         )
+
+    def on_shuffled_folds(self, seed: int | None) -> "Trials[Model, Data]":
+        """New trials of the same rows, on the default folds. There are none if a class is rare."""
+        rows = self.folds.rows
+        others = Trials(self.trainer, Folds(rows, splits_of(rows, None, seed)), self.aim)
+        others.reports_to_tuner = False
+        return others
 
     def overfits(self, option: Option) -> bool:
         """Whether its avoidable cost is clearly lower on the rows that it was trained on."""

@@ -38,17 +38,34 @@ def rising_rate(size=6000):
 @pytest.mark.parametrize(
     ("leads", "winner"),
     [
-        ({"a": Lead(1, 2.1, 1), "b": Lead(1, 3, 1)}, "b"),
-        ({"a": Lead(1, 2.1, 1), "b": Lead(1, 3, 2)}, "a"),  # b's lead is within its noise.
-        ({"a": Lead(1, 1.9, 1)}, None),
-        ({"a": Lead(-0.1, 9, 1)}, None),  # It loses on the decision itself.
-        ({"a": Lead(1, 9, 1, at_worst=0.5)}, None),
+        ({"a": Lead(2, 2.1, 1), "b": Lead(2, 3, 1)}, "b"),
+        ({"a": Lead(2, 2.1, 1), "b": Lead(2, 3, 2)}, "a"),  # b's lead is within its noise.
+        ({"a": Lead(2, 1.9, 1)}, None),
+        ({"a": Lead(0.9, 9, 1)}, None),  # It hardly gains on the decision itself.
+        ({"a": Lead(2, 9, 1, at_worst=0.5)}, None),
         ({"a": Lead(0, 0, 0)}, None),
         ({}, None),
     ],
 )
 def test_a_rival_wins_only_on_evidence(leads, winner):
     assert choose.winner({name: Case(lead, 2) for name, lead in leads.items()}) == winner
+
+
+def test_where_rows_may_drift_the_mildest_cut_that_also_leads_when_shuffled_wins():
+    leads = {60: (3, 5), 36: (4.5, 5), 22: (5, 5), 13: (9, 0.5)}
+    cases = {rounds: Case(Lead(lead, lead, 1), 2, z) for rounds, (lead, z) in leads.items()}
+    assert choose.winner(cases) == 22
+    assert choose.winner(cases, int) == 36
+
+
+def test_rounds_that_only_later_rows_have_no_use_for_are_kept():
+    generator = np.random.default_rng(0)
+    features = generator.normal(size=(4000, 3))
+    features[:, 0] = period = np.arange(4000) // 1000
+    # Each period has a rule of its own, which trees can learn but cannot foresee.
+    y = generator.binomial(1, expit(3 * features[:, 1] * (-1) ** period))
+    model = TailoredClassifier(trees(n_estimators=30), cutoff=0.3, cv=TimeSeriesSplit(3))
+    assert model.fit(features, y).n_iter_ == 30
 
 
 def test_a_riskier_change_needs_more_evidence():
