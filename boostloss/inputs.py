@@ -48,14 +48,7 @@ class Inputs:
         columns = None if frame is None else list(map(str, frame.columns))
         return cls(columns, False, categories_of(frame, declared), scipy.sparse.issparse(X))
 
-    def read(
-        self,
-        X: Any,
-        frame: Frame | None,
-        *,
-        raw_categories: bool = False,
-        may_stay_on_gpu: bool = False,
-    ) -> Any:
+    def read(self, X: Any, frame: Frame | None, *, may_stay_on_gpu: bool = False) -> Any:
         """X in the form that all hosts read alike. ``frame`` is what `as_frame` makes of it."""
         if may_stay_on_gpu and is_on_gpu(X) and not self.categories:
             return gpu_features(X)
@@ -63,8 +56,6 @@ class Inputs:
             return host_features(X, None, self.categories or {})
         if self.columns is not None and not self.named:
             check_names(frame, self.columns)
-        if self.categories is None and (raw_categories or categories_of(frame)):
-            return frame.to_pandas()  # The host matches the categories to those that it stored.
         return host_features(X, frame, self.categories or {})
 
     def to_json(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Every setting of each host, with values to try, and rows on which they make a difference."""
 
+import json
 import re
 from functools import cache
 from importlib.util import find_spec
@@ -9,6 +10,8 @@ import numpy as np
 import pytest
 import xgboost
 from support import logistic_data
+
+from boostloss import BetaLoss, TailoredClassifier
 
 HOSTS = ["xgboost", "lightgbm", *(["catboost"] if find_spec("catboost") else [])]
 X, Y, WEIGHT = logistic_data(500)
@@ -72,14 +75,32 @@ XGBOOST = {
     "feature_weights": [np.array([0.1, 5, 5, 1, 1])],
     "multi_strategy": "one_output_per_tree",
     "eval_metric": ["auc", ["error", "auc"]],
+    # XGBClassifier passes these on as further keywords.
+    **dict.fromkeys(["rate_drop", "skip_drop", "sparse_threshold"], 0.5),
+    "one_drop": 1,
+    "refresh_leaf": 0,
+    "sample_type": "weighted",
+    "normalize_type": "forest",
     "callbacks": [[xgboost.callback.LearningRateScheduler([0.9, 0.1, 0.5, 0.2])]],
 }
 # What a parameter needs beside it to have an effect.
 XGBOOST_CONTEXT = {
     **dict.fromkeys(["random_state", "seed"], (("subsample", 0.5),)),
+    **dict.fromkeys(["rate_drop", "one_drop"], (("booster", "dart"),)),
+    **dict.fromkeys(
+        ["skip_drop", "sample_type", "normalize_type"], (("booster", "dart"), ("rate_drop", 0.5))
+    ),
     "feature_weights": (("colsample_bynode", 0.5),),
     "feature_types": (("enable_categorical", True),),
 }
+
+
+def xgboost_names():
+    """Those of XGBClassifier, and those that a booster's configuration lists for its trees."""
+    booster = xgboost.train({"booster": "dart"}, xgboost.DMatrix(X, Y), 1)
+    config = json.loads(booster.save_config())["learner"]["gradient_booster"]
+    trees = config.get("gbtree", config)["tree_train_param"]
+    return {*xgboost.XGBClassifier().get_params(), *trees, *config["dart_train_param"]}
 
 
 @cache
@@ -109,6 +130,11 @@ LIGHTGBM = {
     "verbosity": -1,
     "num_iterations": 3,
     "seed": [3, True],
+}
+LIGHTGBM_CONTEXT = {
+    "seed|bagging": {"subsample": 0.8, "subsample_freq": 1},
+    "^(drop_rate|max_drop|uniform_drop|xgboost_dart_mode)": {"boosting": "dart", "skip_drop": 0},
+    "pred_early_stop": {"pred_early_stop_freq": 1, "pred_early_stop_margin": 1.5},
 }
 LIGHTGBM_NOT_TRIED = re.compile(
     "early_stopping_round"  # It needs validation rows, and has tests of its own below.
@@ -200,8 +226,8 @@ def settings_of(host):
                     yield name, dict(XGBOOST_CONTEXT.get(name, ())) | {name: value}
     elif host == "lightgbm":
         for name in LIGHTGBM_NAMES:
-            is_random = re.search("seed|bagging", name)
-            context = {"subsample": 0.8, "subsample_freq": 1} if is_random else {}
+            found = (each for names, each in LIGHTGBM_CONTEXT.items() if re.search(names, name))
+            context = next(found, {})
             for value in lightgbm_values(name):
                 yield name, context | {name: value}
     else:
@@ -212,11 +238,46 @@ def settings_of(host):
                 yield name, context | {name: value}
 
 
-def each_setting(*hosts):
+def each_setting(*hosts, chosen=lambda host, name, params: True):
     cases = [
         pytest.param(host, name, params, id=f"{host}-{name}={params[name]!r:.20}")
         for host in hosts
         if host in HOSTS
         for name, params in settings_of(host)
+        if chosen(host, name, params)
     ]
     return pytest.mark.parametrize(("host", "name", "params"), cases)
+
+
+def is_usable(host, name, params):
+    """Whether a model can be had with it. LightGBM's values are guessed, so ask LightGBM."""
+    if name in REFUSED[host] or f"{name}={params[name]}" in NEVER_FIT:
+        return False
+    try:
+        if host == "lightgbm" and name not in LIGHTGBM:
+            lightgbm.Dataset(X[:50], Y[:50], params=params | {"verbose": -1}).construct()
+    except lightgbm.basic.LightGBMError:
+        return False
+    return True
+
+
+# The hosts' own classifiers fail with these too, but for the first.
+NEVER_FIT = [
+    *("seed=True", "sparse_threshold=0.5", "classes_count=2", "nan_mode=Forbidden"),
+    "approx_on_full_history=True",
+]
+
+
+@cache
+def each_usable_setting():
+    return each_setting(*HOSTS, chosen=is_usable)
+
+
+def fitted(host, params, depth):
+    """A classifier of at most this depth, on a tailored loss unless the settings rule that out."""
+    name = "depth" if "depth" in params else "max_depth"
+    if params.get("booster") != "gblinear":
+        params = params | {name: min(params.get(name) or depth, depth)}
+    needs_log_loss = re.search("shrink_rate|langevin|posterior|diffusion", " ".join(params))
+    loss = BetaLoss(0, 0) if needs_log_loss else BetaLoss(3, 7)
+    return TailoredClassifier(estimator(host, **params), loss=loss, cutoff=0.3).fit(X, Y)

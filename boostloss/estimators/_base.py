@@ -38,8 +38,9 @@ from boostloss.decisions.thresholds import KINDS, as_share, expected_costs
 from boostloss.estimators._older_pickles import upgraded
 from boostloss.estimators._probabilities import warn_if_temperature_scaled, warn_if_wrong_at
 from boostloss.estimators._thresholds import meeting_target
+from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import base_rate
-from boostloss.inputs import Inputs, as_frame
+from boostloss.inputs import Categories, Frame, Inputs, as_frame
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 from boostloss.selection import FEWEST_OF_A_CLASS, class_sizes
@@ -87,7 +88,8 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """A fit that fails or is interrupted leaves the classifier as it was."""
         before = dict(vars(self))
         try:
-            yield
+            with keeping_interrupts():
+                yield
         except BaseException:
             self.__dict__ = before
             raise
@@ -151,7 +153,13 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
         if inputs.categories is not None and not is_as_fitted:
             validate_data(self, frame.to_native(), reset=reset, skip_check_array=True)
-        return inputs.read(X, frame, raw_categories=raw_categories)
+        if inputs.categories is None:
+            inputs = replace(inputs, categories=self._unrecorded_categories(frame))
+        return inputs.read(X, frame)
+
+    def _unrecorded_categories(self, frame: Frame) -> Categories | None:
+        """Those to code this frame by, for a model that only its host has seen trained."""
+        return None
 
     def _fit_labels(
         self, y: ArrayLike | None, sample_weight: ArrayLike | None

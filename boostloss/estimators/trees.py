@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from boostloss._rows import Rows
 from boostloss._training import with_cutoff
 from boostloss._validation import Floats, as_sample_weight, check_lengths, to_cpu, warn
+from boostloss.boosting.objective import as_loss
 from boostloss.decisions.costs import COST_NAMES
 from boostloss.estimators._deployed import Deployed
 from boostloss.estimators._recent_rows import RecentRows
@@ -23,11 +24,11 @@ from boostloss.estimators._searching import SearchingClassifier
 from boostloss.estimators.report import unmeasured
 from boostloss.evaluation import as_groups
 from boostloss.hosts import default_estimator, find_host, host_of, host_of_classifier
-from boostloss.hosts._frames import as_codes
-from boostloss.hosts._shared import as_seed
+from boostloss.hosts._frames import as_codes, category_dtypes
+from boostloss.hosts._shared import as_seed, listed
 from boostloss.hosts.protocols import Overrides
 from boostloss.hosts.summary import with_blanks, with_typical
-from boostloss.inputs import Inputs, sparsity_problem
+from boostloss.inputs import Categories, Frame, Inputs, categories_of, sparsity_problem
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 
@@ -308,7 +309,12 @@ class TailoredClassifier(SearchingClassifier):
         patience = self.early_stopping_rounds
         if patience is not None:
             patience = int(check_scalar(patience, "early_stopping_rounds", Integral, min_val=1))
-        return Overrides(seed, patience, tunes_learning_rate=self.learning_rates is not None)
+        return Overrides(
+            seed,
+            patience,
+            tunes_learning_rate=self.learning_rates is not None,
+            tailors=any(as_loss(each) != BetaLoss.log_loss() for each in listed(self.loss)),
+        )
 
     def _validation_rows(
         self, X: Any, y: ArrayLike | None, weight: ArrayLike | None, costs: Mapping[str, Any]
@@ -342,14 +348,20 @@ class TailoredClassifier(SearchingClassifier):
             warn(problem)
         return features
 
+    def _unrecorded_categories(self, frame: Frame) -> Categories | None:
+        host = host_of(self._settings)
+        if declared := host.declared_categories(self._settings):  # CatBoost takes any value.
+            return categories_of(frame, declared)
+        return host.categories(self.booster_, categories_of(frame))
+
     def _margin(self, X: Any) -> Floats:
         features = self._new_features(X)
         host = host_of(self.booster_)
-        categories = self._context.inputs.categories
-        if host.predicts_from_codes and categories and len(features):
+        categories = category_dtypes(features) if host.predicts_from_codes else {}
+        if categories and len(features):
             # XGBoost refuses integer categories of another width than it was trained on.
-            names = [name for values, _ in categories.values() for name in values[:1]]
-            if len(features) <= _FEW_ROWS or not all(isinstance(name, str) for name in names):
+            kinds = (dtype.categories.inferred_type for dtype in categories.values())
+            if len(features) <= _FEW_ROWS or any(kind != "string" for kind in kinds):
                 features = as_codes(features, categories, host.precision)
         return host.margin(self.booster_, self._settings, features)
 

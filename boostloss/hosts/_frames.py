@@ -27,7 +27,7 @@ def as_codes(frame: Any, positions: Iterable[int], precision: type[np.floating])
 def warn_of_codes(positions: Iterable[int]) -> None:
     if listed := sorted(positions):
         warn(
-            f"The frozen model knows the categories of the columns at {listed} only by their "
-            "codes. Their dtypes in X must list the same categories in the same order as in its "
+            f"The model knows the categories of the columns at {listed} only by their codes. "
+            "Their dtypes in X must list the same categories in the same order as in its "
             "training, or its decisions will be wrong."
         )

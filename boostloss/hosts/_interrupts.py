@@ -2,12 +2,13 @@
 
 Python raises it in whatever Python code runs next. If a host's compiled code called that code, the
 host drops the exception or turns it into an error of its own, which a search takes for a bad fit.
+Python itself drops it inside a ``__del__``.
 """
 
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import FrameType
 
 # Timeouts and job schedulers stop a program by the last two. Windows has no alarm.
@@ -20,8 +21,8 @@ _SIGNALS = [
 def keeping_interrupts(*, postponed: bool = False) -> Iterator[None]:
     """If a signal's handler raises inside the block, the block ends with that very exception.
 
-    ``postponed`` lets the block finish first. XGBoost needs that while it builds a
-    QuantileDMatrix, as it can crash once it has dropped an exception.
+    ``postponed`` lets the block finish first. An exception while XGBoost builds a QuantileDMatrix,
+    or CatBoost a Pool, can end the process.
     """
     if threading.current_thread() is not threading.main_thread():  # Signals do not come here.
         yield
@@ -37,14 +38,20 @@ def keeping_interrupts(*, postponed: bool = False) -> Iterator[None]:
             if not postponed:
                 raise
 
+    def restore(number: signal.Signals) -> None:
+        if signal.getsignal(number) is handle:  # A callback may have set one of its own.
+            signal.signal(number, handlers[number])
+
     try:
-        for number in handlers:
-            signal.signal(number, handle)
-        yield
+        with ExitStack() as stack:
+            for number in handlers:
+                stack.callback(restore, number)
+                signal.signal(number, handle)
+            try:
+                yield
+            finally:
+                postponed = True  # An exception now would leave `handle` installed.
     finally:
         postponed = False
-        for number, handler in handlers.items():
-            if signal.getsignal(number) is handle:  # A callback may have set one of its own.
-                signal.signal(number, handler)
         if raised:
             raise raised[0] from None

@@ -125,6 +125,14 @@ def refuse_class_weighting(name: str) -> None:
     )
 
 
+def refuse_missing_gpu(name: str, error: Exception) -> None:
+    cause = str(error).strip().partition("\n")[0]
+    raise ValueError(
+        f"{name} asks for a GPU, but this machine has none that the installed library can use "
+        f"({cause}). Leave {name} out to train on the CPU."
+    ) from error
+
+
 def is_one(value: object) -> bool:
     return float(value) == 1 if isinstance(value, Real | str) else False
 

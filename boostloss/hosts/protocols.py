@@ -109,6 +109,7 @@ class Overrides:
     seed: int | None
     patience: int | None
     tunes_learning_rate: bool
+    tailors: bool = False  # Whether a loss other than log-loss may be trained.
 
 
 class Host(Protocol[Booster]):

@@ -29,6 +29,7 @@ from host_settings import (
     each_setting,
     estimator,
     lightgbm_defaults,
+    xgboost_names,
 )
 from numpy.testing import assert_allclose
 
@@ -64,7 +65,8 @@ def check_parameter(host, name, params):
 
 def test_every_xgboost_parameter_has_a_value_to_try():
     # Early stopping needs validation rows, and has tests of its own below.
-    assert set(xgboost.XGBClassifier().get_params()) - set(XGBOOST) == {"early_stopping_rounds"}
+    unused = {"cache_opt", "sketch_ratio", "multi_projection_ratio"}  # A binary model ignores them.
+    assert xgboost_names() - set(XGBOOST) - unused == {"early_stopping_rounds"}
 
 
 @each_setting("xgboost", "catboost")

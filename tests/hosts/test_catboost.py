@@ -1,6 +1,7 @@
 """What is particular to CatBoost."""
 
 import pickle
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -253,6 +254,13 @@ GPU = {"task_type": "GPU", "learning_rate": 0.1}
 def test_what_a_gpu_cannot_do_is_refused_by_the_train_function(params, options, remedy):
     with pytest.raises(ValueError, match=f"task_type='GPU'.*{remedy}.*train on the CPU"):
         train(HOST, GPU | params, **options)
+
+
+@pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="This machine has a GPU.")
+def test_a_missing_gpu_is_named():
+    for _ in range(2):  # CatBoost gives another error the second time.
+        with pytest.raises(ValueError, match=r"task_type asks for a GPU.*train on the CPU"):
+            train(HOST, GPU, loss=BetaLoss(0, 0))
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def test_a_file_that_is_cut_off_anywhere_is_refused(host, name, tmp_path):
             load_classifier(path)
 
 
-@pytest.mark.parametrize(("host", "name"), FORMATS[1:-1], ids=[name for _, name in FORMATS[1:-1]])
+@each_format
 @pytest.mark.parametrize("share", [0, 0.2])
 def test_a_damaged_file_is_not_continued(host, name, share, tmp_path):
     path = tmp_path / name
@@ -141,6 +141,7 @@ WRITER = runpy.run_path(DATA / "make_xgboost_versions.py")
 @pytest.mark.parametrize("kind", WRITER["KINDS"])
 @pytest.mark.parametrize("version", ["2.1.4", "3.3.0", "3.5.0"])
 @pytest.mark.filterwarnings("ignore:.*(dart|gblinear|old encoding).*deprecated")
+@pytest.mark.filterwarnings("ignore:.*only by their codes")
 def test_a_file_of_another_xgboost_gives_the_margins_that_it_gave_there(version, kind):
     path, (features, _) = WRITER["FOLDER"] / f"{version}-{kind}", WRITER["rows"](kind)
     if kind == "categories.ubj" and version > "3.1" > xgboost.__version__:
@@ -150,6 +151,14 @@ def test_a_file_of_another_xgboost_gives_the_margins_that_it_gave_there(version,
     expected = json.loads(path.with_name(f"{version}-margins.json").read_text())[kind]
     probability = load_classifier(path).predict_proba(features[::7])[:, 1]
     assert_allclose(logit(probability), expected, atol=1e-5)
+
+
+def test_a_file_of_a_newer_xgboost_is_continued_from_its_own_margins():
+    path, (features, labels) = WRITER["FOLDER"] / "3.5.0-plain.ubj", WRITER["rows"]("plain.ubj")
+    expected = json.loads(path.with_name("3.5.0-margins.json").read_text())["plain.ubj"]
+    data = xgboost.DMatrix(features, labels)
+    continued = train(XGBoost(), {"learning_rate": 1e-9}, data, 1, xgb_model=path)
+    assert_allclose(continued.predict(data, output_margin=True)[::7], expected, atol=1e-5)
 
 
 def test_a_backslash_in_a_name_survives_conversion_and_a_file(tmp_path):

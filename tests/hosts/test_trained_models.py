@@ -85,6 +85,16 @@ def test_a_model_that_is_cut_at_its_best_round_still_matches_categories_by_name(
     assert_allclose(opposite.inplace_predict(batch), expected[:, 0], atol=1e-6)
 
 
+@pytest.mark.skipif(xgboost.__version__ < "3.1", reason="This XGBoost sees only the codes.")
+def test_the_best_model_of_a_training_still_matches_categories_by_name():
+    host, frame = XGBoost(), FRAME.assign(city=FRAME.city.cat.rename_categories({"Köln": "K"}))
+    seen, unseen = (host.data(frame[rows], Y[rows], None) for rows in np.s_[:300, 300:])
+    stopping = xgboost.callback.EarlyStopping(rounds=2, save_best=True)
+    model = train(host, data=seen, rounds=50, evals=[(unseen, "unseen")], callbacks=[stopping])
+    reordered = frame.assign(city=frame.city.cat.reorder_categories(["Ulm", "K", "Kiel", "Bonn"]))
+    assert_array_equal(model.inplace_predict(reordered), model.inplace_predict(frame))
+
+
 def test_a_lightgbm_booster_is_cut_where_its_predict_stops():
     model = lightgbm.train(
         {"objective": "binary", "verbose": -1, "early_stopping_round": 3},

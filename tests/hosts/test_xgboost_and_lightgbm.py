@@ -1,5 +1,7 @@
 """What boostloss.xgboost and boostloss.lightgbm promise beyond the contract of all hosts."""
 
+import shutil
+
 import lightgbm
 import numpy as np
 import pytest
@@ -221,3 +223,16 @@ def test_a_further_metric_of_the_same_name_does_not_hide_the_loss(host):
     options, history = host.evaluated(host.data(), metric(ProperLoss(np.sqrt)))
     train(host, loss=ProperLoss(window), **options)
     assert set(history["test"]) == {"proper_loss", "training_proper_loss"}
+
+
+@pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="This machine has a GPU.")
+@pytest.mark.parametrize("params", [{"device": "cuda"}, {"device_type": "gpu"}])
+def test_a_gpu_that_lightgbm_cannot_find_is_named(params):
+    dart = lightgbm.LGBMClassifier(boosting_type="dart", **params)
+    for call in (
+        lambda: train(LightGBM(), params),
+        lambda: boostloss.lightgbm.cv(params, lightgbm.Dataset(X, Y), loss=LOSS),
+        lambda: boostloss.TailoredClassifier(dart, cutoff=0.3).fit(X, Y),
+    ):
+        with pytest.raises(ValueError, match=f"{next(iter(params))} asks for a GPU.*on the CPU"):
+            call()

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from boostloss._validation import Floats
+from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts.catboost.files import load
 from boostloss.hosts.catboost.model import (
     THRESHOLD_KEY,
@@ -59,7 +60,8 @@ class CatBoost(Host[catboost.CatBoostClassifier]):
     def margin(self, booster: catboost.CatBoostClassifier, estimator: Any, X: Any) -> Floats:
         threads = estimator.get_param("thread_count") or -1
         features = with_unseen_categories(X)
-        return np.asarray(booster.predict(features, "RawFormulaVal", thread_count=threads))
+        with keeping_interrupts(postponed=True):  # It builds a Pool.
+            return np.asarray(booster.predict(features, "RawFormulaVal", thread_count=threads))
 
     def importances(self, booster: catboost.CatBoostClassifier, estimator: Any) -> Floats:
         return np.asarray(booster.get_feature_importance())

@@ -148,7 +148,9 @@ def objective(loss: Loss, *, blend: float = 0.0) -> CatBoostObjective:
     Returns
     -------
     objective
-        Pass it as ``loss_function``. CatBoost then also needs an ``eval_metric``.
+        Pass it as ``loss_function``. CatBoost then also needs an ``eval_metric``. If that is
+        `metric`, give ``class_names=[0, 1]`` too: CatBoost otherwise stores no classes, so that its
+        ``predict`` fails and class weights are dropped.
 
     Examples
     --------
@@ -160,10 +162,14 @@ def objective(loss: Loss, *, blend: float = 0.0) -> CatBoostObjective:
     ...     iterations=20,
     ...     loss_function=boostloss.catboost.objective(loss),
     ...     eval_metric=boostloss.catboost.metric(loss),
+    ...     class_names=[0, 1],
     ...     verbose=False,
     ...     allow_writing_files=False,
     ... )
     >>> act = model.fit(X, y).predict_proba(X)[:, 1] > loss.cutoff
+    >>> model.set_probability_threshold(loss.cutoff)
+    >>> bool((model.predict(X) == act).all())
+    True
     """
     return objective_from(check_loss(loss), as_blend(blend), [0.0])
 

@@ -76,6 +76,11 @@ def refuse_on_gpu(params: Mapping[str, Any], what: str, remedy: str) -> None:
         )
 
 
+def refuse_tailoring_on_gpu(params: Mapping[str, Any]) -> None:
+    what = "a tailored loss, soft labels or costs by row"
+    refuse_on_gpu(params, what, "Use plain log-loss, loss=BetaLoss.log_loss()")
+
+
 def is_silent(params: Mapping[str, Any]) -> bool:
     quiet = params.get("silent") or params.get("logging_level") == "Silent"
     return bool(quiet or not params.get("verbose", True))

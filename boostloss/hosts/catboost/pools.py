@@ -8,9 +8,15 @@ import numpy as np
 
 from boostloss._validation import Floats, as_labels, preview
 from boostloss.hosts._frames import category_dtypes
+from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import listed
 
 _UNSEEN = "\N{SYMBOL FOR NULL}"
+
+
+def new_pool(*arguments: Any, **options: Any) -> catboost.Pool:
+    with keeping_interrupts(postponed=True):
+        return catboost.Pool(*arguments, **options)
 
 
 def labels_of(pool: catboost.Pool) -> Floats:
@@ -42,12 +48,13 @@ def shifted(pool: catboost.Pool, intercept: float) -> catboost.Pool:
     if not intercept:
         return pool
     baseline = pool.get_baseline() if has_baseline(pool) else np.zeros((pool.num_row(), 1))
-    return pool.slice(np.arange(pool.num_row())).set_baseline(baseline + intercept)
+    with keeping_interrupts(postponed=True):
+        return pool.slice(np.arange(pool.num_row())).set_baseline(baseline + intercept)
 
 
 def as_pool(data: object, column_description: Any) -> catboost.Pool:
     if isinstance(data, str | os.PathLike):
-        return catboost.Pool(os.fspath(data), column_description=column_description)
+        return new_pool(os.fspath(data), column_description=column_description)
     if not isinstance(data, catboost.Pool):
         raise TypeError(f"pool must be a catboost.Pool or a path; got {type(data).__name__}.")
     return data
@@ -61,7 +68,7 @@ def as_pools(eval_set: Any, like: catboost.Pool, column_description: Any) -> lis
         "embedding_features": like.get_embedding_feature_indices(),
     }
     pools = [
-        catboost.Pool(*each, **kinds)
+        new_pool(*each, **kinds)
         if isinstance(each, tuple | list)
         else as_pool(each, column_description)
         for each in ([eval_set] if isinstance(eval_set, tuple) else listed(eval_set))
@@ -76,11 +83,15 @@ def with_unseen_categories(X: Any) -> Any:
 
     The other categories keep their type: CatBoost hashes True as "1", not as "True".
     """
-    for place in category_dtypes(X):
-        column = X.iloc[:, place]
+    for place, dtype in category_dtypes(X).items():
+        column = given = X.iloc[:, place]
+        if dtype.categories.dtype.kind == "f" and not (dtype.categories.to_numpy() % 1).any():
+            column = column.cat.rename_categories(int)  # One blank turns integers into floats.
         if column.isna().any():
             if _UNSEEN not in column.cat.categories.tolist():
                 column = column.cat.add_categories(_UNSEEN)
+            column = column.fillna(_UNSEEN)
+        if column is not given:
             X = X.copy(deep=False)
-            X.isetitem(place, column.fillna(_UNSEEN))
+            X.isetitem(place, column)
     return X

@@ -11,8 +11,15 @@ from boostloss.hosts import host_of
 from boostloss.hosts._frames import category_dtypes
 from boostloss.hosts._shared import Task, as_seed, listed, scaled_count
 from boostloss.hosts.catboost.callables import MeanLoss
-from boostloss.hosts.catboost.params import LOGGING, STOPPING, checked_params, patience_of, without
-from boostloss.hosts.catboost.pools import with_unseen_categories
+from boostloss.hosts.catboost.params import (
+    LOGGING,
+    STOPPING,
+    checked_params,
+    patience_of,
+    refuse_tailoring_on_gpu,
+    without,
+)
+from boostloss.hosts.catboost.pools import new_pool, with_unseen_categories
 from boostloss.hosts.catboost.training import boost, default_learning_rate
 from boostloss.hosts.protocols import Overrides, Run, Trainer
 
@@ -32,7 +39,7 @@ def _pool(rows: Rows, names: list[str] | None) -> catboost.Pool:
                 f"Column {rows.X.columns[place]!r} has missing categories, which CatBoost refuses. "
                 "Fill them with a category of their own, such as 'missing'."
             )
-    return catboost.Pool(
+    return new_pool(
         rows.X,
         rows.y.astype(int),
         weight=rows.training_weight,
@@ -60,6 +67,8 @@ class CatBoostTrainer(Trainer[catboost.CatBoostClassifier, catboost.Pool]):
         for name, remedy in _NOT_SUPPORTED.items():
             if listed(params.get(name) or None):
                 raise ValueError(f"TailoredClassifier does not support CatBoost's {name}. {remedy}")
+        if overrides.tailors:  # Otherwise the refusal would wait until log-loss has been trained.
+            refuse_tailoring_on_gpu(params)
         params.pop("cat_features", None)  # Those columns arrive with a categorical dtype.
         if not any(name in params for name in LOGGING):
             params["logging_level"] = "Silent"
@@ -94,7 +103,7 @@ class CatBoostTrainer(Trainer[catboost.CatBoostClassifier, catboost.Pool]):
     def data(self, rows: Rows, reference: catboost.Pool | None = None) -> catboost.Pool:
         if reference is None:
             return _pool(rows, self.names)
-        return catboost.Pool(
+        return new_pool(
             with_unseen_categories(rows.X),
             rows.y.astype(int),
             weight=rows.sample_weight,

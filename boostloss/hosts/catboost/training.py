@@ -16,7 +16,7 @@ from boostloss.boosting._derivatives import blended
 from boostloss.boosting._steps import NEAR_TILT
 from boostloss.boosting.metric import metric
 from boostloss.hosts._interrupts import keeping_interrupts
-from boostloss.hosts._shared import Task, base_rate, listed, warn_no_split
+from boostloss.hosts._shared import Task, base_rate, listed, refuse_missing_gpu, warn_no_split
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.catboost.callables import MeanLoss, objective_from, refuse_distant_start
 from boostloss.hosts.catboost.metrics import Border, WithPlainNames
@@ -29,6 +29,7 @@ from boostloss.hosts.catboost.params import (
     patience_of,
     refuse_built_in_only,
     refuse_on_gpu,
+    refuse_tailoring_on_gpu,
     without,
 )
 from boostloss.hosts.catboost.pools import (
@@ -116,6 +117,9 @@ def _fitted(
             # A callback that raises it to stop the training ends up as the text of a traceback.
             if re.search(r"^KeyboardInterrupt\b", str(error), re.MULTILINE):
                 raise KeyboardInterrupt from None
+            # After its first failure to find a driver or a card, it gives the last of these.
+            if re.search(r"CUDA error (35|100):|State == nullptr", str(error)):
+                refuse_missing_gpu("task_type", error)
             raise
 
 
@@ -142,7 +146,7 @@ def boost(
             )
 
     if not (task.is_log_loss and base_score is None and has_hard_labels(pool)):
-        refuse_on_gpu(params, "a tailored loss, soft labels or costs by row", "Use plain log-loss")
+        refuse_tailoring_on_gpu(params)
         refuse_built_in_only(params)
         if "learning_rate" not in params:
             plain = without(params, "boost_from_average") if has_baseline(pool) else params

@@ -44,7 +44,7 @@ class LightGBM(Host[lightgbm.Booster]):
             return found
         if len(stored) != len(found):
             raise ValueError(
-                f"The frozen model was trained on {len(stored)} columns of a categorical dtype, "
+                f"The model was trained on {len(stored)} columns of a categorical dtype, "
                 f"but X has {len(found)}. Give the same columns that dtype."
             )
         pairs = zip(found.items(), stored, strict=True)

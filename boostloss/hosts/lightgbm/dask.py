@@ -6,10 +6,9 @@ takes each feature's bins from one shard, which harms the model when the shards 
 
 import socket
 import uuid
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlparse
 
@@ -21,8 +20,10 @@ from boostloss._rows import Rows
 from boostloss._validation import Floats, check_total_weight
 from boostloss.boosting._cluster import Operation, supplied_all_reduce
 from boostloss.hosts._partitions import Collection, Evals, Parts, persisted, stacked
+from boostloss.hosts._shared import Task, warn_no_split
+from boostloss.hosts.lightgbm.data_sets import check_call
 from boostloss.hosts.lightgbm.params import check_params, given, value_of, without
-from boostloss.hosts.lightgbm.training import train
+from boostloss.hosts.lightgbm.training import SPLIT_LIMITS, boost, has_new_splits
 from boostloss.losses.base import Loss
 
 _PATIENCE_SECONDS = 600  # LightGBM keeps the workers in step, so a longer wait is a failure.
@@ -64,6 +65,8 @@ class _Job:
     machines: list[tuple[str, int]]
     params: dict[str, Any]
     categorical_feature: Any
+    rounds: int
+    task: Task
     options: dict[str, Any]
 
     def _data_set(self, parts: list[Rows], reference: lightgbm.Dataset | None) -> lightgbm.Dataset:
@@ -79,7 +82,8 @@ class _Job:
 
     def run(
         self, rank: int, own: list[Rows], sample: list[Rows], evals: dict[str, list[Rows]]
-    ) -> tuple[lightgbm.Booster, dict[str, Any], list[Warning | str]]:
+    ) -> tuple[lightgbm.Booster, dict[str, Any], bool]:
+        """The model, its history, and whether it learnt anything."""
         bins = self._data_set(sample, None).construct()  # Every worker gets the same bins.
         train_set = self._data_set(own, bins)
         network = {
@@ -95,24 +99,22 @@ class _Job:
             lightgbm.record_evaluation(history),
             *(self.options.get("callbacks") or ()),
         ]
-        options: dict[str, Any] = self.options | {"callbacks": callbacks}
+        options: dict[str, Any] = self.options | {
+            "callbacks": callbacks,
+            "valid_sets": [self._data_set(parts, train_set) for parts in evals.values()] or None,
+            "valid_names": list(evals) or None,
+        }
+        check_call(train_set, options)
+        params = without(self.params, "tree_learner") | (network if self.machines[1:] else {})
         token = supplied_all_reduce.set(_QueueAllReduce(self.name, rank, len(self.machines)))
         try:
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", UserWarning)
-                model = train(
-                    without(self.params, "tree_learner") | (network if self.machines[1:] else {}),
-                    train_set,
-                    valid_sets=[self._data_set(parts, train_set) for parts in evals.values()],
-                    valid_names=list(evals),
-                    **options,
-                )
+            model = boost(params, train_set, self.rounds, self.task, options)
         finally:
             supplied_all_reduce.reset(token)
             for booster in connected:
                 booster.free_network()
         model.params = {name: value for name, value in model.params.items() if name not in network}
-        return model, history, [each.message for each in caught if each.category is UserWarning]
+        return model, history, has_new_splits(model, options.get("init_model"))
 
 
 def train_lightgbm(
@@ -180,6 +182,9 @@ def train_lightgbm(
     """
     client = client or get_client()
     check_params(params)
+    task = replace(Task.of(loss, blend), warns=False)  # Nobody would see a worker's warning.
+    if {"valid_sets", "valid_names"} & set(options):
+        raise TypeError("train_lightgbm() takes its validation rows as evals=.")
     for name in ("machines", "num_machines", "local_listen_port"):
         for alias in given(params, name):
             raise ValueError(f"{alias} is set from the Dask cluster. Leave it out of params.")
@@ -208,15 +213,17 @@ def train_lightgbm(
             | {"num_threads": value_of(params, "num_threads", min(map(threads.get, workers)))}
             | {"pre_partition": True},
             categorical_feature,
-            options | {"loss": loss, "blend": blend, "num_boost_round": num_boost_round},
+            num_boost_round,
+            task,
+            options,
         )
         runs = [
             client.submit(job.run, rank, own, sample, watched, workers=[worker], pure=False)
             for rank, (worker, own) in enumerate(by_worker.items())
         ]
-        model, history, messages = client.gather(runs)[0]
-    for message in messages:
-        warnings.warn(message, stacklevel=2)
+        model, history, has_learnt = client.gather(runs)[0]
+    if not has_learnt:
+        warn_no_split(SPLIT_LIMITS)
     if evals_result is not None:
         evals_result.update(history)
     booster: lightgbm.Booster = model

@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote
 
 import lightgbm
 
+from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts.lightgbm.params import names_a_metric, without
 from boostloss.hosts.lightgbm.private import mark_objective
 
@@ -161,11 +162,12 @@ class InTraining(lightgbm.Booster):
 
     def model_from_string(self, model_str: str) -> lightgbm.Booster:
         """`lightgbm.train` ends by reloading the model's text, which makes it an ordinary one."""
-        del self._completion
-        booster: lightgbm.Booster = self
-        booster.__class__ = lightgbm.Booster
-        mark_objective(booster, custom=False)
-        return booster.model_from_string(model_str)
+        with keeping_interrupts(postponed=True):  # Stopped halfway, it would be freed twice.
+            del self._completion
+            booster: lightgbm.Booster = self
+            booster.__class__ = lightgbm.Booster
+            mark_objective(booster, custom=False)
+            return booster.model_from_string(model_str)
 
     def _complete(self) -> lightgbm.Booster:
         booster = lightgbm.Booster(model_str=self.model_to_string(-1))

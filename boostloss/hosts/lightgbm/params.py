@@ -39,6 +39,7 @@ ALIASES = {
         "min_data_per_leaf",
     ),
     "seed": ("seed", "random_seed", "random_state"),
+    "device_type": ("device_type", "device"),
     "verbosity": ("verbosity", "verbose"),
     "tree_learner": ("tree_learner", "tree", "tree_type", "tree_learner_type"),
     "machines": ("machines", "workers", "nodes"),

@@ -30,7 +30,7 @@ from boostloss.hosts.lightgbm.params import (
     value_of,
     without,
 )
-from boostloss.hosts.lightgbm.training import boost
+from boostloss.hosts.lightgbm.training import boost, in_our_words
 from boostloss.hosts.protocols import Overrides, Run, Trainer
 
 _DEFAULT_RATE = 0.1
@@ -172,9 +172,9 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
         if task.is_log_loss and _drops_trees(params) and candidate.base_score is None:
             # The built-in objective lets dart rescale the intercept too, which no other can copy.
             engine = lightgbm.train if task.tracked else lightgbm.engine.train
-            built_in = engine(
-                without(params, "objective") | {"objective": "binary"}, data, run.rounds
-            )
+            plain = without(params, "objective") | {"objective": "binary"}
+            with in_our_words(params):
+                built_in = engine(plain, data, run.rounds)
             booster = to_probability_model(built_in, None, task.record)
         else:
             booster = boost(params, data, run.rounds, task, options)

@@ -2,35 +2,39 @@
 
 import copy
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import lightgbm
-import numpy as np
+from lightgbm.basic import LightGBMError
 from scipy.special import expit, logit
 
-from boostloss._validation import as_column, as_float, as_labels, check_weight_values
+from boostloss._validation import as_float
 from boostloss.boosting._arguments import read_rows
 from boostloss.boosting.metric import Metric
 from boostloss.boosting.objective import objective
 from boostloss.hosts._interrupts import keeping_interrupts
-from boostloss.hosts._shared import Task, base_rate, listed, warn_no_split
+from boostloss.hosts._shared import Task, base_rate, listed, refuse_missing_gpu, warn_no_split
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.lightgbm import private
 from boostloss.hosts.lightgbm.callbacks import at_order, held_stopping, tracker_names
+from boostloss.hosts.lightgbm.data_sets import borrowed, check_call, check_data
 from boostloss.hosts.lightgbm.files import load
 from boostloss.hosts.lightgbm.model import InTraining, binary_params, check_log_odds
 from boostloss.hosts.lightgbm.params import (
-    ALIASES,
     check_params,
+    given,
     is_on,
     split_metrics,
     value_of,
     without,
 )
 from boostloss.losses.base import Loss
+
+SPLIT_LIMITS = "min_data_in_leaf, min_sum_hessian_in_leaf, min_gain_to_split"
 
 
 class _Run:
@@ -140,14 +144,22 @@ class _Run:
             for holder in (self._intercepts, self._evaluated_with, self.options):
                 holder.clear()
 
-    def check_splits(self, boosters: Sequence[lightgbm.Booster]) -> None:
-        for booster in boosters:
-            splits = booster.feature_importance(iteration=-1).sum()
-            if self._first_round:
-                splits -= booster.feature_importance(iteration=self._first_round).sum()
-            if splits:
-                return
-        warn_no_split("min_data_in_leaf, min_sum_hessian_in_leaf, min_gain_to_split")
+
+def has_new_splits(booster: lightgbm.Booster, init_model: lightgbm.Booster | None) -> bool:
+    before = 0 if init_model is None else init_model.feature_importance(iteration=-1).sum()
+    return bool(booster.feature_importance(iteration=-1).sum() > before)
+
+
+@contextmanager
+def in_our_words(params: Mapping[str, Any]) -> Iterator[None]:
+    """How a training ends if it is interrupted, or finds no GPU."""
+    with keeping_interrupts():
+        try:
+            yield
+        except LightGBMError as error:
+            if re.search("Tree Learner was not enabled|No OpenCL device", str(error)):
+                refuse_missing_gpu(" and ".join(given(params, "device_type")), error)
+            raise
 
 
 def _rounds_of(init_model: object) -> int:
@@ -157,50 +169,6 @@ def _rounds_of(init_model: object) -> int:
         raise TypeError(f"init_model must be a Booster or a path; got {type(init_model).__name__}.")
     check_log_odds(init_model.model_to_string(num_iteration=1))
     return init_model.current_iteration()
-
-
-def _check_data(data_sets: Sequence[lightgbm.Dataset], options: Mapping[str, Any]) -> None:
-    continued = options.get("init_model") is not None
-    for data in data_sets:
-        if not isinstance(data, lightgbm.Dataset):
-            raise TypeError(
-                f"Expected a lightgbm.Dataset; got {type(data).__name__}. For Dask, see "
-                "boostloss.dask."
-            )
-        if continued and private.has_own_init_score(data):
-            raise ValueError(
-                "LightGBM would overwrite init_score with init_model's predictions. Pass only one; "
-                "to build on both, add the model's raw scores to init_score."
-            )
-        # Constructing a data set silently turns NaN into 0, so look first.
-        if not private.is_constructed(data) and data.weight is not None:
-            check_weight_values(as_column(np.asarray(data.weight), "sample_weight"))
-        if not private.is_constructed(data) and data.label is not None:
-            as_labels(np.asarray(data.label))
-    has_start = continued or private.has_own_init_score(data_sets[0])
-    if has_start and options.get("base_score") is not None:
-        raise ValueError("base_score conflicts with init_score and init_model: give one.")
-
-
-@contextmanager
-def _borrowed(data_sets: Sequence[lightgbm.Dataset], continued: bool) -> Iterator[None]:
-    """Keep the data sets' raw data, and take back the objective and scores set in them."""
-    before = [
-        (data, dict(data.params or {}), private.remember_start(data), data.free_raw_data)
-        for data in data_sets
-    ]
-    try:
-        for data in data_sets:
-            data.free_raw_data = False
-        yield
-    finally:
-        for data, params, restore_start, free_raw_data in before:
-            data.free_raw_data = free_raw_data
-            ours = {*ALIASES["objective"], *ALIASES["metric"]}
-            own = {name: value for name, value in params.items() if name in ours}
-            data.params = without(data.params or {}, "objective", "metric") | own
-            if continued:
-                restore_start()
 
 
 def boost(
@@ -218,10 +186,10 @@ def boost(
     if engine is not lightgbm.engine.train:
         run.options["callbacks"] += tracker_names()
     continued = options.get("init_model") is not None
-    with keeping_interrupts(), _borrowed([train_set, *evaluated], continued), run.finishing():
+    with in_our_words(params), borrowed([train_set, *evaluated], continued), run.finishing():
         booster = engine(run.params, train_set, rounds, **run.options)
-    if task.warns:
-        run.check_splits([booster])
+    if task.warns and not has_new_splits(booster, options.get("init_model")):
+        warn_no_split(SPLIT_LIMITS)
     return booster
 
 
@@ -271,16 +239,9 @@ def train(
     >>> model = boostloss.lightgbm.train({"verbose": -1}, lightgbm.Dataset(X, y), 20, loss=loss)
     >>> act = model.predict(X) > loss.cutoff
     """
-    if options.get("keep_training_booster"):
-        raise ValueError(
-            "keep_training_booster is not possible: the result is rebuilt as a binary model. "
-            "To continue training, pass it as init_model."
-        )
-    if "metrics" in options:
-        raise TypeError("train() takes no metrics=; set params['metric'].")
-    _check_data([train_set, *listed(valid_sets)], options)
     options["valid_sets"] = listed(valid_sets) or None
     options["valid_names"] = listed(valid_names) or None
+    check_call(train_set, options)
     return boost(params, train_set, num_boost_round, Task.of(loss, blend), options)
 
 
@@ -329,7 +290,7 @@ def cv(
     >>> len(boostloss.lightgbm.cv({"verbose": -1}, data, 5, loss=loss)["valid beta(6,14)-mean"])
     5
     """
-    _check_data([train_set], options)
+    check_data([train_set], options)
     run, preprocess = _Run(params, Task.of(loss, blend), options), options.get("fpreproc")
     frees_raw_data = train_set.free_raw_data
 
@@ -343,12 +304,13 @@ def cv(
 
     own: dict[str, Any] = {"fpreproc": start_fold, "return_cvbooster": True}
     continued = options.get("init_model") is not None
-    with keeping_interrupts(), _borrowed([train_set], continued), run.finishing():
+    with in_our_words(params), borrowed([train_set], continued), run.finishing():
         results: dict[str, Any] = lightgbm.cv(
             run.params, train_set, num_boost_round, folds=folds, nfold=nfold, **run.options | own
         )
     trained = results.pop("cvbooster")
-    run.check_splits(trained.boosters)
+    if not any(has_new_splits(each, options.get("init_model")) for each in trained.boosters):
+        warn_no_split(SPLIT_LIMITS)
     if options.get("return_cvbooster"):
         results["cvbooster"] = trained
     return results

@@ -14,7 +14,7 @@ from boostloss.boosting.metric import Metric
 from boostloss.hosts._shared import Task, tracker_name
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.xgboost import private
-from boostloss.hosts.xgboost.model import RECORD_ATTRIBUTE
+from boostloss.hosts.xgboost.model import RECORD_ATTRIBUTE, restore_categories
 
 History = TrainingCallback.EvalsLog
 
@@ -129,7 +129,10 @@ class HeldStopping(TrainingCallback):
         return stop
 
     def after_training(self, model: Any) -> Any:
-        return self.stopping.after_training(model)
+        kept = self.stopping.after_training(model)
+        if kept is not model:  # With save_best, it is a slice.
+            restore_categories(kept, model)
+        return kept
 
 
 class InOrder(TrainingCallback):

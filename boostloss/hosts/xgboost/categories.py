@@ -7,12 +7,13 @@ always coded as in training, so they can do without the names.
 
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import xgboost
 
 from boostloss.hosts._frames import as_codes, category_dtypes, warn_of_codes
-from boostloss.hosts.xgboost.document import document_of, forest_of
+from boostloss.hosts.xgboost.document import category_columns, document_of, values_of
 from boostloss.hosts.xgboost.model import VERSION
 
 if TYPE_CHECKING:
@@ -59,28 +60,36 @@ def for_matrix(X: Any) -> tuple[Any, list[str] | None]:
 
 
 def stored_categories(booster: xgboost.Booster) -> dict[int, list[Any] | bytes]:
-    """By the column's position. Names outside ASCII may be garbled, and come as their bytes."""
+    """By the column's position. Names that may be garbled come as their bytes."""
     stored: dict[int, list[Any] | bytes] = {}
-    for position, column in enumerate(
-        forest_of(document_of(booster)).get("cats", {}).get("enc", ())
-    ):
-        values = column.get("utf8_bytes") or column.get("values")  # The first is 3.5's name.
+    if "c" not in (booster.feature_types or ()):
+        return stored
+    for position, column in enumerate(category_columns(document_of(booster))):
+        values = values_of(column)
         if values and "offsets" not in column:
             stored[position] = values
         elif values:
             text = bytes(byte % 256 for byte in values)
             cuts = pairwise(column["offsets"])
-            stored[position] = [text[a:b].decode() for a, b in cuts] if text.isascii() else text
+            names = [text[start:end].decode(errors="replace") for start, end in cuts]
+            is_whole = text.isascii() or (VERSION >= (3, 4) and "".join(names).encode() == text)
+            stored[position] = names if is_whole else text
     return stored
 
 
+# Reading them takes as long as loading the model, which is too long for every prediction.
+_STORED: WeakKeyDictionary[xgboost.Booster, dict[int, list[Any] | bytes]] = WeakKeyDictionary()
+
+
 def trained_categories(booster: xgboost.Booster, found: "Categories") -> "Categories":
-    stored = stored_categories(booster)
+    if booster not in _STORED:
+        _STORED[booster] = stored_categories(booster)
+    stored = _STORED[booster]
     coded = {place for place, kind in enumerate(booster.feature_types or ()) if kind == "c"}
     if strange := sorted(found.keys() - coded):
         raise ValueError(
-            f"The columns at {strange} have a categorical dtype, but the frozen model was trained "
-            "on numbers there."
+            f"The columns at {strange} have a categorical dtype, but the model was trained on "
+            "numbers there."
         )
     warn_of_codes(found.keys() - stored.keys())
     categories = dict(found)

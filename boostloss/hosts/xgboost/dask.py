@@ -82,7 +82,7 @@ def train_xgboost(
 
     training = persisted(client, (X, y, sample_weight))
     rate = Parts.of(client, training).base_rate
-    first_round = set_start(checked, rate, options.get("xgb_model"))
+    first_round = set_start(checked, rate, options)
     watched = []
     for name, collections in (evals or {}).items():
         data = persisted(client, collections)

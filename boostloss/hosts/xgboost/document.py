@@ -90,3 +90,17 @@ def dropout_weights(document: Document) -> list[float]:
     """Each tree's factor, or nothing. Versions 3.3 and 3.4 both moved them."""
     booster = document["learner"]["gradient_booster"]
     return list(booster.get("weight_drop") or forest_of(document).get("weight_drop") or ())
+
+
+def category_columns(document: Document) -> list[Document]:
+    """One entry for each feature, if the model holds the names of its categories."""
+    return list(forest_of(document).get("cats", {}).get("enc", ()))
+
+
+def values_of(column: Document) -> list[int]:
+    """Integer categories, or else the bytes of all the names. Version 3.5 renamed the bytes."""
+    return list(column["utf8_bytes"] if "utf8_bytes" in column else column["values"])
+
+
+def is_outside_ascii(column: Document) -> bool:
+    return "offsets" in column and not all(0 <= byte < 128 for byte in values_of(column))

@@ -10,10 +10,13 @@ import xgboost
 from boostloss.hosts._files import reading, refuse_newer, require, require_indices
 from boostloss.hosts.xgboost.document import (
     Document,
+    category_columns,
     dropout_weights,
     forest_of,
+    is_outside_ascii,
     parsed,
     serialized,
+    values_of,
 )
 from boostloss.hosts.xgboost.model import (
     BINARY,
@@ -45,7 +48,12 @@ def load(path: str | os.PathLike[str] | bytearray) -> xgboost.Booster:
         refuse_newer(source, "XGBoost", ".".join(map(str, written)), xgboost.__version__)
     with reading(source, "XGBoost"):
         _check(document)
-        if written > VERSION or not has_usual_intercept(document):
+        is_garbled = written < (3, 4) <= VERSION and any(
+            map(is_outside_ascii, category_columns(document))
+        )
+        if is_garbled:  # Such names match no category, so only the codes can serve.
+            forest_of(document)["cats"] = {"enc": [], "feature_segments": [], "sorted_idx": []}
+        if is_garbled or written > VERSION or not has_usual_intercept(document):
             _translate(document)
             return xgboost.Booster(model_file=serialized(document))
         return xgboost.Booster(model_file=bytearray(content))
@@ -68,7 +76,7 @@ def _translate(document: Document) -> None:
     if VERSION < (3, 1):
         sizes["base_score"] = sizes["base_score"].strip("[]")
     if VERSION < (3, 5):
-        for column in forest.get("cats", {}).get("enc", ()):
+        for column in category_columns(document):
             if "utf8_bytes" in column:
                 column["values"] = column.pop("utf8_bytes")
     if VERSION < (3, 4) and (weights := dropout_weights(document)):
@@ -99,7 +107,7 @@ def _check(document: Document) -> None:
     require(_are_offsets(rounds, len(trees)), "its rounds do not match its trees")
     for tree in trees:
         _check_tree(tree, n_features)
-    if forest.get("cats", {}).get("enc"):
+    if category_columns(document):
         _check_names(forest["cats"], n_features)
 
 
@@ -135,10 +143,10 @@ def _check_tree(tree: Document, n_features: int) -> None:
 def _check_names(names: Document, n_features: int) -> None:
     ends, order = [0], names["sorted_idx"]
     for column in names["enc"]:
-        values = column["utf8_bytes"] if "utf8_bytes" in column else column["values"]
+        values = values_of(column)
         offsets = column.get("offsets")
         count = len(offsets) - 1 if offsets else len(values)
-        if offsets:  # Before 3.4, offsets count characters, and so can stop short of the bytes.
+        if offsets:
             require(_are_offsets(offsets, min(offsets[-1], len(values))), "a category is cut off")
         require_indices(order[ends[-1] : ends[-1] + count], count, "a category")
         ends.append(ends[-1] + count)

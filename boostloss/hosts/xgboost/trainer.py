@@ -12,6 +12,7 @@ from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.boosting.metric import Metric
 from boostloss.hosts import host_of
+from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, as_seed, listed, pop_first, refuse_min_delta
 from boostloss.hosts.protocols import Overrides, Run, Trainer
 from boostloss.hosts.xgboost.callbacks import BolderSteps
@@ -139,7 +140,8 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
         # Validation rows are only predicted, which is slower from a QuantileDMatrix.
         if reference is not None or not histograms or self.params.get("booster") == "gblinear":
             return xgboost.DMatrix(X, rows.y, **options)
-        return xgboost.QuantileDMatrix(X, rows.y, max_bin=self.params["max_bin"], **options)
+        with keeping_interrupts(postponed=True):
+            return xgboost.QuantileDMatrix(X, rows.y, max_bin=self.params["max_bin"], **options)
 
     def trial(
         self, data: xgboost.DMatrix, run: Run[xgboost.DMatrix]

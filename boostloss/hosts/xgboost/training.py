@@ -14,6 +14,7 @@ from xgboost.callback import EarlyStopping
 from boostloss.boosting._arguments import read_rows
 from boostloss.boosting.metric import metric
 from boostloss.boosting.objective import Objective, objective
+from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, base_rate, warn_no_split
 from boostloss.hosts.xgboost.callbacks import (
     HeldStopping,
@@ -23,6 +24,7 @@ from boostloss.hosts.xgboost.callbacks import (
     TrackerNames,
 )
 from boostloss.hosts.xgboost.direct import can_train_directly, train_directly
+from boostloss.hosts.xgboost.files import load
 from boostloss.hosts.xgboost.model import BINARY, base_score_of, learner_of
 from boostloss.hosts.xgboost.params import Params, checked_params
 from boostloss.losses.base import Loss
@@ -83,13 +85,17 @@ def check_splits(boosters: list[xgboost.Booster], first_round: int = 0) -> None:
     warn_no_split("min_child_weight, gamma, reg_alpha")
 
 
-def set_start(params: dict[str, Any], rate: float, xgb_model: Any) -> int:
-    """Put the intercept in ``params``, unless a model is continued. Returns its rounds."""
+def set_start(params: dict[str, Any], rate: float, options: dict[str, Any]) -> int:
+    """Put the intercept in ``params``, unless a model is continued. Returns its rounds.
+
+    A model file in ``options`` is replaced by its booster, as XGBoost would read it unchecked.
+    """
+    xgb_model = options.get("xgb_model")
     if xgb_model is None:
         params.setdefault("base_score", rate)
         return 0
     if isinstance(xgb_model, str | os.PathLike | bytearray):
-        xgb_model = xgboost.Booster(model_file=xgb_model)
+        xgb_model = options["xgb_model"] = load(xgb_model)
     if learner_of(xgb_model)["objective"]["name"] != BINARY:
         raise ValueError(
             f"xgb_model must be a {BINARY} model. If it was trained with a custom objective, "
@@ -120,7 +126,7 @@ def boost(
     params: Params, dtrain: xgboost.DMatrix, rounds: int, task: Task, options: dict[str, Any]
 ) -> xgboost.Booster:
     checked = checked_params(params)
-    first_round = set_start(checked, _base_rate(dtrain), options.get("xgb_model"))
+    first_round = set_start(checked, _base_rate(dtrain), options)
     # Trackers replace xgboost.train with a function of their own.
     engine: Any = xgboost.train if task.tracked else xgboost.training.train
     has_tracker = engine is not xgboost.training.train
@@ -133,7 +139,8 @@ def boost(
     if has_tracker:
         ours = options["callbacks"][0].callbacks
         ours.append(TrackerNames(ours[0]))
-    booster: xgboost.Booster = engine(checked, dtrain, rounds, **options)
+    with keeping_interrupts():
+        booster: xgboost.Booster = engine(checked, dtrain, rounds, **options)
     if task.warns:
         check_splits([booster], first_round)
     return booster
@@ -235,11 +242,12 @@ def cv(
     def start_fold(*fold: Any) -> tuple[xgboost.DMatrix, xgboost.DMatrix, dict[str, Any]]:
         fold_train, fold_test, fold_params = preprocess(*fold) if preprocess else fold
         fold_params = checked_params(fold_params)
-        set_start(fold_params, _base_rate(fold_train), None)
+        set_start(fold_params, _base_rate(fold_train), {})
         return fold_train, fold_test, fold_params
 
     options = with_loss(options, checked, Task.of(loss, blend)) | {"fpreproc": start_fold}
     options["callbacks"].append(folds)
-    results = xgboost.cv(checked, dtrain, num_boost_round, nfold=nfold, **options)
+    with keeping_interrupts():
+        results = xgboost.cv(checked, dtrain, num_boost_round, nfold=nfold, **options)
     check_splits(folds.boosters)
     return results
