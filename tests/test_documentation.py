@@ -10,15 +10,10 @@ import re
 import runpy
 import shutil
 import sys
-import urllib.parse
-import warnings
-from contextlib import chdir
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
-from scipy.special import logit
-from support import ROOT, run_python
+from support import ROOT, code_of, run_python
 
 import boostloss
 
@@ -27,10 +22,6 @@ SHIPPING = ROOT / "docs" / "shipping.md"
 TUTORIAL = ROOT / "docs" / "tutorial.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-
-
-def code_of(text):
-    return "\n".join(re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE))
 
 
 @pytest.fixture
@@ -88,97 +79,6 @@ def test_the_tutorials_figures_are_the_costs_of_its_models(scratch, capsys):
     results = list(names["comparison"].values())
     assert [result.mean for result in results] == pytest.approx(costs)
     assert [result.verdict for result in results] == ["baseline", "better", "worse"]
-
-
-@pytest.fixture(scope="module")
-def recipes(tmp_path_factory):
-    """Run the shipping page, whose blocks hold assertions, and keep what it defines."""
-    names = {}
-    with chdir(tmp_path_factory.mktemp("shipping")), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="onnx|shap")
-        exec(compile(code_of(SHIPPING.read_text()), SHIPPING.name, "exec"), names)
-    return names
-
-
-def snippets_for(library):
-    """The code in the shipping page's table rows for one library."""
-    rows = re.findall(rf"^\| {library} \|.*", SHIPPING.read_text(), re.MULTILINE)
-    return re.findall("`(.*?)`", " ".join(rows))
-
-
-AMOUNT = np.random.default_rng(0).lognormal(3.5, 1, 2_000)
-DECISIONS = {
-    "costs": ({"fp": 10, "fn": 40}, {}),
-    "budget": ({"budget": 0.2}, {}),
-    "costs by row": ({"fp": 10, "tp": 10}, {"fn": AMOUNT}),
-    "budget and costs by row": ({"fp": 10, "tp": 10, "budget": 0.1}, {"fn": AMOUNT}),
-}
-LIBRARIES = {
-    "XGBoost": ("XGBClassifier", "model.json", "xgboost.Booster(model_file=path)"),
-    "LightGBM": ("LGBMClassifier", "model.txt", "lightgbm.Booster(model_file=path)"),
-    "CatBoost": ("CatBoostClassifier", "model.cbm", "catboost.CatBoost().load_model(path)"),
-}
-
-
-@pytest.mark.parametrize("decision", DECISIONS)
-@pytest.mark.parametrize("library", LIBRARIES)
-@pytest.mark.filterwarnings("ignore:::onnx", "ignore:::shap")
-def test_every_shipping_recipe_gives_the_classifiers_decisions(library, decision, recipes, scratch):
-    import pandas as pd
-
-    (classifier, path, load), (settings, costs) = LIBRARIES[library], DECISIONS[decision]
-    package = importlib.import_module(library.lower())
-    X, y, _ = boostloss.datasets.make_changing_roles(len(AMOUNT), random_state=1)
-    X = pd.DataFrame(X.astype("float32"), columns=["age", "debt", "income", "term"])
-    model = boostloss.TailoredClassifier(
-        getattr(package, classifier)(max_depth=2, n_estimators=20, learning_rate=0.5),
-        loss=boostloss.BetaLoss.from_cutoff(0.2),
-        pos_label="bad",
-        calibrate=True,
-        random_state=0,
-        **settings,
-    ).fit(X, np.where(y, "bad", "good"), **costs)
-    expected = model.predict(X, **costs)
-    assert (expected != np.where(model.predict_proba(X)[:, 0] > 0.5, "bad", "good")).sum() > 50
-    model.booster_.save_model(path)
-    assert_array_equal(boostloss.load_classifier(path).predict(X, **costs), expected)
-
-    names = {package.__name__: package, "re": re, "urllib": urllib, "X": X, "path": path}
-    names |= {name: recipes[name] for name in ("onnxmltools", "inputs", "convert_catboost")}
-    booster = names["booster"] = eval(load, names)
-    read_record, predict_margin, convert, *_ = snippets_for(library)
-    record, decisions = json.loads(eval(read_record, names)), recipes["decisions"]
-    assert_array_equal(decisions(eval(predict_margin, names), record, **costs), expected)
-
-    explanation = recipes["shap"].TreeExplainer(model.booster_)(X)
-    margin = explanation.base_values + explanation.values.sum(axis=1)
-    assert_array_equal(decisions(margin, record, **costs), expected)
-
-    if library == "XGBoost":
-        exec(convert, names)
-        graph = names["onnxmltools"].convert_xgboost(booster, initial_types=names["inputs"])
-    else:
-        graph = eval(convert, names)
-    if not costs:
-        graph = recipes["cut_at_cutoff"](graph, record)
-    session = recipes["onnxruntime"].InferenceSession(graph.SerializeToString())
-    label, probabilities = session.run(None, {session.get_inputs()[0].name: X.to_numpy()})
-    if costs:
-        label = decisions(logit([row[1] for row in probabilities]), record, **costs)
-    assert_array_equal(label, expected)
-
-
-def test_the_file_decides_where_boostloss_cannot_be_imported(recipes, scratch):
-    recipes["model"].booster_.save_model("model.json")
-    np.savez("rows.npz", X=recipes["X"], expected=recipes["expected"])
-    prelude = """
-import sys; sys.modules["boostloss"] = None
-import numpy as np, xgboost
-X, expected = np.load("rows.npz").values()
-"""
-    section = SHIPPING.read_text().partition("## Load it without boostloss")[2].partition("\n## ")
-    assert "assert" in code_of(section[0])
-    run_python(prelude + code_of(section[0]))
 
 
 @pytest.mark.cluster
@@ -273,12 +173,6 @@ def test_help_shows_signatures_that_can_be_read(module):
     methods = [getattr(each, name) for each in classes for name in own_methods(each)]
     for each in filter(callable, public + methods):
         assert len(str(inspect.signature(each))) < 1000, each
-
-
-def test_the_formats_page_lists_every_key_of_the_record(recipes):
-    keys = [*recipes["record"], *recipes["record"]["inputs"]]
-    page = (ROOT / "docs" / "formats.md").read_text()
-    assert [key for key in keys if f"`{key}`" not in page] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
