@@ -128,6 +128,7 @@ def _step(gradient: Floats, hessian: Floats) -> Floats | None:
 
 def _minimise(problem: Problem, loss: Loss, start: Floats, tol: float, max_iter: int) -> Fit:
     coefficients, losses, near = start, [problem.value(loss, start)], False
+    caution = 1.0
     for _ in range(max_iter):
         # Fisher scoring slows to a crawl where the model is wrong, which is where tailoring is
         # used. Near the optimum the exact Hessian finishes in a few steps.
@@ -141,12 +142,15 @@ def _minimise(problem: Problem, loss: Loss, start: Floats, tol: float, max_iter:
         promised = -float(gradient @ step)
         near = promised < 1e-3 * losses[-1]
         stalled = promised < 1e-15 * losses[0] or losses[-1] < 1e-12
-        length = min(1.0, 2 / size) if size else 1.0
+        longest = min(1.0, 2 / size) if size else 1.0
+        length = caution * longest
         for _ in range(1 if size <= tol or stalled else 30):
             value = problem.value(loss, coefficients + length * step)
             if value <= losses[-1]:
                 coefficients = coefficients + length * step
                 losses.append(value)
+                # Along a kink every step is tiny, and halving down to it anew takes most time.
+                caution = 8 * length / longest if length < 1e-3 * longest else 1.0
                 break
             length /= 2
         else:
