@@ -61,7 +61,7 @@ def test_costs_by_row_are_routed_to_each_fold():
             params = params | {"sample_weight": WEIGHT}
             scores = cross_validate(model, frame, Y, params=params, **options)["test_score"]
             assert_allclose(scores, expected)
-            search = GridSearchCV(model, {"C": [1]}, **options).fit(frame, Y, **params)
+            search = GridSearchCV(model, {"max_iter": [100]}, **options).fit(frame, Y, **params)
             assert search.best_score_ == pytest.approx(np.mean(expected))
 
 

@@ -140,7 +140,7 @@ def test_scorer_for_several_classes():
 def test_scorer_gets_weights_in_a_search_and_by_routing():
     X, y, weight = logistic_data()
     scoring = {"own": scorer(BrierScore()), "theirs": "neg_brier_score"}
-    search = GridSearchCV(LogisticRegression(), {"C": [1]}, scoring=scoring, refit=False)
+    search = GridSearchCV(LogisticRegression(), {"max_iter": [100]}, scoring=scoring, refit=False)
     results = search.fit(X, y, sample_weight=weight).cv_results_
     assert_allclose(results["mean_test_own"], results["mean_test_theirs"])
     with sklearn.config_context(enable_metadata_routing=True):
