@@ -129,6 +129,7 @@ def test_category_names_go_to_their_own_column():
     assert_allclose(card.log_odds(rows), margin("lightgbm", model, rows))
 
 
+@pytest.mark.filterwarnings("ignore:.*logitraw.*deprecated")
 def test_the_card_decides_and_names_classes_as_the_hosts_classifier():
     raw = stumps("xgboost", objective="binary:logitraw").fit(NUMBERS, Y)
     assert_array_equal(scorecard(raw, reference=NUMBERS).flag(NUMBERS), raw.predict(NUMBERS))

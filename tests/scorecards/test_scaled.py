@@ -5,7 +5,7 @@ import pytest
 from card_support import LOG_LOSS, X, Y, applicants, fitted, points_by_hand, short_card
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.linear_model import LogisticRegression
+from support import logistic_regression
 
 from boostloss import (
     BetaLoss,
@@ -66,10 +66,10 @@ def test_a_tailored_cards_odds_are_made_true(kind):
     else:
         model = TailoredClassifier(STUMPS, **settings).fit(rows, labels)
         card = scorecard(model, reference=rows, y=labels)
-    own = LogisticRegression().fit(card.total(new)[:, None], new_y == "bad")
+    own = logistic_regression(1).fit(card.total(new)[:, None], new_y == "bad")
     assert abs(own.coef_.item() - 1) + abs(own.intercept_.item()) > 0.25
     scaled = card.scaled(score=600, odds=5, pdo=20)
-    line = LogisticRegression(C=1e6).fit(scaled.total(new)[:, None] - 600, new_y == "good")
+    line = logistic_regression(1e-6).fit(scaled.total(new)[:, None] - 600, new_y == "good")
     assert np.exp(line.intercept_.item()) == pytest.approx(5, rel=0.1)
     assert np.log(2) / line.coef_.item() == pytest.approx(20, rel=0.07)
     assert np.mean(scaled.flag(new) != (model.predict(new) == "bad")) < 0.01

@@ -121,6 +121,7 @@ SETTINGS = [
 
 @pytest.mark.filterwarnings("ignore:overflow encountered in cast")
 @pytest.mark.parametrize(("host", "options"), SETTINGS, ids=str)
+@pytest.mark.filterwarnings("ignore:.*(dart|logitraw).*deprecated")
 def test_points_add_up_to_the_hosts_margin_on_every_edge(host, options):
     model = stumps(host, **options).fit(X, Y)
     card = scorecard(model)
@@ -278,6 +279,7 @@ def test_monotone_constraints_show(host):
     ],
     ids=str,
 )
+@pytest.mark.filterwarnings("ignore:.*gblinear.*deprecated")
 def test_other_models_are_refused_with_a_remedy(host, options, message):
     model = stumps(host, n_estimators=5, **options).fit(X, Y)
     with pytest.raises(ValueError, match=message):
