@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias
 
 from boostloss.scorecards.scale import Scale
-from boostloss.scorecards.terms import Row
+from boostloss.scorecards.terms import NEUTRAL, Row
 
 if TYPE_CHECKING:
     from boostloss.scorecards.card import Scorecard
@@ -19,7 +19,10 @@ _MOST_LINES = 10
 
 
 def tables(card: Scorecard) -> list[Table]:
-    page = [(_title(card), _points(card))]
+    title = _title(card)
+    if any(row.note == NEUTRAL for term in card._terms for row in term.rows):
+        title += ". Neutral points go where too few rows were seen."
+    page = [(title, _points(card))]
     if card._scale is not None:
         page.append(_bands(card._scale))
     return page
@@ -60,7 +63,9 @@ def _points(card: Scorecard) -> list[list[str]]:
         for row in term.rows:
             first, *rest = _wrapped(row)
             figures = [formatted(row.points), percent(row.share), percent(row.positive_rate)]
-            lines.append([term.name, first, *figures, term.constraint or "", row.note or ""])
+            constraint = None if row.kind in ("special", "other", "missing") else term.constraint
+            note = "neutral" if row.note == NEUTRAL else row.note
+            lines.append([term.name, first, *figures, constraint or "", note or ""])
             lines += [["", more, "", "", "", "", ""] for more in rest]
     shown = [column for column in zip(*lines, strict=True) if any(column[1:])]
     return [list(line) for line in zip(*shown, strict=True)]

@@ -22,12 +22,13 @@ _NAN_IS_LARGEST = ("duckdb", "postgres", "redshift", "snowflake", "spark", "spar
 # These would copy a subquery's expressions into every place that uses them, unless it has OFFSET.
 _INLINES_SUBQUERIES = ("sqlite", "postgres")
 _SOURCE = "t"
+_LARGEST_EXACT = 2**53  # A double holds every integer up to this.
 
 
 def select(
     card: Scorecard, table: Sequence[str], dialect: str, keep: Sequence[str], top: int
 ) -> str:
-    """In four steps: each feature's points, their total, the effects, and the effects' ranks."""
+    """In steps: each feature's value, its points, the total, the effects, and their ranks."""
     dialect = _checked(dialect)
     outputs = ["points", "flag", *(f"reason_{rank}" for rank in range(1, top + 1))]
     names = [name.lower() for name in (*keep, *outputs)]
@@ -38,6 +39,7 @@ def select(
         )
     terms = card._terms
     kept = [f"kept_{place}" for place in range(len(keep))]
+    values = [f"value_{place}" for place in range(len(terms))]
     points = [f"points_{place}" for place in range(len(terms))]
     effects = [f"effect_{place}" for place in range(len(terms))]
     ranks = [f"rank_{place}" for place in range(len(terms))]
@@ -48,10 +50,15 @@ def select(
         return _select(source.subquery(_name(_SOURCE), copy=False), same, new)
 
     own = dict(zip(kept, map(_column, keep), strict=True))
-    own |= {name: _points(term, card, dialect) for name, term in zip(points, terms, strict=True)}
+    own |= {name: _value(term, card, dialect) for name, term in zip(values, terms, strict=True)}
     parts = dict(zip(("this", "db", "catalog"), map(_name, reversed(table)), strict=False))
     source = exp.Table(**parts, alias=exp.TableAlias(this=_name(_SOURCE)))
     query = _select(source, (), own | {"base": _number(card.base)})
+    looked_up = {
+        name: _points(term, _column(value), card)
+        for name, term, value in zip(points, terms, values, strict=True)
+    }
+    query = step(query, [*kept, "base"], looked_up)
     query = step(query, [*kept, *points], {"points": _sum(map(_column, ["base", *points]))})
 
     flags, passes = _decisions(card)
@@ -133,23 +140,43 @@ def _as_double(term: Term, card: Scorecard, dialect: str) -> Any:
     return value
 
 
-def _points(term: Term, card: Scorecard, dialect: str) -> Any:
-    number = _as_double(term, card, dialect)
-    if term.is_linear:
-        return exp.Mul(this=_number(term.rows[0].points), expression=number)
-    listed = [row for row in term.rows if row.categories]
-    cases = [(_is_among(term, row, number), row) for row in listed]
-    ranges = [row for row in term.rows if row.kind == "range"]
-    cases += [(_is_up_to(row, number), row) for row in ranges]
-    if not ranges and (other := term.rows[term.place_of_unseen]).kind == "other":
-        is_text = any(
-            isinstance(name, str | bool) for row in listed for name in row.categories or ()
+def _value(term: Term, card: Scorecard, dialect: str) -> Any:
+    """The column, in the type in which it is compared."""
+    column = _column(term.name)
+    every = [name for row in term.rows for name in row.categories or ()]
+    if every and all(isinstance(name, str) for name in every):
+        return exp.cast(column, "text")
+    if every and all(isinstance(name, bool) for name in every):
+        return exp.cast(column, "int")
+    if any(isinstance(name, str | bool) or not math.isfinite(name) for name in every):
+        raise ValueError(
+            f"No one type of column holds all the categories of {term.name!r}. Convert them, as "
+            "in .cat.rename_categories(str), and refit."
         )
-        cases.append(((_column(term.name) if is_text else number).is_(exp.null()).not_(), other))
+    if any(abs(name) > _LARGEST_EXACT and isinstance(name, int) for name in every):
+        return column  # Doubles would confuse long identifiers.
+    return _as_double(term, card, dialect)
+
+
+def _points(term: Term, value: Any, card: Scorecard) -> Any:
+    if term.is_linear:
+        return exp.Mul(this=_number(term.rows[0].points), expression=value)
+    listed = [row for row in term.rows if row.categories]
+    cases = [(value.isin(*map(_literal, row.categories or ())), row) for row in listed]
+    ranges = [row for row in term.rows if row.kind == "range"]
+    cases += [(_is_up_to(row, value), row) for row in ranges]
+    if not ranges and (other := term.rows[term.place_of_unseen]).kind == "other":
+        cases.append((value.is_(exp.null()).not_(), other))
     branches = [exp.If(this=condition, true=_number(row.points)) for condition, row in cases]
     points = exp.Case(ifs=branches, default=_number(term.rows[-1].points))
     # PostgreSQL would add these up as decimals.
     return points if card.pass_mark is not None else exp.cast(points, "double", copy=False)
+
+
+def _literal(category: str | float) -> Any:
+    if isinstance(category, str):
+        return _text(category)
+    return _number(int(category) if isinstance(category, bool) else category)
 
 
 def _is_up_to(row: Row, number: Any) -> Any:
@@ -161,24 +188,6 @@ def _is_up_to(row: Row, number: Any) -> Any:
     if row.low > -math.inf:
         return number > _number(row.low)
     return number.eq(number.copy())
-
-
-def _is_among(term: Term, row: Row, number: Any) -> Any:
-    column, categories = _column(term.name), row.categories or ()
-    every = [name for each in term.rows for name in each.categories or ()]
-    if all(isinstance(name, str) for name in every):
-        texts = [_text(name) for name in categories]
-        return exp.cast(column, "text").isin(*texts)
-    if all(isinstance(name, bool) for name in every):
-        return exp.cast(column, "int").isin(*(_number(int(name)) for name in categories))
-    if any(isinstance(name, str | bool) or not math.isfinite(name) for name in every):
-        raise ValueError(
-            f"No one type of column holds all the categories of {term.name!r}. Convert them, as "
-            "in .cat.rename_categories(str), and refit."
-        )
-    if any(float(name) != name for name in every):  # Doubles would confuse long identifiers.
-        return column.isin(*map(_number, categories))
-    return number.isin(*(_number(float(name)) for name in categories))
 
 
 def _decisions(card: Scorecard) -> tuple[Any, Any]:

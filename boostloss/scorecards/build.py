@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.special import logit
 from sklearn.utils.validation import check_is_fitted
 
-from boostloss._training import ModelContext
+from boostloss._training import ModelContext, record_from_json
 from boostloss._validation import as_sample_weight
 from boostloss.decisions.rule import Decision
 from boostloss.estimators.linear import TailoredLinearClassifier
@@ -20,6 +20,7 @@ from boostloss.hosts import find_host, host_of
 from boostloss.hosts.ensemble import CategoryNames
 from boostloss.hosts.summary import noted
 from boostloss.inputs import Inputs, as_frame, categories_of
+from boostloss.losses.beta import BetaLoss
 from boostloss.scorecards._tabulate import tabulate
 from boostloss.scorecards.card import Scorecard
 from boostloss.scorecards.classifier import ScorecardClassifier
@@ -165,7 +166,12 @@ def _of_booster(
     blanks, typical = noted(inputs, ensemble)
     terms = [_as_in_training(term, blanks, typical) for term in terms]
     card = Scorecard(base, threshold, context.classes, context.positive, tuple(terms), reader)
-    return replace(card, _ignores_weights=ensemble.ignores_weights and not typical)
+    if not ensemble.ignores_weights or typical:
+        return card
+    # A tailored loss's Hessians differ by class, so they are no sign of weights.
+    record = host.read_record(booster)
+    is_plain = record is None or record_from_json(record).loss == BetaLoss.log_loss()
+    return replace(card, _ignores_weights=is_plain)
 
 
 def _as_in_training(term: Term, blanks: set[int] | None, typical: dict[int, float]) -> Term:

@@ -276,8 +276,8 @@ class Scorecard:
             )
         if self._ignores_weights:
             warn(
-                "This model was trained with weights, but stores only counts of rows, so reasons "
-                "are measured from unweighted means. Pass the rows and their weights, as in "
+                "This model shows signs of sample weights, but stores only counts of rows, so its "
+                "reasons come from unweighted means. Pass the rows and their weights, as in "
                 "scorecard(model, reference=X_train, sample_weight=weights)."
             )
         return typical

@@ -10,6 +10,7 @@ from card_support import LOG_LOSS, X, Y, places_by_hand
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
+from sklearn.frozen import FrozenEstimator
 from test_scorecard import GAP, HOSTS, margin, reloaded, stumps
 
 from boostloss import BetaLoss, TailoredClassifier, TailoredLinearClassifier, scorecard
@@ -89,8 +90,10 @@ def test_a_cut_model_drops_the_typical_points_of_the_whole():
 
 
 def test_lightgbms_own_weighted_model_asks_for_the_weights():
-    with pytest.warns(UserWarning, match="sample_weight=weights"):
-        scorecard(stumps("lightgbm").fit(X, Y, WEIGHT)).reasons(X)
+    weighted = stumps("lightgbm").fit(X, Y, WEIGHT)
+    for model in (weighted, TailoredClassifier(FrozenEstimator(weighted)).fit(X, Y)):
+        with pytest.warns(UserWarning, match="sample_weight=weights"):
+            scorecard(model).reasons(X)
     tailored = TailoredClassifier(stumps("lightgbm"), loss=BetaLoss(6, 14)).fit(X, Y)
     for model in (tailored, stumps("lightgbm", scale_pos_weight=3).fit(X, Y)):
         scorecard(model).reasons(X)
@@ -160,3 +163,13 @@ def test_a_catboost_model_from_onnx_is_refused(tmp_path):
     model.save_model(path, format="onnx")
     with pytest.raises(ValueError, match=r"\.cbm"):
         scorecard(type(model)().load_model(path, format="onnx"))
+
+
+@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("decision", [{"cutoff": 0.7, "calibrate": True}, {"min_recall": 0.8}], ids=str)
+def test_a_frozen_models_card_decides_as_it_does(host, decision):
+    deployed = TailoredClassifier(stumps(host), loss=LOG_LOSS).fit(X, Y, WEIGHT)
+    model = TailoredClassifier(FrozenEstimator(deployed), pos_label=0, **decision).fit(X, Y)
+    card = scorecard(model, reference=X, y=Y)
+    assert_array_equal(card.flag(X), model.predict(X) == 0)
+    assert np.mean(card.scaled().flag(X) != card.flag(X)) < 0.01

@@ -65,10 +65,9 @@ def read_trees(booster: lightgbm.Booster, estimator: Any, known: KnownCategories
 
 
 def _had_weights(trees: list[dict[str, str]], footer: str) -> bool:
-    """All rows start from one score, so in the first tree only weights make them differ."""
+    """All rows start from one score, so only weights make log-loss's first Hessians differ."""
     weighs_classes = "[is_unbalance: 1]" in footer or "[scale_pos_weight: 1]" not in footer
-    is_tailored = "[boostloss_" in footer  # Then the labels alone can make them differ.
-    if weighs_classes or is_tailored or not trees or trees[0]["num_leaves"] == "1":
+    if weighs_classes or not trees or trees[0]["num_leaves"] == "1":
         return False
     weights, counts = (np.array(trees[0][key].split(), float) for key in _LEAF_SIZES)
     return not np.allclose(weights * counts.sum(), counts * weights.sum(), rtol=1e-4, atol=0)
