@@ -50,13 +50,17 @@ def fitted():
     return short_card(fp=1, fn=4).fit(X, Y)
 
 
+def holds(line, number):
+    return (line.low < number or line.low == -np.inf) and number <= line.high
+
+
 def lines_of(table, name, value):
     """The table's lines that hold this value, by what the manual says of their columns."""
     lines = [line for line in table if line.feature == name]
     if not pd.isna(value):
         named = [line for line in lines if line.categories and value in line.categories]
         ranges = [line for line in lines if line.kind == "range"]
-        found = named or [line for line in ranges if line.low < value <= line.high]
+        found = named or [line for line in ranges if holds(line, value)]
         found = found or [line for line in lines if line.kind == "other"]
         if found:
             return found

@@ -205,7 +205,7 @@ SMALLER = {
         "40_000": "2_000",
         '"num_boost_round": 200': '"num_boost_round": 10',
     },
-    "5-lending": {"n_estimators=300": "n_estimators=20", "KFold(5": "KFold(2"},
+    "5-lending": {"(4, 8, 14, 20, 30)": "(4,)", "KFold(5": "KFold(2"},
 }
 
 

@@ -155,7 +155,7 @@ def _directions(reader: Reader, frame: Frame | None, monotone: Any) -> dict[int,
     directions = _by_position(monotone, reader.labels, "monotone")
     for position, sign in directions.items():
         name = reader.labels[position]
-        if isinstance(sign, bool) or sign not in (-1, 0, 1):
+        if isinstance(sign, bool) or np.ndim(sign) or sign not in (-1, 0, 1):
             raise ValueError(
                 f"monotone must be 1 where the chance of the positive class rises, -1 where it "
                 f"falls, or 0; got {sign!r} for {name!r}."

@@ -17,7 +17,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from boostloss import BetaLoss, ScorecardClassifier, datasets, scorecard
+from boostloss import BetaLoss, Scorecard, ScorecardClassifier, datasets, scorecard
 
 NEW, NEW_Y = applicants(20_000, seed=1)
 
@@ -325,3 +325,25 @@ def test_a_card_without_splits_says_so():
         model = ScorecardClassifier(loss=LOG_LOSS, monotone={"used": -1}).fit(X[["used"]], Y)
     assert_allclose(model.predict_proba(X[["used"]])[:, 1], Y.mean(), atol=1e-4)
     assert scorecard(model).scaled().reasons(X[["used"]]).empty
+
+
+ODD_NUMBERS = st.one_of(
+    st.floats(),
+    st.floats(width=32),
+    st.sampled_from([0, -0.0, 0.1, 0.3, np.float32(0.1), 1, 1 + 2**-52, 5e-324, 1e308, -1e308]),
+)
+
+
+@given(st.lists(ODD_NUMBERS, min_size=1, max_size=8), st.integers(0, 100))
+@pytest.mark.filterwarnings("ignore:No split within")
+def test_any_numbers_give_ranges_that_hold_what_they_say(values, seed):
+    rng = np.random.default_rng(seed)
+    kinds = rng.integers(len(values), size=300)
+    rows = pd.DataFrame({"odd": np.array(values)[kinds], "plain": np.arange(300)})
+    y = rng.random(300) < np.where(kinds % 2, 0.8, 0.2)
+    card = scorecard(ScorecardClassifier(loss=LOG_LOSS, max_splits=6).fit(rows, y))
+    table, places = card.to_frame(), places_by_hand(card, rows)
+    for line in table.query("kind == 'range'").itertuples():
+        assert line.share == pytest.approx(np.mean(places[line.feature] == line.Index))
+        assert line.share >= 0.05 - 1e-9
+    assert_array_equal(Scorecard.from_json(card.to_json()).total(rows), card.total(rows))

@@ -117,7 +117,7 @@ def test_names_and_categories_stay_text(database):
     rows = X.assign(home=X.home.cat.rename_categories(homes)).set_axis(names, axis=1)
     rows["two\nlines"] = rows.pop("points") + rows["two\nlines"]
     rows["points"] = Y + 3 * X.noise
-    card = scorecard(ScorecardClassifier(loss=LOG_LOSS, cutoff=0.2).fit(rows, Y)).scaled()
+    card = scorecard(ScorecardClassifier(loss=LOG_LOSS, cutoff=0.2, cv=2).fit(rows, Y)).scaled()
     assert set(card.to_frame().feature) > set(names)
     database.check(card, rows[:150], table='a "table"; DROP.x', top=8)
 
