@@ -84,7 +84,8 @@ class CardTrainer(Trainer[Table, Binned]):
         if candidate.loss != BetaLoss.log_loss():
             loss = tabulated(blended(candidate.loss, candidate.blend))
             search = Search(sample, loss, self.limits)
-            fit = search.improved(search.refitted(fit.splits, fit))
+            # With few rows near the cutoff, no split would earn its place, and no score be left.
+            fit = search.improved(search.refitted(fit.splits, fit), may_shorten=False)
         base = fit.base
         if sample.offset is not None:
             assert candidate.base_score is not None

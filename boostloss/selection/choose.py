@@ -36,7 +36,7 @@ class Case(NamedTuple):
     def is_clear(self) -> bool:
         """Whether it leads by enough, and on the decision itself by one standard error less."""
         lead = self.lead
-        return lead.exceeds(self.needed) and lead.cost >= (self.needed - 1) * lead.error
+        return lead.exceeds(self.needed) and lead.cost > (self.needed - 1) * lead.error
 
     @property
     def is_made(self) -> bool:

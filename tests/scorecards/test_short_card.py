@@ -347,3 +347,9 @@ def test_any_numbers_give_ranges_that_hold_what_they_say(values, seed):
         assert line.share == pytest.approx(np.mean(places[line.feature] == line.Index))
         assert line.share >= 0.05 - 1e-9
     assert_array_equal(Scorecard.from_json(card.to_json()).total(rows), card.total(rows))
+
+
+def test_a_cutoff_that_no_row_reaches_still_gives_a_card():
+    rows, y, limits = X[:1200], Y[:1200], {"min_bin_share": 0.5, "max_splits": 5}
+    assert not ScorecardClassifier(**limits).fit(rows, y).report_.tailored
+    assert ScorecardClassifier(loss=BetaLoss(40, 4), **limits).fit(rows, y).n_splits_ == 2

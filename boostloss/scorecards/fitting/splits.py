@@ -98,10 +98,11 @@ class Search:
             fit = longer
         return fit
 
-    def improved(self, fit: Fit) -> Fit:
+    def improved(self, fit: Fit, *, may_shorten: bool = True) -> Fit:
         """Early splits were chosen without the later ones, so some are better moved or replaced."""
+        fewest = 0 if may_shorten else n_splits(fit.splits)
         for _ in range(_ROUNDS):
-            rivals = self._rivals(fit)
+            rivals = (each for each in self._rivals(fit) if n_splits(each.splits) >= fewest)
             bar = self._priced(fit) - _LEAST_GAIN
             better = next((rival for rival in rivals if self._priced(rival) < bar), None)
             if better is None:
