@@ -166,7 +166,9 @@ def test_a_catboost_model_from_onnx_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("host", HOSTS)
-@pytest.mark.parametrize("decision", [{"cutoff": 0.7, "calibrate": True}, {"min_recall": 0.8}], ids=str)
+@pytest.mark.parametrize(
+    "decision", [{"cutoff": 0.7, "calibrate": True}, {"min_recall": 0.8}], ids=str
+)
 def test_a_frozen_models_card_decides_as_it_does(host, decision):
     deployed = TailoredClassifier(stumps(host), loss=LOG_LOSS).fit(X, Y, WEIGHT)
     model = TailoredClassifier(FrozenEstimator(deployed), pos_label=0, **decision).fit(X, Y)

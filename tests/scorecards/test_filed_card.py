@@ -1,6 +1,7 @@
 """A card as JSON, as a page, and as it was stored by earlier releases."""
 
 import json
+import pickle
 import re
 from html.parser import HTMLParser
 
@@ -11,7 +12,7 @@ import pytest
 from card_support import LOG_LOSS, X, Y, applicants, fitted, short_card
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
-from support import ROOT
+from support import DATA, ROOT
 from xgboost import XGBClassifier
 
 from boostloss import Scorecard, ScorecardClassifier, TailoredLinearClassifier, scorecard
@@ -158,3 +159,20 @@ def test_numpys_scalars_are_written_as_plain_values(kind):
     card = scorecard(ScorecardClassifier(loss=LOG_LOSS, categorical_features=[0]).fit(rows, Y))
     assert "np." not in repr(card) + card.to_sql("t")
     assert_array_equal(Scorecard.from_json(card.to_json()).total(rows), card.total(rows))
+
+
+@pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.InconsistentVersionWarning", "ignore:numpy.core:DeprecationWarning"
+)
+def test_stored_cards_open_and_score_as_they_did():
+    folder = DATA / "cards1"
+    known = json.loads((folder / "expected.json").read_text())
+    rows = pd.DataFrame(known["rows"])
+    model, card = pickle.loads((folder / "short_card.pickle").read_bytes())
+    assert isinstance(model, ScorecardClassifier)
+    assert_allclose(model.predict_proba(rows)[:, 0], known["probability"])
+    assert repr(model.report_) == known["report"]
+    from_json = Scorecard.from_json((folder / "card.json").read_bytes())
+    for each in (card, from_json, scorecard(model).scaled()):
+        assert each.total(rows).tolist() == known["totals"]
+        assert each.flag(rows).tolist() == known["flags"]
