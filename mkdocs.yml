@@ -18,8 +18,10 @@ nav:
   - Overview: index.md
   - Tutorial: tutorial.md
   - How to:
-      - Decide by costs or a budget: deciding.md
+      - Use the model you already have: existing-model.md
+      - Decide by costs, a budget or a target: deciding.md
       - Let validation choose the loss: scikit-learn.md
+      - Train on rows in time order: time-order.md
       - Keep your own training code: training.md
       - Choose a loss yourself: choosing-a-loss.md
       - Check whether it paid: evaluating.md

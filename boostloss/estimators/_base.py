@@ -151,7 +151,7 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         is_as_fitted = not reset and frame.columns == list(
             getattr(self, "feature_names_in_", [None])
         )
-        if inputs.categories is not None and not is_as_fitted:
+        if (reset or inputs.named or inputs.categories is not None) and not is_as_fitted:
             validate_data(self, frame.to_native(), reset=reset, skip_check_array=True)
         if inputs.categories is None:
             inputs = replace(inputs, categories=self._unrecorded_categories(frame))

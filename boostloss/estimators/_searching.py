@@ -164,11 +164,15 @@ class SearchingClassifier(CutoffClassifier):
         return model
 
     def _check_enough_rows(self, folds: Folds) -> None:
+        """Before any training. Where the user's cv leaves too few, default folds will stand in."""
+        rows = folds.validation_rows() if folds and self.cv is None else folds.rows
         if self.calibrate:
-            self._check_can_calibrate(folds.validation_rows() if folds else folds.rows)
-        if (target := self._context.decision.target) is not None:
-            unseen = folds.held_out or (folds.validation_rows() if folds else None)
-            check_enough_rows(target, unseen, "validation rows")
+            self._check_can_calibrate(rows)
+        target = self._context.decision.target
+        if target is not None and folds.held_out is None:
+            check_enough_rows(target, rows if folds else None, "validation rows")
+        elif target is not None:
+            check_enough_rows(target, folds.held_out, "validation rows")
 
     def _search_and_train(
         self,
@@ -214,11 +218,14 @@ class SearchingClassifier(CutoffClassifier):
                 trainer, folds, trials.aim, Run(choice.best.candidate, choice.rounds)
             )
             bar.update()
-        if stand_ins and self._context.decision.target and folds.held_out is None:
+        target = self._context.decision.target
+        if stand_ins is not None and target is not None and folds.held_out is None:
             if folds.own_validation is not None:
                 self._meet_target(_scored(trainer, model, folds.own_validation))
             else:
-                self._meet_target(stand_ins.unseen_by(model), _scored(trainer, model, folds.rows))
+                unseen = stand_ins.unseen_by(model)
+                check_enough_rows(target, unseen, "validation rows")
+                self._meet_target(unseen, _scored(trainer, model, folds.rows))
         return model
 
     def _report(self, trials: Trials[Model, Data], choice: Choice, request: Request) -> FitReport:

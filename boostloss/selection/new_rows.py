@@ -13,6 +13,7 @@ from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.hosts.protocols import Data, Model
 from boostloss.selection import settings
+from boostloss.selection.folds import class_sizes
 from boostloss.selection.trials import Option, Trials
 
 
@@ -30,7 +31,8 @@ class StandIns(Generic[Model, Data]):
     ) -> "StandIns[Model, Data]":
         """If the user's folds are too small, or unlike the other rows, default ones are trained."""
         folds = trials.folds
-        if n_folds := folds.n_like_the_final_training():
+        n_folds = folds.n_like_the_final_training()
+        if folds.own_validation is not None or (n_folds and _are_enough(trials, n_folds)):
             return cls(trials, option, n_folds)
         others = trials.on_shuffled_folds(seed)
         if not others.folds:
@@ -54,6 +56,17 @@ class StandIns(Generic[Model, Data]):
             wanted = self.trials.trainer.margin(final, seen.X)
             margins.append(rescaled(self.trials.margin(self.option, fold), own, wanted))
         return replace(self.unseen(), prediction=np.concatenate(margins))
+
+
+def _are_enough(trials: Trials[Model, Data], n_folds: int) -> bool:
+    """Whether the first folds validate on enough rows, or on as many as the default ones would."""
+    folds = trials.folds
+    rows = folds.validation_rows(n_folds)
+    if len(rows) >= min(len(folds.rows), settings.ENOUGH_VALIDATION_ROWS):
+        return True
+    target = trials.aim.target
+    beyond = np.inf if target is None else target.slack * np.count_nonzero(target.weights(rows))
+    return bool(min(class_sizes(rows).min(), beyond) >= settings.FEWEST_OF_A_CLASS)
 
 
 def rescaled(margin: Floats, seen: Rows, final: Floats) -> Floats:

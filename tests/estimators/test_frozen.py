@@ -27,6 +27,11 @@ SMALL = {"n_estimators": 40, "max_depth": 3, "learning_rate": 0.2}
 WORDS = np.array(["good", "bad"])
 
 
+@pytest.fixture(autouse=True)
+def away_from_the_checkout(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # CatBoost's own classifier writes its logs there.
+
+
 def frozen(model, **decision):
     return TailoredClassifier(FrozenEstimator(model), random_state=0, **decision)
 
@@ -142,6 +147,9 @@ def test_categories_are_the_models_whichever_the_recent_rows_hold(
     for each in (model, load_classifier(model_file)):
         assert_allclose(each.predict_proba(new), expected, atol=1e-6)
         assert_allclose(each.predict_proba(as_polars[:3]), expected[:3], atol=1e-6)
+        assert list(each.feature_names_in_) == list(new)
+        with pytest.raises(ValueError, match="feature names should match"):
+            each.predict(new.iloc[:, ::-1])
 
 
 def test_categories_that_the_model_knows_only_by_code_draw_a_warning():

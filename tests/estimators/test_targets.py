@@ -211,6 +211,14 @@ def test_an_overfitted_model_spends_its_budget_under_any_splitter(cv, key):
     assert 0.85 < np.mean([spent(seed) for seed in range(3)]) < 1.15
 
 
+def test_folds_that_validate_on_one_class_still_give_a_calibration():
+    order = np.argsort(Y, kind="stable")
+    model = TailoredClassifier(trees(), loss=LOG_LOSS, budget=0.1, calibrate=True, cv=KFold(3))
+    model.set_params(random_state=0).fit(X[order], Y[order])
+    assert model.predict_proba(X_NEW)[:, 1].mean() == pytest.approx(Y_NEW.mean(), abs=0.02)
+    assert model.predict(X_NEW).mean() == pytest.approx(0.1, abs=0.02)
+
+
 def test_validation_rows_with_one_cost_are_still_ranked_in_money():
     amount = np.random.default_rng(0).lognormal(2.5, 1, len(Y))
     model = TailoredClassifier(trees(), fp=3, budget=0.05, loss=LOG_LOSS)
