@@ -1,5 +1,6 @@
 """Turn arrays and the columns of any data frame into the one form that all hosts read alike."""
 
+import copy
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any, TypeAlias
@@ -216,6 +217,8 @@ def _checked_array(X: Any) -> Any:
         raise ValueError(
             "X holds dates or times, whose numbers depend on their unit. Convert them."
         )
+    if hasattr(X, "check_format"):  # A sparse matrix with a stray index would end the process.
+        copy.copy(X).check_format()
     array = check_array(
         X,
         accept_sparse="csr",
@@ -226,7 +229,11 @@ def _checked_array(X: Any) -> Any:
     if not scipy.sparse.issparse(array):
         return array
     # Built from its parts, it gets the narrowest index type.
-    return scipy.sparse.csr_matrix((array.data, array.indices, array.indptr), array.shape)
+    matrix = scipy.sparse.csr_matrix((array.data, array.indices, array.indptr), array.shape)
+    if not matrix.has_canonical_format:  # Repeated entries mean their sum, but not to the hosts.
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
 
 
 def gpu_features(X: Any) -> Any:

@@ -56,7 +56,9 @@ class Inputs:
             return host_features(X, None, self.categories or {})
         if self.columns is not None and not self.named:
             check_names(frame, self.columns)
-        return host_features(X, frame, self.categories or {})
+        if self.categories is None:
+            return frame.to_pandas()  # Only the host can read it.
+        return host_features(X, frame, self.categories)
 
     def to_json(self) -> dict[str, Any]:
         return {

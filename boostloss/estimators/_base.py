@@ -159,7 +159,7 @@ class CutoffClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _unrecorded_categories(self, frame: Frame) -> Categories | None:
         """Those to code this frame by, for a model that only its host has seen trained."""
-        return None
+        return {}
 
     def _fit_labels(
         self, y: ArrayLike | None, sample_weight: ArrayLike | None

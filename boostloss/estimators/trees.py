@@ -350,6 +350,8 @@ class TailoredClassifier(SearchingClassifier):
 
     def _unrecorded_categories(self, frame: Frame) -> Categories | None:
         host = host_of(self._settings)
+        if host.reads_text(self._settings):
+            return None
         if declared := host.declared_categories(self._settings):  # CatBoost takes any value.
             return categories_of(frame, declared)
         return host.categories(self.booster_, categories_of(frame))

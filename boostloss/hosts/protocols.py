@@ -179,6 +179,10 @@ class Host(Protocol[Booster]):
         """The columns whose raw values the estimator is told to read as categories."""
         return ()
 
+    def reads_text(self, estimator: Any) -> bool:
+        """Whether some columns hold texts or vectors, which only the host can read."""
+        return False
+
     def uses_gpu(self, estimator: Any) -> bool:
         """Whether its trainer and `margin` take CuPy arrays as features."""
         return False

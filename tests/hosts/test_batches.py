@@ -10,7 +10,7 @@ import pytest
 import scipy.sparse
 import xgboost
 from host_adapters import HOSTS, LOSS, XGBoost, train
-from host_settings import X, each_usable_setting, estimator, fitted
+from host_settings import X, Y, each_usable_setting, estimator, fitted
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -39,6 +39,30 @@ def test_under_every_setting(host, name, params):
         assert_allclose(model.predict_proba(ARRAYS[holder](X[rows])), expected[rows], atol=1e-7)
     if host != "xgboost":  # It warns that it reads a sparse matrix's zeros as missing.
         assert_allclose(model.predict_proba(scipy.sparse.csc_array(X)), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("host", HOSTS, ids=lambda host: host.name)
+def test_a_sparse_matrix_means_what_it_means_to_scipy(host):
+    plain = scipy.sparse.csr_matrix(np.nan_to_num(X))
+    parts = np.repeat(plain.data / 2, 2), np.repeat(plain.indices, 2), plain.indptr * 2
+    halves = scipy.sparse.csr_matrix(parts, plain.shape)
+    model = TailoredClassifier(estimator(host.name), loss=LOSS)
+    expected = model.fit(plain, Y).predict_proba(plain)
+    assert_allclose(model.fit(halves, Y).predict_proba(halves), expected)
+    assert halves.nnz == 2 * plain.nnz
+    for broken in (plain.copy(), plain.tocsc()):
+        broken.indices[3] = 10**8
+        with pytest.raises(ValueError, match=r"ind(ex|ices).*must be <"):
+            model.predict(broken)
+
+
+@pytest.mark.parametrize("host", HOSTS[:2], ids=lambda host: host.name)
+def test_a_categorical_column_that_is_all_blank_changes_nothing(host):
+    frame = pd.DataFrame({"x": X[:, 0], "kind": pd.Categorical([None] * len(Y))})
+    model = TailoredClassifier(estimator(host.name), loss=LOSS)
+    expected = model.fit(X[:, :1], Y).predict_proba(X[:, :1])
+    many = pd.concat([frame] * 11)
+    assert_allclose(model.fit(frame, Y).predict_proba(many)[: len(Y)], expected)
 
 
 # Each column matters, and is of a kind whose type or codes a batch can change.

@@ -201,6 +201,18 @@ def test_a_file_with_a_column_description(tmp_path):
         train(HOST, data=rows, column_description=str(columns))
 
 
+@pytest.mark.parametrize("kind", ["text_features", "embedding_features"])
+def test_texts_and_vectors_are_trained_on_saved_and_loaded(kind, tmp_path):
+    own = np.where(X[:, 1] > 0, "a b c", "d e f") if kind == "text_features" else list(X[:, 1:])
+    frame = pd.DataFrame({"sign": pd.Categorical(np.where(X[:, 0] > 0, "+", "-")), "own": own})
+    pool = catboost.Pool(frame[:300], Y[:300], cat_features=["sign"], **{kind: ["own"]})
+    model = train(HOST, data=pool, rounds=3)
+    model.save_model(str(tmp_path / "model.cbm"))
+    probability = boostloss.load_classifier(tmp_path / "model.cbm").predict_proba(frame)
+    assert_allclose(probability, model.predict_proba(frame))
+    assert len(np.unique(probability[:, 1])) > 2
+
+
 def test_metrics_count_the_models_own_decisions_under_their_own_names():
     seen = []
 

@@ -106,6 +106,7 @@ def test_no_damage_ends_the_process(tmp_path):
 
 @pytest.mark.parametrize("host", HOSTS[:2], ids=lambda host: host.name)
 @pytest.mark.parametrize("start", [b"", codecs.BOM_UTF8])
+@pytest.mark.filterwarnings("ignore:.*only by their codes")
 def test_a_file_that_passed_through_windows_is_the_same_model(host, start, tmp_path):
     path = tmp_path / host.file
     model = saved(host, path)

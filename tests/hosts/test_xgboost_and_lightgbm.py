@@ -236,3 +236,21 @@ def test_a_gpu_that_lightgbm_cannot_find_is_named(params):
     ):
         with pytest.raises(ValueError, match=f"{next(iter(params))} asks for a GPU.*on the CPU"):
             call()
+
+
+@pytest.mark.parametrize("groups", [[[0, 5]], "[0,1],[-1]", [np.array([1, 40], np.int32)]])
+def test_constraints_on_features_that_do_not_exist_are_refused(groups):
+    params = {"interaction_constraints": groups}
+    dart = lightgbm.LGBMClassifier(boosting_type="dart", **params)
+    with pytest.raises(ValueError, match=r"interaction_constraints lists the features \[-?\d+\]"):
+        train(LightGBM(), params)
+    with pytest.raises(ValueError, match="the 5 features are numbered from 0"):
+        boostloss.TailoredClassifier(dart, loss=BetaLoss(0, 0)).fit(X, Y)
+
+
+def test_quantized_gradients_train_or_are_refused():
+    if lightgbm.__version__.startswith(("4.0.", "4.1.")):
+        with pytest.raises(ValueError, match=r"use_quantized_grad.*Upgrade"):
+            train(LightGBM(), {"use_quantized_grad": True})
+    else:
+        assert train(LightGBM(), {"use_quantized_grad": True}).current_iteration() == 10

@@ -17,7 +17,7 @@ from boostloss.hosts.catboost.model import (
     to_probability_model,
     with_record,
 )
-from boostloss.hosts.catboost.pools import with_unseen_categories
+from boostloss.hosts.catboost.pools import feature_kinds, with_unseen_categories
 from boostloss.hosts.catboost.trainer import CatBoostTrainer
 from boostloss.hosts.catboost.trees import read_trees
 from boostloss.hosts.protocols import Host
@@ -49,13 +49,14 @@ class CatBoost(Host[catboost.CatBoostClassifier]):
         return float(dict(model.get_metadata()).get(THRESHOLD_KEY, 0.5))
 
     def categories(self, booster: catboost.CatBoost, found: "Categories") -> "Categories | None":
-        return None if booster.get_cat_feature_indices() else {}
+        return None if any(feature_kinds(booster).values()) else {}
 
     def prediction_settings(self, estimator: Any) -> dict[str, Any]:
         return {}
 
     def classifier(self, booster: catboost.CatBoostClassifier, settings: dict[str, Any]) -> Any:
-        return catboost.CatBoostClassifier(cat_features=booster.get_cat_feature_indices() or None)
+        kinds = feature_kinds(booster)
+        return catboost.CatBoostClassifier(**{name: own for name, own in kinds.items() if own})
 
     def margin(self, booster: catboost.CatBoostClassifier, estimator: Any, X: Any) -> Floats:
         threads = estimator.get_param("thread_count") or -1
@@ -73,6 +74,9 @@ class CatBoost(Host[catboost.CatBoostClassifier]):
     def declared_categories(self, estimator: Any) -> Sequence[int | str]:
         declared = estimator.get_param("cat_features")
         return [] if declared is None else list(declared)
+
+    def reads_text(self, estimator: Any) -> bool:
+        return any(map(estimator.get_param, ["text_features", "embedding_features"]))
 
 
 HOST: Host[catboost.CatBoostClassifier] = CatBoost()

@@ -57,7 +57,8 @@ def to_probability_model(
     booster: catboost.CatBoost, intercept: float | None, record: str | None
 ) -> catboost.CatBoostClassifier:
     _check_log_odds(booster)
-    converted = booster.copy()
+    # CatBoost's own copy of a model with text saves a file that ends the process when it is read.
+    converted = _reloaded(booster) if booster.get_text_feature_indices() else booster.copy()
     if intercept:
         scale, bias = converted.get_scale_and_bias()
         converted.set_scale_and_bias(scale, bias + intercept)

@@ -60,15 +60,19 @@ def as_pool(data: object, column_description: Any) -> catboost.Pool:
     return data
 
 
+def feature_kinds(holder: catboost.Pool | catboost.CatBoost) -> dict[str, list[int]]:
+    """The positions of the features that are not numbers, under their parameters' names."""
+    return {
+        "cat_features": holder.get_cat_feature_indices(),
+        "text_features": holder.get_text_feature_indices(),
+        "embedding_features": holder.get_embedding_feature_indices(),
+    }
+
+
 def as_pools(eval_set: Any, like: catboost.Pool, column_description: Any) -> list[catboost.Pool]:
     """From a Pool, a path or (X, y), or a list of those."""
-    kinds = {
-        "cat_features": like.get_cat_feature_indices(),
-        "text_features": like.get_text_feature_indices(),
-        "embedding_features": like.get_embedding_feature_indices(),
-    }
     pools = [
-        new_pool(*each, **kinds)
+        new_pool(*each, **feature_kinds(like))
         if isinstance(each, tuple | list)
         else as_pool(each, column_description)
         for each in ([eval_set] if isinstance(eval_set, tuple) else listed(eval_set))

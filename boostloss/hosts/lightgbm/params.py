@@ -1,8 +1,10 @@
 """Read and check LightGBM's parameters, under any of their names."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import lightgbm
 import numpy as np
 
 from boostloss._validation import Floats
@@ -103,6 +105,21 @@ def check_params(params: Mapping[str, Any]) -> None:
         raise ValueError(
             "boosting='rf' is not possible: LightGBM refuses custom objectives in a random "
             "forest. Use boosting='gbdt'."
+        )
+    if is_on(params.get("use_quantized_grad")) and lightgbm.__version__[:4] in ("4.0.", "4.1."):
+        raise ValueError(
+            "use_quantized_grad ends the process in this version of LightGBM. Upgrade to 4.2."
+        )
+
+
+def check_constraints(params: Mapping[str, Any], n_features: int) -> None:
+    """LightGBM does not, and ends the process on a feature that does not exist."""
+    groups = str(params.get("interaction_constraints"))  # A text, or lists of any kind.
+    places = map(int, re.findall(r"-?\b\d+", groups))
+    if strange := [place for place in places if not 0 <= place < n_features]:
+        raise ValueError(
+            f"interaction_constraints lists the features {strange}, but the {n_features} features "
+            "are numbered from 0."
         )
 
 

@@ -24,6 +24,7 @@ from boostloss.hosts._shared import (
 from boostloss.hosts.lightgbm.model import to_probability_model
 from boostloss.hosts.lightgbm.params import (
     ALIASES,
+    check_constraints,
     check_params,
     given,
     names_a_metric,
@@ -99,6 +100,7 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
         if params.pop("class_weight") is not None:
             refuse_class_weighting("class_weight")
         check_params(params)
+        check_constraints(params, rows.X.shape[1])
         del params["importance_type"]
         rounds = int(pop_first(params, ALIASES["num_iterations"], 100))
         rate, threads = _learning_rate(params), thread_count(params)

@@ -25,6 +25,7 @@ from boostloss.hosts.lightgbm.data_sets import borrowed, check_call, check_data
 from boostloss.hosts.lightgbm.files import load
 from boostloss.hosts.lightgbm.model import InTraining, binary_params, check_log_odds
 from boostloss.hosts.lightgbm.params import (
+    check_constraints,
     check_params,
     given,
     is_on,
@@ -95,6 +96,7 @@ class _Run:
     def _before_round(self, env: Any) -> None:
         if env.iteration == env.begin_iteration:
             for booster in vars(env.model).get("boosters", [env.model]):
+                check_constraints(self._given_params, booster.num_feature())
                 private.mark_objective(booster, custom=True)
                 InTraining.adopt(booster, self._intercept(booster.train_set), self._record)
                 self._adopted.append(booster)

@@ -45,14 +45,22 @@ def _collide(names: list[str]) -> bool:
     return len({text[start:end] for start, end in pairwise(cuts)}) < len(names)
 
 
+def _has_blank_column(X: Any) -> bool:
+    """From version 3.1, XGBoost fails on a categorical column without any category."""
+    return any(dtype.categories.empty for dtype in category_dtypes(X).values())
+
+
 def for_prediction(X: Any) -> Any:
     """In every version, since an older one may have stored the model's names."""
-    return as_codes(X, category_dtypes(X), np.float32) if _names_outside_ascii(X) else X
+    if _names_outside_ascii(X) or _has_blank_column(X):
+        return as_codes(X, category_dtypes(X), np.float32)
+    return X
 
 
 def for_matrix(X: Any) -> tuple[Any, list[str] | None]:
     """The features, and their types if codes hide them. Names that stay distinct are kept."""
-    if not ((3, 1) <= VERSION < (3, 4) and any(map(_collide, _names_outside_ascii(X)))):
+    confuses_names = (3, 1) <= VERSION < (3, 4) and any(map(_collide, _names_outside_ascii(X)))
+    if not (confuses_names or _has_blank_column(X)):
         return X, None
     positions = category_dtypes(X)
     types = ["c" if position in positions else "q" for position in range(X.shape[1])]
