@@ -48,13 +48,14 @@ def test_at_any_moment_of_a_training(host, prepared, alarm):
 
 def test_while_xgboost_reads_the_rows(monkeypatch):
     """It calls back into Python for them, and drops whatever is raised there."""
-    reset = xgboost.data.SingleBatchInternalIter.reset
+    (reader,) = (each for each in xgboost.DataIter.__subclasses__() if "Single" in each.__name__)
+    reset = reader.reset
 
     def interrupted(self):
         signal.raise_signal(signal.SIGINT)
         reset(self)
 
-    monkeypatch.setattr(xgboost.data.SingleBatchInternalIter, "reset", interrupted)
+    monkeypatch.setattr(reader, "reset", interrupted)
     with pytest.raises(KeyboardInterrupt):
         fit(HOSTS[0], 2)()
 
