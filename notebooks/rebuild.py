@@ -1,6 +1,10 @@
-"""Run every notebook and save it with its outputs. Also refreshes the README's figure."""
+"""Run notebooks and save them with their outputs. Also refreshes the README's figure.
+
+Usage: `python rebuild.py [notebook ...]`. The default is all of them.
+"""
 
 import base64
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,7 +23,7 @@ def executed(path):
 
 
 if __name__ == "__main__":
-    for path in sorted(FOLDER.glob("*.ipynb")):
+    for path in list(map(Path, sys.argv[1:])) or sorted(FOLDER.glob("*.ipynb")):
         notebook = executed(path)
         nbformat.write(notebook, path)
         for cell in notebook.cells:
