@@ -15,7 +15,7 @@ from test_scorecard import GAP, HOSTS, margin, reloaded, stumps
 
 from boostloss import BetaLoss, TailoredClassifier, TailoredLinearClassifier, scorecard
 
-pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names", "ignore:.force_all_finite. was renamed")
 
 NUMBERS = X.drop(columns="home")
 WEIGHT = 1 + 9 * (X.used > 0.7).to_numpy()

@@ -205,7 +205,7 @@ def test_weights_count_at_any_scale_and_as_repeats():
     def card(rows, y, weight=None):
         return scorecard(short_card().fit(rows, y, weight)).total(X)
 
-    repeats = np.random.default_rng(0).integers(0, 4, len(Y))
+    repeats = np.random.default_rng(0).choice([0, 2, 3], len(Y))
     expected = card(X.loc[X.index.repeat(repeats)], Y.repeat(repeats))
     assert_allclose(card(X, Y, repeats), expected, atol=1e-9)
     assert_allclose(card(X, Y, repeats * 1e-7), expected, atol=1e-9)

@@ -174,11 +174,12 @@ def sums_by(group: NDArray[np.integer], values: Floats, size: int = 0) -> Floats
 def as_counts(weight: Floats) -> Floats:
     """Positive weights as the number of rows that each is worth, whatever their scale.
 
-    Whole multiples of the least weight are repeats. Others are worth Kish's effective sample size.
+    Small whole multiples of one unit are repeats. Others are worth Kish's effective sample size.
     """
-    multiples = weight / weight.min()
-    whole = np.round(multiples)
-    if np.abs(multiples - whole).max() < 1e-6 and np.median(whole) <= _MOST_REPEATS:
-        return np.asarray(whole)
+    for least in (1, 2, 3):
+        multiples = least * weight / weight.min()
+        whole = np.round(multiples)
+        if np.abs(multiples - whole).max() < 1e-6 and np.median(whole) <= _MOST_REPEATS:
+            return np.asarray(whole)
     relative = weight / weight.max()
     return np.asarray(relative * relative.sum() / (relative @ relative))
