@@ -57,7 +57,7 @@ def _unconstrained_margins(folds: Folds, n_folds: int) -> list[Floats]:
     if hasattr(X := folds.rows.X, "columns"):  # LightGBM refuses names with commas or quotes.
         plain = X.set_axis([f"x{position}" for position in range(X.shape[1])], axis=1)
         folds = replace(folds, rows=replace(folds.rows, X=plain))
-    estimator = default_estimator().set_params(**_YARDSTICK)
+    estimator = default_estimator().set_params(**_YARDSTICK, n_jobs=1)  # As the rest of the fit.
     overrides = Overrides(seed=0, patience=_PATIENCE, tunes_learning_rate=False)
     trainer = host_of(estimator).trainer(estimator, folds.rows, None, overrides)
     candidate = Candidate(BetaLoss.log_loss(), 0.0, trainer.learning_rate)

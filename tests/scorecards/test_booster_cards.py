@@ -15,7 +15,9 @@ from test_scorecard import GAP, HOSTS, margin, reloaded, stumps
 
 from boostloss import BetaLoss, TailoredClassifier, TailoredLinearClassifier, scorecard
 
-pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names", "ignore:.force_all_finite. was renamed")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:X does not have valid feature names", "ignore:.force_all_finite. was renamed"
+)
 
 NUMBERS = X.drop(columns="home")
 WEIGHT = 1 + 9 * (X.used > 0.7).to_numpy()
@@ -136,7 +138,7 @@ def test_category_names_go_to_their_own_column():
 def test_the_card_decides_and_names_classes_as_the_hosts_classifier():
     raw = stumps("xgboost", objective="binary:logitraw").fit(NUMBERS, Y)
     assert_array_equal(scorecard(raw, reference=NUMBERS).flag(NUMBERS), raw.predict(NUMBERS))
-    named = LGBMClassifier(max_depth=1, verbose=-1).fit(X, np.where(Y, "bad", "good"))
+    named = LGBMClassifier(max_depth=1, verbose=-1, n_jobs=1).fit(X, np.where(Y, "bad", "good"))
     reasons = scorecard(named).reasons(X)
     assert_array_equal(reasons.decision, named.predict(X)[reasons.row])
 

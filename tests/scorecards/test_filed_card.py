@@ -26,7 +26,7 @@ CARDS = {
     "short": lambda: scorecard(fitted()),
     "scaled": lambda: scorecard(fitted()).scaled(),
     "labels": lambda: scorecard(short_card(pos_label="b").fit(X, np.where(Y, "b", "g"))).scaled(),
-    "lightgbm": lambda: scorecard(LGBMClassifier(verbose=-1, **STUMPS).fit(X, Y)),
+    "lightgbm": lambda: scorecard(LGBMClassifier(verbose=-1, n_jobs=1, **STUMPS).fit(X, Y)),
     "xgboost": lambda: scorecard(
         XGBClassifier(enable_categorical=True, **STUMPS).fit(X, Y), reference=X, y=Y
     ),

@@ -17,7 +17,7 @@ from boostloss import (
 )
 
 NEW, NEW_Y = applicants(30_000, seed=1)
-STUMPS = LGBMClassifier(max_depth=1, n_estimators=60, learning_rate=0.3, verbose=-1)
+STUMPS = LGBMClassifier(max_depth=1, n_estimators=60, learning_rate=0.3, verbose=-1, n_jobs=1)
 
 
 def test_totals_flags_and_reasons_follow_from_the_printed_integers():

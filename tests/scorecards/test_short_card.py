@@ -14,8 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import logistic_regression
 
 from boostloss import BetaLoss, Scorecard, ScorecardClassifier, datasets, scorecard
 
@@ -111,7 +111,7 @@ def test_points_are_the_joint_optimum_for_their_bins(loss):
     rows = pd.DataFrame(rows).rename(columns=str)
     card = scorecard(ScorecardClassifier(loss=loss, max_splits=8).fit(rows, y))
     design = pd.get_dummies(places_by_hand(card, rows).astype(str)).to_numpy(float)
-    regression = LogisticRegression(C=100, max_iter=500).fit(design, y)
+    regression = logistic_regression(0.01, max_iter=500).fit(design, y)
     start = np.append(regression.coef_, regression.intercept_)
     cells, found = np.unique(design, axis=0, return_inverse=True)
     cells, found = np.column_stack([cells, np.ones(len(cells))]), found.ravel()

@@ -102,7 +102,7 @@ def card_of(kind):
     if kind == "xgboost":
         model = XGBClassifier(enable_categorical=True, missing=-999, **settings)
         return scorecard(model.fit(X, Y), reference=X, y=Y).scaled()
-    return scorecard(LGBMClassifier(verbose=-1, **settings).fit(X, Y))
+    return scorecard(LGBMClassifier(verbose=-1, n_jobs=1, **settings).fit(X, Y))
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

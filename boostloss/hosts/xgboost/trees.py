@@ -4,7 +4,6 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from boostloss.hosts.ensemble import (
     check_additive,
     refuse_objective,
 )
+from boostloss.hosts.xgboost.categories import stored_categories
 from boostloss.hosts.xgboost.model import BINARY, base_score_of
 
 _RAW = "binary:logitraw"
@@ -113,17 +113,8 @@ def _stored_categories(booster: xgboost.Booster, estimator: Any) -> dict[int, li
     """XGBoost stores them from version 3.1, but cuts names that are not ASCII in wrong places."""
     if isinstance(estimator, xgboost.XGBModel) and estimator.__sklearn_is_fitted__():
         booster = estimator.get_booster()  # One that was cut at its best round has lost them.
-    forest = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
-    model = forest.get("gbtree", forest)["model"]
-    categories = {}
-    for position, column in enumerate(model.get("cats", {}).get("enc", ())):
-        values = column.get("utf8_bytes") or column.get("values")  # The first is 3.5's name.
-        if values and "offsets" not in column:
-            categories[position] = values
-        elif values and all(0 <= byte < 128 for byte in values):
-            text = bytes(values).decode()
-            categories[position] = [text[start:end] for start, end in pairwise(column["offsets"])]
-    return categories
+    stored = stored_categories(booster).items()
+    return {position: names for position, names in stored if isinstance(names, list)}
 
 
 def _constraints(booster: xgboost.Booster, estimator: Any) -> dict[int, int]:
