@@ -222,9 +222,12 @@ def test_names_that_are_not_known_are_asked_for():
     ordered = FRAME.assign(town=FRAME["town"].cat.as_ordered())
     for host, frame in [("xgboost", accented), ("lightgbm", ordered)]:
         model = stumps(host).fit(frame, Y)
-        with pytest.raises(ValueError, match="reference=X_train"):
-            scorecard(model).log_odds(frame)
-        card = scorecard(model, reference=frame)
+        if host == "xgboost" and xgboost.__version__ >= "3.4":  # It keeps such names whole.
+            card = scorecard(model)
+        else:
+            with pytest.raises(ValueError, match="reference=X_train"):
+                scorecard(model).log_odds(frame)
+            card = scorecard(model, reference=frame)
         assert_allclose(card.log_odds(frame), margin(host, model, frame), atol=GAP[host])
     raw = FRAME.astype({"town": object, "plan": int})
     for one_hot in (1, 9):

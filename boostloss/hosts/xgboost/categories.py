@@ -1,7 +1,7 @@
 """XGBoost and the names of categories, which it stores and looks up from version 3.1.
 
 Before 3.4 it cuts a column's UTF-8 text into names by their lengths in characters. Names outside
-ASCII come out garbled, and two that come out alike are taken for one. The classifier's frames are
+ASCII come out garbled, and two that come out alike are taken for one. A classifier's frames are
 always coded as in training, so they can do without the names.
 """
 
@@ -70,8 +70,6 @@ def for_matrix(X: Any) -> tuple[Any, list[str] | None]:
 def stored_categories(booster: xgboost.Booster) -> dict[int, list[Any] | bytes]:
     """By the column's position. Names that may be garbled come as their bytes."""
     stored: dict[int, list[Any] | bytes] = {}
-    if "c" not in (booster.feature_types or ()):
-        return stored
     for position, column in enumerate(category_columns(document_of(booster))):
         values = values_of(column)
         if values and "offsets" not in column:

@@ -59,7 +59,7 @@ def read_trees(booster: xgboost.Booster, estimator: Any, known: KnownCategories)
         float(start if objective == _RAW else -np.log(one / start - one)),
         int(sizes["num_feature"]),
         names,
-        {**known(()), **_stored_categories(booster, estimator)},
+        {**known(()), **_whole_names(booster, estimator)},
         _constraints(booster, estimator),
         rounding=_FLOAT32_SUM_ERROR,
         records_blanks=False,
@@ -109,8 +109,7 @@ def _tree(
     return node(0)
 
 
-def _stored_categories(booster: xgboost.Booster, estimator: Any) -> dict[int, list[Any]]:
-    """XGBoost stores them from version 3.1, but cuts names that are not ASCII in wrong places."""
+def _whole_names(booster: xgboost.Booster, estimator: Any) -> dict[int, list[Any]]:
     if isinstance(estimator, xgboost.XGBModel) and estimator.__sklearn_is_fitted__():
         booster = estimator.get_booster()  # One that was cut at its best round has lost them.
     stored = stored_categories(booster).items()
