@@ -84,9 +84,14 @@ def hopeful(cases: Mapping[Rival, Case], *, folds_done: int, n_folds: int) -> li
     ]
 
 
-def stages(most: int) -> list[int]:
+def stages(most: int, *, drifts: bool = False) -> list[int]:
     """The numbers of rounds at which a model is judged, from all of them down."""
+    fewest: float = settings.FEWEST_ROUNDS
+    if drifts:
+        # A handful of trees can win on every period so far, and still be too coarse for the next.
+        # So cuts go only half as deep, on a log scale, which keeps most of what they gain.
+        fewest = math.sqrt(fewest * most)
     rounds = [most]
-    while (fewer := round(rounds[-1] * settings.STAGE_RATIO)) >= settings.FEWEST_ROUNDS:
+    while (fewer := round(rounds[-1] * settings.STAGE_RATIO)) >= fewest:
         rounds.append(fewer)
     return rounds

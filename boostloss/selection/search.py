@@ -42,7 +42,8 @@ def search(
     _aim_where_the_target_is_met(trials, own)
     candidates = request.candidates(trials.aim, trials.folds.rows)
     may_cut = request.competes and trials.trainer.can_be_cut and not trials.trainer.patience
-    shuffled = trials.on_shuffled_folds(seed) if trials.folds.may_drift else None
+    # With the user's own folds and no seed, a fit still gives the same model every time.
+    shuffled = trials.on_shuffled_folds(seed or 0) if trials.folds.may_drift else None
     judge = _Judge(trials, own, may_cut, shuffled)
     variants = [each for each in candidates if each.loss == own.candidate.loss]
     rivals = [each for each in candidates if each not in variants]
@@ -121,7 +122,8 @@ class _Judge(Generic[Model, Data]):
         allowed = self.trials.of[candidate][-1].allowed_rounds
         best = Option(candidate, allowed)
         options = [best]
-        for rounds in choose.stages(self.own.rounds) if self.may_cut else ():
+        stages = choose.stages(self.own.rounds, drifts=self.trials.folds.drift is not None)
+        for rounds in stages if self.may_cut else ():
             option = Option(candidate, rounds)
             if rounds >= allowed or self.final_rounds(option) == self.own.rounds:
                 continue

@@ -157,7 +157,7 @@ class Trials(Generic[Model, Data]):
             default=math.inf,
         )
 
-    def on_shuffled_folds(self, seed: int | None) -> "Trials[Model, Data]":
+    def on_shuffled_folds(self, seed: int) -> "Trials[Model, Data]":
         """New trials of the same rows, on the default folds. There are none if a class is rare."""
         rows = self.folds.rows
         others = Trials(self.trainer, Folds(rows, splits_of(rows, None, seed)), self.aim)

@@ -103,6 +103,13 @@ def test_trees_that_plainly_overfit_are_cut_in_time_order_too_and_the_report_say
     assert "drifts" not in str(model.report_)
 
 
+def test_under_drift_trees_that_plainly_overfit_are_cut_but_not_to_a_handful():
+    features, y = rising_rate(4500)
+    own = trees(learning_rate=0.5)
+    model = TailoredClassifier(own, cutoff=0.3, cv=TimeSeriesSplit(3)).fit(features, y)
+    assert 20 <= model.n_iter_ <= 60
+
+
 def test_a_lead_that_is_gone_on_the_latest_rows_is_not_acted_on():
     generator = np.random.default_rng(0)
     features = generator.normal(size=(6000, 4))
