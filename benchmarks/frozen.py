@@ -103,14 +103,14 @@ def held_out():
 
 @cache
 def simulated():
-    return trees().fit(*steady_rows(4000, 1000)), steady_rows(100_000, 1001)
+    return trees().fit(*steady_rows(4000, 1000)), steady_rows(3_000_000, 1001)
 
 
 def target_cell(kind, target, confidence, n_fits):
-    """Each fit has 3,000 rows of its own. Trees are judged on a fifth of the new rows."""
+    """Each fit has 3,000 rows of its own. A rate on few new rows would blur how often it is met."""
     model, (X_new, y_new) = simulated()
     name, share = {"recall": ("min_recall", 0.9), "false alarms": ("max_fpr", 0.05)}[target]
-    counted = X_new[y_new == (target == "recall")][:20_000]
+    counted = X_new[y_new == (target == "recall")]
     known = model.predict_proba(counted)[:, 1]
     rates = []
     for seed in range(n_fits):
@@ -125,14 +125,15 @@ def target_cell(kind, target, confidence, n_fits):
             ),
             "linear": TailoredLinearClassifier(**options),
         }[kind].fit(*steady_rows(3000, seed))
-        rates.append(np.mean(known > ours.cutoff_ if kind == "frozen" else ours.predict(counted)))
+        flagged = known > ours.cutoff_ if kind == "frozen" else ours.predict(counted[:100_000])
+        rates.append(np.mean(flagged))
     is_met = np.greater_equal(rates, share) if target == "recall" else np.less_equal(rates, share)
     about = {"model": kind, "target": f"{name}={share}", "confidence": str(confidence)}
     return about | {"fits": n_fits, "mean": float(np.mean(rates)), "met": float(is_met.mean())}
 
 
 def targets():
-    kinds = {"frozen": 500, "trees": 100, "linear": 200}
+    kinds = {"frozen": 2000, "trees": 100, "linear": 200}
     cells = product(kinds, ("recall", "false alarms"), (None, 0.95))
     results = pd.DataFrame([cached("targets", target_cell, *c, kinds[c[0]]) for c in cells])
     print(markdown(results.set_index(["model", "target", "confidence"]).round(3)))

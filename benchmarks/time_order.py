@@ -1,7 +1,7 @@
 """TailoredClassifier over the model that it wraps, on rows in time order.
 
 Both train on the first two thirds, and are tested on the last. Prints the tables of
-docs/time-order.md. Name sections to run only those. Finished cells are kept in
+docs/benchmarks.md. Name sections to run only those. Finished cells are kept in
 benchmarks/results/; delete that folder after changing the code.
 """
 
@@ -73,9 +73,16 @@ def over_plain(names):
     by_decision = results.groupby("decision")
     table = by_decision.ratio.agg(["count", "mean", "min", "max"])
     print(markdown(table.join(by_decision[["cut", "tailored"]].mean()).round(3)))
-    print(markdown(results.pivot_table("ratio", "data", "decision", ["min", "max"]).round(3)))
-    budgets = results.dropna(subset="spent").groupby("data")
-    print(markdown(budgets.agg({"spent": "mean", "warned": "mean"}).round(2)))
+    budgets, costs = results.dropna(subset="spent"), results[results.decision == "cost"]
+    columns = {
+        "mean cost": costs.groupby("data").ratio.mean(),
+        "worst cost": costs.groupby("data").ratio.max(),
+        "mean catch": budgets.groupby("data").ratio.mean(),
+        "worst catch": budgets.groupby("data").ratio.min(),
+        "spent": budgets.groupby("data").spent.mean(),
+        "warned": budgets.groupby("data").warned.mean(),
+    }
+    print(markdown(pd.DataFrame(columns).map("{:.3f}".format)))
 
 
 def development():
