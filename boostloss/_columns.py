@@ -11,7 +11,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 from sklearn.utils import check_array
 
-from boostloss._validation import preview, to_cpu, warn
+from boostloss._validation import preview, warn
 
 # By the column's position: its categories, and whether they are ordered.
 Categories: TypeAlias = dict[int, tuple[list[Any], bool]]
@@ -33,7 +33,7 @@ def as_frame(X: Any, has_categories: bool = False) -> Frame | None:
         return None
     import pandas as pd
 
-    table: Frame = nw.from_native(pd.DataFrame(to_cpu(X)).infer_objects())
+    table: Frame = nw.from_native(pd.DataFrame(X).infer_objects())
     return table
 
 
@@ -154,7 +154,7 @@ def host_features(X: Any, frame: Frame | None, categories: Categories) -> Any:
     if frame is None:
         if categories:
             raise ValueError("X must be a data frame, since the model has categorical features.")
-        return _checked_array(to_cpu(X))
+        return _checked_array(X)
     # Column by column, a frame takes several times as long, so that is the last resort.
     native = frame.to_native()
     if categories and frame.implementation.is_pandas():
@@ -234,10 +234,3 @@ def _checked_array(X: Any) -> Any:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix
-
-
-def gpu_features(X: Any) -> Any:
-    """A CuPy array as floats, which stay on the GPU. scikit-learn words the errors, from a copy."""
-    if X.ndim != 2 or not X.size or X.dtype.kind not in "biuf":
-        _checked_array(X.get())
-    return X if X.dtype in (np.float32, np.float64) else X.astype(np.float64)

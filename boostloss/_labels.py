@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss._validation import Floats, as_probability, preview, to_cpu, warn
+from boostloss._validation import Floats, as_probability, preview, warn
 
 _RECODING = (
     "scikit-learn's ensembles, calibration and cross_val_predict recode the labels to 0 and 1 in "
@@ -62,7 +62,7 @@ def label_array(y: ArrayLike) -> NDArray[Any]:
     """Labels of any type. NumPy would drop a mask, and use whatever lies under it."""
     if np.ma.is_masked(y):
         raise ValueError("y has masked entries. Drop those rows, or fill in their labels.")
-    return np.asarray(to_cpu(y))
+    return np.asarray(y)
 
 
 def class_indices(y: ArrayLike, classes: NDArray[Any]) -> NDArray[np.intp]:

@@ -25,25 +25,15 @@ def warn(message: str, *, through: str = "boostloss") -> None:
     warnings.warn(message, UserWarning, stacklevel=level)
 
 
-def is_on_gpu(values: object) -> bool:
-    """Whether it is a CuPy array. Asking does not import CuPy."""
-    return type(values).__module__.partition(".")[0] == "cupy"
-
-
-def to_cpu(values: Any) -> Any:
-    """A CuPy array as a NumPy array, and anything else as it is."""
-    return values.get() if is_on_gpu(values) else values
-
-
 def preview(values: ArrayLike) -> str:
     """The first few distinct values, for an error message."""
-    distinct = list(dict.fromkeys(map(repr, np.ravel(to_cpu(values))[:100_000].tolist())))
+    distinct = list(dict.fromkeys(map(repr, np.ravel(values)[:100_000].tolist())))
     return ", ".join(distinct[:5]) + (", ..." if len(distinct) > 5 else "")
 
 
 def as_numbers(values: ArrayLike, name: str, remedy: str = "") -> NDArray[Any]:
     """A numeric array of any shape. Numeric input keeps its dtype and is not copied."""
-    array = np.asarray(to_cpu(values))
+    array = np.asarray(values)
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries. Drop or fill those rows.")
     if array.dtype.kind in "biuf":

@@ -12,10 +12,8 @@ from boostloss._columns import (
     as_frame,
     categories_of,
     check_names,
-    gpu_features,
     host_features,
 )
-from boostloss._validation import is_on_gpu
 
 __all__ = [
     "Categories",
@@ -48,10 +46,8 @@ class Inputs:
         columns = None if frame is None else list(map(str, frame.columns))
         return cls(columns, False, categories_of(frame, declared), scipy.sparse.issparse(X))
 
-    def read(self, X: Any, frame: Frame | None, *, may_stay_on_gpu: bool = False) -> Any:
+    def read(self, X: Any, frame: Frame | None) -> Any:
         """X in the form that all hosts read alike. ``frame`` is what `as_frame` makes of it."""
-        if may_stay_on_gpu and is_on_gpu(X) and not self.categories:
-            return gpu_features(X)
         if frame is None:
             return host_features(X, None, self.categories or {})
         if self.columns is not None and not self.named:

@@ -19,7 +19,6 @@ def test_import_loads_nothing_heavy():
         "lightgbm",
         "sklearn",
         "llvmlite",
-        "cupy",
         "matplotlib",
         "pandas",
         "dask",

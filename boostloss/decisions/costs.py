@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss._validation import Floats, as_numbers, to_cpu
+from boostloss._validation import Floats, as_numbers
 
 Cost: TypeAlias = float | Floats
 Flags: TypeAlias = NDArray[np.bool_]
@@ -47,7 +47,7 @@ def _as_numeric(values: ArrayLike, name: str) -> NDArray[Any]:
     if isinstance(values, bool | np.bool_):
         raise TypeError(f"{name} must be a number or one number per row; got {values!r}.")
     try:
-        array = np.asanyarray(to_cpu(values))
+        array = np.asanyarray(values)
     except ValueError as error:
         raise ValueError(f"{name} must be a number or one number per row.") from error
     return as_numbers(array, name, "Give a number, or one number per row.")

@@ -22,9 +22,7 @@ from boostloss._validation import (
     as_numbers,
     as_sample_weight,
     check_lengths,
-    is_on_gpu,
     preview,
-    to_cpu,
 )
 from boostloss.decisions.costs import COST_NAMES, Costs
 from boostloss.decisions.rule import Decision
@@ -88,8 +86,7 @@ class ReadingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _read(self, inputs: Inputs, X: Any, raw_categories: bool, *, reset: bool) -> Any:
         frame = as_frame(X, raw_categories)
         if frame is None:
-            features = inputs.read(X, None, may_stay_on_gpu=is_on_gpu(X) and self._uses_gpu())
-            return validate_data(self, features, reset=reset, skip_check_array=True)
+            return validate_data(self, inputs.read(X, None), reset=reset, skip_check_array=True)
         # Names come first, as they explain more than a wrong dtype does.
         is_as_fitted = not reset and frame.columns == list(
             getattr(self, "feature_names_in_", [None])
@@ -111,16 +108,13 @@ class ReadingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        # On a GPU, sorting and comparing many labels takes a fraction of the time.
-        labels: Any = (
-            y if is_on_gpu(y) and np.ndim(y) == 1 else column_or_1d(label_array(y), warn=True)
-        )
+        labels = column_or_1d(label_array(y), warn=True)
         if labels.dtype == object and not all(isinstance(label, str) for label in labels):
             as_numbers(labels, "y, unless it is all strings,")
             labels = np.array(labels.tolist())
-        classes = to_cpu(np.unique(labels))
+        classes = np.unique(labels)
         assert_all_finite(classes, input_name="y")
-        check_classification_targets(classes if len(classes) <= 2 else to_cpu(labels))
+        check_classification_targets(classes if len(classes) <= 2 else labels)
         if len(classes) != 2:
             count = "one class" if len(classes) == 1 else f"{len(classes)} classes"
             raise ValueError(
@@ -129,7 +123,7 @@ class ReadingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_ = classes
         positive = positive_index(classes, self.pos_label)
         warn_if_recoded(classes, self.pos_label)
-        encoded = to_cpu(labels == classes[positive]).astype(np.float64)
+        encoded = (labels == classes[positive]).astype(np.float64)
         weight = as_sample_weight(sample_weight, labels)
         if weight is not None:
             base_rate(encoded, weight)  # Both classes must have weight.
@@ -148,7 +142,7 @@ class ReadingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                     f"data, like sample_weight: pass them as fit(X, y, {name}=...)."
                 )
             number, other = as_float(own, name), costs.setdefault(name, own)
-            if not np.all(np.asarray(to_cpu(other)) == number) and other is not own:
+            if not np.all(np.asarray(other) == number) and other is not own:
                 raise ValueError(f"{name} is given both to the constructor and to fit. Give one.")
         if not costs:
             return None
@@ -199,7 +193,3 @@ class ReadingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(
             class_indices(y, self.classes_) == self._context.positive, dtype=np.float64
         )
-
-    def _uses_gpu(self) -> bool:
-        """Whether features that are on the GPU should stay there."""
-        return False

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from boostloss._rows import Rows
-from boostloss._validation import as_positive, to_cpu, warn
+from boostloss._validation import as_positive, warn
 from boostloss.boosting.objective import as_blend, as_loss
 from boostloss.estimators._base import CutoffClassifier
 from boostloss.estimators._thresholds import (
@@ -94,7 +94,7 @@ class SearchingClassifier(CutoffClassifier):
     ) -> Folds:
         if validation is not None and (self.cv is not None or groups is not None):
             raise ValueError("Validate either on X_val and y_val, or by cv and groups; not both.")
-        rows = replace(rows, groups=as_groups(to_cpu(groups), len(rows), {}))
+        rows = replace(rows, groups=as_groups(groups, len(rows), {}))
         chooses = bool(request.competes or trainer.patience or len(request.rates) > 1)
         learns = self._learns_from_margins or trainer.needs_validation
         if (target := self._context.decision.target) is not None:

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from boostloss._rows import Rows
 from boostloss._training import with_cutoff
-from boostloss._validation import Floats, as_sample_weight, check_lengths, to_cpu, warn
+from boostloss._validation import Floats, as_sample_weight, check_lengths, warn
 from boostloss.boosting.objective import as_loss
 from boostloss.decisions.costs import COST_NAMES
 from boostloss.estimators._deployed import Deployed
@@ -237,9 +237,6 @@ class TailoredClassifier(SearchingClassifier):
             self._store_record()
         return self
 
-    def _uses_gpu(self) -> bool:
-        return host_of(self._settings).uses_gpu(self._settings)
-
     def _check_nothing_is_for_training(self, *validation: object) -> None:
         given = {
             "loss": self.loss != "auto",
@@ -271,7 +268,7 @@ class TailoredClassifier(SearchingClassifier):
         self._learn_prediction_settings()
         deployed = deployed.towards(self._context)
         self.booster_ = deployed.booster
-        groups = as_groups(to_cpu(groups), len(rows), {})
+        groups = as_groups(groups, len(rows), {})
         rows = replace(rows, prediction=self._margin(X), groups=groups)
         if self.calibrate:
             self._check_can_calibrate(rows, "rows")

@@ -18,7 +18,6 @@ from boostloss._validation import (
     check_probabilities,
     label_column,
     paired,
-    to_cpu,
     warn,
 )
 from boostloss.decisions.costs import Costs, Flags, check_aligned
@@ -63,7 +62,7 @@ def as_groups(
     """Group labels of any one type, as the numbers from 0 up."""
     if groups is None:
         return None
-    labels = np.asarray(to_cpu(groups))
+    labels = np.asarray(groups)
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"groups must have one label for each of the {n_rows:,} rows, but has shape "

@@ -183,10 +183,6 @@ class Host(Protocol[Booster]):
         """Whether some columns hold texts or vectors, which only the host can read."""
         return False
 
-    def uses_gpu(self, estimator: Any) -> bool:
-        """Whether its trainer and `margin` take CuPy arrays as features."""
-        return False
-
     def upgrade(self, estimator: Any) -> None:
         """Complete an estimator that an older version of the host pickled."""
         return None

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from boostloss._rows import Rows
-from boostloss._validation import Floats, to_cpu
+from boostloss._validation import Floats
 from boostloss.hosts import host_of
 from boostloss.hosts.ensemble import Bound, Ensemble, Lookup, Split, splits_in, total_of
 from boostloss.inputs import Inputs
@@ -29,7 +29,7 @@ def with_blanks(inputs: Inputs, estimator: Any, rows: Rows) -> Inputs:
     elif inputs.categories:
         has_blanks = X.isna().any().to_numpy()
     else:
-        has_blanks = np.isnan(to_cpu(X.max(axis=0)))
+        has_blanks = np.isnan(X.max(axis=0))
     if "missing" in inputs.settings:  # XGBoost takes this number for a blank too.
         code, column = np.float32(inputs.settings["missing"]), _columns(inputs, estimator, X)
         has_code = [code in column(each).astype(np.float32) for each in range(X.shape[1])]
@@ -69,7 +69,7 @@ def _columns(inputs: Inputs, estimator: Any, features: Any) -> Callable[[int], F
         if position in (inputs.categories or {}):
             codes = X.iloc[:, position].array.codes
             return np.where(codes < 0, np.nan, codes)
-        return np.asarray(to_cpu(getattr(X, "iloc", X)[:, position]), dtype=np.float64)
+        return np.asarray(getattr(X, "iloc", X)[:, position], dtype=np.float64)
 
     return column
 
