@@ -31,6 +31,11 @@ def as_frame(X: Any, has_categories: bool = False) -> Frame | None:
         return frame
     if not has_categories or scipy.sparse.issparse(X):
         return None
+    if getattr(X, "ndim", 2) == 1:
+        raise ValueError(
+            "X must be a table, but has one dimension. Reshape your data: one row of a data frame "
+            "is X.iloc[[0]], and one column is X[[name]]."
+        )
     import pandas as pd
 
     table: Frame = nw.from_native(pd.DataFrame(X).infer_objects())
@@ -59,12 +64,15 @@ def categories_of(frame: Frame | None, declared: Sequence[int | str] = ()) -> Ca
             raise ValueError("A sparse matrix cannot hold cat_features. Pass a data frame.")
         return {}
     columns = list(frame.iter_columns())
-    known = {*frame.columns, *range(len(columns))}
-    if unknown := [each for each in declared if each not in known]:
+    # A number is always a position, even where the columns' names are other numbers.
+    positions: dict[int | str, int] = {str(name): k for k, name in enumerate(frame.columns)}
+    positions |= {position: position for position in range(len(columns))}
+    if unknown := [each for each in declared if each not in positions]:
         raise ValueError(f"cat_features names {unknown}, which are not columns of X.")
+    listed = {positions[each] for each in declared}
     categories = {}
     for position, column in enumerate(columns):
-        if not (_is_categorical(column) or position in declared or column.name in declared):
+        if not (_is_categorical(column) or position in listed):
             continue
         if _is_categorical(column) and column.implementation.is_pandas():
             native = column.to_native().cat

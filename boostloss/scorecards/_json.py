@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import math
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import TYPE_CHECKING, Any, get_args
+
+import numpy as np
 
 from boostloss.scorecards.reader import Reader
 from boostloss.scorecards.scale import Band, Scale
-from boostloss.scorecards.terms import Kind, Row, Term
+from boostloss.scorecards.terms import Kind, Row, Term, trend_of
 
 if TYPE_CHECKING:
     from boostloss.scorecards.card import Scorecard
@@ -118,12 +120,14 @@ def _fields(document: dict[str, Any]) -> dict[str, Any]:
         threshold = scale.threshold
     classes, rate = tuple(document["classes"]), document["positive_rate"]
     _require(len(set(classes)) == 2 and document["pos_label"] in classes, "pos_label is no class")
+    terms = tuple(_term(each, reader, scale) for each in document["features"])
+    _require(len({term.position for term in terms}) == len(terms), "a feature is listed twice")
     return {
         "base": _points(document["base"], scale),
         "threshold": threshold,
         "_classes": classes,
         "_positive": classes.index(document["pos_label"]),
-        "_terms": tuple(_term(each, reader, scale) for each in document["features"]),
+        "_terms": terms,
         "_reader": reader,
         "_scale": scale,
         "_positive_rate": math.nan if rate is None else float(rate),
@@ -177,7 +181,15 @@ def _term(stored: dict[str, Any], reader: Reader, scale: Scale | None) -> Term:
         _require(in_order and joined, f"the ranges of {name!r} overlap or leave a gap")
     for row in rows:
         _require(_says_what_it_holds(row), f"{row.value!r} does not say what its row holds")
-    return term
+    return _without_a_false_trend(term)
+
+
+def _without_a_false_trend(term: Term) -> Term:
+    """Edited points may no longer go the one way that the file says."""
+    points = np.array([row.points for row in term.rows if row.kind in ("range", "categories")])
+    if term.trend is None or len(set(points)) < 2 or trend_of(points) == term.trend:
+        return term
+    return replace(term, trend=trend_of(points), constraint=None)
 
 
 def _says_what_it_holds(row: Row) -> bool:

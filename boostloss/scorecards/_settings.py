@@ -8,11 +8,13 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from boostloss._validation import as_float, preview
+from boostloss._validation import as_float, preview, warn
 from boostloss.inputs import Frame, as_frame
 from boostloss.scorecards.fitting.levels import MOST_SPECIAL_CODES, Feature
 from boostloss.scorecards.fitting.splits import Limits
 from boostloss.scorecards.reader import Columns, Reader
+
+_MOST_CODES = 200  # A text column with more different numbers than this is probably a quantity.
 
 
 def checked_limits(max_splits: Any, max_features: Any, min_bin_share: Any) -> Limits:
@@ -50,7 +52,22 @@ def categorical_positions(X: Any, listed: Any) -> list[int]:
     else:
         return []
     text = {place for place, column in enumerate(frame.iter_columns()) if _holds_text(column)}
-    return sorted(text | {_position(key, labels, "categorical_features") for key in listed})
+    chosen = {_position(key, labels, "categorical_features") for key in listed}
+    for place in sorted(text - chosen):
+        _warn_if_numbers(frame[:, place], labels[place])
+    return sorted(text | chosen)
+
+
+def _warn_if_numbers(column: nw.Series[Any], label: str) -> None:
+    import pandas as pd
+
+    numbers = pd.to_numeric(pd.Series(column.drop_nulls().to_list()), errors="coerce")
+    if numbers.nunique() > _MOST_CODES and numbers.count() > len(numbers) / 2:
+        warn(
+            f"Column {label!r} holds numbers as text, so each is a category of its own, and most "
+            "are too rare to learn from. Convert it to numbers. If they are codes, list it in "
+            "categorical_features."
+        )
 
 
 def _holds_text(column: nw.Series[Any]) -> bool:
@@ -93,7 +110,7 @@ def features_of(
     for position in range(reader.n_features):
         values, direction = special.get(position, []), directions.get(position, 0)
         if position not in reader.categories:
-            codes = tuple(_spellings(value, columns, position) for value in values)
+            codes = _spellings(values, columns, position)
             features.append(Feature(None, direction, codes))
             continue
         names = reader.categories[position][0]
@@ -134,17 +151,31 @@ def _listed(codes: Any) -> list[Any]:
     return listed
 
 
-def _spellings(code: Any, columns: Columns, position: int) -> tuple[float, ...]:
-    """A single-precision column holds a code such as 99999999 as the nearest number that it can."""
-    number = as_float(code, "Each of a numeric column's special_codes")
-    if not math.isfinite(number):
-        raise ValueError(f"special_codes must be finite; got {number}. NaN always has its own row.")
+def _spellings(codes: list[Any], columns: Columns, position: int) -> tuple[tuple[float, ...], ...]:
+    """A single-precision column holds a code such as 99999999 as the nearest number that it can.
+
+    New rows may come in either precision, so that number counts too, unless it is taken.
+    """
+    numbers = [as_float(code, "Each of a numeric column's special_codes") for code in codes]
+    if odd := [number for number in numbers if not math.isfinite(number)]:
+        raise ValueError(f"special_codes must be finite; got {odd[0]}. NaN always has its own row.")
     with np.errstate(over="ignore"):
-        single = float(np.float32(number))
-    if single == number or math.isinf(single):
-        return (number,)
-    column = columns.at(position)
-    return (number, single) if single in column and number not in column else (number,)
+        singles = np.array(numbers, np.float32).tolist()
+    spellings: list[tuple[float, ...]] = []
+    for number, single in zip(numbers, singles, strict=True):
+        if single == number or math.isinf(single):
+            spellings.append((number,))
+            continue
+        column = columns.at(position)
+        is_shared = singles.count(single) > 1
+        if is_shared and single in column and single not in numbers and number not in column:
+            raise ValueError(
+                f"In single precision, {number!r} and another of the special_codes are both "
+                f"{single!r}. List that number in their place, or pass X in double precision."
+            )
+        is_taken = is_shared or (single in column and number in column)
+        spellings.append((number,) if is_taken else (number, single))
+    return tuple(spellings)
 
 
 def _directions(reader: Reader, frame: Frame | None, monotone: Any) -> dict[int, int]:

@@ -38,6 +38,13 @@ def select(
             f"{outputs}. Leave it out, or rename it in a view."
         )
     terms = card._terms
+    columns = [name.lower() for name in card._reader.labels]
+    alike = [term.name for term in terms if columns.count(term.name.lower()) > 1]
+    if alike and dialect != "postgres":
+        raise ValueError(
+            f"The column {alike[0]!r} differs from another only in case, which most databases "
+            "ignore. Rename one of them, and refit."
+        )
     kept = [f"kept_{place}" for place in range(len(keep))]
     values = [f"value_{place}" for place in range(len(terms))]
     points = [f"points_{place}" for place in range(len(terms))]

@@ -98,7 +98,8 @@ class CardTrainer(Trainer[Table, Binned]):
         if not any(can_split(data.sample, each, floor) for each in range(len(self.features))):
             raise ValueError(
                 f"No column can be split into bins that each hold min_bin_share={floor:g} of the "
-                "rows: each is constant, or nearly so. Lower min_bin_share, or add columns."
+                "rows: each is nearly constant, or nearly all blanks and special codes. Lower "
+                "min_bin_share, or add columns."
             )
         return self.trial(data, run)
 

@@ -333,9 +333,9 @@ class Scorecard:
         base, terms, scale = in_whole_points(
             self.base, self._one_threshold(), self._terms, self._known, scale
         )
-        return replace(
-            self, base=base, threshold=scale.threshold, _terms=terms, _scale=scale, _known=None
-        )
+        reader = self._reader.of_only({term.position for term in terms})
+        whole = replace(self, base=base, threshold=scale.threshold, _terms=terms, _scale=scale)
+        return replace(whole, _reader=reader, _known=None)
 
     def bands(
         self, X: Any = None, y: ArrayLike | None = None, *, sample_weight: ArrayLike | None = None

@@ -98,7 +98,8 @@ class Reader:
             if dtype in (nw.Categorical, nw.Enum) and not is_expected:
                 raise ValueError(
                     f"Column {name!r} has a categorical dtype, but the model holds no names for "
-                    f"its categories. {PASS_REFERENCE} If it was numeric in training, convert it."
+                    "its categories. If it was numeric in training, convert it. If not: "
+                    f"{PASS_REFERENCE}"
                 )
 
     def _from_sparse(self, column: Any) -> Floats:

@@ -188,7 +188,7 @@ def _warn_of_doubts(scale: Scale, known: KnownRows | None) -> None:
             f"The scale is off in {len(off)} of {len(scale.bands)} bands of score: {off[0].low} to "
             f"{off[0].high} promises odds of {off[0].promised_odds:.3g} to 1, and has "
             f"{off[0].observed_odds:.3g} to 1. The decisions are not affected. Quote the observed "
-            "odds from bands(), or fit with loss=BetaLoss.log_loss(), which serves every band."
+            "odds from bands(). If the model is tailored, one with loss=LogLoss() may be closer."
         )
     if scale.changed is not None and scale.changed > _USUAL_CHANGE:
         warn(
