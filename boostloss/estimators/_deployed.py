@@ -5,20 +5,25 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit
+from scipy.stats import rankdata
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
 from boostloss._rows import Rows
 from boostloss._training import ModelContext, record_from_json
-from boostloss._validation import preview
+from boostloss._validation import Floats, preview, warn
 from boostloss.decisions.calibration import Calibration
-from boostloss.decisions.costs import Flags
-from boostloss.decisions.rule import Decision
+from boostloss.decisions.costs import Costs, Flags
+from boostloss.decisions.rule import PER_ROW, Decision
 from boostloss.estimators._base import CutoffClassifier
+from boostloss.evaluation import paired_standard_error
 from boostloss.hosts import find_host, host_of
 from boostloss.inputs import Inputs, as_frame, categories_of, check_names
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
+
+_CLEARLY = 3.0  # standard errors
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,8 @@ class Deployed:
     own: ModelContext  # How it decides today.
     loss: Loss | None
     blend: float = 0.0
-    rounds_left_out: int = 0
+    is_ours: bool = False  # Whether ``own`` was stored in it.
+    uncut: Any = None  # With the rounds after its best one, if its own predict uses those.
     is_negated: bool = False  # Whether the booster gives the log-odds of ``own``'s other class.
 
     @classmethod
@@ -46,21 +52,30 @@ class Deployed:
             own = ModelContext.from_record(text)
             record = record_from_json(text)
             settings = host.classifier(booster, own.inputs.settings | known)
-            deployed = cls(booster, settings, own, record.loss, record.blend)
+            deployed = cls(booster, settings, own, record.loss, record.blend, is_ours=True)
         for name in ("n_jobs", "importance_type"):
             if hasattr(model, name):
                 setattr(deployed.settings, name, getattr(model, name))
-        return replace(deployed, rounds_left_out=host.shape(whole)[0] - host.shape(booster)[0])
+        if host.shape(whole)[0] > host.shape(booster)[0]:
+            return replace(deployed, uncut=host.convert(whole, None, None))
+        return deployed
 
     @property
-    def opening(self) -> str:
+    def rounds_left_out(self) -> int:
+        host = host_of(self.booster)
+        return 0 if self.uncut is None else host.shape(self.uncut)[0] - host.shape(self.booster)[0]
+
+    def opening(self, rows: Rows) -> str:
         """The first words of the report."""
-        if not self.rounds_left_out:
-            return "No tree was trained."
-        return (
-            f"No tree was trained, but the {self.rounds_left_out:,} rounds after the model's best "
-            "one were left out."
-        )
+        opening = "No tree was trained."
+        if self.rounds_left_out:
+            opening = (
+                f"No tree was trained, but the {self.rounds_left_out:,} rounds after the model's "
+                "best one were left out."
+            )
+        if self.own.decision.per_row and self._own_costs(rows) is None:
+            opening += " Its own predict needs costs that these rows lack, so 0.5 stands for that."
+        return opening
 
     def inputs_for(self, X: Any) -> Inputs:
         """Those of the recent rows, with the model's own categories."""
@@ -73,14 +88,22 @@ class Deployed:
                 f"X has {np.shape(X)[1]} features, but the frozen model was trained on "
                 f"{n_features}."
             )
-        if frame is not None and (names := self.own.inputs.columns or names):
-            check_names(frame, names)
+        names = self.own.inputs.columns or names
         inputs = Inputs.learn(X, declared)
+        if (table := as_frame(X)) is not None and names:
+            check_names(table, names)
+        elif frame is None:  # Later rows may come as frames, which must then match the model.
+            inputs = replace(inputs, columns=names)
+        elif names:
+            raise ValueError(
+                "The frozen model finds its categories by the names of its columns, so X must be "
+                f"a data frame with {preview(names)}."
+            )
         if self.own.inputs.categories is not None:
             sparse = self.own.inputs.sparse
             return replace(inputs, categories=self.own.inputs.categories, sparse=sparse)
         if frame is None:
-            return inputs
+            return replace(inputs, categories=None) if names else inputs
         return replace(inputs, categories=host.categories(self.booster, categories_of(frame)))
 
     def towards(self, context: ModelContext) -> "Deployed":
@@ -110,26 +133,46 @@ class Deployed:
         own = self.own.calibration
         return own.mirrored() if own is not None and self.is_negated else own
 
-    def flags(self, rows: Rows) -> Flags:
+    def flags(self, rows: Rows, uncut_margin: Floats | None) -> Flags:
         """Where it says the positive class today. The rows hold the booster's margins."""
         margin = -rows.prediction if self.is_negated else rows.prediction
-        probability = expit(self.own.log_odds(margin))
+        probability = expit(self.own.log_odds(margin if uncut_margin is None else uncut_margin))
         decision = self.own.decision
-        if decision.cutoff is not None:
-            says_its_own = probability > decision.cutoff
-        elif rows.costs is not None and not self.is_negated:
-            says_its_own = decision.act(probability, rows.costs)
-        else:  # It needs costs by row, and these rows have none for it.
-            says_its_own = probability > 0.5
+        if (costs := self._own_costs(rows)) is not None:
+            says_its_own = decision.act(probability, costs)
+        else:
+            says_its_own = probability > (decision.cutoff or 0.5)
         return np.asarray(says_its_own != self.is_negated)
+
+    def _own_costs(self, rows: Rows) -> Costs | None:
+        """If it decides by row: the costs that it stores, and these rows' own for the others."""
+        decision = self.own.decision
+        if not decision.per_row or rows.costs is None or self.is_negated:
+            return None
+        given = rows.costs.by_name()
+        by_row = {name: given[name] for name in given if getattr(decision, name) == PER_ROW}
+        return decision.costs_of(len(rows), by_row, {})
+
+    def warn_if_cut_too_early(self, rows: Rows, uncut_margin: Floats) -> None:
+        """A booster that is trained further keeps the best round of its earlier training."""
+        whole = -uncut_margin if self.is_negated else uncut_margin
+        gain = (rankdata(whole) - rankdata(rows.prediction)) * (rows.y - rows.mean(rows.y))
+        if rows.mean(gain) > _CLEARLY * paired_standard_error(gain, rows):
+            warn(
+                f"The {self.rounds_left_out:,} rounds after the booster's best_iteration were left "
+                "out, but it ranks these rows better with them. If it was trained further after "
+                "it stopped, keep them: call booster.set_attr(best_iteration=None) first."
+            )
 
 
 def _host_model(frozen: FrozenEstimator) -> Any:
     model = frozen.estimator
     if isinstance(model, FrozenEstimator):
         return _host_model(model)
-    if isinstance(model, CutoffClassifier) and hasattr(model, "booster_"):
-        return model.booster_
+    if isinstance(model, CutoffClassifier):
+        check_is_fitted(model)
+        if hasattr(model, "booster_"):
+            return model.booster_
     if find_host(model) is not None:
         return model
     remedy = "For another kind of model, pass its probabilities to boostloss.decide."

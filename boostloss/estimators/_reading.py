@@ -28,7 +28,7 @@ from boostloss.decisions.costs import COST_NAMES, Costs
 from boostloss.decisions.rule import Decision
 from boostloss.decisions.thresholds import KINDS, as_share
 from boostloss.hosts._shared import base_rate
-from boostloss.inputs import Categories, Frame, Inputs, as_frame
+from boostloss.inputs import Categories, Frame, Inputs, as_frame, check_names
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 
@@ -59,21 +59,28 @@ class ReadingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         costs: Mapping[str, Any],
         declared_categories: Sequence[int | str] = (),
         inputs: Inputs | None = None,
+        stored: ModelContext | None = None,
     ) -> Rows:
-        """Learn the classes, the decision and, unless given, the inputs. y becomes 0 and 1."""
+        """Learn the classes, the decision and, unless given, the inputs. y becomes 0 and 1.
+
+        ``stored`` is a frozen model's context, whose class and decision hold unless others are set.
+        """
         check_scalar(self.calibrate, "calibrate", (bool, np.bool_))
         inputs = inputs or Inputs.learn(X, declared_categories)
         features = self._read(inputs, X, bool(declared_categories), reset=True)
         inputs = replace(inputs, named=hasattr(self, "feature_names_in_"))
-        labels, positive, weight = self._fit_labels(y, sample_weight)
+        labels, positive, weight = self._fit_labels(y, sample_weight, stored)
         check_lengths(X=range(features.shape[0]), y=labels)
         checked = self._fit_costs(len(labels), costs, {"X": X, "y": y})
+        decision = self._fit_decision(checked)
         classes = tuple(self.classes_.tolist())
+        if stored is not None and checked is None and self.cutoff is None and not decision.target:
+            decision, checked = _stored_decision(stored, classes[positive], len(labels))
         dtype = self.classes_.dtype
         self._context = ModelContext(
             classes,
             positive,
-            self._fit_decision(checked),
+            decision,
             inputs,
             class_dtype=str(dtype) if dtype.kind in "mM" else None,
         )
@@ -94,6 +101,8 @@ class ReadingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if (reset or inputs.named or inputs.categories is not None) and not is_as_fitted:
             validate_data(self, frame.to_native(), reset=reset, skip_check_array=True)
         if inputs.categories is None:
+            if inputs.columns is not None:
+                check_names(frame, inputs.columns)
             inputs = replace(inputs, categories=self._unrecorded_categories(frame))
         return inputs.read(X, frame)
 
@@ -102,7 +111,7 @@ class ReadingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return {}
 
     def _fit_labels(
-        self, y: ArrayLike | None, sample_weight: ArrayLike | None
+        self, y: ArrayLike | None, sample_weight: ArrayLike | None, stored: ModelContext | None
     ) -> tuple[Floats, int, Floats | None]:
         if y is None:
             raise ValueError(
@@ -121,8 +130,11 @@ class ReadingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"Only binary classification is supported. y has {count}: {preview(classes)}."
             )
         self.classes_ = classes
-        positive = positive_index(classes, self.pos_label)
-        warn_if_recoded(classes, self.pos_label)
+        pos_label = self.pos_label
+        if pos_label is None and stored and stored.classes[stored.positive] in classes.tolist():
+            pos_label = classes[classes.tolist().index(stored.classes[stored.positive])]
+        positive = positive_index(classes, pos_label)
+        warn_if_recoded(classes, pos_label)
         encoded = (labels == classes[positive]).astype(np.float64)
         weight = as_sample_weight(sample_weight, labels)
         if weight is not None:
@@ -146,12 +158,18 @@ class ReadingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise ValueError(f"{name} is given both to the constructor and to fit. Give one.")
         if not costs:
             return None
+        if self.min_recall is not None or self.max_fpr is not None:
+            raise ValueError(
+                f"Give either {'max_fpr' if self.min_recall is None else 'min_recall'} or costs "
+                "(fp, fn), as each sets the cutoff. To count the target in money, pass the "
+                "amounts as sample_weight."
+            )
         if self.cutoff is not None or not {"fp", "fn"} <= set(costs):
             raise ValueError("Give either cutoff, or both costs fp and fn.")
         return Costs.of(n_rows, **costs, aligned_with=aligned_with)
 
     def _fit_decision(self, costs: Costs | None) -> Decision:
-        target = self._target_settings(has_costs=costs is not None)
+        target = self._target_settings()
         if costs is not None:
             decision = Decision.by(costs)
         elif self.cutoff is not None:
@@ -160,7 +178,7 @@ class ReadingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             decision = Decision.at(self._implied_cutoff(is_learned=bool(target)))
         return replace(decision, **target)
 
-    def _target_settings(self, *, has_costs: bool) -> dict[str, Any]:
+    def _target_settings(self) -> dict[str, Any]:
         """The budget, recall or false-positive rate, with its confidence, if any was given."""
         given = {name: getattr(self, name) for name in (*KINDS, "confidence")}
         given = {name: as_share(each, name) for name, each in given.items() if each is not None}
@@ -171,11 +189,13 @@ class ReadingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         if len(kinds) > 1:
             raise ValueError(f"Give only one of {' and '.join(kinds)}, as each sets the cutoff.")
-        is_for_one_class = kinds not in ([], ["budget"])
-        if is_for_one_class and has_costs:
-            raise ValueError(f"Give either {kinds[0]} or costs (fp, fn), as each sets the cutoff.")
-        if "confidence" in given and not is_for_one_class:
+        if "confidence" in given and kinds in ([], ["budget"]):
             raise ValueError("confidence applies to min_recall or max_fpr. Give one of those too.")
+        if given.get("confidence", 1) < 0.5:
+            raise ValueError(
+                "confidence is the share of fits that must meet the target, such as 0.95, and at "
+                f"least 0.5; got {self.confidence!r}."
+            )
         return given
 
     def _implied_cutoff(self, *, is_learned: bool) -> float:
@@ -193,3 +213,19 @@ class ReadingClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(
             class_indices(y, self.classes_) == self._context.positive, dtype=np.float64
         )
+
+
+def _stored_decision(
+    stored: ModelContext, pos_label: object, n_rows: int
+) -> tuple[Decision, Costs | None]:
+    """A frozen model's decision as it was stated, without the threshold that it learned."""
+    own = stored.decision
+    if pos_label == stored.classes[1 - stored.positive]:
+        raise ValueError(
+            f"The frozen model's own decision is about {stored.classes[stored.positive]!r}. To act "
+            f"on {pos_label!r}, also give a cutoff, costs, a budget or a target."
+        )
+    costs = own.costs_of(n_rows, {}, {})
+    decision = Decision.at(own.cutoff) if costs is None else Decision.by(costs)
+    target = {name: getattr(own, name) for name in (*KINDS, "confidence")}
+    return replace(decision, **target), costs

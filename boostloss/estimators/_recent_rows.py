@@ -111,7 +111,9 @@ class RecentRows:
         )
         # A target without costs needs only the ranking, and has no unit for a saving.
         if target is not None and new.costs is None:
-            sentences = [opening, f"The cutoff for {target} was tried on rows left out.", rates]
+            sure = f" with confidence={target.confidence:g}" if target.confidence else ""
+            tried = f"The cutoff for {target}{sure} was tried on rows that did not set it."
+            sentences = [opening, tried, rates]
             return FitReport(" ".join(filter(None, [*sentences, on_drift(self.folds)])), False)
         saving = self._saving(new, today)
         sentences = [

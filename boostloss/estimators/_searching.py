@@ -19,6 +19,7 @@ from boostloss.estimators._thresholds import (
     check_independent,
     held_out,
     warn_if_target_drifts,
+    warn_if_weights_are_left_out,
 )
 from boostloss.estimators.report import FitReport, report_on, report_without_search
 from boostloss.evaluation import as_groups
@@ -99,6 +100,7 @@ class SearchingClassifier(CutoffClassifier):
         learns = self._learns_from_margins or trainer.needs_validation
         if (target := self._context.decision.target) is not None:
             check_independent(target, rows, validation)
+            warn_if_weights_are_left_out(target, rows, validation)
         if validation is not None:
             folds = Folds(rows, own_validation=validation)
         elif chooses or learns or self.cv is not None:

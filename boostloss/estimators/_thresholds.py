@@ -64,6 +64,28 @@ def check_independent(target: Target, *parts: Rows | None) -> None:
             )
 
 
+def warn_if_weights_are_left_out(target: Target, rows: Rows, validation: Rows | None) -> None:
+    is_weighted = rows.sample_weight is not None and np.ptp(rows.sample_weight) > 0
+    if is_weighted and validation is not None and validation.sample_weight is None:
+        warn(
+            f"{target} is met on the validation rows, which have no weights, so it counts rows and "
+            "not sample_weight. Pass sample_weight_val too; if rows are what you mean, as ones."
+        )
+
+
+def _warn_if_few_rows_decide(target: Target, rows: Rows) -> None:
+    """A quantile of n effective rows overshoots a small share by about 0.5 / n on average."""
+    weight = target.weights(rows)
+    weight = weight[weight > 0] / weight.max()
+    effective = weight.sum() ** 2 / (weight @ weight)
+    if effective < len(weight) / 2 and effective * target.slack < settings.FEWEST_EFFECTIVE_ROWS:
+        warn(
+            f"A few rows hold most of the weight: these {len(weight):,} {target.counted_name} are "
+            f"worth only {effective:.0f} of equal weight. So new rows will miss {target} even on "
+            "average. Use more rows, or cap the largest weights."
+        )
+
+
 def held_out(target: Target, rows: Rows, seed: int | None, what: str = "rows") -> Flags:
     """Which rows are kept from training and choosing, so that they can give the guarantee."""
     counted = np.count_nonzero(target.weights(rows))
@@ -112,8 +134,12 @@ def meeting_target(context: ModelContext, unseen: Rows, seen: Rows | None = None
         )
     costs_forbid_more = decision == context.decision and rows.costs is not None
     is_wasted = used < settings.ENOUGH_OF_A_BUDGET and not costs_forbid_more
-    if is_wasted and target.confidence is None and _has_large_tie(target, context, rows):
+    if target.confidence is not None:  # A guarantee leaves some of the share unused anyway.
+        n_counted = int(np.count_nonzero(target.weights(rows)))
+        is_wasted = used == 0 and n_counted >= 2 * target.rows_needed
+    if is_wasted and _has_large_tie(target, context, rows):
         warn(_ties_message(target, reached))
+    _warn_if_few_rows_decide(target, rows)
     return decision
 
 

@@ -48,7 +48,8 @@ class TailoredClassifier(SearchingClassifier):
         learned, from rows that it was not trained on.
     cutoff : float, optional
         Predict the positive class where its probability exceeds this. Without a cutoff, costs or
-        a budget, it is the loss's own cutoff, or 0.5.
+        a budget, it is the loss's own cutoff, or 0.5. A frozen model that boostloss trained then
+        keeps its own decision.
     fp, fn, tp, tn : float, optional
         In place of a cutoff: the costs of a false positive, a false negative, a true positive and
         a true negative. The last two default to 0. Costs that differ by row go to `fit`.
@@ -264,24 +265,29 @@ class TailoredClassifier(SearchingClassifier):
         host = host_of(deployed.booster)
         self._settings = deployed.settings
         declared = host.declared_categories(self._settings)
-        rows = self._fit_rows(X, y, sample_weight, costs, declared, deployed.inputs_for(X))
+        stored = deployed.own if deployed.is_ours else None
+        rows = self._fit_rows(X, y, sample_weight, costs, declared, deployed.inputs_for(X), stored)
         self._learn_prediction_settings()
         deployed = deployed.towards(self._context)
         self.booster_ = deployed.booster
         groups = as_groups(groups, len(rows), {})
         rows = replace(rows, prediction=self._margin(X), groups=groups)
+        uncut_margin = None
+        if deployed.uncut is not None:
+            uncut_margin = self._margin_of(deployed.uncut, X)
+            deployed.warn_if_cut_too_early(rows, uncut_margin)
         if self.calibrate:
             self._check_can_calibrate(rows, "rows")
         recent = RecentRows.of(
             replace(self._context, calibration=deployed.calibration),
             rows,
-            deployed.flags(rows),
+            deployed.flags(rows, uncut_margin),
             calibrate=self.calibrate,
             cv=self.cv,
             seed=as_seed(self.random_state),
         )
         self._context = recent.learned()
-        self.report_ = recent.report(deployed.opening)
+        self.report_ = recent.report(deployed.opening(rows))
         self.candidates_ = {}
         self.loss_ = deployed.loss
         self.blend_ = deployed.blend
@@ -354,15 +360,18 @@ class TailoredClassifier(SearchingClassifier):
         return host.categories(self.booster_, categories_of(frame))
 
     def _margin(self, X: Any) -> Floats:
+        return self._margin_of(self.booster_, X)
+
+    def _margin_of(self, booster: Any, X: Any) -> Floats:
         features = self._new_features(X)
-        host = host_of(self.booster_)
+        host = host_of(booster)
         categories = category_dtypes(features) if host.predicts_from_codes else {}
         if categories and len(features):
             # XGBoost refuses integer categories of another width than it was trained on.
             kinds = (dtype.categories.inferred_type for dtype in categories.values())
             if len(features) <= _FEW_ROWS or any(kind != "string" for kind in kinds):
                 features = as_codes(features, categories, host.precision)
-        return host.margin(self.booster_, self._settings, features)
+        return host.margin(booster, self._settings, features)
 
     @property
     def feature_importances_(self) -> Floats:

@@ -91,7 +91,7 @@ class RuleScorer:
             if name not in self._open_costs:
                 raise TypeError(
                     f"{self!r} does not take {name}. To pass fp, fn, tp or tn with the rows, make "
-                    "the scorer without a rule and without that cost."
+                    "the scorer without a rule, a cutoff or that cost."
                 )
 
     def set_score_request(self, **requests: bool | str | None) -> Self:

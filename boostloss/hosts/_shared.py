@@ -49,7 +49,7 @@ def share_of_positives(positive: float, negative: float) -> float:
     if not (positive and negative):
         raise ValueError(
             f"The training labels hold only one class ({int(positive > 0)}) among the rows with "
-            "positive sample_weight. Training needs both classes."
+            "positive sample_weight. A fit needs both classes."
         )
     return float(positive / (positive + negative))
 
@@ -121,7 +121,7 @@ def refuse_class_weighting(name: str) -> None:
     raise ValueError(
         f"{name} belongs to the built-in objective and would be ignored. To flag more positives, "
         "lower the cutoff, as in BetaLoss.from_costs(fp=1, fn=10). To undo sampling, pass sample "
-        "weights."
+        "weights. To keep a trained model as it is, wrap it in FrozenEstimator."
     )
 
 

@@ -42,8 +42,7 @@ def search(
     _aim_where_the_target_is_met(trials, own)
     candidates = request.candidates(trials.aim, trials.folds.rows)
     may_cut = request.competes and trials.trainer.can_be_cut and not trials.trainer.patience
-    # With the user's own folds and no seed, a fit still gives the same model every time.
-    shuffled = trials.on_shuffled_folds(seed or 0) if trials.folds.may_drift else None
+    shuffled = trials.on_shuffled_folds(seed) if trials.folds.may_drift else None
     judge = _Judge(trials, own, may_cut, shuffled)
     variants = [each for each in candidates if each.loss == own.candidate.loss]
     rivals = [each for each in candidates if each not in variants]

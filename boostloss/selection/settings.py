@@ -47,6 +47,7 @@ PROMISING = 0.0  # On many rows, the other widths are tried only if the first le
 
 # Calibrations and thresholds
 FEWEST_FLAGGED = 10  # A threshold that rests on fewer validation rows is mostly noise.
+FEWEST_EFFECTIVE_ROWS = 3  # With fewer beyond it, a weighted threshold overshoots by 15% or more.
 LEAST_TRAINING_SHARE = 0.6  # A trial on fewer of the rows does not resemble the final model.
 ROWS_TO_MATCH_SCALES = 20_000
 NO_SPREAD = 1e-9

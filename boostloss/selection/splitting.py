@@ -53,6 +53,11 @@ def splits_of(rows: Rows, cv: Any, seed: int | None) -> list[Split]:
 
 def _stratified(rows: Rows, n_folds: int, seed: int | None) -> Iterable[Split]:
     splits: Iterable[Split]
+    if rows.groups is not None and (n_groups := len(np.unique(rows.groups))) < n_folds:
+        raise ValueError(
+            f"groups has {n_groups} different values, too few for {n_folds} folds that keep each "
+            "group whole. Use more groups, or fewer folds, as in cv=2."
+        )
     if rows.groups is None or rows.groups.max() < max(settings.MANY_GROUPS, n_folds):
         kind = StratifiedKFold if rows.groups is None else StratifiedGroupKFold
         splits = kind(n_folds, shuffle=True, random_state=seed).split(rows.y, rows.y, rows.groups)

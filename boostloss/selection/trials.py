@@ -157,10 +157,11 @@ class Trials(Generic[Model, Data]):
             default=math.inf,
         )
 
-    def on_shuffled_folds(self, seed: int) -> "Trials[Model, Data]":
+    def on_shuffled_folds(self, seed: int | None) -> "Trials[Model, Data]":
         """New trials of the same rows, on the default folds. There are none if a class is rare."""
         rows = self.folds.rows
-        others = Trials(self.trainer, Folds(rows, splits_of(rows, None, seed)), self.aim)
+        # With the user's own folds and no seed, a fit still gives the same model every time.
+        others = Trials(self.trainer, Folds(rows, splits_of(rows, None, seed or 0)), self.aim)
         others.reports_to_tuner = False
         return others
 

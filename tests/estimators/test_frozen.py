@@ -285,3 +285,55 @@ def test_minus_one_and_booleans_stand_for_a_boosters_zero():
     for labels in (Y_RECENT == 1, 2 * Y_RECENT - 1):
         model = frozen(PLAIN.booster_, cutoff=0.2).fit(X_RECENT, labels)
         assert_array_equal(model.predict(X) == 1, expected)
+
+
+def booster_that_stopped(rows):
+    data, watched = xgboost.DMatrix(X[:rows], Y[:rows]), xgboost.DMatrix(X_NEW, Y_NEW)
+    params = {"objective": "binary:logistic", "max_depth": 2}
+    options = {"evals": [(watched, "new")], "early_stopping_rounds": 30, "verbose_eval": False}
+    return xgboost.train(params, data, 200, **options), params
+
+
+def test_the_report_is_against_what_the_deployed_model_really_predicts():
+    booster, _ = booster_that_stopped(1000)
+    raw = xgboost.XGBClassifier(objective="binary:logitraw", **SMALL).fit(X, Y)
+    for deployed, today in [
+        (booster, booster.predict(xgboost.DMatrix(X_RECENT)) > 0.5),
+        (raw, raw.predict(X_RECENT)),
+    ]:
+        model = frozen(deployed, fp=1, fn=10, calibrate=True).fit(X_RECENT, Y_RECENT)
+        assert model.report_.log_loss_cost == pytest.approx(cost(today, Y_RECENT))
+
+
+def test_a_model_with_costs_by_row_is_priced_as_it_decides_by_its_own_costs():
+    amount = 10 * WEIGHT + 6
+    deployed = frozen(PLAIN, fp=5, tp=5).fit(X_RECENT, Y_RECENT, fn=amount)
+    model = frozen(deployed, fp=20).fit(X_RECENT, Y_RECENT, fn=amount)
+    today = np.where(deployed.predict(X_RECENT, fn=amount), 20 * (1 - Y_RECENT), amount * Y_RECENT)
+    assert model.report_.log_loss_cost == pytest.approx(today.mean())
+
+
+def test_a_booster_that_was_trained_further_warns_and_can_keep_its_rounds():
+    stopped, params = booster_that_stopped(60)
+    further = xgboost.train(params, xgboost.DMatrix(X, Y), 30, xgb_model=stopped)
+    with pytest.warns(UserWarning, match="trained further"):
+        frozen(further, budget=0.1).fit(X_RECENT, Y_RECENT)
+    further.set_attr(best_iteration=None)
+    model = frozen(further, budget=0.1).fit(X_RECENT, Y_RECENT)
+    assert model.n_iter_ == further.num_boosted_rounds()
+
+
+@pytest.mark.parametrize("decision", [{"cutoff": 0.8}, {"fp": 6, "fn": 1}, {"budget": 0.7}])
+def test_one_of_our_own_classifiers_keeps_its_class_and_its_decision(decision):
+    own = frozen(PLAIN, pos_label=0, **decision).fit(X_RECENT, Y_RECENT)
+    assert_array_equal(frozen(own).fit(X_RECENT, Y_RECENT).predict(X_NEW), own.predict(X_NEW))
+    with pytest.raises(ValueError, match="own decision is about 0"):
+        frozen(own, pos_label=1).fit(X_RECENT, Y_RECENT)
+
+
+def test_recent_rows_in_an_array_do_not_lose_the_models_column_names():
+    frame = pd.DataFrame(X).add_prefix("x")
+    model = frozen(small().fit(frame, Y), budget=0.1).fit(X_RECENT, Y_RECENT)
+    assert_array_equal(model.predict(frame), model.predict(X))
+    with pytest.raises(ValueError, match="in the same order"):
+        model.predict(frame.iloc[:, ::-1])

@@ -106,7 +106,7 @@ def test_trees_that_plainly_overfit_are_cut_in_time_order_too_and_the_report_say
 def test_under_drift_trees_that_plainly_overfit_are_cut_but_not_to_a_handful():
     features, y = rising_rate(4500)
     own = trees(learning_rate=0.5)
-    model = TailoredClassifier(own, cutoff=0.3, cv=TimeSeriesSplit(3)).fit(features, y)
+    model = TailoredClassifier(own, cutoff=0.1, cv=TimeSeriesSplit(3)).fit(features, y)
     assert 20 <= model.n_iter_ <= 60
 
 

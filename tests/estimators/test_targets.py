@@ -121,6 +121,7 @@ def test_the_guarantee_holds_for_a_model_that_learns_its_rows_by_heart():
     assert np.mean([is_met(seed) for seed in range(20)]) < 0.85
 
 
+@pytest.mark.filterwarnings("ignore:So many rows")  # Spoilt positives get the lowest score.
 @pytest.mark.parametrize("validation", ["folds", "list", "own"])
 def test_the_rows_that_give_the_guarantee_shape_nothing_else(validation):
     """Spoiling their features changes the cutoff, and no tree."""
@@ -237,3 +238,32 @@ def test_a_score_with_tied_rows_depends_on_neither_their_order_nor_weights_of_on
 def test_probabilities_that_round_to_one_are_not_flagged_beyond_the_budget():
     with pytest.raises(ValueError, match="No cutoff can meet budget"):
         TailoredLinearClassifier(LOG_LOSS, budget=0.05).fit(X, X[:, 0] > 0)
+
+
+def test_a_target_in_money_warns_if_the_validation_rows_have_no_weights():
+    model = KINDS["trees"](min_recall=0.9, loss=LOG_LOSS)
+    with pytest.warns(UserWarning, match="Pass sample_weight_val"):
+        model.fit(X, Y, WEIGHT, X_val=X_NEW, y_val=Y_NEW)
+    model.fit(X, Y, WEIGHT, X_val=X_NEW, y_val=Y_NEW, sample_weight_val=np.ones(len(Y_NEW)))
+
+
+def test_a_target_that_rests_on_a_few_heavy_rows_warns():
+    noise = np.random.default_rng(0).normal(size=len(Y))
+    KINDS["frozen"](min_recall=0.9).fit(X, Y, np.exp(noise))
+    with pytest.warns(UserWarning, match="A few rows hold most of the weight"):
+        KINDS["frozen"](min_recall=0.9).fit(X, Y, np.exp(3 * noise))
+
+
+def test_a_guarantee_that_ties_make_useless_warns():
+    stump = FrozenEstimator(trees(n_estimators=1, max_depth=1).fit(X_NEW, Y_NEW))
+    with pytest.warns(UserWarning, match="flags 100.0% of the positives"):
+        TailoredClassifier(stump, min_recall=0.9, confidence=0.95).fit(X, Y)
+
+
+def test_errors_name_the_setting_that_was_given():
+    with pytest.raises(ValueError, match=r"such as 0\.95"):
+        KINDS["frozen"](min_recall=0.9, confidence=0.05).fit(X, Y)
+    with pytest.raises(ValueError, match="amounts as sample_weight"):
+        KINDS["frozen"](min_recall=0.9).fit(X, Y, fn=WEIGHT)
+    with pytest.raises(ValueError, match="groups has 3 different values"):
+        KINDS["frozen"](budget=0.1).fit(X, Y, groups=np.arange(len(Y)) % 3)

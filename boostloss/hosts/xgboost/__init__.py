@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import xgboost
+from scipy.special import expit
 
 from boostloss._validation import Floats
 from boostloss.hosts.protocols import Host
@@ -47,6 +48,11 @@ class XGBoost(Host[xgboost.Booster]):
     def shape(self, booster: xgboost.Booster) -> tuple[int, int, list[str] | None]:
         names = list(booster.feature_names or ()) or None
         return booster.num_boosted_rounds(), booster.num_features(), names
+
+    def own_cutoff(self, model: Any) -> float:
+        # XGBoost cuts whatever the model puts out at 0.5, also if that is a margin.
+        objective = learner_of(self.booster_of(model))["objective"]["name"]
+        return float(expit(0.5)) if objective == "binary:logitraw" else 0.5
 
     def prediction_settings(self, estimator: Any) -> dict[str, Any]:
         missing = estimator.missing
