@@ -294,6 +294,7 @@ def booster_that_stopped(rows):
     return xgboost.train(params, data, 200, **options), params
 
 
+@pytest.mark.filterwarnings("ignore:.*logitraw.*deprecated")
 def test_the_report_is_against_what_the_deployed_model_really_predicts():
     booster, _ = booster_that_stopped(1000)
     raw = xgboost.XGBClassifier(objective="binary:logitraw", **SMALL).fit(X, Y)

@@ -9,6 +9,7 @@ import sklearn
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.utils.fixes import parse_version
 from support import logistic_data
 
 from boostloss import BetaLoss, TailoredClassifier, TailoredLinearClassifier, load_classifier
@@ -34,8 +35,11 @@ def test_temperature_scaling_is_told_what_to_wrap_and_that_works():
         model = CalibratedClassifierCV(TailoredLinearClassifier(LOG_LOSS, cutoff=cutoff), cv=2)
         return model.set_params(method=method).fit(X, Y).predict_proba(X)[:, 1].mean()
 
-    with pytest.warns(UserWarning, match="Temperature scaling.*method='sigmoid'"):
-        mean_probability(0.1, "temperature")
+    if parse_version(sklearn.__version__).release >= (1, 10):  # It reads predict_proba.
+        assert mean_probability(0.1, "temperature") == pytest.approx(Y.mean(), abs=0.02)
+    else:
+        with pytest.warns(UserWarning, match="Temperature scaling.*method='sigmoid'"):
+            mean_probability(0.1, "temperature")
     for remedy in ((0.5, "temperature"), (0.1, "sigmoid")):
         assert mean_probability(*remedy) == pytest.approx(Y.mean(), abs=0.01)
 
