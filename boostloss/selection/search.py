@@ -58,7 +58,9 @@ def search(
         if judge.has_seen_enough(done) and shuffled is None:
             rival_rounds = min(rival_rounds, judge.rounds_worth_training(cases, 0))
         baseline = judge.winner(cases) or own
-        if short_cuts and n_folds == 1 and (scout := request.scout(rivals)):
+        scout = request.scout(rivals) if short_cuts and done == 1 else None
+        # One rival can speak for all where a fold is large, or where tailoring seldom wins.
+        if scout and (n_folds == 1 or (judge.has_seen_enough(1) and trials.overfits(baseline))):
             trials.run(Option(scout, rival_rounds), done)
             if not judge.best_case(scout, baseline).lead.exceeds(settings.PROMISING):
                 rivals = [scout]

@@ -43,7 +43,7 @@ HOPELESS = 2.0  # standard errors behind the lead that would win in the end
 FEWEST_OF_A_CLASS_TO_DROP = 50  # With fewer, a standard error is too rough.
 RIVALS_AFTER_FIRST_FOLD = 2  # Only one goes on after that.
 CONCLUSIVE = 4.0  # After a cut that leads by this, the later folds need not train all rounds.
-PROMISING = 0.0  # On many rows, the other widths are tried only if the first leads by this.
+PROMISING = 0.0  # Where the widest loss goes first, the others follow if it leads by this.
 
 # Calibrations and thresholds
 FEWEST_FLAGGED = 10  # A threshold that rests on fewer validation rows is mostly noise.
