@@ -93,6 +93,7 @@ class Trials(Generic[Model, Data]):
     def release_data(self) -> None:
         self._prepared.clear()
         self._validation.clear()
+        self._outcomes.clear()
 
     def validation(self, fold: int) -> Rows:
         if fold not in self._validation:
