@@ -81,7 +81,7 @@ def _compare_with_numpy(compiler: ModuleType) -> None:
     for backend in (compiler, _numpy):
         outputs = list(np.empty((2, len(margin)), np.float32))
         watched = backend.run(beta_derivatives, [y, margin, None], constants, outputs, None)
-        results.append(np.append(outputs, watched))
+        results.append(np.concatenate([*outputs, [watched]]))
     if not np.allclose(results[0], results[1], rtol=1e-4, atol=1e-7):
         raise CannotCompileError("compiled code gives other results than NumPy")
 
