@@ -1,53 +1,71 @@
-"""Does the bare objective learn at the hosts' default settings, from their default start?
+"""What does the one changed line cost at the user's own settings?
 
-Prints its test cost at the cutoff over that of the built-in log-loss, cut at the same cutoff.
+Prints the bare objective's test cost over the built-in loss's, with the same settings, rounds and
+cutoff. Log-loss started at the cutoff stands beside it, since the early gain belongs to the start.
+Pass "development" for the sets that the step rule was designed on.
 """
 
-import warnings
+import sys
+from itertools import product
 
 import lightgbm
+import numpy as np
 import pandas as pd
 import xgboost
-from real_data import REAL
-from scipy.special import expit
+from real_data import DEVELOPMENT, HELD_OUT
+from scipy.special import expit, logit
 from sklearn.model_selection import train_test_split
+from tables import in_parallel, markdown
 
 from boostloss import BetaLoss, CostLoss, objective
 
-PAIRS = [(1, 3), (6, 14), (60, 140), (9, 1), (1, 49), (3, 57)]
-SPLITS, MOST_ROWS = 2, 60_000
+ROUNDS, SPLITS, MOST_ROWS = (10, 30, 100), 3, 15_000
+MAIN = [(6, 14), (2, 18)]
+HARDER = [(1, 49), (9, 1), (60, 140), (10, 10)]
 
 
-def xgboost_forecast(X, y, X_test, loss):
-    model = xgboost.XGBClassifier(objective=objective(loss) if loss else "binary:logistic")
-    return model.fit(X, y).predict_proba(X_test)[:, 1]
+def xgboost_margins(X, y, X_test, obj, start):
+    params = {"objective": "binary:logistic", "max_depth": 4, "eta": 0.1, "nthread": 1}
+    model = xgboost.train(params | {"base_score": start}, xgboost.DMatrix(X, y), 100, obj=obj)
+    return [model[:rounds].inplace_predict(X_test, predict_type="margin") for rounds in ROUNDS]
 
 
-def lightgbm_forecast(X, y, X_test, loss):
-    params = {"objective": objective(loss) if loss else "binary", "verbose": -1}
-    return expit(lightgbm.train(params, lightgbm.Dataset(X, y)).predict(X_test, raw_score=True))
+def lightgbm_margins(X, y, X_test, obj, start):
+    params = {"objective": obj or "binary", "verbose": -1, "num_threads": 1}
+    offset = logit(start or 0.5)
+    data = lightgbm.Dataset(X, y, init_score=start and np.full(len(y), offset))
+    model = lightgbm.train(params, data, 100)
+    return [offset + model.predict(X_test, 0, rounds, True, num_threads=1) for rounds in ROUNDS]
 
 
-def measure() -> pd.DataFrame:
+def measure(load, seed):
+    X, y, _ = load()
+    size = min(MOST_ROWS, int(0.6 * len(y)))
+    sizes = {"train_size": size, "test_size": min(20_000, len(y) - size)}
+    X, X_test, y, y_test = train_test_split(X, y, random_state=seed, **sizes)
     rows = []
-    for name, load in REAL.items():
-        X, y, _ = load()
-        for seed in range(SPLITS):
-            X_train, X_test, y_train, y_test = train_test_split(
-                X, y, train_size=min(MOST_ROWS, int(0.6 * len(y))), random_state=seed
-            )
-            for host, forecast in (("xgboost", xgboost_forecast), ("lightgbm", lightgbm_forecast)):
-                baseline = forecast(X_train, y_train, X_test, None)
-                for loss in (BetaLoss(*pair) for pair in PAIRS):
-                    tailored, cost = forecast(X_train, y_train, X_test, loss), CostLoss(loss.cutoff)
-                    ratio = cost(y_test, tailored).mean() / cost(y_test, baseline).mean()
-                    rows.append((host, name, f"({loss.a:g},{loss.b:g})", ratio))
-    table = pd.DataFrame(rows, columns=["host", "data", "loss", "ratio"])
-    return table.pivot_table("ratio", ["host", "data"], "loss", sort=False)
+    for host, margins in (("XGBoost", xgboost_margins), ("LightGBM", lightgbm_margins)):
+        built_in = margins(X, y, X_test, None, None)
+        for pair in MAIN + HARDER:
+            loss = BetaLoss(*pair)
+            models = {
+                "tailored": margins(X, y, X_test, objective(loss), None),
+                "log-loss from the cutoff": margins(X, y, X_test, None, loss.cutoff),
+            }
+            cost = CostLoss(loss.cutoff)
+            for model, own in models.items():
+                for rounds, *both in zip(ROUNDS, own, built_in, strict=True):
+                    ours, theirs = (cost(y_test, expit(each)).mean() for each in both)
+                    rows.append((pair in MAIN, str(pair), host, model, rounds, ours / theirs))
+    return rows
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", "Training starts at")  # That start is what is measured.
-    ratios = measure()
-    print(ratios.round(3))
-    print(ratios.stack().groupby("host").agg(["mean", "max"]).round(3))
+    sets = (DEVELOPMENT if "development" in sys.argv else HELD_OUT).values()
+    parts = in_parallel(measure, product(sets, range(SPLITS)))
+    columns = ["main", "loss", "host", "model", "rounds", "ratio"]
+    table = pd.DataFrame([row for part in parts for row in part], columns=columns)
+    cells = table.pivot_table("ratio", ["loss", "host"], ["model", "rounds"], sort=False)
+    cells.columns = [f"{model}, {rounds}" for model, rounds in cells.columns]
+    print(markdown(cells.round(3)))
+    print(table[table.main].groupby("model").ratio.mean().round(3))

@@ -1,6 +1,8 @@
 """What the studies of tailoring share: splits, saved cells and Markdown."""
 
 import json
+import os
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +25,13 @@ def cached(study, run_cell, *cell):
         partial.write_text(json.dumps(run_cell(*cell)))
         partial.replace(path)
     return json.loads(path.read_text())
+
+
+def in_parallel(function, cases):
+    """The function's result for each tuple of arguments, on one thread of each core."""
+    os.environ["OMP_NUM_THREADS"] = "1"
+    with get_context("spawn").Pool() as pool:
+        return pool.starmap(function, cases, chunksize=1)
 
 
 def markdown(table):

@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from boostloss.scorecards.card import Scorecard
     from boostloss.scorecards.classifier import ScorecardClassifier
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AbsoluteDeviation",

@@ -1,12 +1,18 @@
-"""The rows that a host hands to a callback."""
+"""Check the arguments of objectives and metrics: the user's, and the rows from a host."""
 
-from typing import Any
+import inspect
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from boostloss._rows import Rows
-from boostloss._validation import as_column, as_numbers, check_lengths, label_column
+from boostloss._validation import as_column, as_float, as_numbers, check_lengths, label_column
+from boostloss.losses.base import Loss
+from boostloss.losses.beta import BetaLoss
+from boostloss.losses.rules import BrierScore, LogLoss
+
+T = TypeVar("T")
 
 
 def read_rows(first: Any, second: Any, sample_weight: ArrayLike | None) -> Rows:
@@ -30,3 +36,45 @@ def read_rows(first: Any, second: Any, sample_weight: ArrayLike | None) -> Rows:
     weight = as_column(sample_weight, "sample_weight").reshape(-1)
     check_lengths(y=y, sample_weight=weight)
     return Rows(y, weight, prediction=prediction)
+
+
+def as_loss(loss: object) -> object:
+    """The two conventional scores that are Beta losses, as such. Anything else as it is."""
+    if isinstance(loss, LogLoss):
+        return BetaLoss.log_loss()
+    return 2 * BetaLoss.brier() if isinstance(loss, BrierScore) else loss
+
+
+def check_loss(loss: object) -> Loss:
+    checked = as_loss(loss)
+    if not isinstance(checked, Loss):
+        raise TypeError(
+            "loss must be a BetaLoss, a ProperLoss or a sum of them, such as "
+            f"BetaLoss.from_cutoff(0.3); got {loss!r}, for which boostloss has no gradient."
+        )
+    return checked
+
+
+def not_for_catboost(frozen_class: type[T]) -> type[T]:
+    """Say what to use instead when CatBoost takes hold of one, which it does by marking it."""
+    refuse_change = frozen_class.__setattr__
+
+    def set_attribute(self: Any, name: str, value: object) -> None:
+        frame = inspect.currentframe()
+        setter = frame and frame.f_back
+        if setter and setter.f_globals.get("__name__", "").partition(".")[0] == "catboost":
+            raise TypeError(
+                "This objective or metric is for XGBoost and LightGBM. For CatBoost, use "
+                "boostloss.catboost.train, or boostloss.catboost.objective and .metric."
+            )
+        refuse_change(self, name, value)
+
+    frozen_class.__setattr__ = set_attribute  # type: ignore[method-assign]
+    return frozen_class
+
+
+def as_blend(blend: object) -> float:
+    share = as_float(blend, "blend")
+    if not 0 <= share <= 1:
+        raise ValueError(f"blend is the share of log-loss, from 0 to 1; got {share!r}.")
+    return share

@@ -7,9 +7,11 @@ from typing import Literal
 
 import numpy as np
 
-from boostloss._validation import Floats
+from boostloss._rows import Rows
+from boostloss._validation import Floats, as_labels, check_total_weight, check_weight_values
 
 Operation = Literal["sum", "max"]
+_LEAST_RATE = 1e-6
 
 # LightGBM has no all-reduce in Python, so whoever starts its workers supplies one.
 supplied_all_reduce: ContextVar[Callable[[Floats, Operation], Floats] | None] = ContextVar(
@@ -27,3 +29,20 @@ def all_reduce(values: Sequence[float] | Floats, operation: Operation) -> Floats
     if collective is not None and getattr(collective, "is_distributed", bool)():
         return np.asarray(collective.allreduce(array, collective.Op[operation.upper()]))
     return array
+
+
+def class_totals(rows: Rows) -> tuple[float, float]:
+    """The weight of this worker's positives and negatives, once labels and weights are checked."""
+    labels = as_labels(rows.y)
+    if rows.sample_weight is None:
+        return labels.sum(), len(labels) - labels.sum()
+    weight = rows.sample_weight.astype(np.float64)
+    check_weight_values(weight)
+    return (weight * labels).sum(), (weight * (1 - labels)).sum()
+
+
+def base_rate_of(rows: Rows) -> float:
+    """The weighted share of positives on all workers, kept away from 0 and 1 as the hosts do."""
+    positive, negative = all_reduce(class_totals(rows), "sum")
+    check_total_weight(positive + negative)
+    return float(np.clip(positive / (positive + negative), _LEAST_RATE, 1 - _LEAST_RATE))

@@ -13,7 +13,7 @@ from boostloss._validation import as_labels, check_weight_values
 from boostloss.boosting import _kernels
 from boostloss.boosting._backends import run
 from boostloss.boosting._namespace import Formula
-from boostloss.boosting._steps import NEAR_TILT, Steps, steps_for
+from boostloss.boosting._steps import NEAR_TILT, Step, Steps, steps_for
 from boostloss.boosting._table import TILT_CELLS_PER_UNIT, log_tilt_cubics
 from boostloss.boosting._threads import map_blocks
 from boostloss.losses.base import Loss
@@ -74,11 +74,10 @@ class Derivatives:
             return self.scale
         return Scale(self.scale.log_factor - largest, math.exp(log_flat - largest))
 
-    def kernel(
-        self, scale: Scale, intercept: float = 0.0, factors: tuple[float, float] = (1.0, 1.0)
-    ) -> Kernel:
-        """For the margins plus ``intercept``. The gradient and the Hessian get the two factors."""
-        settings = scale.log_factor + self._own_log_factor, scale.flat, *self.steps, *factors
+    def kernel(self, scale: Scale, step: Step, intercept: float = 0.0, sign: float = 1.0) -> Kernel:
+        """The kernel for the margins plus ``intercept``. Both derivatives get the ``sign``."""
+        steps = self.steps.scale, self.steps.hessian_floor, *step
+        settings = scale.log_factor + self._own_log_factor, scale.flat, *steps, sign
         if self.beta is None:
             constants = np.array([intercept, TILT_CELLS_PER_UNIT, *settings], np.float32)
             return Kernel(_kernels.tabulated_derivatives, constants, self.table)

@@ -7,7 +7,6 @@ import numpy as np
 from boostloss.boosting._namespace import Column, Cubics, Namespace, Results
 
 LARGEST_LOG_TILT = 50.0  # reached only if a or b < 0; leaves room in float32 for weights and sums
-SMALLEST_HESSIAN = 1e-16  # as in XGBoost's own logistic loss
 _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
 ALL_KNOWN, SOME_MISSING, SOFT_LABELS = range(3)
 
@@ -20,10 +19,11 @@ def _derivatives(
     weight: Column | None,
     log_scale: Column,
     flat: Column,
-    gain: Column,
-    caution: Column,
-    gradient_factor: Column,
-    hessian_factor: Column,
+    scale: Column,
+    hessian_floor: Column,
+    factor: Column,
+    least_hessian: Column,
+    sign: Column,
 ) -> Results:
     """The gradient and damped Hessian for the tilt exp(log_scale + log_tilt) + flat; see `Steps`.
 
@@ -37,9 +37,10 @@ def _derivatives(
     likelier = 1 / (1 + odds)
     rarer = odds * likelier
     gradient = tilt * xp.where(margin < 0, rarer - y, (1 - y) - rarer)
-    hessian = xp.larger(xp.larger(tilt, xp.sqrt(tilt)) * rarer * likelier, caution * abs(gradient))
-    gradient = gradient * (gain * gradient_factor)
-    hessian = xp.larger(gain * hessian, SMALLEST_HESSIAN) * hessian_factor
+    hessian = xp.larger(tilt, xp.sqrt(tilt)) * rarer * likelier
+    hessian = xp.larger(hessian, hessian_floor * abs(gradient))
+    gradient = gradient * (scale * factor * sign)
+    hessian = xp.larger(scale * hessian, least_hessian) * sign
     finite = abs(margin) < math.inf
     if weight is not None:
         valid = valid & (weight >= 0) & (weight <= _LARGEST_WEIGHT)

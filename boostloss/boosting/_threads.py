@@ -6,18 +6,19 @@ would compete with them, so they serve only where the host's cannot be borrowed.
 
 import ctypes
 import functools
+import math
 import os
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-from boostloss.boosting._caller import Caller, find_caller
+from boostloss.boosting._caller import find_caller
 
 _ROWS_PER_THREAD = 200_000  # Fewer rows do not repay asking for a thread.
-LIGHTGBM_THREAD_NAMES = ("num_threads", "num_thread", "nthread", "nthreads", "n_jobs")
 
 # GNU OpenMP hangs in a forked process if its parent has used threads.
 _was_forked = threading.Event()
@@ -41,9 +42,9 @@ def _cores() -> int:
 
 
 def _environment_limit() -> float:
-    """Joblib and Dask set the first in their workers. Programs rely on the second too."""
-    limits = [os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")]
-    return min((int(limit) for limit in limits if limit.isdecimal()), default=float("inf"))
+    """Joblib and Dask set this variable in their workers."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return int(limit) if limit.isdecimal() else math.inf
 
 
 @dataclass(frozen=True)
@@ -70,22 +71,24 @@ class _Team:
             wait()
 
 
-def _thread_setting(caller: Caller) -> int:
-    """XGBoost's nthread is one of LightGBM's names too."""
-    settings = map(caller.settings.get, LIGHTGBM_THREAD_NAMES)
-    return int(next((each for each in settings if each is not None), 0))
-
-
 def _available_team() -> _Team:
     if (caller := find_caller()) is None:
         return _Team(_cores())
     library = caller.library
-    size = _thread_setting(caller)
+    size = caller.n_threads
     if size <= 0:
         size = getattr(library, "omp_get_max_threads", _cores)()
     is_gnu = hasattr(library, "GOMP_parallel_start") and hasattr(library, "GOMP_parallel_end")
     may_borrow = is_gnu and not _was_forked.is_set()
     return _Team(min(size, _cores()), library if may_borrow else None)
+
+
+def _next_of(pending: deque[int]) -> int | None:
+    """Unlike an iterator, a deque may be shared by threads."""
+    try:
+        return pending.popleft()
+    except IndexError:
+        return None
 
 
 def map_blocks(work: Callable[[slice], float], n_rows: int, n_threads: int | None) -> list[float]:
@@ -96,13 +99,13 @@ def map_blocks(work: Callable[[slice], float], n_rows: int, n_threads: int | Non
     if n_workers < 2 or (team := _available_team()).size < 2:
         return [work(slice(None))]
     n_workers = min(n_workers, team.size)
-    pending = iter(range(n_workers))
+    pending = deque(range(n_workers))
     results: list[float] = []
     errors: list[BaseException] = []
 
     def take_blocks() -> None:
         try:
-            for k in pending:
+            while (k := _next_of(pending)) is not None:
                 results.append(work(slice(k * n_rows // n_workers, (k + 1) * n_rows // n_workers)))
         except BaseException as error:  # Nothing can be raised through OpenMP.
             errors.append(error)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -19,22 +20,32 @@ from boostloss._validation import (
     check_total_weight,
     check_weight_values,
 )
-from boostloss.boosting._arguments import read_rows
+from boostloss.boosting._arguments import as_blend, not_for_catboost, read_rows
+from boostloss.boosting._caller import Predictions, find_caller
 from boostloss.boosting._cluster import all_reduce
 from boostloss.boosting._derivatives import blended
 from boostloss.boosting._table import SMALLEST_ACCURATE_MEAN, tabulated_values
-from boostloss.boosting.objective import as_blend, not_for_catboost
 from boostloss.losses.base import Loss, MixedLoss
 from boostloss.losses.beta import BetaLoss
 from boostloss.losses.rules import CostLoss, Rule, apply_rule
-
-Predictions = Literal["margin", "probability"]
 
 Numbers = NDArray[Any]
 
 _BLOCK = 1 << 16
 # XGBoost splits its log on these characters, and maximises names with these beginnings.
 _UNSAFE_NAME = re.compile(r"[\s:\x00]|^(auc|map|ndcg|pre|$)")
+
+# The train functions give a user's metric probabilities, and that metric may call one of ours.
+_GIVEN: ContextVar[Predictions | None] = ContextVar("given_predictions", default=None)
+
+
+def with_probabilities(function: Callable[..., Any], margin: Numbers, data: object) -> Any:
+    """Call a user's metric as a built-in objective would."""
+    token = _GIVEN.set("probability")
+    try:
+        return function(expit(margin), data)
+    finally:
+        _GIVEN.reset(token)
 
 
 class WrapperScore(float):
@@ -56,7 +67,7 @@ class Metric:
 
     rule: Rule
     blend: float
-    predictions: Predictions
+    predictions: Predictions | Literal["auto"]
     name: str
 
     @property
@@ -65,7 +76,16 @@ class Metric:
 
     def __call__(self, first: Any, second: Any, sample_weight: ArrayLike | None = None) -> Any:
         """The weighted mean, from (prediction, data set) or (y, prediction, sample_weight)."""
-        value = self._evaluate(read_rows(first, second, sample_weight))
+        caller = find_caller()
+        if caller is not None and caller.is_training:
+            raise TypeError(
+                "This is a metric, and has no gradient. To train on its loss, pass "
+                "boostloss.beta_objective(a, b) or boostloss.objective(loss)."
+            )
+        given = _GIVEN.get() if self.predictions == "auto" else self.predictions
+        if given is None:
+            given = "margin" if caller is None else caller.predictions()
+        value = self.mean(read_rows(first, second, sample_weight), given)
         if hasattr(second, "num_row"):  # XGBoost's DMatrix
             return self.name, value
         if hasattr(second, "num_data"):  # LightGBM's Dataset
@@ -74,8 +94,9 @@ class Metric:
         score.name = self.name
         return score
 
-    def _evaluate(self, rows: Rows) -> float:
-        probabilities = self.predictions == "probability"
+    def mean(self, rows: Rows, given: Predictions = "margin") -> float:
+        """The weighted mean over these rows and those of the other workers."""
+        probabilities = given == "probability"
         if probabilities:
             check_probabilities(rows.prediction, "With predictions='probability', the predictions")
         if not isinstance(self.rule, Loss):
@@ -115,30 +136,28 @@ def _mean(values_of: Callable[[Numbers, Numbers], Floats], rows: Rows) -> float:
     return float(total / total_weight)
 
 
-def _default_name(rule: Rule, blend: float) -> str:
+def default_name(rule: Rule, blend: float) -> str:
+    """It has only letters, digits and ``_.-``, which every tracker accepts."""
     if isinstance(rule, CostLoss):
-        return f"cost@{rule.cutoff:g}"
+        return f"cost_{rule.cutoff:g}"
     if not isinstance(rule, Loss):
         name = re.sub(r"\W", "", getattr(rule, "__name__", type(rule).__name__))
         return f"mean_{name}"
     if isinstance(rule, BetaLoss):
-        name = f"beta({rule.a:.4g},{rule.b:.4g})"
+        name = f"beta_{rule.a:.4g}_{rule.b:.4g}".replace("+", "")
     else:
         name = "mixed_loss" if isinstance(rule, MixedLoss) else "proper_loss"
-    return f"{name}+{blend:g}log" if blend else name
+    return f"{name}_blend_{blend:g}" if blend else name
 
 
 def metric(
     loss: Loss | Rule,
     *,
     blend: float = 0.0,
-    predictions: Predictions = "margin",
+    predictions: Predictions | Literal["auto"] = "auto",
     name: str | None = None,
 ) -> Metric:
     """Make an evaluation metric from a loss or a scoring rule, for XGBoost and LightGBM.
-
-    A narrow loss can be flat in the first rounds, so that the libraries' own early stopping ends
-    the training too soon. The ``train`` functions of boostloss wait for the metric to move.
 
     Parameters
     ----------
@@ -147,11 +166,11 @@ def metric(
         ``metric(CostLoss(0.3))`` is the cost of the decisions at that cutoff.
     blend : float, default 0
         The share of log-loss to mix in, as in `objective`.
-    predictions : {"margin", "probability"}, default "margin"
-        What the library passes to the metric. With a custom objective that is log-odds ("margin").
-        With a built-in objective, set "probability", or the metric will be wrong without warning.
+    predictions : {"auto", "margin", "probability"}, default "auto"
+        What the metric is given. "auto" asks the library that calls it, and takes log-odds
+        ("margin") if you call it yourself.
     name : str, optional
-        Its name in the training log. MLflow refuses the default, such as "beta(6,14)".
+        Its name in the training log. The default is like "beta_6_14".
 
     Returns
     -------
@@ -164,7 +183,7 @@ def metric(
     >>> import xgboost, boostloss
     >>> data = xgboost.DMatrix([[0.0], [0.0]], label=[0, 1])
     >>> boostloss.metric(boostloss.CostLoss(0.25))([0.0, 0.0], data)
-    ('cost@0.25', 0.125)
+    ('cost_0.25', 0.125)
     """
     if isinstance(loss, type) or not callable(loss):
         raise TypeError(f"loss must be a loss or a scoring rule, as BetaLoss(6, 14); got {loss!r}.")
@@ -174,9 +193,11 @@ def metric(
             "blend applies only to a BetaLoss, a ProperLoss or a sum of them. Leave it out for "
             "other rules."
         )
-    if predictions not in ("margin", "probability"):
-        raise ValueError(f"predictions must be 'margin' or 'probability'; got {predictions!r}.")
-    name = _default_name(loss, blend) if name is None else name
+    if predictions not in ("auto", "margin", "probability"):
+        raise ValueError(
+            f"predictions must be 'auto', 'margin' or 'probability'; got {predictions!r}."
+        )
+    name = default_name(loss, blend) if name is None else name
     if _UNSAFE_NAME.search(name):
         raise ValueError(
             f"name {name!r} would break XGBoost's log or be maximised: it must have no white space "
@@ -190,7 +211,7 @@ def beta_metric(
     b: float,
     *,
     blend: float = 0.0,
-    predictions: Predictions = "margin",
+    predictions: Predictions | Literal["auto"] = "auto",
     name: str | None = None,
 ) -> Metric:
     """Make the metric that `beta_objective` minimises: short for ``metric(BetaLoss(a, b))``.
@@ -202,11 +223,11 @@ def beta_metric(
         larger a + b makes it narrower.
     blend : float, default 0
         The share of log-loss to mix in, as in `objective`.
-    predictions : {"margin", "probability"}, default "margin"
-        What the library passes to the metric. With a custom objective that is log-odds ("margin").
-        With a built-in objective, set "probability", or the metric will be wrong without warning.
+    predictions : {"auto", "margin", "probability"}, default "auto"
+        What the metric is given. "auto" asks the library that calls it, and takes log-odds
+        ("margin") if you call it yourself.
     name : str, optional
-        Its name in the training log. MLflow refuses the default, such as "beta(6,14)".
+        Its name in the training log. The default is like "beta_6_14".
 
     Returns
     -------
@@ -220,6 +241,6 @@ def beta_metric(
     >>> data = xgboost.DMatrix([[0.0], [0.0]], label=[0, 1])
     >>> name, value = boostloss.beta_metric(0, 0)([0.0, 0.0], data)  # This is log-loss.
     >>> name, round(value, 3)
-    ('beta(0,0)', 0.693)
+    ('beta_0_0', 0.693)
     """
     return metric(BetaLoss(a, b), blend=blend, predictions=predictions, name=name)

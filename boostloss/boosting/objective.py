@@ -1,66 +1,21 @@
 """Custom objectives for XGBoost and LightGBM."""
 
-import inspect
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from boostloss._rows import Rows
-from boostloss._validation import as_float
-from boostloss.boosting._arguments import read_rows
-from boostloss.boosting._cluster import all_reduce
-from boostloss.boosting._derivatives import Scale, Singles, derivatives_of
-from boostloss.boosting._start import check_start
+from boostloss.boosting._arguments import as_blend, check_loss, not_for_catboost, read_rows
+from boostloss.boosting._caller import find_caller
+from boostloss.boosting._cluster import all_reduce, base_rate_of
+from boostloss.boosting._derivatives import Outputs, Scale, derivatives_of
+from boostloss.boosting._steps import Step, Steps, start_of
 from boostloss.boosting._threads import as_thread_limit
+from boostloss.boosting.metric import default_name, metric
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
-from boostloss.losses.rules import BrierScore, LogLoss
-
-T = TypeVar("T")
-
-
-def as_loss(loss: object) -> object:
-    """The two conventional scores that are Beta losses, as such. Anything else as it is."""
-    if isinstance(loss, LogLoss):
-        return BetaLoss.log_loss()
-    return 2 * BetaLoss.brier() if isinstance(loss, BrierScore) else loss
-
-
-def check_loss(loss: object) -> Loss:
-    checked = as_loss(loss)
-    if not isinstance(checked, Loss):
-        raise TypeError(
-            "loss must be a BetaLoss, a ProperLoss or a sum of them, such as "
-            f"BetaLoss.from_cutoff(0.3); got {loss!r}, for which boostloss has no gradient."
-        )
-    return checked
-
-
-def not_for_catboost(frozen_class: type[T]) -> type[T]:
-    """Say what to use instead when CatBoost takes hold of one, which it does by marking it."""
-    refuse_change = frozen_class.__setattr__
-
-    def set_attribute(self: Any, name: str, value: object) -> None:
-        frame = inspect.currentframe()
-        setter = frame and frame.f_back
-        if setter and setter.f_globals.get("__name__", "").partition(".")[0] == "catboost":
-            raise TypeError(
-                "This objective or metric is for XGBoost and LightGBM. For CatBoost, use "
-                "boostloss.catboost.train, or boostloss.catboost.objective and .metric."
-            )
-        refuse_change(self, name, value)
-
-    frozen_class.__setattr__ = set_attribute  # type: ignore[method-assign]
-    return frozen_class
-
-
-def as_blend(blend: object) -> float:
-    share = as_float(blend, "blend")
-    if not 0 <= share <= 1:
-        raise ValueError(f"blend is the share of log-loss, from 0 to 1; got {share!r}.")
-    return share
 
 
 @not_for_catboost
@@ -72,38 +27,58 @@ class Objective:
     blend: float
     n_threads: int | None
 
-    # Both wrappers inspect this signature: LightGBM counts, XGBoost looks for "sample_weight".
-    def __call__(
-        self, first: Any, second: Any, sample_weight: ArrayLike | None = None
-    ) -> tuple[Singles, Singles]:
-        """Gradient and Hessian, from (margin, data set) or from (y, margin, sample_weight)."""
-        rows = read_rows(first, second, sample_weight)
-        derivatives = self._derivatives(rows, 0.0)  # It checks the rows.
-        check_start(self.loss, self.blend, rows)
-        return derivatives
+    @property
+    def __name__(self) -> str:
+        return default_name(self.loss, self.blend)
 
-    def _derivatives(self, rows: Rows, intercept: float) -> tuple[Singles, Singles]:
-        """At the margins plus ``intercept``, which the kernel adds to spare a copy."""
+    # Both wrappers inspect this signature: LightGBM counts, XGBoost looks for "sample_weight".
+    def __call__(self, first: Any, second: Any, sample_weight: ArrayLike | None = None) -> Any:
+        """Gradient and Hessian, from (margin, data set) or from (y, margin, sample_weight).
+
+        Where a host calls it as a metric, it gives the mean of its loss instead.
+        """
+        caller = find_caller()
+        if caller is not None and not caller.is_training:
+            return metric(self.loss, blend=self.blend)(first, second, sample_weight)
+        rows = read_rows(first, second, sample_weight)
+        return self.derivatives(rows) if caller is None else caller.derivatives(self, rows)
+
+    @property
+    def steps(self) -> Steps:
+        return derivatives_of(self.loss, self.blend).steps
+
+    def start(self, rows: Rows) -> float:
+        """The log-odds at which to start training on these rows and those of the other workers."""
+        return start_of(self.loss, self.steps, lambda: base_rate_of(rows))
+
+    def derivatives(
+        self, rows: Rows, size: float | None = None, *, intercept: float = 0.0, lifts: bool = True
+    ) -> Outputs:
+        """The gradients and Hessians at the rows' margins plus ``intercept``.
+
+        ``size`` is that of the model so far, if it is known, and sets the length of the step.
+        """
         out = np.empty(len(rows), np.float32), np.empty(len(rows), np.float32)
         derivatives = derivatives_of(self.loss, self.blend)
 
-        def fill(scale: Scale) -> float:
-            return derivatives.fill(rows, derivatives.kernel(scale, intercept), out, self.n_threads)
+        def fill(scale: Scale, size: float | None) -> float:
+            step = Step() if size is None else derivatives.steps.at(size)
+            kernel = derivatives.kernel(scale, step, intercept)
+            return derivatives.fill(rows, kernel, out, self.n_threads)
 
-        highest = float(all_reduce([fill(derivatives.scale)], "max")[0])
-        if (lifted := derivatives.lifted(highest)) != derivatives.scale:
-            fill(lifted)
+        highest = float(all_reduce([fill(derivatives.scale, size)], "max")[0])
+        if lifts and (lifted := derivatives.lifted(highest)) != derivatives.scale:
+            # While no row is near the cutoff, none can be overfitted, so the steps stay long.
+            fill(lifted, None if size is None else 0.0)
         return out
 
 
 def objective(loss: Loss, *, blend: float = 0.0, n_threads: int | None = None) -> Objective:
     """Make a custom objective that minimises a loss, for XGBoost and LightGBM.
 
-    Its gradient is the loss's times one positive factor. Its Hessian is the expected one, damped so
-    that it learns at the libraries' default settings. For LightGBM on Dask, use
-    `boostloss.dask.train_lightgbm`, as the workers of `lightgbm.dask` cannot agree on that factor.
-
-    It warns if training starts so far from the cutoff that the first rounds would be wasted.
+    Training starts at the loss's cutoff unless you give a start, and the start is saved in the
+    model. The steps are sized so that a learning rate means about what it means with log-loss.
+    Class weights, and built-in metrics that would be computed on the wrong scale, are refused.
 
     Parameters
     ----------

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from boostloss._rows import Rows
 from boostloss._validation import as_positive, warn
-from boostloss.boosting.objective import as_blend, as_loss
+from boostloss.boosting._arguments import as_blend, as_loss
 from boostloss.estimators._base import CutoffClassifier
 from boostloss.estimators._thresholds import (
     check_enough_rows,
@@ -239,7 +239,7 @@ class SearchingClassifier(CutoffClassifier):
     def _describe(self, candidate: Candidate, rounds: int) -> None:
         self.loss_ = candidate.loss
         self.blend_ = candidate.blend
-        self.learning_rate_ = candidate.learning_rate * candidate.boldness
+        self.learning_rate_ = candidate.learning_rate
         self.n_iter_ = rounds
 
     def _final(

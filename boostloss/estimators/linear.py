@@ -15,7 +15,7 @@ from sklearn.utils import check_array, check_scalar
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats, as_positive
-from boostloss.boosting.objective import check_loss
+from boostloss.boosting._arguments import check_loss
 from boostloss.estimators._base import CutoffClassifier
 from boostloss.estimators._irls import Problem, solve, solve_for_cutoff
 from boostloss.estimators._thresholds import check_enough_rows, check_independent, held_out

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from boostloss._rows import Rows
 from boostloss._training import with_cutoff
 from boostloss._validation import Floats, as_sample_weight, check_lengths, warn
-from boostloss.boosting.objective import as_loss
+from boostloss.boosting._arguments import as_loss
 from boostloss.decisions.costs import COST_NAMES
 from boostloss.estimators._deployed import Deployed
 from boostloss.estimators._recent_rows import RecentRows
@@ -76,8 +76,7 @@ class TailoredClassifier(SearchingClassifier):
         Correct `predict_proba` by an increasing map that is fitted on validation rows and stored in
         the model. With one fixed cutoff it changes no decision, unless the estimator is frozen.
     learning_rates : float or sequence of float, optional
-        Tried for every loss, in place of the estimator's learning rate. Tailored losses that
-        compete with log-loss get up to five times these, to make up for their shorter steps.
+        Tried for every loss, in place of the estimator's learning rate.
     early_stopping_rounds : int, optional
         Stop after this many rounds without a lower validation cost. By default the estimator's.
     cv : int, splitter or iterable of splits, optional
@@ -317,6 +316,7 @@ class TailoredClassifier(SearchingClassifier):
             patience,
             tunes_learning_rate=self.learning_rates is not None,
             tailors=any(as_loss(each) != BetaLoss.log_loss() for each in listed(self.loss)),
+            cutoff=None if self._context.decision.target else self.cutoff_,
         )
 
     def _validation_rows(

@@ -65,6 +65,4 @@ def host_of_file(path: str | PathLike[str]) -> Host[Any]:
 
 def default_estimator() -> Any:
     """What `TailoredClassifier` trains if it is given no estimator."""
-    from boostloss.hosts.lightgbm.trainer import default_estimator
-
-    return default_estimator()
+    return import_module(f"{__name__}.lightgbm.trainer").default_estimator()

@@ -13,7 +13,8 @@ from distributed import Client
 
 from boostloss._rows import Rows
 from boostloss._validation import as_column, as_labels, check_lengths
-from boostloss.hosts._shared import class_totals, share_of_positives
+from boostloss.boosting._cluster import class_totals
+from boostloss.hosts._shared import share_of_positives
 
 Collection: TypeAlias = Any  # a Dask Array, DataFrame or Series
 Evals: TypeAlias = Mapping[str, Sequence[Collection]]  # name -> (X, y) or (X, y, sample_weight)
@@ -57,7 +58,7 @@ def _checked_part(X: Any, y: Any, sample_weight: Any = None) -> Rows:
 
 
 def _summary(part: Rows) -> tuple[float, float, float]:
-    return len(part.y), *class_totals(part.y, part.sample_weight)
+    return len(part.y), *class_totals(part)
 
 
 class Parts(NamedTuple):

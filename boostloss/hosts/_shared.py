@@ -1,25 +1,24 @@
 """What the train functions of all hosts share."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from boostloss._rows import Rows
 from boostloss._training import record_to_json
 from boostloss._validation import (
     as_column,
     as_labels,
     check_total_weight,
-    check_weight_values,
     warn,
 )
-from boostloss.boosting._cluster import all_reduce
+from boostloss.boosting._arguments import as_blend, check_loss
+from boostloss.boosting._cluster import all_reduce, class_totals
 from boostloss.boosting.metric import Metric, metric
-from boostloss.boosting.objective import as_blend, check_loss
 from boostloss.hosts.protocols import Run
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
@@ -27,21 +26,14 @@ from boostloss.losses.beta import BetaLoss
 _SMALL_COUNT = 20
 
 
-def class_totals(y: ArrayLike | None, sample_weight: ArrayLike | None) -> tuple[float, float]:
-    """The weight of the positives and of the negatives, once labels and weights are checked."""
+def base_rate(y: ArrayLike | None, sample_weight: ArrayLike | None) -> float:
+    """The weighted share of positives on all workers. Both classes must have weight."""
     if y is None:
         raise ValueError("The training data has no labels. Build the data set with label=y.")
-    labels = as_labels(y)
-    if sample_weight is None or not np.size(sample_weight):
-        return labels.sum(), len(labels) - labels.sum()
-    weight = as_column(sample_weight, "sample_weight").astype(np.float64)
-    check_weight_values(weight)
-    return (weight * labels).sum(), (weight * (1 - labels)).sum()
-
-
-def base_rate(y: ArrayLike | None, sample_weight: ArrayLike | None) -> float:
-    """The weighted share of positives, on all workers."""
-    return share_of_positives(*all_reduce(class_totals(y, sample_weight), "sum"))
+    weight = None
+    if sample_weight is not None and np.size(sample_weight):
+        weight = as_column(sample_weight, "sample_weight")
+    return share_of_positives(*all_reduce(class_totals(Rows(as_labels(y), weight)), "sum"))
 
 
 def share_of_positives(positive: float, negative: float) -> float:
@@ -65,7 +57,6 @@ class Task:
     tracked: bool = True  # Whether a tracker such as MLflow may take it for the user's own call.
     warns: bool = True  # A candidate that fails and is dropped is not worth a warning.
     built_in: bool = False  # The host's own log-loss may train it, which spares a trip to Python.
-    unobserved: bool = False  # None of the user's callbacks or metrics takes part.
 
     @classmethod
     def of(cls, loss: object, blend: object) -> "Task":
@@ -104,9 +95,11 @@ def listed(value: Any) -> list[Any]:
     return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
-def tracker_name(name: str) -> str:
-    """A metric's name as MLflow accepts it: beta_6_14 for beta(6,14)."""
-    return re.sub(r"[^\w.\-/ @]", "_", name.removesuffix(")"))
+def refuse_unknown_scale(objective: str, binary: str) -> NoReturn:
+    raise ValueError(
+        f"The objective {objective!r} gives this metric neither probabilities nor log-odds. Set "
+        f"objective={binary!r}, or say what it gives with the metric's predictions=."
+    )
 
 
 def refuse_min_delta(name: str, metric_parameter: str) -> None:
@@ -119,9 +112,10 @@ def refuse_min_delta(name: str, metric_parameter: str) -> None:
 
 def refuse_class_weighting(name: str) -> None:
     raise ValueError(
-        f"{name} belongs to the built-in objective and would be ignored. To flag more positives, "
-        "lower the cutoff, as in BetaLoss.from_costs(fp=1, fn=10). To undo sampling, pass sample "
-        "weights. To keep a trained model as it is, wrap it in FrozenEstimator."
+        f"{name} cannot be honoured: a class weight is either ignored beside this loss, or moves "
+        "the probabilities away from its cutoff. To flag more positives, lower the cutoff, as in "
+        "BetaLoss.from_costs(fp=1, fn=10). To undo sampling, pass sample weights. To keep a "
+        "trained model as it is, wrap it in FrozenEstimator."
     )
 
 

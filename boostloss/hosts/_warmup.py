@@ -11,9 +11,8 @@ import numpy as np
 from scipy.special import logit
 
 from boostloss._rows import Rows
-from boostloss.boosting._cluster import all_reduce
+from boostloss.boosting._cluster import base_rate_of
 from boostloss.boosting.metric import Metric
-from boostloss.hosts._shared import class_totals
 from boostloss.losses.beta import BetaLoss
 
 # A metric has moved once it beats a constant forecast by this share, or has risen that far above
@@ -60,15 +59,17 @@ class Warmup:
 
     def evaluate(self, metric: Metric, rows: Rows) -> float:
         """The metric's value, from rows whose predictions are margins."""
-        if metric.predictions != "margin":
-            metric = replace(metric, predictions="margin")
-        value = metric._evaluate(rows)
+        value = metric.mean(rows)
         if metric.rule != _LOG_LOSS:  # Log-loss feels every change.
             if len(self._tracks) == len(self._values):
-                self._tracks.append(_Track(metric._evaluate(_at_base_rate(rows)), value))
+                self._tracks.append(_Track(metric.mean(_at_base_rate(rows)), value))
                 self._released_at.setdefault(metric.name, math.inf)
             self._values.append((metric.name, value))
         return value
+
+    def follows(self, name: str) -> bool:
+        """Whether the metric of this name is one that it waits for."""
+        return name in self._released_at
 
     def end_round(self) -> None:
         self.restart = math.inf in self._released_at.values()
@@ -84,6 +85,4 @@ class Warmup:
 
 
 def _at_base_rate(rows: Rows) -> Rows:
-    positive, negative = all_reduce(class_totals(rows.y, rows.sample_weight), "sum")
-    margin = logit(np.clip(positive / (positive + negative), 1e-9, 1 - 1e-9))
-    return replace(rows, prediction=np.full(len(rows), margin))
+    return replace(rows, prediction=np.full(len(rows), logit(base_rate_of(rows))))

@@ -1,5 +1,6 @@
 """What the rest of boostloss asks of a host."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
@@ -27,8 +28,7 @@ class Candidate:
     loss: Loss
     blend: float
     learning_rate: float
-    boldness: float = 1.0  # It multiplies the learning rate, and any schedule of rates.
-    base_score: float | None = None  # The probability to start at, if not the host's choice.
+    base_score: float | None = None  # The model's intercept, if the rows have an ``offset``.
     weighting: str = "none"  # How costs that differ by row shape the training rows.
 
 
@@ -110,6 +110,16 @@ class Overrides:
     patience: int | None
     tunes_learning_rate: bool
     tailors: bool = False  # Whether a loss other than log-loss may be trained.
+    cutoff: float | None = None  # Where the classifier acts, if that is known before training.
+
+    def check_stopping_metric(self, name: str, counts_at: float) -> None:
+        """For a metric that counts the decisions at some cutoff, and drives early stopping."""
+        if self.cutoff is None or not math.isclose(counts_at, self.cutoff, rel_tol=1e-3):
+            raise ValueError(
+                f"Early stopping would follow the metric {name!r}, which counts the decisions at "
+                f"{counts_at:g}, where this classifier does not act. It can stay flat, and end the "
+                "training after one tree. Leave the metric out, to stop on the decision's cost."
+            )
 
 
 class Host(Protocol[Booster]):

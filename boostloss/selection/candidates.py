@@ -7,19 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from boostloss._rows import Rows
-from boostloss.boosting._derivatives import derivatives_of
 from boostloss.hosts.protocols import Candidate
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import DEFAULT_WIDTH, BetaLoss, covering_loss
 from boostloss.selection import settings
 from boostloss.selection.smoothed_cost import Aim, by_row
-
-
-def tailored(loss: Loss, blend: float, rate: float, weighting: str = "none") -> Candidate:
-    # Caution makes the mean Hessian 2 * caution times the expected one. Undoing that gives steps
-    # as long as log-loss's. Starting at the cutoff spends no rounds on getting there.
-    boldness = max(1.0, 2 * derivatives_of(loss, blend).steps.caution)
-    return Candidate(loss, blend, rate, boldness, loss.cutoff, weighting)
 
 
 @dataclass(frozen=True)
@@ -56,9 +48,7 @@ class Request:
             if not isinstance(loss, Loss):
                 candidates += _auto_candidates(aim, rows, self.blend, self.rates)
             elif loss != BetaLoss.log_loss():
-                own = [tailored(loss, blend, rate) for rate in self.rates]
-                is_narrow = derivatives_of(loss, blend).steps.gain < settings.GAIN_OF_A_NARROW_LOSS
-                candidates += own if is_narrow else [replace(each, base_score=None) for each in own]
+                candidates += [Candidate(loss, blend, rate) for rate in self.rates]
         return list(dict.fromkeys(candidates))
 
 
@@ -77,4 +67,8 @@ def _auto_candidates(
             ]
     else:
         losses = [(covering_loss(aim.cutoff, 1.0, width), "none") for width in settings.WIDTHS]
-    return [tailored(loss, blend, rate, weighting) for loss, weighting in losses for rate in rates]
+    return [
+        Candidate(loss, blend, rate, loss.cutoff if weighting == "row cutoffs" else None, weighting)
+        for loss, weighting in losses
+        for rate in rates
+    ]

@@ -207,7 +207,7 @@ def _table(
     return {
         "loss": [each.loss for each in candidates],
         "weighting": [each.weighting for each in candidates],
-        "learning_rate": [each.learning_rate * each.boldness for each in candidates],
+        "learning_rate": [each.learning_rate for each in candidates],
         "rounds": [round(np.mean(trials.rounds(option))) for option in options],
         "cost": [outcome.cost - lead.cost for lead in leads],
         "smoothed_cost": [smoothed - lead.smoothed for lead in leads],

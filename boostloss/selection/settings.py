@@ -22,7 +22,6 @@ FEWEST_EVENTS_TO_SEE_DRIFT = 5
 # Candidates
 WIDTHS = (1.0, 0.7, 0.5)
 BLEND = 0.02  # It keeps a gradient on rows far from the cutoff.
-GAIN_OF_A_NARROW_LOSS = 0.6  # A wider loss has a gradient at the base rate, and starts there.
 STAGE_RATIO = 0.6  # Each cut that is tried keeps this share of the rounds of the one before.
 FEWEST_ROUNDS = 3
 

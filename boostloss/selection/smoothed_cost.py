@@ -18,8 +18,9 @@ from scipy.special import expit, logit
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
+from boostloss.boosting._caller import Predictions
 from boostloss.boosting._table import tabulated_values
-from boostloss.boosting.metric import Metric, Predictions
+from boostloss.boosting.metric import Metric
 from boostloss.decisions.budget import priority
 from boostloss.decisions.costs import Costs
 from boostloss.decisions.rule import Decision
@@ -47,10 +48,10 @@ class _RowJudge(Metric):
     shift: Floats | float = field(repr=False)
     weight: Floats = field(repr=False)
 
-    def _evaluate(self, rows: Rows) -> float:
+    def mean(self, rows: Rows, given: Predictions = "margin") -> float:
         if len(rows) != len(self.weight):  # CatBoost also passes the training rows.
             return 0.0
-        return super()._evaluate(Rows(rows.y, self.weight, prediction=rows.prediction + self.shift))
+        return super().mean(Rows(rows.y, self.weight, prediction=rows.prediction + self.shift))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,7 @@ class _RankJudge(Metric):
     target: Target
     validation: Rows = field(repr=False)
 
-    def _evaluate(self, rows: Rows) -> float:
+    def mean(self, rows: Rows, given: Predictions = "margin") -> float:
         own = self.validation
         if len(rows) != len(own):  # CatBoost also passes the training rows.
             return 0.0

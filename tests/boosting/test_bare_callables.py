@@ -16,25 +16,29 @@ from boostloss import BetaLoss, CostLoss, ProperLoss, beta_metric, beta_objectiv
 OLD_LIGHTGBM = lightgbm.__version__.startswith("3.")
 # LightGBM before 4.6 calls a part of scikit-learn that warns.
 pytestmark = pytest.mark.filterwarnings("ignore:.*force_all_finite", "ignore:X does not have valid")
-from_far_away = pytest.mark.filterwarnings("ignore:Training starts at .* far from the cutoff")
 
 
 def lightgbm_call(function, obj, *arguments, **options):
-    params = {"verbose": -1, "boost_from_average": False} | options.pop("params", {})
+    params = {"verbose": -1} | options.pop("params", {})
     if OLD_LIGHTGBM and callable(obj):
         return function(params, *arguments, fobj=obj, **options)
     return function(params | {"objective": obj or "binary"}, *arguments, **options)
 
 
+def host_start(obj, y, weight):
+    """XGBoost 2's own objective only approximates the base rate."""
+    return {} if obj else {"base_score": np.average(y, weights=weight)}
+
+
 def xgboost_train(obj, X, y, weight, rounds):
-    params = {"objective": "binary:logistic", "base_score": 0.5}
+    params = {"objective": "binary:logistic"} | host_start(obj, y, weight)
     booster = xgboost.train(params, xgboost.DMatrix(X, y, weight=weight), rounds, obj=obj)
     return lambda X: booster.predict(xgboost.DMatrix(X))
 
 
 def xgboost_wrapper(obj, X, y, weight, rounds):
     model = xgboost.XGBClassifier(
-        objective=obj or "binary:logistic", n_estimators=rounds, base_score=0.5
+        objective=obj or "binary:logistic", n_estimators=rounds, **host_start(obj, y, weight)
     )
     model = pickle.loads(pickle.dumps(model.fit(X, y, sample_weight=weight)))
     return lambda X: model.predict_proba(X)[:, 1]
@@ -46,7 +50,7 @@ def lightgbm_train(obj, X, y, weight, rounds):
 
 
 def lightgbm_update(obj, X, y, weight, rounds):
-    params = {"objective": "none" if obj else "binary", "verbose": -1, "boost_from_average": False}
+    params = {"objective": "none" if obj else "binary", "verbose": -1}
     booster = lightgbm.Booster(params, lightgbm.Dataset(X, y, weight=weight, params=params))
     for _ in range(rounds):
         booster.update(fobj=obj)
@@ -54,9 +58,7 @@ def lightgbm_update(obj, X, y, weight, rounds):
 
 
 def lightgbm_wrapper(obj, X, y, weight, rounds):
-    model = lightgbm.LGBMClassifier(
-        objective=obj, n_estimators=rounds, verbose=-1, boost_from_average=False, n_jobs=1
-    )
+    model = lightgbm.LGBMClassifier(objective=obj, n_estimators=rounds, verbose=-1, n_jobs=1)
     model = pickle.loads(pickle.dumps(model.fit(X, y, sample_weight=weight)))
     return lambda X: expit(model.predict(X, raw_score=True))
 
@@ -73,7 +75,6 @@ def test_log_loss_reproduces_the_built_in(fit):
     assert_allclose(own, built_in, atol=1e-6)
 
 
-@from_far_away
 @every_entry_point
 @pytest.mark.parametrize("pair", [(6, 14), (1, 3), (2, 18)])
 def test_converges_to_the_weighted_rate(fit, pair):
@@ -92,7 +93,6 @@ def test_converges_to_the_weighted_rate(fit, pair):
     ],
     ids=repr,
 )
-@from_far_away
 def test_learns_real_data_at_default_settings(fit, loss):
     X, y = credit_data()
     tailored, baseline = (
@@ -110,7 +110,6 @@ def test_learns_real_data_at_default_settings(fit, loss):
 
 
 @pytest.mark.parametrize("fit", [xgboost_train, lightgbm_train])
-@from_far_away
 def test_reaches_a_very_low_cutoff_at_default_settings(fit):
     X, y, _ = logistic_data(30_000, intercept=-7)
     flagged = fit(objective(BetaLoss.from_cutoff(0.001)), X, y, None, 100)(X) > 0.001
@@ -144,7 +143,7 @@ def test_cv_matches_the_built_in_with_weights():
     data = xgboost.DMatrix(X, y, weight=weight)
     own = xgboost.cv(params, data, 5, obj=beta_objective(0, 0), custom_metric=beta_metric(0, 0))
     assert_allclose(
-        own["test-beta(0,0)-mean"], xgboost.cv(params, data, 5)["test-logloss-mean"], 1e-5
+        own["test-beta_0_0-mean"], xgboost.cv(params, data, 5)["test-logloss-mean"], 1e-5
     )
 
     own, built_in = (
@@ -163,7 +162,7 @@ class TestEarlyStopping:
     X_test, y_test, weight_test = logistic_data(seed=2)
 
     def parts(self, rule, tailored):
-        evaluate = metric(rule, predictions="margin" if tailored else "probability")
+        evaluate = metric(rule)
         return (beta_objective(6, 14) if tailored else None), evaluate
 
     def check(self, rule, history, best, margin):

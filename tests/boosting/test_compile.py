@@ -99,7 +99,7 @@ def assert_backends_agree(formula, columns, constants, table, n_outputs, rtol):
 def test_the_backends_agree_on_every_formula(loss, real, weighted):
     y, margin = Y.astype(np.float32), MARGIN.astype(real)
     derivatives = derivatives_of(loss, 0.1 if weighted else 0)
-    kernel = derivatives.kernel(derivatives.scale, intercept=0.3)
+    kernel = derivatives.kernel(derivatives.scale, derivatives.steps.at(0.05), intercept=0.3)
     columns = [y, margin, WEIGHT.astype(np.float32) if weighted else None]
     assert_backends_agree(kernel.formula, columns, kernel.constants, kernel.table, 2, 1e-4)
     density, table = _loss_table(derivatives.normalized)
@@ -110,17 +110,15 @@ def test_the_backends_agree_on_every_formula(loss, real, weighted):
 @given(st.floats(-0.999, 3000), st.floats(-0.999, 3000))
 def test_the_backends_agree_at_any_parameters(a, b):
     derivatives = derivatives_of(BetaLoss(a, b), 0)
-    kernel = derivatives.kernel(derivatives.scale)
+    kernel = derivatives.kernel(derivatives.scale, derivatives.steps.at(0))
     assert_backends_agree(kernel.formula, [Y, MARGIN, None], kernel.constants, None, 2, 1e-4)
 
 
 def test_catboosts_objective_needs_no_compiler(monkeypatch):
     pytest.importorskip("catboost")
-    from boostloss.hosts.catboost.callables import _prepared
-
     obj, rows = boostloss.catboost.objective(BetaLoss(5, 13)), (MARGIN[:99], Y[:99], WEIGHT[:99])
     compiled = obj.calc_ders_range(*rows)
-    _prepared.cache_clear()
+    obj = boostloss.catboost.objective(BetaLoss(5, 13))
     monkeypatch.setattr(_backends, "vector_compiler", lambda: None)
     monkeypatch.delattr(_compile, "_compiled")
     assert_allclose(obj.calc_ders_range(*rows), compiled, rtol=1e-4, atol=1e-12)
@@ -146,7 +144,7 @@ def test_a_compiler_that_gives_wrong_results_is_not_used(unchecked_compiler, mon
             gradient, _ = objective(loss)(Y[:99], MARGIN[:99])
     (warning,) = caught
     assert "other results than NumPy" in str(warning.message)
-    expected = derivatives_of(loss, 0).steps.gain * loss.normalized().gradient(Y[:99], MARGIN[:99])
+    expected = derivatives_of(loss, 0).steps.scale * loss.normalized().gradient(Y[:99], MARGIN[:99])
     assert_allclose(gradient, expected, rtol=1e-4, atol=1e-12)
 
 

@@ -66,7 +66,7 @@ def test_names_are_safe():
         return y
 
     assert metric(precision_like).name == "mean_precision_like"
-    assert beta_metric(-0.5, 2).name == "beta(-0.5,2)"
+    assert beta_metric(-0.5, 2).name == "beta_-0.5_2"
     for name in ("my metric", "a:b", "precision", "map", "auc2", ""):
         with pytest.raises(ValueError, match="XGBoost"):
             beta_metric(1, 3, name=name)

@@ -47,7 +47,7 @@ def test_gradient_is_a_multiple_of_the_loss_gradient(loss, blend):
     # The Hessian is the largest of three terms, as docs/mathematics.md says.
     expected = target.hessian(MARGIN)
     floor = np.sqrt(expected * BetaLoss.log_loss().hessian(MARGIN))
-    caution = steps_for(target).caution * np.abs(target.gradient(Y, MARGIN))
+    caution = steps_for(target).hessian_floor * np.abs(target.gradient(Y, MARGIN))
     damped = np.max([expected, floor, caution], axis=0)
     assert_allclose(hessian, factor * WEIGHT * damped, rtol=3e-4, atol=1e-9)
 
@@ -146,7 +146,7 @@ def test_every_row_is_accurate_however_small_its_gradient(loss):
     around_features = logit([0.2, 0.3, 0.4])[:, None] + np.linspace(-2e-5, 2e-5, 400)
     margin = np.append(np.linspace(-20, 20, 20_000), around_features)
     gradient, _ = objective(loss)(np.ones_like(margin), margin)
-    expected = steps_for(loss.normalized()).gain * loss.normalized().gradient(1, margin)
+    expected = steps_for(loss.normalized()).scale * loss.normalized().gradient(1, margin)
     assert_allclose(gradient, expected, rtol=5e-5, atol=1e-30)
 
 

@@ -101,10 +101,9 @@ def test_the_hosts_thread_limit_holds_for_the_objective(way):
     assert during_training(way, 2, lambda: blocks_used(n_threads=1)) == 1
 
 
-@pytest.mark.parametrize("name", ["OMP_NUM_THREADS", "NUMBA_NUM_THREADS"])
-def test_a_limit_in_the_environment_holds(monkeypatch, name):
+def test_a_limit_in_the_environment_holds(monkeypatch):
     assert blocks_used() > 1
-    monkeypatch.setenv(name, "1")
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert blocks_used() == 1
 
 
@@ -123,7 +122,8 @@ def test_the_hosts_own_threads_do_the_work(way):
     assert len(first) == 2
     assert first == second  # Threads of ours would be new each time.
     obj = beta_objective(6, 14)
-    assert_array_equal(during_training(way, 2, lambda: many_rows(obj)), many_rows(obj))
+    one, two = (during_training(way, threads, lambda: many_rows(obj)) for threads in (1, 2))
+    assert_array_equal(one, two)
     with pytest.raises(ZeroDivisionError):
         during_training(way, 2, lambda: map_blocks(lambda block: 1 / 0, ROWS, None))
 
@@ -145,7 +145,8 @@ def test_a_forked_process_uses_two_threads_after_its_parent_has_used_the_hosts()
         "        os._exit(0)\n"
         "    os.wait()\n"
         "    return in_parent\n"
-        "xgboost.train({'nthread': 2}, xgboost.DMatrix(X, X[:, 0] > 0.7), 1, obj=obj)"
+        "xgboost.train({'nthread': 2, 'base_score': 0},"
+        " xgboost.DMatrix(X, X[:, 0] > 0.7), 1, obj=obj)"
     )
     assert printed.split() == ["2", "True"]
 

@@ -66,7 +66,7 @@ def test_auto_does_not_overfit_for_want_of_a_patience(make):
     assert auto.score(X_test, y_test) > 0.9 * plain.score(X_test, y_test)
 
 
-def test_a_schedule_is_raised_as_the_learning_rate_is():
+def test_a_schedule_acts_as_the_learning_rate_does():
     class Constant(xgboost.callback.TrainingCallback):
         def after_iteration(self, model, epoch, evals_log):
             model.set_param("eta", 0.2)
@@ -80,7 +80,7 @@ def test_a_schedule_is_raised_as_the_learning_rate_is():
         ).fit(ROLES.X, ROLES.y, **VALIDATION)
         for callbacks in (None, [xgboost.callback.LearningRateScheduler([0.2] * 30)], [Constant()])
     ]
-    assert models[0].learning_rate_ > 0.3
+    assert (models[0].learning_rate_, models[0].report_.tailored) == (0.2, True)
     for model in models[1:]:
         assert_allclose(model.predict_proba(X[:, :4]), models[0].predict_proba(X[:, :4]), atol=1e-5)
     with pytest.raises(ValueError, match="would overwrite learning_rates"):

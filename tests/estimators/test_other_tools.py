@@ -39,6 +39,7 @@ run = mlflow.get_run(run.info.run_id)
 stored = mlflow.lightgbm.load_model(f"models:/{run.outputs.model_outputs[0].model_id}")
 found["gap"] = float(np.abs(stored.predict(X) - returned.predict(X)).max())
 found["lightgbm"] = sorted(run.data.metrics)
+found["losses"] = [run.data.params["objective"]]
 with mlflow.start_run() as run:
     data = xgboost.DMatrix(X, y)
     options = {"loss": loss, "evals_result": history[1]}
@@ -51,6 +52,12 @@ model.fit(X, y)
 runs = mlflow.search_runs(output_format="list")
 found["runs"] = len(runs)
 found["rates"] = [float(runs[0].data.params["learning_rate"]), model.learning_rate_]
+with mlflow.start_run() as run:
+    options = {"obj": bl.objective(loss), "custom_metric": bl.metric(bl.CostLoss(0.25))}
+    xgboost.train({"objective": "binary:logistic"}, data, 3, evals=[(data, "v")], **options)
+bare = mlflow.get_run(run.info.run_id).data
+found["bare"] = sorted(bare.metrics)
+found["losses"].append(bare.tags["boostloss.objective"])
 print(json.dumps(found))
 """
 
@@ -63,9 +70,11 @@ def test_mlflow_autologging(tmp_path):
     assert found["gap"] == 0
     assert found["lightgbm"] == ["valid_0-auc", "valid_0-beta_6_14"]
     assert found["xgboost"] == ["v-auc", "v-beta_6_14"]
-    assert found["history"] == [{"auc": 3, "beta(6,14)": 3}] * 2
+    assert found["history"] == [{"auc": 3, "beta_6_14": 3}] * 2
     assert found["runs"] == 3
-    assert found["rates"][0] == found["rates"][1] > 0.3
+    assert found["bare"] == ["v-cost_0.25", "v-logloss"]
+    assert all("BetaLoss(a=6, b=14)" in each for each in found["losses"])
+    assert found["rates"][0] == found["rates"][1]
 
 
 def with_own_rows(trial, rate, integration):
@@ -91,7 +100,7 @@ def with_lightgbm_train(trial, rate, integration):
         8,
         [lightgbm.Dataset(X_VAL, Y_VAL)],
         loss=LOSS,
-        callbacks=[integration.LightGBMPruningCallback(trial, "beta(6,14)")],
+        callbacks=[integration.LightGBMPruningCallback(trial, "beta_6_14")],
     )
 
 

@@ -49,19 +49,6 @@ def test_validating_on_the_same_rows_again_adds_no_evidence():
     assert thrice.report_.high == pytest.approx(once.report_.high, rel=0.05)
 
 
-def test_where_log_loss_overfits_a_lead_under_three_standard_errors_does_not_win():
-    narrow_leads = 0
-    for seed in range(3):
-        X, y, _ = make_changing_roles(2000, random_state=seed)
-        deep = lightgbm.LGBMClassifier(n_estimators=10, learning_rate=0.08)
-        model = TailoredClassifier(deep, cutoff=0.3, cv=2, random_state=0).fit(X, y)
-        table = pd.DataFrame(model.candidates_)
-        lead = ((table.smoothed_cost[0] - table.smoothed_cost) / table.standard_error)[1:].max()
-        narrow_leads += 1 < lead < 3
-        assert lead >= 3 or model.loss_ == LOG_LOSS
-    assert narrow_leads
-
-
 def own_cutoffs(X):
     return expit(-1 + 1.2 * np.clip(X[:, 3], -2, 2))
 

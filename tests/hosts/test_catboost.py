@@ -14,7 +14,6 @@ from support import logistic_data
 
 import boostloss
 from boostloss import BetaLoss, CostLoss, TailoredClassifier
-from boostloss.hosts._shared import Task
 
 catboost = pytest.importorskip("catboost")
 boost = pytest.importorskip("boostloss.hosts.catboost.training").boost
@@ -47,19 +46,6 @@ def test_a_rows_derivatives_do_not_depend_on_its_block():
     ratio = whole[:, 0] / (WEIGHT[:8] * obj.loss.gradient(Y[:8], margin))
     assert_allclose(ratio[:6], -abs(ratio[0]), rtol=1e-4)
     assert pickle.loads(pickle.dumps(obj)) == obj
-
-
-@pytest.mark.filterwarnings("ignore:Training starts at .* far from the cutoff")
-def test_the_objective_learns_from_far_away_or_says_why_not():
-    X, y, _ = logistic_data(5000, intercept=-3.5)
-
-    def fitted(cutoff):
-        obj = boostloss.catboost.objective(BetaLoss.from_cutoff(cutoff))
-        return classifier(loss_function=obj, eval_metric="AUC", iterations=60).fit(X, y)
-
-    assert CostLoss(0.05)(y, fitted(0.05).predict_proba(X)[:, 1]).mean() < 0.6 * 0.05
-    with pytest.raises(catboost.CatBoostError, match=r"too far from the cutoff.*baseline"):
-        fitted(0.005)
 
 
 @pytest.mark.parametrize(
@@ -238,19 +224,6 @@ def test_metrics_count_the_models_own_decisions_under_their_own_names():
     assert params["eval_metric"] == "F1"
 
 
-@pytest.mark.parametrize("steps", [2, 10])
-def test_bolder_steps_with_repeated_newton_steps_are_a_higher_learning_rate(steps):
-    params = HOST.params | {"iterations": 5, "leaf_estimation_iterations": steps}
-
-    def margins(rate, boldness):
-        task = Task.of(LOSS, 0.02)
-        model = boost(params | {"learning_rate": rate}, HOST.data(), task, {}, None, boldness)
-        return HOST.predict(model, margin=True)
-
-    assert_allclose(margins(0.125, 4), margins(0.5, 1))
-    assert_allclose(margins(0.5, 4), margins(1, 1))  # A higher rate would pass the best value.
-
-
 GPU = {"task_type": "GPU", "learning_rate": 0.1}
 
 
@@ -282,3 +255,43 @@ def test_a_missing_gpu_is_named():
 def test_what_a_gpu_cannot_do_is_refused_by_the_classifier(params, options):
     with pytest.raises(ValueError, match=r"task_type='GPU'.*train on the CPU"):
         TailoredClassifier(classifier(**GPU | params), cutoff=0.3, **options).fit(X, Y)
+
+
+def bare(cutoff, **settings):
+    loss = BetaLoss.from_cutoff(cutoff)
+    ours = {
+        "loss_function": boostloss.catboost.objective(loss),
+        "eval_metric": boostloss.catboost.metric(loss),
+    }
+    return catboost.CatBoostClassifier(verbose=0, allow_writing_files=False, **ours | settings)
+
+
+@pytest.mark.parametrize(("cutoff", "iterations"), [(0.3, 20), (0.1, 100)])
+def test_at_catboosts_default_rate_the_bare_objective_decides_as_well_as_logloss(
+    cutoff, iterations
+):
+    X, y, _ = logistic_data(24_000, intercept=-2.5)
+    plain = catboost.CatBoostClassifier(iterations, depth=3, verbose=0, allow_writing_files=False)
+    models = [
+        each.fit(X[:4000], y[:4000])
+        for each in (bare(cutoff, iterations=iterations, depth=3), plain)
+    ]
+    ours, theirs = (
+        CostLoss(cutoff)(y[4000:], m.predict_proba(X[4000:])[:, 1]).mean() for m in models
+    )
+    assert ours < 1.05 * theirs
+    assert set(models[0].predict(X)) == {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"iterations": 30, "learning_rate": 0.03}, "too far from the cutoff.*catboost.train"),
+        ({"class_weights": [1, 5]}, "class_weights cannot"),
+        ({"auto_class_weights": "Balanced"}, "auto_class_weights cannot"),
+    ],
+)
+def test_the_bare_objective_refuses_what_it_cannot_do(settings, message):
+    X, y, _ = logistic_data()
+    with pytest.raises(catboost.CatBoostError, match=message):
+        bare(0.1, **settings).fit(X, y)

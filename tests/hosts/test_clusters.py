@@ -81,15 +81,34 @@ def whole_data_loss(model):
 def test_bare_objective_and_metric_in_xgboost(client, layout):
     features, labels, weight = spread(client, SHARDS[layout])
     data = xgboost.dask.DaskDMatrix(client, features, labels, weight=weight)
-    params = PARAMS["xgboost"] | {"objective": "binary:logistic", "base_score": 0.5}
+    params = PARAMS["xgboost"] | {"objective": "binary:logistic"}
     options = {"obj": beta_objective(6, 14), "custom_metric": beta_metric(6, 14)}
     output = xgboost.dask.train(client, params, data, 30, evals=[(data, "own")], **options)
     model = output["booster"]
-    assert output["history"]["own"]["beta(6,14)"][-1] == pytest.approx(
+    assert output["history"]["own"]["beta_6_14"][-1] == pytest.approx(
         whole_data_loss(model), abs=2e-6
     )
     single = xgboost.train(params, xgboost.DMatrix(X, Y, weight=WEIGHT), 30, **options)
     assert true_cost(model) == pytest.approx(true_cost(single), rel=0.01)
+    for pair, start in [((2, 18), 0.1), ((0, 0), np.average(Y, weights=WEIGHT))]:
+        still = params | {"eta": 1e-9}
+        output = xgboost.dask.train(client, still, data, 1, obj=beta_objective(*pair))
+        assert_allclose(predict(output["booster"], X[:5]), start, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:Parameter n_jobs will be ignored")
+def test_bare_objective_in_lightgbm_where_its_workers_agree(client):
+    features, labels, _ = spread(client, SHARDS["uneven"])
+
+    def fitted(kind, pair, *data):
+        settings = PARAMS["lightgbm"] | {"objective": beta_objective(*pair), "n_estimators": 30}
+        return boostloss.to_probability_model(kind(**settings).fit(*data))
+
+    model = fitted(lightgbm.DaskLGBMClassifier, (6, 14), features, labels)
+    single = fitted(lightgbm.LGBMClassifier, (6, 14), X, Y)
+    assert true_cost(model) == pytest.approx(true_cost(single), rel=0.01)
+    with pytest.raises(ValueError, match="train_lightgbm"):
+        fitted(lightgbm.DaskLGBMClassifier, (0, 0), features, labels)
 
 
 @pytest.mark.parametrize("host", PARAMS)
@@ -125,14 +144,14 @@ def test_helpers_match_a_single_process(client, host, layout):
     train = getattr(boostloss.dask, f"train_{host}")
     options = {"loss": LOSS, "sample_weight": data[2], "evals": {"own": data}}
     model = train(PARAMS[host], *data[:2], 40, evals_result=history, **options)
-    assert history["own"]["beta(6,14)"][-1] == pytest.approx(whole_data_loss(model), abs=2e-6)
+    assert history["own"]["beta_6_14"][-1] == pytest.approx(whole_data_loss(model), abs=2e-6)
     assert training_record(model).loss == LOSS
     whole = (xgboost.DMatrix if host == "xgboost" else lightgbm.Dataset)(X, Y, weight=WEIGHT)
     single = getattr(boostloss, host).train(PARAMS[host], whole, 40, loss=LOSS)
     assert true_cost(model) == pytest.approx(true_cost(single), rel=0.01)
 
     start = train(PARAMS[host] | {"learning_rate": 1e-9}, *data[:2], 1, **options)
-    assert_allclose(predict(start, X[:5]), np.average(Y, weights=WEIGHT), atol=1e-6)
+    assert_allclose(predict(start, X[:5]), LOSS.cutoff, atol=1e-6)
 
 
 @pytest.mark.parametrize("host", PARAMS)

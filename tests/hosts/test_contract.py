@@ -31,9 +31,13 @@ def test_log_loss_gives_the_built_in_model_at_low_prevalence(host):
     assert_allclose(host.predict(own, X), host.predict(expected, X), atol=1e-5)
 
 
-def test_starts_at_the_weighted_base_rate(host):
-    model = train(host, {"learning_rate": 2e-7}, rounds=1)
-    assert_allclose(host.predict(model), np.average(Y, weights=WEIGHT), atol=1e-5)
+def test_starts_at_the_cutoff_and_a_wide_loss_at_the_weighted_base_rate(host):
+    for loss, start in [
+        (BetaLoss(2, 18), 0.1),
+        (BetaLoss(0.1, 0.1), np.average(Y, weights=WEIGHT)),
+    ]:
+        model = train(host, {"learning_rate": 2e-7}, rounds=1, loss=loss)
+        assert_allclose(host.predict(model), start, atol=1e-5)
 
 
 def test_a_users_own_start_replaces_the_intercept(host):

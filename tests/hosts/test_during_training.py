@@ -43,7 +43,7 @@ def test_a_hard_cost_beside_log_loss_waits_too(host):
     )
     data = host.data(X[:2000], y[:2000], None)
     model = train(host, {"learning_rate": 0.1}, data, 200, BetaLoss(0, 0), **options)
-    costs = history["test"]["cost@0.02"]
+    costs = history["test"]["cost_0.02"]
     assert costs[0] == costs[10]
     assert costs[host.rounds(model) - 1] < 0.8 * costs[0]
 
@@ -51,7 +51,7 @@ def test_a_hard_cost_beside_log_loss_waits_too(host):
 def test_xgboost_stops_on_changes_below_six_decimals():
     options, history = XGB.evaluated(XGB.data(), patience=1)
     model = train(XGB, {"learning_rate": 2e-7}, rounds=20, loss=BetaLoss(0, 0), **options)
-    losses = history["test"]["beta(0,0)"]
+    losses = history["test"]["beta_0_0"]
     assert 0 < losses[0] - losses[1] < 1e-6
     assert model.best_iteration == 19
 

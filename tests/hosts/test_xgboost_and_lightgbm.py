@@ -52,7 +52,7 @@ def test_the_logged_loss_is_that_of_the_returned_model(host, params):
     options, history = host.evaluated(host.data(*test))
     probability = host.predict(train(host, params, **options), test[0])
     expected = np.average(LOSS.normalized()(test[1], probability), weights=test[2])
-    assert history["test"]["beta(6,14)"][-1] == pytest.approx(expected, abs=2e-6)
+    assert history["test"]["beta_6_14"][-1] == pytest.approx(expected, abs=2e-6)
 
 
 def test_further_metrics_get_the_right_scale(host):
@@ -75,23 +75,24 @@ def test_further_metrics_get_the_right_scale(host):
         "auc": roc_auc_score(y_test, q, sample_weight=weight),
         logloss: log_loss(y_test, q, sample_weight=weight),
         "forecast": q.mean(),
-        "cost@0.3": np.average(CostLoss(0.3)(y_test, q), weights=weight),
-        "beta(6,14)": np.average(LOSS.normalized()(y_test, q), weights=weight),
+        "cost_0.3": np.average(CostLoss(0.3)(y_test, q), weights=weight),
+        "beta_6_14": np.average(LOSS.normalized()(y_test, q), weights=weight),
     }
     assert seen == pytest.approx(expected, abs=1e-5)
 
 
-def test_cv_starts_each_fold_at_its_own_rate(host):
+def test_cv_starts_each_fold_of_log_loss_at_its_own_rate(host):
+    loss = BetaLoss(0, 0)
     order = np.argsort(X[:, 0])
     folds = [(order[:1000], order[1000:]), (order[1000:], order[:1000])]
-    results = host.helper.cv(host.params, host.data(), 5, folds=folds, loss=LOSS)
+    results = host.helper.cv(host.params, host.data(), 5, folds=folds, loss=loss)
     losses = []
     for inside, outside in folds:
         rate = np.average(Y[inside], weights=WEIGHT[inside])
-        losses.append(np.average(LOSS.normalized()(Y[outside], rate), weights=WEIGHT[outside]))
-    still = host.helper.cv(host.params | {"eta": 1e-9}, host.data(), 1, folds=folds, loss=LOSS)
-    assert host.cv_means(still, "beta(6,14)")[0] == pytest.approx(np.mean(losses), abs=2e-6)
-    assert host.cv_means(results, "beta(6,14)")[4] < np.mean(losses)
+        losses.append(np.average(loss.normalized()(Y[outside], rate), weights=WEIGHT[outside]))
+    still = host.helper.cv(host.params | {"eta": 1e-9}, host.data(), 1, folds=folds, loss=loss)
+    assert host.cv_means(still, "beta_0_0")[0] == pytest.approx(np.mean(losses), abs=2e-6)
+    assert host.cv_means(results, "beta_0_0")[4] < np.mean(losses)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -144,7 +145,12 @@ def test_warns_when_no_tree_splits(host, features, params):
         (XGBoost(), {"scale_pos_weight": 3}, {}, "cutoff.*sample weights"),
         (XGBoost(), {"objective": "reg:squarederror"}, {}, "conflicts"),
         (XGBoost(), {}, {"obj": print}, "conflicts"),
-        (XGBoost(), {"eval_metric": "auc"}, {"maximize": True}, "maximise the loss"),
+        (
+            XGBoost(),
+            {},
+            {"maximize": True, "early_stopping_rounds": 3, "evals": [(XGBoost().data(), "own")]},
+            "maximise the loss",
+        ),
         (LightGBM(), {"scale_pos_weight": 3}, {}, "cutoff.*sample weights"),
         (LightGBM(), {"unbalanced_sets": "true"}, {}, "unbalanced_sets"),
         (LightGBM(), {"neg_subsample": 0.1}, {}, "neg_subsample"),
@@ -175,7 +181,7 @@ def test_quantile_matrix_and_params_as_pairs():
     model = boostloss.xgboost.train(
         pairs, data, 10, [(data, "own")], loss=LOSS, evals_result=history
     )
-    assert list(history["own"]) == ["auc", "error", "beta(6,14)"]
+    assert list(history["own"]) == ["beta_6_14", "auc", "error"]
     assert_allclose(model.inplace_predict(X), XGBoost().predict(train(XGBoost())), atol=1e-6)
 
 
@@ -195,7 +201,7 @@ def test_lightgbm_cv_returns_probability_models():
     results = host.helper.cv(host.params, host.data(), 5, folds, loss=LOSS, return_cvbooster=True)
     (q,) = results["cvbooster"].predict(X[1000:])
     expected = np.average(LOSS.normalized()(Y[1000:], q), weights=WEIGHT[1000:])
-    assert results["valid beta(6,14)-mean"][-1] == pytest.approx(expected, rel=1e-6)
+    assert results["valid beta_6_14-mean"][-1] == pytest.approx(expected, rel=1e-6)
 
 
 def test_lightgbm_aliases_are_complete():

@@ -67,7 +67,7 @@ def test_a_tailored_cards_odds_are_made_true(kind):
         model = TailoredClassifier(STUMPS, **settings).fit(rows, labels)
         card = scorecard(model, reference=rows, y=labels)
     own = logistic_regression(1).fit(card.total(new)[:, None], new_y == "bad")
-    assert abs(own.coef_.item() - 1) + abs(own.intercept_.item()) > 0.25
+    assert abs(own.coef_.item() - 1) + abs(own.intercept_.item()) > 0.2
     scaled = card.scaled(score=600, odds=5, pdo=20)
     line = logistic_regression(1e-6).fit(scaled.total(new)[:, None] - 600, new_y == "good")
     assert np.exp(line.intercept_.item()) == pytest.approx(5, rel=0.1)

@@ -1,94 +1,107 @@
 """The objective and the metric in the form that CatBoost takes."""
 
-import functools
-import math
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
+import catboost
 import numpy as np
-from numpy.typing import ArrayLike
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
-from boostloss.boosting._backends import bare_loop
-from boostloss.boosting._derivatives import Derivatives, Kernel, Scale, Singles, derivatives_of
-from boostloss.boosting._namespace import WIDTH
+from boostloss.boosting._arguments import as_blend, check_loss
+from boostloss.boosting._caller import stack
+from boostloss.boosting._derivatives import Singles
+from boostloss.boosting._steps import start_of
 from boostloss.boosting.metric import Metric
 from boostloss.boosting.metric import metric as mean_of
-from boostloss.boosting.objective import as_blend, check_loss
 from boostloss.hosts._warmup import Warmup
+from boostloss.hosts.catboost.fitting import FIXED_RATE, default_learning_rate
+from boostloss.hosts.catboost.gradients import (
+    TrainingObjective,
+    refuse_distant_start,
+    size_per_round,
+    step_at,
+)
+from boostloss.hosts.catboost.params import check_class_weights, without
+from boostloss.hosts.catboost.pools import has_baseline, has_hard_labels
 from boostloss.losses.base import Loss
 from boostloss.losses.rules import Rule
 
-# A larger lift would take the tilt at the cutoff past what the kernels can hold.
-_LARGEST_LOG_LIFT = 40.0
-
-
-def lift_from(derivatives: Derivatives, margins: ArrayLike) -> Scale | None:
-    """The scale for a training that starts at these margins. None if they are too far away.
-
-    CatBoost passes its rows in blocks, so one factor must serve for the whole training.
-    """
-    highest = derivatives.normalized._log_tilt(np.asarray(margins, np.float64).reshape(-1)).max()
-    scale = derivatives.lifted(float(highest))
-    is_flat = highest == -math.inf and not derivatives.scale.flat
-    return None if is_flat or scale.log_factor > _LARGEST_LOG_LIFT else scale
-
-
-def refuse_distant_start(loss: Loss) -> None:
-    raise ValueError(
-        f"Training starts too far from the cutoff {loss.cutoff:.3g} for {loss!r} to give a "
-        "gradient. Let boostloss.catboost.train choose the start, give the Pool a baseline near "
-        f"{math.log(loss.cutoff / (1 - loss.cutoff)):.3g}, or set blend=0.02."
-    )
+_MOST_ROUNDS_TO_ARRIVE = 1 / 3  # As a share of all rounds.
+_NEAR = 1.1  # In log-odds. Logloss starts at 0.5 too, and needs as many rounds for so short a way.
 
 
 @dataclass(frozen=True)
 class CatBoostObjective:
-    """What `objective` returns. It holds no training state, so it can be shared and pickled."""
+    """What `objective` returns. CatBoost trains with a copy, so it can be shared and pickled."""
 
     loss: Loss
     blend: float
-    lift: tuple[float, float] | None  # None: margin 0 is too far from the cutoff to start at.
-    # Multiplying the gradient does what a higher learning rate would, and CatBoost complains of
-    # rates above 1.
-    boldness: float = 1.0
 
-    no_jit = True  # Otherwise CatBoost tries to compile the method, and warns.
+    @property
+    def no_jit(self) -> bool:
+        """True, or CatBoost would try to compile the objective, and warn.
+
+        CatBoost reads this before each training, which is the one chance to see its settings.
+        """
+        call = next((frame for package, frame in stack() if package == "catboost"), None)
+        name, given = (call.f_code.co_name, call.f_locals) if call else ("", {})
+        try:
+            if name == "_prepare_train_params":
+                _name_classes(given["params"], given["train_pool"], given["init_model"])
+            elif name == "_train":
+                self._begin(given["params"], given["train_pool"], given["init_model"])
+            elif name == "cv":
+                self._begin({"learning_rate": FIXED_RATE} | given["params"], given["pool"], None)
+        except BaseException as error:  # CatBoost would drop it here, so the first round raises it.
+            vars(self)["_error"] = error
+        return True
+
+    def _begin(
+        self, params: Mapping[str, Any], pool: catboost.Pool, previous: catboost.CatBoost | None
+    ) -> None:
+        """CatBoost does not say which round it is in, so all get the steps of the middle one."""
+        check_class_weights(params)
+        margins = pool.get_baseline() if has_baseline(pool) else [0.0]
+        if previous is not None:
+            margins = previous.predict(pool, prediction_type="RawFormulaVal")
+        training = TrainingObjective(self.loss, self.blend, margins)
+        steps, rounds = training.steps, int(params.get("iterations", 1000))
+        # Left to itself, CatBoost would use a far lower rate than it chooses for Logloss.
+        plain = without(params, "loss_function", "class_names", "callbacks")
+        rate = params.get("learning_rate") or default_learning_rate(plain, pool)
+        size = rounds / 2 * size_per_round({**params, "learning_rate": rate}, pool)
+        step = step_at(steps, size, params)
+        if steps.starts_at_cutoff and previous is None and not has_baseline(pool):
+            distance = abs(start_of(self.loss, steps, lambda: 0.5))
+            longest_step = rate * step.factor / max(steps.hessian_floor, 0.5)
+            if distance > max(_NEAR, longest_step * rounds * _MOST_ROUNDS_TO_ARRIVE):
+                refuse_distant_start(self.loss)
+        factor = step.factor * rate / params.get("learning_rate", FIXED_RATE)
+        training.set_step(step._replace(factor=factor))
+        vars(self)["_training"] = training
 
     def calc_ders_range(self, approxes: Floats, targets: Singles, weights: Singles | None) -> Any:
         """The negated gradient and Hessian of each row, as two columns."""
-        margin = np.ascontiguousarray(approxes, np.float64)
-        y = np.ascontiguousarray(targets, np.float32)
-        weight = () if weights is None else (np.ascontiguousarray(weights, np.float32),)
-        n_rows = len(margin)
-        if not (y.shape == margin.shape == (n_rows,)) or (weight and weight[0].shape != y.shape):
-            raise ValueError("approxes, targets and weights must have one value for each row.")
-        if self.lift is None and not margin.any():
-            refuse_distant_start(self.loss)
-        derivatives, kernel, loop = _prepared(self, bool(weight))
-        out = np.empty((2, n_rows), np.float32)
-        outputs = out[0], out[1]
-        # CatBoost calls this hundreds of times a round, so the usual case is one compiled call.
-        if (
-            loop is None
-            or n_rows < WIDTH
-            or loop(n_rows, kernel.constants, None, y, margin, *weight, *outputs) == math.inf
-        ):
-            rows = Rows(y, weight[0] if weight else None, prediction=margin)
-            derivatives.fill(rows, kernel, outputs, n_threads=1)
-        return out.T
+        if "_error" in vars(self):
+            raise vars(self)["_error"]
+        if "_training" not in vars(self):
+            vars(self)["_training"] = TrainingObjective(self.loss, self.blend, [0.0])
+        return vars(self)["_training"].calc_ders_range(approxes, targets, weights)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
 
-@functools.lru_cache(maxsize=16)
-def _prepared(objective: CatBoostObjective, weighted: bool) -> tuple[Derivatives, Kernel, Any]:
-    derivatives = derivatives_of(objective.loss, objective.blend)
-    scale = derivatives.scale if objective.lift is None else Scale(*objective.lift)
-    kernel = derivatives.kernel(scale, factors=(-objective.boldness, -1.0))
-    if kernel.table is not None:
-        return derivatives, kernel, None
-    columns = np.float32, np.float64, np.float32 if weighted else None
-    return derivatives, kernel, bare_loop(kernel.formula, columns, kernel.constants)
+def _name_classes(
+    params: dict[str, Any], pool: catboost.Pool, previous: catboost.CatBoost | None
+) -> None:
+    """Unless a built-in metric shows that it classifies, CatBoost stores no classes, and then
+    cannot predict them. ``params`` is CatBoost's own copy for this training."""
+    is_custom = not isinstance(params.get("eval_metric"), str)
+    if is_custom and previous is None and "class_names" not in params and has_hard_labels(pool):
+        params["class_names"] = np.unique(pool.get_label()).tolist()
 
 
 @dataclass(frozen=True)
@@ -112,7 +125,7 @@ class MeanLoss:
         weights = None if weight is None else np.asarray(weight)
         rows = Rows(np.asarray(target), weights, prediction=np.asarray(approxes[0]))
         if self.warmup is None:
-            return self.metric._evaluate(rows), 1.0
+            return self.metric.mean(rows), 1.0
         return self.warmup.evaluate(self.metric, rows), 1.0
 
     def get_final_error(self, error: float, weight: float) -> float:
@@ -127,16 +140,12 @@ class MeanLoss:
         return self  # CatBoost copies its parameters, and must not copy the warm-up.
 
 
-def objective_from(loss: Loss, blend: float, margins: ArrayLike) -> CatBoostObjective:
-    lift = lift_from(derivatives_of(loss, blend), margins)
-    return CatBoostObjective(loss, blend, None if lift is None else (lift.log_factor, lift.flat))
-
-
 def objective(loss: Loss, *, blend: float = 0.0) -> CatBoostObjective:
     """Make a ``loss_function`` for CatBoost's own API.
 
-    CatBoost starts at probability 0.5 unless the Pool has a ``baseline``. If that is too far from
-    the cutoff to learn from, training stops with an error. `train` chooses the start for you.
+    CatBoost starts at probability 0.5 unless the Pool has a ``baseline``. It is refused if the
+    cutoff is below 0.25 or above 0.75, and a third of the rounds away.
+    `train` starts at the cutoff.
 
     Parameters
     ----------
@@ -148,9 +157,7 @@ def objective(loss: Loss, *, blend: float = 0.0) -> CatBoostObjective:
     Returns
     -------
     objective
-        Pass it as ``loss_function``. CatBoost then also needs an ``eval_metric``. If that is
-        `metric`, give ``class_names=[0, 1]`` too: CatBoost otherwise stores no classes, so that its
-        ``predict`` fails and class weights are dropped.
+        Pass it as ``loss_function``. CatBoost then also needs an ``eval_metric``.
 
     Examples
     --------
@@ -162,7 +169,6 @@ def objective(loss: Loss, *, blend: float = 0.0) -> CatBoostObjective:
     ...     iterations=20,
     ...     loss_function=boostloss.catboost.objective(loss),
     ...     eval_metric=boostloss.catboost.metric(loss),
-    ...     class_names=[0, 1],
     ...     verbose=False,
     ...     allow_writing_files=False,
     ... )
@@ -171,7 +177,7 @@ def objective(loss: Loss, *, blend: float = 0.0) -> CatBoostObjective:
     >>> bool((model.predict(X) == act).all())
     True
     """
-    return objective_from(check_loss(loss), as_blend(blend), [0.0])
+    return CatBoostObjective(check_loss(loss), as_blend(blend))
 
 
 def metric(loss: Loss | Rule, *, blend: float = 0.0) -> MeanLoss:

@@ -57,11 +57,14 @@ def to_probability_model(
     booster: catboost.CatBoost, intercept: float | None, record: str | None
 ) -> catboost.CatBoostClassifier:
     _check_log_odds(booster)
-    # CatBoost's own copy of a model with text saves a file that ends the process when it is read.
-    converted = _reloaded(booster) if booster.get_text_feature_indices() else booster.copy()
-    if intercept:
-        scale, bias = converted.get_scale_and_bias()
-        converted.set_scale_and_bias(scale, bias + intercept)
+    # CatBoost's own copy of a model has leaves that cannot be changed. If the model has text
+    # features, the copy also saves a file that ends the process when it is read.
+    is_copy_enough = not intercept and not booster.get_text_feature_indices()
+    converted = booster.copy() if is_copy_enough else _reloaded(booster)
+    if intercept:  # As the model's bias, the intercept would be misread by ONNX Runtime.
+        leaves, (scale, _) = converted.get_leaf_values(), converted.get_scale_and_bias()
+        leaves[: converted.get_tree_leaf_counts()[0]] += intercept / scale
+        converted.set_leaf_values(leaves)
     metadata = converted.get_metadata()
     if dict(metadata).get("params"):  # Loading a sum of models leaves them empty.
         params = json.loads(metadata["params"])

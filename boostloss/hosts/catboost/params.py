@@ -47,11 +47,8 @@ def checked_params(*sources: Mapping[str, Any]) -> dict[str, Any]:
             f"The loss_function or objective {built_in!r} conflicts with loss=. Leave it out, or "
             "set it to 'Logloss'."
         )
-    for name in ("class_weights", "auto_class_weights"):
-        if checked.pop(name, "None") != "None":
-            refuse_class_weighting(name)
-    if not is_one(checked.pop("scale_pos_weight", 1)):
-        refuse_class_weighting("scale_pos_weight")
+    check_class_weights(checked)
+    checked = without(checked, "class_weights", "auto_class_weights", "scale_pos_weight")
     for name in ("target_border", "class_names", "classes_count"):
         if name in checked:
             raise ValueError(f"boostloss takes the labels as 0 and 1. Leave {name} out.")
@@ -60,6 +57,14 @@ def checked_params(*sources: Mapping[str, Any]) -> dict[str, Any]:
     )
     checked.setdefault("allow_writing_files", wants_files)
     return checked
+
+
+def check_class_weights(params: Mapping[str, Any]) -> None:
+    for name in ("class_weights", "auto_class_weights"):
+        if str(params.get(name)) != "None":
+            refuse_class_weighting(name)
+    if not is_one(params.get("scale_pos_weight", 1)):
+        refuse_class_weighting("scale_pos_weight")
 
 
 def refuse_built_in_only(params: Mapping[str, Any]) -> None:

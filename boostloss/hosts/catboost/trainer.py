@@ -11,6 +11,8 @@ from boostloss.hosts import host_of
 from boostloss.hosts._frames import category_dtypes
 from boostloss.hosts._shared import Task, as_seed, listed, scaled_count
 from boostloss.hosts.catboost.callables import MeanLoss
+from boostloss.hosts.catboost.fitting import default_learning_rate
+from boostloss.hosts.catboost.metrics import cuts_at_one_half
 from boostloss.hosts.catboost.params import (
     LOGGING,
     STOPPING,
@@ -20,7 +22,7 @@ from boostloss.hosts.catboost.params import (
     without,
 )
 from boostloss.hosts.catboost.pools import new_pool, with_unseen_categories
-from boostloss.hosts.catboost.training import boost, default_learning_rate
+from boostloss.hosts.catboost.training import boost
 from boostloss.hosts.protocols import Overrides, Run, Trainer
 
 _NOT_SUPPORTED = {
@@ -87,6 +89,8 @@ class CatBoostTrainer(Trainer[catboost.CatBoostClassifier, catboost.Pool]):
             stopping.setdefault("eval_metric", "Logloss")
         watches_all_rounds = stopping.get("od_pval") or stopping.get("use_best_model")
         patience = patience_of(stopping) or (rounds if watches_all_rounds else None)
+        if patience and cuts_at_one_half(stopping.get("eval_metric")):
+            overrides.check_stopping_metric(stopping["eval_metric"], 0.5)
         return cls(
             estimator, names, params, stopping, rounds, float(rate or cls.learning_rate), patience
         )
@@ -138,5 +142,5 @@ class CatBoostTrainer(Trainer[catboost.CatBoostClassifier, catboost.Pool]):
             params |= {"eval_metric": MeanLoss(run.judge)} | self.stopping
             options["eval_set"] = run.validation
         task = Task.of_run(run, record)
-        model = boost(params, data, task, options, candidate.base_score, candidate.boldness)
+        model = boost(params, data, task, options, candidate.base_score)
         return model, model.tree_count_

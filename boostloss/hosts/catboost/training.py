@@ -2,28 +2,31 @@
 
 import math
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import catboost
-import numpy as np
 from scipy.special import logit
 
 from boostloss._validation import warn
-from boostloss.boosting._derivatives import blended
-from boostloss.boosting._steps import NEAR_TILT
+from boostloss.boosting._derivatives import derivatives_of
+from boostloss.boosting._steps import start_of
 from boostloss.boosting.metric import metric
-from boostloss.hosts._interrupts import keeping_interrupts
-from boostloss.hosts._shared import Task, base_rate, listed, refuse_missing_gpu, warn_no_split
+from boostloss.hosts._shared import Task, base_rate, listed, warn_no_split
 from boostloss.hosts._warmup import Warmup
-from boostloss.hosts.catboost.callables import MeanLoss, objective_from, refuse_distant_start
+from boostloss.hosts.catboost.callables import MeanLoss
+from boostloss.hosts.catboost.fitting import default_learning_rate, fitted
+from boostloss.hosts.catboost.gradients import (
+    TrainingObjective,
+    refuse_distant_start,
+    size_per_round,
+    step_at,
+)
 from boostloss.hosts.catboost.metrics import Border, WithPlainNames
 from boostloss.hosts.catboost.model import to_continue, to_probability_model
 from boostloss.hosts.catboost.params import (
     LOGGING,
-    STOPPING,
     checked_params,
     is_silent,
     patience_of,
@@ -48,13 +51,6 @@ _PARAMETERS = (
     *("iterations", "early_stopping_rounds", "use_best_model", "verbose_eval", *LOGGING),
     *("save_snapshot", "snapshot_file", "snapshot_interval"),
 )
-_FIXES_THE_RATE = (
-    "l2_leaf_reg",
-    "reg_lambda",
-    "leaf_estimation_iterations",
-    "leaf_estimation_method",
-)
-_FIXED_RATE = 0.03
 
 
 class _HeldStopping:
@@ -75,52 +71,32 @@ class _HeldStopping:
         return bool(self.warmup.waiting or info.iteration - self.best_round < self.patience)
 
 
-class _OneRound:
+class _Schedule:
+    """A callback that shortens the objective's steps as the model grows."""
+
+    def __init__(
+        self,
+        objective: TrainingObjective,
+        params: Mapping[str, Any],
+        pool: catboost.Pool,
+        rounds: int,
+    ) -> None:
+        self.objective = objective
+        self.params = params
+        self.size_per_round = size_per_round(params, pool)
+        self.first_round = rounds
+        objective.set_step(step_at(objective.steps, rounds * self.size_per_round, params))
+
     def after_iteration(self, info: Any) -> bool:
-        return False
-
-
-def default_learning_rate(params: Mapping[str, Any], pool: catboost.Pool) -> float:
-    """The rate that CatBoost would choose for Logloss. It chooses none for a custom objective."""
-    if any(name in params for name in _FIXES_THE_RATE):
-        return _FIXED_RATE
-    refuse_on_gpu(params, "finding its default learning rate", "Set learning_rate")
-    quiet = without(params, *LOGGING, *STOPPING, "eval_metric", "save_snapshot", "train_dir")
-    quiet |= {"logging_level": "Silent", "allow_writing_files": False}
-    if not has_hard_labels(pool):
-        quiet["target_border"] = float(np.mean(labels_of(pool)))
-    return float(_fitted(quiet, pool, callbacks=[_OneRound()]).learning_rate_)
-
-
-def _bolder(rate: float, boldness: float) -> float:
-    """The learning rate for repeated Newton steps, which would swing to and fro under a multiplied
-    gradient. They find each leaf's best value, so a rate above 1 can only pass it."""
-    return min(rate * boldness, max(rate, 1.0))
+        size = (self.first_round + info.iteration) * self.size_per_round
+        self.objective.set_step(step_at(self.objective.steps, size, self.params))
+        return True
 
 
 def _start(task: Task, rate: float, from_average: bool | None) -> float:
-    """The base rate's margin if the loss has a gradient there, or else the cutoff's."""
     if from_average is not None:
         return float(logit(rate)) if from_average else 0.0
-    loss = blended(task.loss, task.blend)
-    margins = np.array([logit(rate), logit(task.loss.cutoff), loss._peak_margin])
-    return float(margins[np.argmax(loss._log_tilt(margins) >= math.log(NEAR_TILT))])
-
-
-def _fitted(
-    params: Mapping[str, Any], pool: catboost.Pool, **options: Any
-) -> catboost.CatBoostClassifier:
-    with keeping_interrupts():
-        try:
-            return catboost.CatBoostClassifier(**params).fit(pool, **options)
-        except catboost.CatBoostError as error:
-            # A callback that raises it to stop the training ends up as the text of a traceback.
-            if re.search(r"^KeyboardInterrupt\b", str(error), re.MULTILINE):
-                raise KeyboardInterrupt from None
-            # After its first failure to find a driver or a card, it gives the last of these.
-            if re.search(r"CUDA error (35|100):|State == nullptr", str(error)):
-                refuse_missing_gpu("task_type", error)
-            raise
+    return start_of(task.loss, derivatives_of(task.loss, task.blend).steps, lambda: rate)
 
 
 def boost(
@@ -129,13 +105,12 @@ def boost(
     task: Task,
     options: dict[str, Any],
     base_score: float | None = None,
-    boldness: float = 1.0,
 ) -> catboost.CatBoostClassifier:
     """With ``base_score``, a baseline of the pool is taken to include it."""
     rate = base_rate(labels_of(pool), pool.get_weight())
     params, options = dict(params), dict(options)
     evals = as_pools(options.pop("eval_set", None), pool, options.pop("column_description", None))
-    intercept = 0.0
+    intercept, has_callbacks = 0.0, bool(options.get("callbacks"))
     previous = options.get("init_model")
     if previous is not None:
         previous = options["init_model"] = to_continue(previous)
@@ -167,15 +142,17 @@ def boost(
         else:
             margins = previous.predict(pool, prediction_type="RawFormulaVal")
         evals = [shifted(each, intercept) for each in evals]
-        tailored = objective_from(task.loss, task.blend, margins)
+        tailored = TrainingObjective(task.loss, task.blend, margins)
         if tailored.lift is None:
             refuse_distant_start(task.loss)
-        if int(params.get("leaf_estimation_iterations", 1)) > 1:
-            params["learning_rate"], boldness = _bolder(params["learning_rate"], boldness), 1.0
-        params["loss_function"] = replace(tailored, boldness=boldness)
+        if tailored.steps.narrowness:
+            rounds = 0 if previous is None else previous.tree_count_
+            schedule = _Schedule(tailored, params, pool, rounds)
+            options["callbacks"] = [*listed(options.get("callbacks")), schedule]
+        params["loss_function"] = tailored
         params.setdefault("model_shrink_rate", 0)  # Monotone constraints would turn it on.
         # CatBoost needs a metric even if nobody reads it, and computes its own ones faster.
-        is_read = evals or options.get("callbacks") or not is_silent(params)
+        is_read = evals or has_callbacks or not is_silent(params)
         own = MeanLoss(metric(task.loss, blend=task.blend))
         params.setdefault("eval_metric", own if is_read or not has_hard_labels(pool) else "Logloss")
 
@@ -196,7 +173,7 @@ def boost(
         params["eval_metric"] = replace(judge, warmup=stopping.warmup)
         options["callbacks"] = [*listed(options.get("callbacks")), stopping]
 
-    model = _fitted(params, pool, eval_set=evals or None, **options)
+    model = fitted(params, pool, eval_set=evals or None, **options)
     if border:
         metadata = model.get_metadata()
         metadata["training"] = border.hidden(metadata["training"])
@@ -209,12 +186,7 @@ def boost(
             "counts decisions can stay flat for many rounds. Leave eval_metric out to stop on the "
             "loss, or raise early_stopping_rounds."
         )
-    if intercept:
-        # As the model's bias, the intercept would be misread by ONNX Runtime.
-        leaves = model.get_leaf_values()
-        leaves[: model.get_tree_leaf_counts()[0]] += intercept
-        model.set_leaf_values(leaves)
-    return to_probability_model(model, None, task.record)
+    return to_probability_model(model, float(intercept), task.record)
 
 
 def train(
@@ -228,8 +200,8 @@ def train(
 ) -> catboost.CatBoostClassifier:
     """Train CatBoost on a loss, as `catboost.train` does on Logloss.
 
-    Log-loss itself is trained by CatBoost's built-in objective. Any other loss starts at the
-    weighted base rate, or at the cutoff if the loss has little gradient at the base rate.
+    Log-loss itself is trained by CatBoost's built-in objective. A tailored loss starts at its
+    cutoff.
 
     Parameters
     ----------

@@ -5,7 +5,6 @@ from typing import Any, TypeAlias
 
 import lightgbm
 
-from boostloss.hosts._shared import tracker_name
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.lightgbm import private
 from boostloss.hosts.lightgbm.params import is_on, value_of
@@ -24,10 +23,10 @@ def at_order(order: float, function: Callback, *, before: bool = False) -> Callb
 
 
 def held_stopping(
-    given: list[Callback], params: Mapping[str, Any], warmup: Warmup
+    given: list[Callback], params: Mapping[str, Any], warmup: Warmup, ignored: list[str]
 ) -> list[Callback]:
     """The user's callbacks, in which early stopping, also that of ``params``, waits for learning
-    to begin."""
+    to begin and does not follow the ``ignored`` metrics."""
     callbacks = list(given)
     if (patience := int(value_of(params, "early_stopping_round", 0))) > 0:
         callbacks.append(
@@ -42,25 +41,8 @@ def held_stopping(
 
     def end_round(env: Any) -> None:
         warmup.end_round()
-        # In the first round, early stopping starts afresh by itself.
-        restart = warmup.restart and env.iteration > env.begin_iteration
         for stopping in held:
-            stopping.prepare(env.evaluation_result_list, waiting=warmup.waiting, restart=restart)
+            stopping.prepare(env, waiting=warmup.waiting, restart=warmup.restart, ignored=ignored)
 
     others = [each for each in callbacks if not private.is_early_stopping(each)]
     return [*others, *(stopping.callback for stopping in held), at_order(0, end_round)]
-
-
-def tracker_names() -> list[Callback]:
-    """Two callbacks, between which a tracker's own, the last in the list, gets names it accepts."""
-    original: list[Any] = []
-
-    def rename(env: Any) -> None:
-        results = env.evaluation_result_list
-        original[:] = results
-        results[:] = [(row[0], tracker_name(row[1]), row[2], row[3]) for row in results]
-
-    def restore(env: Any) -> None:
-        env.evaluation_result_list[:] = original
-
-    return [at_order(-1.5, rename), at_order(-0.5, restore)]

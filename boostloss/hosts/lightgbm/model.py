@@ -4,7 +4,7 @@ import copy
 import operator
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 import lightgbm
@@ -140,24 +140,33 @@ def read_record(booster: lightgbm.Booster) -> str | None:
     return unquote(found[1]) if found else None
 
 
+class Start(NamedTuple):
+    """The log-odds at which a training starts, and those of its model if no tree splits."""
+
+    intercept: float
+    without_splits: float
+
+
 class InTraining(lightgbm.Booster):
     """What a booster is turned into while it trains with the intercept held outside.
 
     Whatever a callback or a tracker saves, copies or predicts from it is the complete model.
     """
 
-    _completion: tuple[float, str]
+    _completion: tuple[Start, str]
 
     @classmethod
-    def adopt(cls, booster: lightgbm.Booster, intercept: float, record: str) -> None:
+    def adopt(cls, booster: lightgbm.Booster, start: Start, record: str) -> None:
         booster.__class__ = cls
-        vars(booster)["_completion"] = intercept, record
+        vars(booster)["_completion"] = start, record
 
     def model_to_string(
         self, num_iteration: int | None = None, start_iteration: int = 0, *args: Any, **kwargs: Any
     ) -> str:
-        intercept, record = self._completion
+        start, record = self._completion
         text = super().model_to_string(num_iteration, start_iteration, *args, **kwargs)
+        has_split = re.search(r"^split_feature=\d", text, re.MULTILINE)
+        intercept = start.intercept if has_split else start.without_splits
         return completed(text, 0 if start_iteration > 0 else intercept, record)
 
     def model_from_string(self, model_str: str) -> lightgbm.Booster:

@@ -8,8 +8,8 @@ import lightgbm
 import numpy as np
 
 from boostloss._validation import Floats
-from boostloss.boosting._threads import LIGHTGBM_THREAD_NAMES
 from boostloss.boosting.metric import Metric, metric
+from boostloss.boosting.objective import Objective
 from boostloss.hosts._shared import is_one, refuse_class_weighting
 from boostloss.losses.beta import BetaLoss
 
@@ -20,7 +20,7 @@ ALIASES = {
     "boosting": ("boosting", "boost", "boosting_type"),
     "is_unbalance": ("is_unbalance", "unbalance", "unbalanced_sets"),
     "num_class": ("num_class", "num_classes"),
-    "num_threads": LIGHTGBM_THREAD_NAMES,
+    "num_threads": ("num_threads", "num_thread", "nthread", "nthreads", "n_jobs"),
     "num_iterations": (
         *("num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round"),
         *("num_rounds", "nrounds", "num_boost_round", "max_iter", "n_estimators"),
@@ -52,7 +52,7 @@ ALIASES = {
     "neg_bagging_fraction": ("neg_bagging_fraction", "neg_sub_row", "neg_subsample", "neg_bagging"),
 }
 
-_RANK_METRICS = ("auc", "average_precision")  # These are the same on margins as on probabilities.
+RANK_METRICS = ("auc", "average_precision")  # These are the same on margins as on probabilities.
 _NO_METRIC = ("", "none", "null", "na", "custom")
 
 
@@ -67,26 +67,28 @@ def value_of(params: Mapping[str, Any], name: str, default: Any) -> Any:
 
 
 def names_a_metric(params: Mapping[str, Any]) -> bool:
-    return any(name not in _NO_METRIC for name in _metric_names(value_of(params, "metric", "")))
+    return bool(metric_names(value_of(params, "metric", "")))
 
 
-def _metric_names(requested: Any) -> list[str]:
+def metric_names(requested: Any) -> list[str]:
+    """The built-in metrics in a text or a list, without the names that stand for none."""
     text = requested if isinstance(requested, str) else ",".join(requested)
-    return list(dict.fromkeys(part.strip().lower() for part in text.split(",")))
+    names = dict.fromkeys(part.strip().lower() for part in text.split(","))
+    return [name for name in names if name not in _NO_METRIC]
 
 
 def is_on(value: object) -> bool:
     return str(value).lower() in ("true", "+", "1")
 
 
-def check_params(params: Mapping[str, Any]) -> None:
-    """Refuse what a custom objective would silently ignore."""
-    for name, value in given(params, "objective").items():
-        if value != "binary":
-            raise ValueError(
-                f"{name}={value!r} in params conflicts with loss=. Leave it out, or set it to "
-                "'binary'."
-            )
+def starts_at_zero(params: Mapping[str, Any], objective: Objective) -> bool:
+    """boost_from_average=False forbids a start at the base rate, but not one at the cutoff."""
+    from_average = is_on(value_of(params, "boost_from_average", True))
+    return not (from_average or objective.steps.starts_at_cutoff)
+
+
+def check_objective_params(params: Mapping[str, Any]) -> None:
+    """Refuse the settings of the built-in objective, which a custom one would silently ignore."""
     for name, value in given(params, "is_unbalance").items():
         if is_on(value):
             refuse_class_weighting(name)
@@ -101,6 +103,17 @@ def check_params(params: Mapping[str, Any]) -> None:
         )
     if not is_one(value_of(params, "num_class", 1)):
         raise ValueError("boostloss is for binary labels: leave num_class out.")
+
+
+def check_params(params: Mapping[str, Any]) -> None:
+    """Refuse what a train function cannot honour."""
+    for name, value in given(params, "objective").items():
+        if value != "binary":
+            raise ValueError(
+                f"{name}={value!r} in params conflicts with loss=. Leave it out, or set it to "
+                "'binary'."
+            )
+    check_objective_params(params)
     if str(value_of(params, "boosting", "gbdt")).lower() in ("rf", "random_forest"):
         raise ValueError(
             "boosting='rf' is not possible: LightGBM refuses custom objectives in a random "
@@ -156,19 +169,19 @@ def split_metrics(requested: Any, first_decides: bool) -> tuple[list[str], list[
     """
     native: list[str] = []
     stand_ins = {}
-    for name in _metric_names(requested):
+    for name in metric_names(requested):
         names = next((names for names in _RULES if name in names), None)
         if names is not None:
             stand_ins[names] = metric(_RULES[names], name=names[0])
-        elif name in _RANK_METRICS:
+        elif name in RANK_METRICS:
             if first_decides and stand_ins and not native:
                 raise ValueError(
                     f"LightGBM would put {name!r} first, and first_metric_only would follow it. "
                     "List it first if you mean that, or leave it out."
                 )
             native.append(name)
-        elif name not in _NO_METRIC:
-            available = ", ".join([*_RANK_METRICS, *(names[0] for names in _RULES)])
+        else:
+            available = ", ".join([*RANK_METRICS, *(names[0] for names in _RULES)])
             raise ValueError(
                 f"LightGBM would compute the metric {name!r} on margins, not probabilities. "
                 f"Pass a function as feval instead, or choose from: {available}."

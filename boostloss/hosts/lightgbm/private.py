@@ -38,6 +38,11 @@ def mark_objective(booster: lightgbm.Booster, *, custom: bool) -> None:
     vars(booster)["_Booster__set_objective_to_none"] = custom
 
 
+def skip_built_in_metrics(booster: lightgbm.Booster) -> None:
+    """LightGBM lets no public call change a booster's metrics."""
+    vars(booster).update(_Booster__need_reload_eval_info=False, _Booster__num_inner_eval=0)
+
+
 def is_early_stopping(callback: object) -> bool:
     return isinstance(callback, lightgbm.callback._EarlyStoppingCallback)
 
@@ -49,7 +54,13 @@ class HeldStopping:
         self.callback = copy.copy(callback)
         self._patience = callback.stopping_rounds
 
-    def prepare(self, results: list[Any], *, waiting: bool, restart: bool) -> None:
+    def prepare(self, env: Any, *, waiting: bool, restart: bool, ignored: list[str]) -> None:
+        """Before it sees this round's results. The ``ignored`` metrics never stop the training."""
         self.callback.stopping_rounds = sys.maxsize if waiting else self._patience
-        if restart:
-            self.callback.best_score = [-math.inf if row[3] else math.inf for row in results]
+        if env.iteration == env.begin_iteration:  # It starts afresh by itself.
+            return
+        for place, row in enumerate(env.evaluation_result_list):
+            # In cv, older versions put the data set's name before the metric's.
+            is_ignored = row[1].rpartition(" ")[2] in ignored
+            if (restart or is_ignored) and place < len(self.callback.best_score):
+                self.callback.best_score[place] = -math.inf if row[3] else math.inf

@@ -27,6 +27,8 @@ from boostloss.hosts.lightgbm.params import (
     check_constraints,
     check_params,
     given,
+    is_on,
+    metric_names,
     names_a_metric,
     value_of,
     without,
@@ -108,6 +110,9 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
         own_patience = max(int(pop_first(params, ALIASES["early_stopping_round"], 0)), 0)
         patience = overrides.patience or own_patience or None
         own_metric = bool(own_patience) and not overrides.patience and names_a_metric(params)
+        followed = metric_names(value_of(params, "metric", "")) if own_metric else []
+        if "binary_error" in (followed[:1] if is_on(params.get("first_metric_only")) else followed):
+            overrides.check_stopping_metric("binary_error", 0.5)
         if patience and not own_metric and params.get("early_stopping_min_delta"):
             refuse_min_delta("early_stopping_min_delta", "metric")
         if patience and _drops_trees(params):
@@ -165,7 +170,7 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
     ) -> tuple[lightgbm.Booster, int]:
         candidate = run.candidate
         task = Task.of_run(run, record)
-        params = self.params | {"learning_rate": candidate.learning_rate * candidate.boldness}
+        params = self.params | {"learning_rate": candidate.learning_rate}
         options: dict[str, Any] = {"base_score": candidate.base_score}
         if run.patience:
             params["early_stopping_round"] = run.patience

@@ -5,31 +5,35 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import lightgbm
+import numpy as np
 from lightgbm.basic import LightGBMError
-from scipy.special import expit, logit
+from scipy.special import logit
 
-from boostloss._validation import as_float
+from boostloss._rows import Rows
+from boostloss._validation import Floats, as_float
 from boostloss.boosting._arguments import read_rows
-from boostloss.boosting.metric import Metric
+from boostloss.boosting._caller import find_caller
+from boostloss.boosting._derivatives import Outputs
+from boostloss.boosting.metric import Metric, with_probabilities
 from boostloss.boosting.objective import objective
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, base_rate, listed, refuse_missing_gpu, warn_no_split
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.lightgbm import private
-from boostloss.hosts.lightgbm.callbacks import at_order, held_stopping, tracker_names
+from boostloss.hosts.lightgbm.callbacks import at_order, held_stopping
 from boostloss.hosts.lightgbm.data_sets import borrowed, check_call, check_data
 from boostloss.hosts.lightgbm.files import load
-from boostloss.hosts.lightgbm.model import InTraining, binary_params, check_log_odds
+from boostloss.hosts.lightgbm.model import InTraining, Start, binary_params, check_log_odds
 from boostloss.hosts.lightgbm.params import (
     check_constraints,
     check_params,
     given,
     is_on,
     split_metrics,
+    starts_at_zero,
     value_of,
     without,
 )
@@ -49,13 +53,13 @@ class _Run:
         check_params(params)
         if options.get("fobj") is not None:
             raise ValueError("fobj= conflicts with loss=, which sets the objective. Leave it out.")
-        obj = objective(task.loss, blend=task.blend)
+        self._objective = objective(task.loss, blend=task.blend)
         self._record = task.record
         self._given_params = params
         self._warmup = Warmup()
-        self._intercepts: dict[lightgbm.Dataset, float] = {}
+        self._starts: dict[lightgbm.Dataset, Start] = {}
         self._evaluated_with: dict[lightgbm.Dataset, lightgbm.Dataset] = {}
-        self._from_average = is_on(value_of(params, "boost_from_average", True))
+        self._at_zero = starts_at_zero(params, self._objective)
         self._adopted: list[lightgbm.Booster] = []
         if isinstance(options.get("init_model"), InTraining):
             options["init_model"] = copy.copy(options["init_model"])
@@ -67,28 +71,44 @@ class _Run:
             raise ValueError(f"base_score must lie between 0 and 1; got {self._base_score}.")
 
         requested = options.pop("metrics", None)
-        callbacks = held_stopping(listed(options.get("callbacks")), params, self._warmup)
-        native, stand_ins = split_metrics(
+        given_callbacks = listed(options.get("callbacks"))
+        native, replacements = split_metrics(
             value_of(params, "metric", "") if requested is None else requested,
             is_on(params.get("first_metric_only"))
-            or any(getattr(callback, "first_metric_only", False) for callback in callbacks),
+            or any(getattr(each, "first_metric_only", False) for each in given_callbacks),
         )
-        metrics = [*stand_ins, *listed(options.get("feval"))]
-        feval = [self._on_its_scale(each) for each in metrics]
-        if task.reports_loss or not options.get("feval"):
-            feval += [
-                self._on_its_scale(each, task.reports_loss) for each in task.loss_metric(metrics)
-            ]
+        functions = listed(options.get("feval"))
+        own = task.loss_metric([*replacements, *functions]) if task.reports_loss else []
+        # As in LightGBM, the user's metrics drive early stopping if there are any.
+        is_followed = not (native or replacements or functions)
+        feval = [
+            *(self._on_its_scale(each, is_held=False) for each in replacements),
+            *(self._on_its_scale(each, is_held=True) for each in functions),
+            *(self._on_its_scale(each, is_held=is_followed) for each in own),
+        ]
+        ignored = [] if is_followed else [each.name for each in own]
+        callbacks = held_stopping(given_callbacks, params, self._warmup, ignored)
         self.params = without(params, "objective", "metric", "early_stopping_round") | {
-            "objective": lambda margin, data: obj._derivatives(
-                read_rows(margin, data, None), self._offset(data)
-            ),
+            "objective": self,
             "metric": native or "None",
         }
         self.options: dict[str, Any] = options | {
             "feval": feval,
             "callbacks": [*callbacks, at_order(-1e9, self._before_round, before=True)],
         }
+
+    def __call__(self, margin: Floats, data: lightgbm.Dataset) -> Outputs:
+        """It is the training's objective too."""
+        rows, caller = read_rows(margin, data, None), find_caller()
+        assert caller is not None
+        size = caller.size(self._objective, rows)
+        return self._objective.derivatives(rows, size, intercept=self._offset(data))
+
+    def __repr__(self) -> str:
+        return repr(self._objective)  # A tracker logs this.
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # LightGBM copies its parameters.
 
     def evaluate(self, data: lightgbm.Dataset, trained_on: lightgbm.Dataset) -> None:
         self._evaluated_with[data] = trained_on
@@ -98,36 +118,41 @@ class _Run:
             for booster in vars(env.model).get("boosters", [env.model]):
                 check_constraints(self._given_params, booster.num_feature())
                 private.mark_objective(booster, custom=True)
-                InTraining.adopt(booster, self._intercept(booster.train_set), self._record)
+                InTraining.adopt(booster, self._start(booster.train_set), self._record)
                 self._adopted.append(booster)
 
-    def _intercept(self, train_set: lightgbm.Dataset) -> float:
-        """Known only once LightGBM has constructed the data set."""
-        if train_set not in self._intercepts:
-            rate = base_rate(train_set.get_field("label"), train_set.get_field("weight"))
-            has_start = self._first_round or private.has_own_init_score(train_set)
-            start = self._base_score or (rate if self._from_average and not has_start else 0.5)
-            self._intercepts[train_set] = float(logit(start))
-        return self._intercepts[train_set]
+    def _start(self, train_set: lightgbm.Dataset) -> Start:
+        """It is known only once LightGBM has constructed the data set."""
+        if train_set not in self._starts:
+            y, weight = train_set.get_field("label"), train_set.get_field("weight")
+            rate = float(logit(base_rate(y, weight)))
+            if self._base_score:
+                given = float(logit(self._base_score))
+                start = Start(given, given)
+            elif self._first_round or self._at_zero or private.has_own_init_score(train_set):
+                start = Start(0.0, 0.0)
+            else:
+                start = Start(self._objective.start(Rows(np.asarray(y), weight)), rate)
+            self._starts[train_set] = start
+        return self._starts[train_set]
 
     def _offset(self, data: lightgbm.Dataset) -> float:
         """What the margins of a data set lack. The training rows' init_score lacks nothing."""
         trained_on = self._evaluated_with.get(data, data)
         if data is trained_on and self._base_score and private.has_own_init_score(data):
             return 0.0
-        return self._intercept(trained_on)
+        return self._start(trained_on).intercept
 
-    def _on_its_scale(
-        self, function: Callable[..., Any], reported: bool = True
-    ) -> Callable[..., Any]:
-        if not isinstance(function, Metric):
-            return lambda margin, data: function(expit(margin + self._offset(data)), data)
+    def _on_its_scale(self, function: Callable[..., Any], *, is_held: bool) -> Callable[..., Any]:
+        """If a metric of ours ``is_held``, early stopping waits for it to move."""
 
-        def evaluate(margin: Any, data: lightgbm.Dataset) -> list[tuple[str, float, bool]]:
+        def evaluate(margin: Floats, data: lightgbm.Dataset) -> Any:
+            margin = margin + self._offset(data)
+            if not isinstance(function, Metric):
+                return with_probabilities(function, margin, data)
             rows = read_rows(margin, data, None)
-            rows = replace(rows, prediction=rows.prediction + self._offset(data))
-            value = self._warmup.evaluate(function, rows)
-            return [(function.name, value, False)] if reported else []
+            value = self._warmup.evaluate(function, rows) if is_held else function.mean(rows)
+            return function.name, value, False
 
         return evaluate
 
@@ -143,7 +168,7 @@ class _Run:
                 ours = without(booster.params, "objective", "metric")
                 booster.params = binary_params(dict(self._given_params) | ours)
             # This object is in a reference cycle, which must not keep the data sets alive.
-            for holder in (self._intercepts, self._evaluated_with, self.options):
+            for holder in (self._starts, self._evaluated_with, self.options):
                 holder.clear()
 
 
@@ -185,8 +210,6 @@ def boost(
         run.evaluate(data, train_set)
     # Trackers replace lightgbm.train with a function of their own.
     engine = lightgbm.train if task.tracked else lightgbm.engine.train
-    if engine is not lightgbm.engine.train:
-        run.options["callbacks"] += tracker_names()
     continued = options.get("init_model") is not None
     with in_our_words(params), borrowed([train_set, *evaluated], continued), run.finishing():
         booster = engine(run.params, train_set, rounds, **run.options)
@@ -217,7 +240,8 @@ def train(
     num_boost_round : int, default 100
         The most rounds to train.
     valid_sets : list of lightgbm.Dataset, optional
-        Data sets to report the loss on, after any other metrics; lower is better.
+        Data sets to report the loss on, after any other metrics; lower is better. Early
+        stopping follows it, unless you name a metric of your own.
     valid_names : list of str, optional
         Their names.
     loss : Loss
@@ -226,7 +250,7 @@ def train(
         The share of log-loss to mix in.
     **options
         Other arguments of `lightgbm.train`. A ``feval`` gets probabilities. ``base_score`` is the
-        probability to start at, in place of the weighted base rate.
+        probability to start at, in place of the loss's cutoff.
 
     Returns
     -------
@@ -265,7 +289,7 @@ def cv(
     params : dict
         LightGBM's parameters.
     train_set : lightgbm.Dataset
-        The rows, with labels from 0 to 1. Each fold starts at its own weighted base rate.
+        The rows, with labels from 0 to 1.
     num_boost_round : int, default 100
         The most rounds to train.
     folds : splitter or list of (train, test) indices, optional
@@ -289,7 +313,7 @@ def cv(
     >>> import lightgbm, boostloss
     >>> X, y, _ = boostloss.datasets.make_changing_roles(500, random_state=0)
     >>> data, loss = lightgbm.Dataset(X, y), boostloss.BetaLoss(6, 14)
-    >>> len(boostloss.lightgbm.cv({"verbose": -1}, data, 5, loss=loss)["valid beta(6,14)-mean"])
+    >>> len(boostloss.lightgbm.cv({"verbose": -1}, data, 5, loss=loss)["valid beta_6_14-mean"])
     5
     """
     check_data([train_set], options)

@@ -1,17 +1,17 @@
 """The callbacks that boostloss adds to an XGBoost training."""
 
-import json
+from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any
+from itertools import product
+from typing import Any, cast
 
 import numpy as np
 import xgboost
-from scipy.special import expit
 from xgboost.callback import EarlyStopping, TrainingCallback
 
 from boostloss.boosting._arguments import read_rows
-from boostloss.boosting.metric import Metric
-from boostloss.hosts._shared import Task, tracker_name
+from boostloss.boosting.metric import Metric, with_probabilities
+from boostloss.hosts._shared import Task
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.xgboost import private
 from boostloss.hosts.xgboost.model import RECORD_ATTRIBUTE, restore_categories
@@ -32,14 +32,16 @@ class Supervisor(TrainingCallback):
         self.warmup = Warmup()
         self.stop_requested = False
         self._exact: dict[str, list[float]] = {}
-        self._renamed: tuple[History, History] | None = None
+
+    def __repr__(self) -> str:
+        return f"the metrics of {self.task.loss!r}"  # A tracker logs this.
 
     def evaluate(self, margin: Any, data: xgboost.DMatrix) -> list[tuple[str, float]]:
         results = []
         if isinstance(self.further, Metric):
             results = [self._evaluate_ours(self.further, margin, data)]
         elif self.further is not None:
-            result = self.further(expit(margin), data)
+            result = with_probabilities(self.further, margin, data)
             results = result if isinstance(result, list) else [result]
         if not self.task.reports_loss and isinstance(self.further, Metric):
             return results
@@ -58,7 +60,6 @@ class Supervisor(TrainingCallback):
         return model
 
     def before_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
-        self._restore_names()
         return self.stop_requested
 
     def after_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
@@ -69,37 +70,16 @@ class Supervisor(TrainingCallback):
                 is_cv = isinstance(history[-1], tuple)
                 history[-1] = (float(np.mean(folds)), float(np.std(folds))) if is_cv else folds[0]
         self._exact = {}
+        for log, own in product(evals_log.values(), self.own):
+            if own.name in log:  # Early stopping follows the last metric, which is the user's.
+                cast(OrderedDict[str, Any], log).move_to_end(own.name, last=False)
         self.warmup.end_round()
         return False
 
     def after_training(self, model: Any) -> Any:
-        self._restore_names()
         if self.restore_default_metric:
             model.set_param({"disable_default_eval_metric": False})
         return model
-
-    def rename_for_tracker(self, history: History) -> None:
-        self._renamed = history, dict(history)
-        for data, log in history.items():
-            history[data] = {tracker_name(name): values for name, values in log.items()}
-
-    def _restore_names(self) -> None:
-        if self._renamed is not None:
-            history, original = self._renamed
-            history.update(original)
-            self._renamed = None
-
-
-class TrackerNames(TrainingCallback):
-    """The last of our callbacks. Only a tracker's comes later, and gets names that it accepts."""
-
-    def __init__(self, supervisor: Supervisor) -> None:
-        super().__init__()
-        self.supervisor = supervisor
-
-    def after_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
-        self.supervisor.rename_for_tracker(evals_log)
-        return False
 
 
 class HeldStopping(TrainingCallback):
@@ -119,9 +99,18 @@ class HeldStopping(TrainingCallback):
 
     def after_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
         warmup = self.supervisor.warmup
-        if warmup.restart:
+        names = [name for log in evals_log.values() for name in log]
+        name = self.stopping.metric_name or (names[-1] if names else "")
+        if self.stopping.maximize and name in [own.name for own in self.supervisor.own]:
+            raise ValueError(
+                "maximize=True would maximise the loss, which drives early stopping. Leave it out, "
+                "or name a metric to maximise, as in eval_metric='auc'."
+            )
+        is_held = warmup.follows(name)
+        if is_held and warmup.restart:
             private.forget_scores(self.stopping)
-        stop = self.stopping.after_iteration(model, epoch, evals_log) and not warmup.waiting
+        stop = self.stopping.after_iteration(model, epoch, evals_log)
+        stop = stop and not (is_held and warmup.waiting)
         if isinstance(model, xgboost.Booster):
             # Stopping just before the next round lets the log and a tracker see this one.
             self.supervisor.stop_requested |= stop
@@ -167,38 +156,3 @@ class KeepFolds(TrainingCallback):
     def before_training(self, model: Any) -> Any:
         self.boosters = private.fold_boosters(model)
         return model
-
-
-def _learning_rate(booster: xgboost.Booster) -> float:
-    settings = json.loads(booster.save_config())["learner"]["gradient_booster"]
-    settings = settings.get("gbtree", settings)  # Dart holds its trees' settings one level down.
-    trees_or_linear = settings.get("tree_train_param") or settings["updater"]["linear_train_param"]
-    return float(trees_or_linear["learning_rate"])
-
-
-class BolderSteps(TrainingCallback):
-    """Multiplies the learning rate while a tree is grown. Between rounds the user's callbacks
-    read and set the plain rate, so that their schedule is multiplied too."""
-
-    def __init__(self, boldness: float) -> None:
-        super().__init__()
-        self.boldness = boldness
-        self.plain_rate = 0.0
-
-    def around(self, callbacks: list[TrainingCallback]) -> list[TrainingCallback]:
-        return [_PlainSteps(self), *callbacks, self]
-
-    def before_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
-        self.plain_rate = _learning_rate(model)
-        model.set_param("learning_rate", self.plain_rate * self.boldness)
-        return False
-
-
-class _PlainSteps(TrainingCallback):
-    def __init__(self, bolder: BolderSteps) -> None:
-        super().__init__()
-        self.bolder = bolder
-
-    def after_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
-        model.set_param("learning_rate", self.bolder.plain_rate)
-        return False

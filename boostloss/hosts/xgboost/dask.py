@@ -8,9 +8,14 @@ from distributed import Client, get_client
 
 from boostloss._validation import check_total_weight
 from boostloss.hosts._partitions import Collection, Evals, Parts, persisted
-from boostloss.hosts._shared import Task
+from boostloss.hosts._shared import Task, warn_no_split
 from boostloss.hosts.xgboost.params import Params, checked_params
-from boostloss.hosts.xgboost.training import check_splits, set_start, with_loss
+from boostloss.hosts.xgboost.training import (
+    SPLIT_LIMITS,
+    has_new_splits,
+    rounds_to_continue,
+    with_loss,
+)
 from boostloss.losses.base import Loss
 
 
@@ -81,8 +86,8 @@ def train_xgboost(
         return xgboost.dask.DaskDMatrix(client, X, y, weight=weight, enable_categorical=True)
 
     training = persisted(client, (X, y, sample_weight))
-    rate = Parts.of(client, training).base_rate
-    first_round = set_start(checked, rate, options)
+    _ = Parts.of(client, training).base_rate  # Raise here if a class has no weight.
+    first_round = rounds_to_continue(checked, options)
     watched = []
     for name, collections in (evals or {}).items():
         data = persisted(client, collections)
@@ -94,5 +99,6 @@ def train_xgboost(
     if evals_result is not None:
         evals_result.update(output["history"])
     booster: xgboost.Booster = output["booster"]
-    check_splits([booster], first_round)
+    if not has_new_splits(booster, first_round):
+        warn_no_split(SPLIT_LIMITS)
     return booster

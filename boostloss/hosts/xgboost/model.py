@@ -19,8 +19,8 @@ BINARY = "binary:logistic"
 RECORD_ATTRIBUTE = "boostloss"
 VERSION = tuple(map(int, xgboost.__version__.split(".")[:2]))
 
-_WITH_LINK = (BINARY, "reg:logistic")
-_WITHOUT_LINK = ("reg:squarederror", "binary:logitraw")  # Their base_score is a margin.
+WITH_LINK = (BINARY, "reg:logistic")
+WITHOUT_LINK = ("reg:squarederror", "binary:logitraw")  # Their base_score is a margin.
 # XGBoost holds the intercept as a probability in single precision, which blurs large margins.
 _STORABLE_MARGINS = (-13.0, 4.0)
 _CLIP = 1e-6  # From version 3.2, base_score counts as at least this far from 0 and 1.
@@ -28,6 +28,13 @@ _CLIP = 1e-6  # From version 3.2, base_score counts as at least this far from 0 
 
 def learner_of(booster: xgboost.Booster) -> dict[str, Any]:
     return dict(json.loads(booster.save_config())["learner"])
+
+
+def step_settings(learner: dict[str, Any]) -> dict[str, str]:
+    """The learning rate and the penalties, from what `learner_of` gives."""
+    booster = learner["gradient_booster"]
+    booster = booster.get("gbtree", booster)  # Dart holds its trees' settings one level down.
+    return dict(booster.get("tree_train_param") or booster["updater"]["linear_train_param"])
 
 
 def base_score_of(booster: xgboost.Booster) -> float:
@@ -85,12 +92,12 @@ def to_probability_model(
     learner = learner_of(booster)
     name, sizes = learner["objective"]["name"], learner["learner_model_param"]
     single_output = max(int(sizes["num_class"]), int(sizes["num_target"])) <= 1
-    if name not in (*_WITH_LINK, *_WITHOUT_LINK) or not single_output:
+    if name not in (*WITH_LINK, *WITHOUT_LINK) or not single_output:
         raise ValueError(
             f"This is a {name} model, whose raw scores are not binary log-odds. Pass a model that "
             "was trained with a boostloss objective, or with binary:logistic."
         )
-    if intercept is None and name in _WITHOUT_LINK:
+    if intercept is None and name in WITHOUT_LINK:
         intercept = base_score_of(booster)
     if intercept is None and name == BINARY:
         converted = xgboost.Booster(model_file=booster.save_raw("ubj"))

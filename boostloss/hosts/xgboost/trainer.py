@@ -15,7 +15,7 @@ from boostloss.hosts import host_of
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, as_seed, listed, pop_first, refuse_min_delta
 from boostloss.hosts.protocols import Overrides, Run, Trainer
-from boostloss.hosts.xgboost.callbacks import BolderSteps
+from boostloss.hosts.xgboost import private
 from boostloss.hosts.xgboost.categories import check_categories, for_matrix
 from boostloss.hosts.xgboost.training import boost
 
@@ -108,7 +108,10 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
             patience = patience or stopper.rounds
             if not overrides.patience and (stopper.metric_name or estimator.eval_metric):
                 own_stopping = stopper
-            elif stopper._min_delta:
+                name = stopper.metric_name or listed(estimator.eval_metric)[-1]
+                if isinstance(name, str) and name.partition("@")[0] == "error":
+                    overrides.check_stopping_metric(name, float(name.partition("@")[2] or 0.5))
+            elif private.min_delta(stopper):
                 refuse_min_delta("EarlyStopping's min_delta", "eval_metric")
             elif stopper.maximize and not overrides.patience:
                 raise ValueError("EarlyStopping(maximize=True) needs an eval_metric to maximise.")
@@ -161,16 +164,13 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
     ) -> tuple[xgboost.Booster, int]:
         candidate = run.candidate
         callbacks = self._callbacks_of(run, is_final=record is not None)
-        params = self.params | {"learning_rate": candidate.learning_rate * candidate.boldness}
+        params = self.params | {"learning_rate": candidate.learning_rate}
         if candidate.base_score is not None:
             params["base_score"] = candidate.base_score
         options: dict[str, Any] = {"verbose_eval": False}
         task = Task.of_run(run, record)
         reports_loss = bool(callbacks) and self.own_stopping is None
-        unobserved = not callbacks and self.own_stopping is None
-        task = replace(
-            task, reports_loss=reports_loss, built_in=task.is_log_loss, unobserved=unobserved
-        )
+        task = replace(task, reports_loss=reports_loss, built_in=task.is_log_loss)
         if run.validation is not None and (run.patience or callbacks):
             # A callback may know the validation rows by either name.
             names = ["validation", "validation_0"] if callbacks else ["validation_0"]
@@ -182,9 +182,6 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
             if self.own_stopping or not run.patience:
                 own = [_as_custom_metric(each) for each in metrics if callable(each)]
                 options["custom_metric"] = own[-1] if own else None if run.patience else run.judge
-        if callbacks and candidate.boldness != 1:
-            params["learning_rate"] = candidate.learning_rate
-            callbacks = BolderSteps(candidate.boldness).around(callbacks)
         if run.patience:
             stopping = copy.deepcopy(self.own_stopping) or EarlyStopping(rounds=run.patience)
             stopping.save_best = self.can_be_cut

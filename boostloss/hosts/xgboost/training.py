@@ -3,17 +3,16 @@
 import math
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xgboost
 import xgboost.training
+from scipy.special import logit
 from xgboost.callback import EarlyStopping
 
-from boostloss.boosting._arguments import read_rows
-from boostloss.boosting.metric import metric
-from boostloss.boosting.objective import Objective, objective
+from boostloss.boosting.objective import objective
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, base_rate, warn_no_split
 from boostloss.hosts.xgboost.callbacks import (
@@ -21,23 +20,13 @@ from boostloss.hosts.xgboost.callbacks import (
     InOrder,
     KeepFolds,
     Supervisor,
-    TrackerNames,
 )
-from boostloss.hosts.xgboost.direct import can_train_directly, train_directly
 from boostloss.hosts.xgboost.files import load
-from boostloss.hosts.xgboost.model import BINARY, base_score_of, learner_of
+from boostloss.hosts.xgboost.model import BINARY, base_score_of, learner_of, to_probability_model
 from boostloss.hosts.xgboost.params import Params, checked_params
 from boostloss.losses.base import Loss
 
-
-@dataclass(frozen=True)
-class TrainingObjective:
-    """The objective of a training whose start is ours to choose, so it does not warn of that."""
-
-    bare: Objective
-
-    def __call__(self, margin: Any, data: xgboost.DMatrix) -> tuple[Any, Any]:
-        return self.bare._derivatives(read_rows(margin, data, None), 0.0)
+SPLIT_LIMITS = "min_child_weight, gamma, reg_alpha"
 
 
 def with_loss(options: dict[str, Any], params: dict[str, Any], task: Task) -> dict[str, Any]:
@@ -45,20 +34,9 @@ def with_loss(options: dict[str, Any], params: dict[str, Any], task: Task) -> di
     for name in ("obj", "feval"):
         if options.get(name) is not None:
             raise ValueError(f"{name}= conflicts with loss=. Further metrics go in custom_metric=.")
-    obj = None if task.built_in else TrainingObjective(objective(task.loss, blend=task.blend))
+    obj = None if task.built_in else objective(task.loss, blend=task.blend)
     callbacks = list(options.get("callbacks") or ())
     further, maximize = options.get("custom_metric"), options.get("maximize")
-    maximized = maximize or any(
-        isinstance(callback, EarlyStopping)
-        and callback.maximize
-        and callback.metric_name in (None, metric(task.loss, blend=task.blend).name)
-        for callback in callbacks
-    )
-    if maximized and further is None and task.reports_loss:
-        raise ValueError(
-            "maximize=True would maximise the loss, which drives early stopping. To stop on "
-            "another metric, pass callbacks=[EarlyStopping(rounds=..., metric_name='auc')]."
-        )
     options = dict(options)
     if patience := options.pop("early_stopping_rounds", None):
         callbacks.append(EarlyStopping(rounds=patience, maximize=maximize))
@@ -75,24 +53,29 @@ def with_loss(options: dict[str, Any], params: dict[str, Any], task: Task) -> di
     }
 
 
-def check_splits(boosters: list[xgboost.Booster], first_round: int = 0) -> None:
-    for booster in boosters:
-        linear = learner_of(booster)["gradient_booster"]["name"] == "gblinear"
-        if linear or booster.num_boosted_rounds() <= first_round:
-            return
-        if (booster[first_round:] if first_round else booster).get_score():
-            return
-    warn_no_split("min_child_weight, gamma, reg_alpha")
+def has_new_splits(booster: xgboost.Booster, first_round: int = 0) -> bool:
+    linear = learner_of(booster)["gradient_booster"]["name"] == "gblinear"
+    if linear or booster.num_boosted_rounds() <= first_round:
+        return True
+    return bool((booster[first_round:] if first_round else booster).get_score())
 
 
-def set_start(params: dict[str, Any], rate: float, options: dict[str, Any]) -> int:
-    """Put the intercept in ``params``, unless a model is continued. Returns its rounds.
+def _at_base_rate(booster: xgboost.Booster, rate: float) -> xgboost.Booster:
+    """A model without splits may never have left its start, where the decision is a toss-up."""
+    margin = booster.inplace_predict(
+        np.zeros((1, booster.num_features())), validate_features=False, predict_type="margin"
+    )
+    intercept = logit(base_score_of(booster)) + logit(rate) - margin[0]
+    return to_probability_model(booster, float(intercept), None)
+
+
+def rounds_to_continue(params: dict[str, Any], options: dict[str, Any]) -> int:
+    """Check the model that is to be continued, if there is one, and return its rounds.
 
     A model file in ``options`` is replaced by its booster, as XGBoost would read it unchecked.
     """
     xgb_model = options.get("xgb_model")
     if xgb_model is None:
-        params.setdefault("base_score", rate)
         return 0
     if isinstance(xgb_model, str | os.PathLike | bytearray):
         xgb_model = options["xgb_model"] = load(xgb_model)
@@ -126,24 +109,22 @@ def boost(
     params: Params, dtrain: xgboost.DMatrix, rounds: int, task: Task, options: dict[str, Any]
 ) -> xgboost.Booster:
     checked = checked_params(params)
-    first_round = set_start(checked, _base_rate(dtrain), options)
+    rate, first_round = _base_rate(dtrain), rounds_to_continue(checked, options)
     # Trackers replace xgboost.train with a function of their own.
     engine: Any = xgboost.train if task.tracked else xgboost.training.train
-    has_tracker = engine is not xgboost.training.train
-    if task.unobserved and not has_tracker and can_train_directly(dtrain):
-        engine = train_directly
-        del options["verbose_eval"]
-    elif options.get("evals"):  # Beside the built-in loss, metrics would not get the margins.
+    if options.get("evals"):  # Beside the built-in loss, metrics would not get the margins.
         task = replace(task, built_in=False)
+    is_ours = not (first_round or "base_score" in checked)  # Whether we choose the start.
+    if is_ours and (task.is_log_loss or dtrain.get_base_margin().size):
+        checked["base_score"], is_ours = rate, False  # XGBoost 2 would only approximate it.
     options = with_loss(options, checked, task)
-    if has_tracker:
-        ours = options["callbacks"][0].callbacks
-        ours.append(TrackerNames(ours[0]))
     with keeping_interrupts():
         booster: xgboost.Booster = engine(checked, dtrain, rounds, **options)
+    if has_new_splits(booster, first_round):
+        return booster
     if task.warns:
-        check_splits([booster], first_round)
-    return booster
+        warn_no_split(SPLIT_LIMITS)
+    return _at_base_rate(booster, rate) if is_ours else booster
 
 
 def train(
@@ -161,21 +142,20 @@ def train(
     Parameters
     ----------
     params : dict or list of pairs
-        XGBoost's parameters. Without ``base_score``, training starts at the weighted base rate.
+        XGBoost's parameters. Without ``base_score``, training starts at the loss's cutoff.
     dtrain : xgboost.DMatrix
         The training rows, with labels from 0 to 1.
     num_boost_round : int, default 10
         The most rounds to train.
     evals : list of (DMatrix, str), optional
-        Named data sets to report the loss on; lower is better. The loss comes after any built-in
-        metrics, so early stopping follows it.
+        Named data sets to report the loss on; lower is better. Early stopping follows it,
+        unless you name a metric of your own.
     loss : Loss
         The loss to minimise, such as ``BetaLoss.from_cutoff(0.3)``.
     blend : float, default 0
         The share of log-loss to mix in.
     **options
-        Other arguments of `xgboost.train`. A ``custom_metric`` gets probabilities, and early
-        stopping then follows it.
+        Other arguments of `xgboost.train`. A ``custom_metric`` gets probabilities.
 
     Returns
     -------
@@ -209,7 +189,7 @@ def cv(
     Parameters
     ----------
     params : dict or list of pairs
-        XGBoost's parameters. Without ``base_score``, each fold starts at its own base rate.
+        XGBoost's parameters. Without ``base_score``, training starts at the loss's cutoff.
     dtrain : xgboost.DMatrix
         The rows, with labels from 0 to 1.
     num_boost_round : int, default 10
@@ -233,21 +213,21 @@ def cv(
     >>> import xgboost, boostloss
     >>> X, y, _ = boostloss.datasets.make_changing_roles(500, random_state=0)
     >>> results = boostloss.xgboost.cv({}, xgboost.DMatrix(X, y), 5, loss=boostloss.BetaLoss(6, 14))
-    >>> len(results["test-beta(6,14)-mean"])
+    >>> len(results["test-beta_6_14-mean"])
     5
     """
     _base_rate(dtrain)
     checked, preprocess, folds = checked_params(params), options.get("fpreproc"), KeepFolds()
 
-    def start_fold(*fold: Any) -> tuple[xgboost.DMatrix, xgboost.DMatrix, dict[str, Any]]:
+    def check_fold(*fold: Any) -> tuple[xgboost.DMatrix, xgboost.DMatrix, dict[str, Any]]:
         fold_train, fold_test, fold_params = preprocess(*fold) if preprocess else fold
-        fold_params = checked_params(fold_params)
-        set_start(fold_params, _base_rate(fold_train), {})
-        return fold_train, fold_test, fold_params
+        _base_rate(fold_train)
+        return fold_train, fold_test, checked_params(fold_params)
 
-    options = with_loss(options, checked, Task.of(loss, blend)) | {"fpreproc": start_fold}
+    options = with_loss(options, checked, Task.of(loss, blend)) | {"fpreproc": check_fold}
     options["callbacks"].append(folds)
     with keeping_interrupts():
         results = xgboost.cv(checked, dtrain, num_boost_round, nfold=nfold, **options)
-    check_splits(folds.boosters)
+    if not any(map(has_new_splits, folds.boosters)):
+        warn_no_split(SPLIT_LIMITS)
     return results

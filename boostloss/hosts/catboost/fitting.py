@@ -1,0 +1,54 @@
+"""Call CatBoost's own ``fit``, and find the learning rate that it would choose."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import catboost
+import numpy as np
+
+from boostloss.hosts._interrupts import keeping_interrupts
+from boostloss.hosts._shared import refuse_missing_gpu
+from boostloss.hosts.catboost.params import LOGGING, STOPPING, refuse_on_gpu, without
+from boostloss.hosts.catboost.pools import has_hard_labels, labels_of
+
+_FIXES_THE_RATE = (
+    "l2_leaf_reg",
+    "reg_lambda",
+    "leaf_estimation_iterations",
+    "leaf_estimation_method",
+)
+FIXED_RATE = 0.03
+
+
+def fitted(
+    params: Mapping[str, Any], pool: catboost.Pool, **options: Any
+) -> catboost.CatBoostClassifier:
+    with keeping_interrupts():
+        try:
+            return catboost.CatBoostClassifier(**params).fit(pool, **options)
+        except catboost.CatBoostError as error:
+            # A callback that raises it to stop the training ends up as the text of a traceback.
+            if re.search(r"^KeyboardInterrupt\b", str(error), re.MULTILINE):
+                raise KeyboardInterrupt from None
+            # After its first failure to find a driver or a card, it gives the last of these.
+            if re.search(r"CUDA error (35|100):|State == nullptr", str(error)):
+                refuse_missing_gpu("task_type", error)
+            raise
+
+
+class _OneRound:
+    def after_iteration(self, info: Any) -> bool:
+        return False
+
+
+def default_learning_rate(params: Mapping[str, Any], pool: catboost.Pool) -> float:
+    """The rate that CatBoost would choose for Logloss. It chooses none for a custom objective."""
+    if any(name in params for name in _FIXES_THE_RATE):
+        return FIXED_RATE
+    refuse_on_gpu(params, "finding its default learning rate", "Set learning_rate")
+    quiet = without(params, *LOGGING, *STOPPING, "eval_metric", "save_snapshot", "train_dir")
+    quiet |= {"logging_level": "Silent", "allow_writing_files": False}
+    if not has_hard_labels(pool):
+        quiet["target_border"] = float(np.mean(labels_of(pool)))
+    return float(fitted(quiet, pool, callbacks=[_OneRound()]).learning_rate_)

@@ -1,0 +1,103 @@
+"""The gradients of one CatBoost training."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NoReturn, Self
+
+import catboost
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import logit
+
+from boostloss._rows import Rows
+from boostloss._validation import Floats
+from boostloss.boosting._backends import bare_loop
+from boostloss.boosting._derivatives import Singles, derivatives_of
+from boostloss.boosting._namespace import WIDTH
+from boostloss.boosting._steps import Step, Steps
+from boostloss.losses.base import Loss
+
+# A larger lift would take the tilt at the cutoff past what the kernels can hold.
+_LARGEST_LOG_LIFT = 40.0
+
+
+def refuse_distant_start(loss: Loss) -> NoReturn:
+    margin = float(logit(loss.cutoff))
+    raise ValueError(
+        f"Training starts too far from the cutoff {loss.cutoff:.3g} of {loss!r}, and CatBoost lets "
+        "no objective choose the start. Use boostloss.catboost.train, which starts at the cutoff. "
+        f"Or give each Pool a baseline of {margin:.3g}, and predict with "
+        f"boostloss.to_probability_model(model, intercept={margin:.3g})."
+    )
+
+
+def size_per_round(params: Mapping[str, Any], pool: catboost.Pool) -> float:
+    """See `Steps.at`. A symmetric tree's leaves count as the splits of any other tree."""
+    depth = int(params.get("depth", params.get("max_depth", 6)))
+    leaves = min(2**depth, int(params.get("max_leaves", params.get("num_leaves", 2**depth))))
+    n_rows = np.count_nonzero(pool.get_weight())
+    return float(params["learning_rate"] * max(leaves - 1, 1) / max(n_rows, 1))
+
+
+def step_at(steps: Steps, size: float, params: Mapping[str, Any]) -> Step:
+    """Repeated Newton steps find each leaf's best value, and would swing under a larger factor."""
+    repeats = int(params.get("leaf_estimation_iterations", 1)) > 1
+    return steps.at(size)._replace(factor=1.0) if repeats else steps.at(size)
+
+
+class TrainingObjective:
+    """A ``loss_function`` for one training, which starts at these margins."""
+
+    no_jit = True  # Otherwise CatBoost tries to compile the method, and warns.
+
+    def __init__(self, loss: Loss, blend: float, margins: ArrayLike) -> None:
+        self.loss = loss
+        self._derivatives = derivatives = derivatives_of(loss, blend)
+        self.steps = derivatives.steps
+        # CatBoost passes its rows in blocks, so one lift must serve for the whole training.
+        highest = derivatives.normalized._log_tilt(np.ravel(margins).astype(np.float64)).max()
+        lift = derivatives.lifted(float(highest))
+        is_flat = highest == -math.inf and not derivatives.scale.flat
+        # It is None if the start is too far from the cutoff to give a gradient.
+        self.lift = None if is_flat or lift.log_factor > _LARGEST_LOG_LIFT else lift
+        self._loops: dict[bool, Any] = {}
+        self.set_step(Step())
+
+    def set_step(self, step: Step) -> None:
+        scale = self.lift or self._derivatives.scale
+        self._kernel = self._derivatives.kernel(scale, step, sign=-1.0)
+
+    def _loop(self, weighted: bool) -> Any:
+        if weighted not in self._loops:
+            formula, constants, table = self._kernel
+            columns = np.float32, np.float64, np.float32 if weighted else None
+            self._loops[weighted] = (
+                bare_loop(formula, columns, constants) if table is None else None
+            )
+        return self._loops[weighted]
+
+    def calc_ders_range(self, approxes: Floats, targets: Singles, weights: Singles | None) -> Any:
+        """The negated gradient and Hessian of each row, as two columns."""
+        margin = np.ascontiguousarray(approxes, np.float64)
+        y = np.ascontiguousarray(targets, np.float32)
+        weight = () if weights is None else (np.ascontiguousarray(weights, np.float32),)
+        n_rows = len(margin)
+        if not (y.shape == margin.shape == (n_rows,)) or (weight and weight[0].shape != y.shape):
+            raise ValueError("approxes, targets and weights must have one value for each row.")
+        if self.lift is None and not margin.any():
+            refuse_distant_start(self.loss)
+        kernel, loop = self._kernel, self._loop(bool(weight))
+        out = np.empty((2, n_rows), np.float32)
+        outputs = out[0], out[1]
+        # CatBoost calls this hundreds of times a round, so the usual case is one compiled call.
+        if (
+            loop is None
+            or n_rows < WIDTH
+            or loop(n_rows, kernel.constants, None, y, margin, *weight, *outputs) == math.inf
+        ):
+            rows = Rows(y, weight[0] if weight else None, prediction=margin)
+            self._derivatives.fill(rows, kernel, outputs, n_threads=1)
+        return out.T
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # CatBoost copies its parameters, and a callback must reach this very object.
