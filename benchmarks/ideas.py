@@ -16,7 +16,7 @@ from tables import split_rows
 
 import boostloss
 from boostloss import BetaLoss, CostLoss
-from boostloss.selection import judging_loss
+from boostloss.selection.aim import judging_loss
 from boostloss.selection.candidates import tailored as tailored_candidate
 
 QUIET = {"verbose": -1, "num_threads": 1, "force_col_wise": True}

@@ -16,7 +16,7 @@ from sklearn.metrics import make_scorer
 from sklearn.model_selection import TunedThresholdClassifierCV
 
 from boostloss import CostLoss, TailoredClassifier, metric
-from boostloss.selection import judging_loss
+from boostloss.selection.aim import judging_loss
 
 
 class ModelClass(NamedTuple):

@@ -16,7 +16,7 @@ from tables import cached, markdown
 
 from boostloss import TailoredClassifier, datasets
 from boostloss._rows import Rows
-from boostloss.selection import splits_of
+from boostloss.selection.splitting import splits_of
 
 HOSTS = (lightgbm.LGBMClassifier, xgboost.XGBClassifier)
 SHAPES = {"stumps": {"max_depth": 1, "learning_rate": 0.3}, "default trees": {}}

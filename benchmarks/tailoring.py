@@ -18,7 +18,7 @@ from tables import cached, markdown, split_rows
 from tqdm import tqdm
 
 from boostloss import CostLoss, datasets, metric
-from boostloss.selection import judging_loss
+from boostloss.selection.aim import judging_loss
 
 SIMULATIONS = {
     "changing roles": datasets.make_changing_roles,

@@ -20,9 +20,9 @@ from tables import markdown
 from timing import seconds
 
 from boostloss import BetaLoss, datasets, metric, objective
-from boostloss.selection import judging_loss
+from boostloss.selection.aim import judging_loss
 from boostloss.selection.candidates import tailored as tailored_candidate
-from boostloss.selection.settings import BLEND
+from boostloss.selection.constants import BLEND
 
 CUTOFF, MOST_ROUNDS, PATIENCE, SLOWEST = 0.3, 400, 50, 3
 RATES = (0.25, 0.5, 1.0)

@@ -41,12 +41,12 @@ if TYPE_CHECKING:
     from boostloss import xgboost as xgboost
     from boostloss.estimators.linear import TailoredLinearClassifier
     from boostloss.estimators.loading import load_classifier
-    from boostloss.estimators.report import FitReport
     from boostloss.estimators.trees import TailoredClassifier
     from boostloss.evaluation.splits import compare_estimators
     from boostloss.scorecards.build import scorecard
     from boostloss.scorecards.card import Scorecard
     from boostloss.scorecards.classifier import ScorecardClassifier
+    from boostloss.selection.report import FitReport
 
 __version__ = "0.3.0"
 
@@ -100,7 +100,7 @@ __all__ = [
 _LAZY_MODULES = ("catboost", "dask", "lightgbm", "plots", "xgboost")
 _LAZY_NAMES = {
     "load_classifier": "estimators.loading",
-    "FitReport": "estimators.report",
+    "FitReport": "selection.report",
     "Scorecard": "scorecards.card",
     "ScorecardClassifier": "scorecards.classifier",
     "TailoredClassifier": "estimators.trees",

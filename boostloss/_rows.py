@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
+
+from boostloss._validation import Array, Features, Floats
 
 if TYPE_CHECKING:
     from boostloss.decisions.costs import Costs
@@ -16,27 +19,27 @@ if TYPE_CHECKING:
 class Rows:
     """Checked columns of one length. Each user of it fills the ones that it needs."""
 
-    y: NDArray[Any]
-    sample_weight: NDArray[Any] | None = None
-    X: Any = None
+    y: Array
+    sample_weight: Array | None = None
+    X: Features = None
     # A probability in evaluation/, and what the host gave, mostly a margin, in boosting/.
-    prediction: NDArray[Any] = field(default_factory=lambda: np.empty(0))
+    prediction: Array = field(default_factory=lambda: np.empty(0))
     groups: NDArray[np.intp] | None = None  # The rows of one group are not independent.
     costs: Costs | None = None
     # Costs by row shape a training through these two: a factor on each row's weight, and the
     # margin from which it starts.
-    importance: NDArray[Any] | None = None
-    offset: NDArray[Any] | None = None
+    importance: Array | None = None
+    offset: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, index: slice | NDArray[Any]) -> Rows:
+    def take(self, index: slice | Array) -> Rows:
         """The rows at these positions, or under this mask."""
         return Rows(
             self.y[index],
             None if self.sample_weight is None else self.sample_weight[index],
-            None if self.X is None else getattr(self.X, "iloc", self.X)[index],
+            None if self.X is None else (self.X.iloc if hasattr(self.X, "iloc") else self.X)[index],
             self.prediction[index] if len(self.prediction) else self.prediction,
             None if self.groups is None else self.groups[index],
             None if self.costs is None else self.costs.take(index),
@@ -45,12 +48,54 @@ class Rows:
         )
 
     @property
-    def training_weight(self) -> NDArray[Any] | None:
+    def training_weight(self) -> Array | None:
         if self.importance is None:
             return self.sample_weight
         if self.sample_weight is None:
             return self.importance
         return np.asarray(self.sample_weight * self.importance)
 
-    def mean(self, values: NDArray[Any]) -> float:
+    @property
+    def weight(self) -> Floats:
+        """The sample weights, or ones."""
+        return np.ones(len(self)) if self.sample_weight is None else self.sample_weight
+
+    @property
+    def shares(self) -> Floats:
+        """Each row's share of the total weight."""
+        weight = self.weight
+        return np.asarray(weight / weight.sum(), dtype=np.float64)
+
+    @property
+    def class_sizes(self) -> Floats:
+        """How many negative and positive rows have weight."""
+        y = self.y if self.sample_weight is None else self.y[self.sample_weight > 0]
+        return np.array([len(y) - y.sum(), y.sum()])
+
+    def mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.sample_weight))
+
+    def by_draw(self, values: Floats) -> Floats:
+        """The total for each independent draw, which is a group or else a row."""
+        if self.groups is None:
+            return values
+        return np.bincount(self.groups, values).astype(np.float64)
+
+    def standard_error(self, values: Floats) -> float:
+        """The standard error of ``mean(values)``. It is infinite if there is only one draw.
+
+        Weights say how important a row is, not how many copies of it there are.
+        """
+        shares = self.shares
+        terms = self.by_draw(shares * (values - self.mean(values)))
+        draws = np.count_nonzero(self.by_draw(shares))
+        if draws < 2:
+            return math.inf
+        unit = np.abs(terms).max() or 1.0  # The squares of a narrow loss would underflow.
+        return float(unit * np.linalg.norm(terms / unit) * math.sqrt(draws / (draws - 1)))
+
+
+def effective_size(weight: Floats) -> float:
+    """How many equally weighted rows would be as informative (Kish's effective sample size)."""
+    scaled = weight / (np.abs(weight).max(initial=0) or 1.0)
+    return float(scaled.sum() ** 2 / (scaled @ scaled or 1.0))

@@ -139,14 +139,14 @@ def record_to_json(loss: Loss | None, blend: float, **decision: object) -> str:
     else:
         terms = [
             [log_factor, term.a, term.b, term.cutoff]
-            for log_factor, term in loss._terms
+            for log_factor, term in loss.components
             if isinstance(term, BetaLoss)
         ]
         record |= {
             "cutoff": loss.cutoff,
             "blend": blend,
             "description": repr(loss),
-            "beta_terms": terms if len(terms) == len(loss._terms) else None,
+            "beta_terms": terms if len(terms) == len(loss.components) else None,
         }
     return json.dumps(record | decision, default=str)  # A class may be a date, for example.
 

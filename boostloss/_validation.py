@@ -12,6 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
+Array: TypeAlias = NDArray[Any]  # Numbers or labels, of any dtype.
+# A NumPy array, a SciPy sparse matrix, or a data frame of pandas, Polars or Arrow.
+Features: TypeAlias = Any
 Number: TypeAlias = Real | Decimal  # Databases hold money as Decimal, which is no Real.
 
 _LABEL_REMEDY = "Encode the positive class as 1 and the other as 0, as in `y == positive_label`."

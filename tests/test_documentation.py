@@ -142,7 +142,12 @@ def own_methods(public):
     """Those that boostloss defines, also in a base class."""
     for name, member in inspect.getmembers(public, inspect.isroutine):
         is_public = name == "__call__" or not name.startswith("_")
-        if is_public and (getattr(member, "__module__", None) or "").startswith("boostloss"):
+        # A method that overrides another is described where it is first defined.
+        if (
+            is_public
+            and (member.__doc__ or not hasattr(public.__base__, name))
+            and (getattr(member, "__module__", None) or "").startswith("boostloss")
+        ):
             yield name
 
 

@@ -90,7 +90,7 @@ class Derivatives:
     @property
     def _own_log_factor(self) -> float:
         """What the kernel's log tilt lacks of the normalized loss's."""
-        return 0.0 if self.beta is None else self.normalized._terms[0][0]
+        return 0.0 if self.beta is None else self.normalized.components[0][0]
 
     def fill(self, rows: Rows, kernel: Kernel, out: Outputs, n_threads: int | None) -> float:
         """Write the gradients and Hessians. Returns the log of the largest normalized tilt."""
@@ -116,7 +116,7 @@ class Derivatives:
             return -math.inf
         part, (intercept, _, *settings) = rows.take(missing), kernel.constants
         margin = np.nan_to_num(part.prediction.astype(np.float64), posinf=0, neginf=0) + intercept
-        log_tilt = np.minimum(self.normalized._log_tilt(margin), -_LOG_OF_NOTHING)
+        log_tilt = np.minimum(self.normalized.log_tilt(margin), -_LOG_OF_NOTHING)
         exact = np.empty((2, len(part)), np.float32)
         columns = log_tilt, part.y, margin, part.sample_weight
         highest = run(_kernels.given_derivatives, columns, np.array(settings), list(exact))
@@ -135,7 +135,7 @@ def _refuse(rows: Rows) -> NoReturn:
 @functools.lru_cache(maxsize=64)
 def derivatives_of(loss: Loss, blend: float) -> Derivatives:
     normalized = loss.normalized()
-    (_, first), *others = normalized._terms
+    (_, first), *others = normalized.components
     beta = first if isinstance(first, BetaLoss) and not others else None
     table = log_tilt_cubics(normalized) if beta is None else None
     scale = Scale(math.log1p(-blend) if blend < 1 else -math.inf, blend)

@@ -67,9 +67,9 @@ class Steps(NamedTuple):
 
 def steps_for(loss: Loss) -> Steps:
     """The steps for a loss that is scaled like log-loss. Equal weights give equal steps."""
-    peak = loss._peak_margin
-    cutoff = loss._unlabelled().cutoff
-    shoulders = float(loss._log_tilt(peak + np.array([-3.0, 3.0])).mean())
+    peak = loss.peak_margin
+    cutoff = loss.centre
+    shoulders = float(loss.log_tilt(peak + np.array([-3.0, 3.0])).mean())
     narrowness = -math.expm1(min(shoulders, 0.0))
     # The last term lets a training that was told to start at margin 0 reach a distant cutoff.
     distance = max(abs(peak), abs(float(logit(cutoff))), 1)
@@ -83,5 +83,5 @@ def start_of(loss: Loss, steps: Steps, base_rate: Callable[[], float]) -> float:
         return float(logit(base_rate()))
     margin = float(logit(loss.cutoff))
     # The cutoff of a loss with several peaks may lie in the gap between them.
-    is_near = loss.normalized()._log_tilt(np.array([margin]))[0] >= math.log(NEAR_TILT)
-    return margin if is_near else loss._peak_margin
+    is_near = loss.normalized().log_tilt(np.array([margin]))[0] >= math.log(NEAR_TILT)
+    return margin if is_near else loss.peak_margin

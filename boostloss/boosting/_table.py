@@ -64,17 +64,17 @@ def log_tilt_cubics(loss: Loss) -> NDArray[np.float32]:
     density = TILT_CELLS_PER_UNIT
     cells = np.arange(-_REACH * density, _REACH * density)
     nodes = (1 + np.polynomial.chebyshev.chebpts1(4)) / 2
-    values = loss._log_tilt((cells + nodes[:, None]).reshape(-1) / density).reshape(4, -1)
+    values = loss.log_tilt((cells + nodes[:, None]).reshape(-1) / density).reshape(4, -1)
     with np.errstate(invalid="ignore"):
         cubics = np.linalg.inv(np.vander(nodes)) @ (values - values[0])
         cubics[3] += values[0]
     cubics[:, (values == -np.inf).all(axis=0)] = [[0], [0], [0], [-np.inf]]
 
     # Each cell is checked at both ends, in the middle, and wherever the loss may hide a feature.
-    landmarks = loss._landmarks[np.abs(loss._landmarks) < _REACH] * density
+    landmarks = loss.landmarks[np.abs(loss.landmarks) < _REACH] * density
     cell = np.concatenate([np.tile(cells, 3), np.floor(landmarks).astype(int)])
     within = np.concatenate([np.repeat([0, 0.5, 1], len(cells)), landmarks % 1])
-    exact, place = loss._log_tilt((cell + within) / density), cell - cells[0]
+    exact, place = loss.log_tilt((cell + within) / density), cell - cells[0]
     with np.errstate(invalid="ignore"):
         close = np.isclose(np.polyval(cubics[:, place], within), exact, 0, _RELATIVE_ERROR)
     cubics[:, place[~close]] = np.nan

@@ -129,6 +129,11 @@ class Costs:
                 others[name] = values
         return cls(**checked)
 
+    @classmethod
+    def at(cls, cutoff: float) -> Costs:
+        """The costs of which this cutoff is the right one, and whose stake is 1."""
+        return cls(fp=cutoff, fn=1 - cutoff)
+
     def by_name(self) -> dict[str, Cost]:
         """The four costs, as keyword arguments."""
         return {name: getattr(self, name) for name in COST_NAMES}

@@ -58,7 +58,7 @@ class Target:
 
     def weights(self, rows: Rows) -> Floats:
         """How much each row counts towards the share."""
-        weight = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
+        weight = rows.weight
         if self.kind == "budget":
             return weight
         return np.asarray(weight * (rows.y == (self.kind == "min_recall")))

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from boostloss._rows import effective_size
 from boostloss._validation import Floats
 from boostloss.boosting._derivatives import blended
 from boostloss.boosting._table import tabulated_values
@@ -64,9 +65,9 @@ class Problem:
     ) -> tuple[Floats, Floats]:
         """These rows' first and second derivatives in the margin, times their shares."""
         q, u, y = expit(margin), expit(-margin), self.y[rows]
-        tilt = self.share[rows] * np.exp(np.minimum(loss._log_tilt(margin), 300))
+        tilt = self.share[rows] * np.exp(np.minimum(loss.log_tilt(margin), 300))
         residual = (1 - y) * q - y * u
-        curvature = q * u + residual * loss._log_tilt_slope(margin) if exact else q * u
+        curvature = q * u + residual * loss.log_tilt_slope(margin) if exact else q * u
         return tilt * residual, tilt * curvature
 
     def derivatives(self, loss: Loss, coefficients: Floats, exact: bool) -> tuple[Floats, Floats]:
@@ -105,7 +106,7 @@ class Problem:
     @property
     def effective_rows(self) -> float:
         """How many equally weighted rows would be as informative (Kish's sample size)."""
-        return 1 / float(self.distinct.share @ self.distinct.share)
+        return effective_size(self.distinct.share)
 
     def sample(self) -> "Problem":
         rows = np.sort(np.random.default_rng(0).choice(len(self.y), _PILOT_ROWS, replace=False))
@@ -208,7 +209,7 @@ def _ran_away(problem: Problem, loss: Loss, fit: Fit) -> bool:
     """
     if fit.outcome == "unbounded":  # That says more.
         return False
-    distance = np.abs(problem.design @ fit.coefficients - loss._peak_margin)
+    distance = np.abs(problem.design @ fit.coefficients - loss.peak_margin)
     extreme = distance > _RUNAWAY_DISTANCE
     if problem.share @ extreme < _RUNAWAY_SHARE:
         return False

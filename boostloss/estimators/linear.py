@@ -16,13 +16,24 @@ from sklearn.utils import check_array, check_scalar
 from boostloss._rows import Rows
 from boostloss._validation import Floats, as_positive
 from boostloss.boosting._arguments import check_loss
-from boostloss.estimators._base import CutoffClassifier
+from boostloss.decisions.calibration import calibration_for
 from boostloss.estimators._irls import Problem, solve, solve_for_cutoff
-from boostloss.estimators._thresholds import check_enough_rows, check_independent, held_out
-from boostloss.evaluation import paired_standard_error
+from boostloss.estimators.arguments import read_features, read_training_rows
+from boostloss.estimators.base import DecisionClassifier
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
-from boostloss.selection import Aim, Folds, rescaled, settings, splits_of
+from boostloss.selection import constants
+from boostloss.selection.aim import Aim
+from boostloss.selection.calibrating import check_can_calibrate
+from boostloss.selection.folds import Folds
+from boostloss.selection.out_of_fold import rescaled
+from boostloss.selection.splitting import splits_of
+from boostloss.selection.targets import (
+    check_enough_rows,
+    check_independent,
+    held_out,
+    meeting_target,
+)
 
 _WARNINGS = {
     "unbounded": "The loss keeps falling as the coefficients grow: the classes are separable, in "
@@ -61,7 +72,7 @@ def _standardized(X: Floats, share: Floats) -> tuple[Floats, Floats, Floats]:
     return design, X[0] + centre, scale
 
 
-class TailoredLinearClassifier(CutoffClassifier):
+class TailoredLinearClassifier(DecisionClassifier):
     """Logistic regression, tailored to the cutoff at which you act where that pays.
 
     The model is linear in the log-odds, and minimises a proper loss by iteratively reweighted
@@ -124,6 +135,8 @@ class TailoredLinearClassifier(CutoffClassifier):
     >>> TailoredLinearClassifier(cutoff=0.3).fit(X, y).loss_
     BetaLoss(a=2.91545, b=6.80272)
     """
+
+    loss: Loss | None
 
     def __init__(
         self,
@@ -196,7 +209,8 @@ class TailoredLinearClassifier(CutoffClassifier):
             If the coefficients ran away, or ``max_iter`` steps were too few.
         """
         with self._all_or_nothing():
-            rows = self._fit_rows(X, y, sample_weight, {"fp": fp, "fn": fn, "tp": tp, "tn": tn})
+            costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
+            rows, self._context = read_training_rows(self, X, y, sample_weight, costs, None)
             rows = replace(rows, X=self._dense(rows.X))
             target = self._context.decision.target
             unseen = None
@@ -208,13 +222,26 @@ class TailoredLinearClassifier(CutoffClassifier):
             for problem in self._solve_for_decision(rows):
                 warnings.warn(problem, ConvergenceWarning, stacklevel=2)
             if self.calibrate:
-                self._check_can_calibrate(rows)
+                check_can_calibrate(rows)
                 self._calibrate(self._out_of_fold(rows, on_final_scale=False))
             if unseen is not None:
                 self._meet_target(self._scored(unseen))
             elif target is not None:
                 self._meet_target(self._out_of_fold(rows, on_final_scale=True), self._scored(rows))
         return self
+
+    def _calibrate(self, unseen: Rows) -> None:
+        self._context = replace(
+            self._context, calibration=calibration_for(self._context.decision, unseen)
+        )
+
+    def _meet_target(self, *parts: Rows) -> None:
+        calibrated = [
+            replace(each, prediction=self._context.log_odds(each.prediction)) for each in parts
+        ]
+        self._context = replace(
+            self._context, decision=meeting_target(self._context.decision, *calibrated)
+        )
 
     def _solve_for_decision(self, rows: Rows) -> list[str]:
         decision = self._context.decision
@@ -228,7 +255,7 @@ class TailoredLinearClassifier(CutoffClassifier):
         own_problems = self._solve(rows, None, aim.cutoff)
         before, after = (aim.outcome([each], rows) for each in (margin, self._margin_of(rows.X)))
         savings = before.smoothed - after.smoothed
-        if rows.mean(savings) > settings.EVIDENCE * paired_standard_error(savings, rows):
+        if rows.mean(savings) > constants.EVIDENCE * rows.standard_error(savings):
             return own_problems
         self.__dict__ = plain.__dict__
         return problems
@@ -296,7 +323,7 @@ class TailoredLinearClassifier(CutoffClassifier):
         return problems
 
     def _margin(self, X: Any) -> Floats:
-        return self._margin_of(self._dense(self._features(X)))
+        return self._margin_of(self._dense(read_features(self, self._context.inputs, X)))
 
     def _margin_of(self, X: Floats) -> Floats:
         return np.asarray(

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from boostloss._training import ModelContext, record_from_json
-from boostloss.estimators.report import unmeasured
 from boostloss.estimators.trees import TailoredClassifier
 from boostloss.hosts import host_of_file
 from boostloss.losses.beta import BetaLoss
+from boostloss.selection.report import unmeasured
 
 
 def load_classifier(path: str | os.PathLike[str]) -> TailoredClassifier:

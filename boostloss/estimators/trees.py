@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -15,28 +15,30 @@ from sklearn.utils.validation import check_is_fitted
 
 from boostloss._rows import Rows
 from boostloss._training import with_cutoff
-from boostloss._validation import Floats, as_sample_weight, check_lengths, warn
+from boostloss._validation import Features, Floats, as_sample_weight, check_lengths, warn
 from boostloss.boosting._arguments import as_loss
 from boostloss.decisions.costs import COST_NAMES
-from boostloss.estimators._deployed import Deployed
-from boostloss.estimators._recent_rows import RecentRows
-from boostloss.estimators._searching import SearchingClassifier
-from boostloss.estimators.report import unmeasured
-from boostloss.evaluation import as_groups
+from boostloss.estimators.arguments import GivenCosts, read_features, read_training_rows
+from boostloss.estimators.base import DecisionClassifier
+from boostloss.estimators.frozen.model import Deployed
+from boostloss.estimators.frozen.recent_rows import RecentRows
 from boostloss.hosts import default_estimator, find_host, host_of, host_of_classifier
 from boostloss.hosts._frames import as_codes, category_dtypes
 from boostloss.hosts._shared import as_seed, listed
 from boostloss.hosts.protocols import Overrides
 from boostloss.hosts.summary import with_blanks, with_typical
-from boostloss.inputs import Categories, Frame, Inputs, categories_of, sparsity_problem
-from boostloss.losses.base import Loss
+from boostloss.inputs import Categories, Frame, categories_of, sparsity_problem
 from boostloss.losses.beta import BetaLoss
+from boostloss.selection.calibrating import check_can_calibrate
+from boostloss.selection.fit import fit
+from boostloss.selection.report import unmeasured
+from boostloss.selection.settings import CrossValidation, Losses, Settings
 
 _UNVALIDATED_ROUNDS = 100
 _FEW_ROWS = 5000  # Beyond this, copying a frame takes longer than a host takes to look it over.
 
 
-class TailoredClassifier(SearchingClassifier):
+class TailoredClassifier(DecisionClassifier):
     """Boosted trees that are trained for your decision, and predict by it.
 
     Parameters
@@ -134,13 +136,13 @@ class TailoredClassifier(SearchingClassifier):
         min_recall: float | None = None,
         max_fpr: float | None = None,
         confidence: float | None = None,
-        loss: Loss | str | Sequence[Loss | str] = "auto",
+        loss: Losses = "auto",
         blend: float | None = None,
         pos_label: object = None,
         calibrate: bool = False,
         learning_rates: float | Sequence[float] | None = None,
         early_stopping_rounds: int | None = None,
-        cv: Any = None,
+        cv: CrossValidation = None,
         progress: bool = False,
         random_state: Any = None,
     ) -> None:
@@ -166,7 +168,7 @@ class TailoredClassifier(SearchingClassifier):
 
     def fit(
         self,
-        X: Any,
+        X: Features,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
@@ -175,7 +177,7 @@ class TailoredClassifier(SearchingClassifier):
         tp: ArrayLike | None = None,
         tn: ArrayLike | None = None,
         groups: ArrayLike | None = None,
-        X_val: Any = None,
+        X_val: Features = None,
         y_val: ArrayLike | None = None,
         sample_weight_val: ArrayLike | None = None,
         fp_val: ArrayLike | None = None,
@@ -208,32 +210,40 @@ class TailoredClassifier(SearchingClassifier):
         """
         costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
         costs_val = {"fp": fp_val, "fn": fn_val, "tp": tp_val, "tn": tn_val}
+        validation = X_val, y_val, sample_weight_val
         with self._all_or_nothing():
             if isinstance(self.estimator, FrozenEstimator):
-                self._check_nothing_is_for_training(
-                    X_val, y_val, sample_weight_val, *costs_val.values()
-                )
+                self._check_nothing_is_for_training(*validation, *costs_val.values())
                 self._fit_frozen(X, y, sample_weight, costs, groups)
                 return self
             estimator = default_estimator() if self.estimator is None else self.estimator
             host, seed = host_of_classifier(estimator), as_seed(self.random_state)
+            declared = host.declared_categories(estimator)
+            rows, context = read_training_rows(
+                self, X, y, sample_weight, costs, groups, declared_categories=declared
+            )
+            inputs = replace(context.inputs, settings=host.prediction_settings(estimator))
+            self._context = context = replace(context, inputs=with_blanks(inputs, estimator, rows))
             self._settings = host.unfitted_copy(estimator)
-            rows = self._fit_rows(X, y, sample_weight, costs, host.declared_categories(estimator))
-            self._learn_prediction_settings()
-            self._keep_inputs(with_blanks(self._context.inputs, estimator, rows))
-            names = getattr(self, "feature_names_in_", None)
-            trainer = host.trainer(
-                estimator, rows, None if names is None else list(names), self._overrides(seed)
+            names = inputs.columns if inputs.named else None
+            trainer = host.trainer(estimator, rows, names, self._overrides(seed))
+            settings = Settings.of(
+                self.loss,
+                blend=self.blend,
+                learning_rates=self.learning_rates,
+                calibrate=self.calibrate,
+                cv=self.cv,
+                validation=self._validation_rows(*validation, costs_val),
+                seed=seed,
+                progress=self.progress,
+                unvalidated_rounds=_UNVALIDATED_ROUNDS if self.estimator is None else None,
+                record=lambda candidate: context.to_record(candidate.loss, candidate.blend),
             )
-            validation = self._validation_rows(X_val, y_val, sample_weight_val, costs_val)
-            request = self._request(trainer, blend=self.blend, learning_rates=self.learning_rates)
-            if self.estimator is None:
-                request = replace(request, unvalidated_rounds=_UNVALIDATED_ROUNDS)
-            folds = self._plan(
-                trainer, rows, request, groups=groups, validation=validation, seed=seed
-            )
-            self.booster_ = self._train(trainer, folds, request, seed=seed, progress=self.progress)
-            self._keep_inputs(with_typical(self._context.inputs, self.booster_, estimator, rows))
+            result = fit(trainer, rows, context.decision, settings)
+            inputs = with_typical(context.inputs, result.model, estimator, rows)
+            self._keep(result, replace(context, inputs=inputs))
+            self.booster_ = result.model
+            self.learning_rate_: float | None = result.candidate.learning_rate
             self._store_record()
         return self
 
@@ -254,10 +264,10 @@ class TailoredClassifier(SearchingClassifier):
 
     def _fit_frozen(
         self,
-        X: Any,
+        X: Features,
         y: ArrayLike,
         sample_weight: ArrayLike | None,
-        costs: Mapping[str, Any],
+        costs: GivenCosts,
         groups: ArrayLike | None,
     ) -> None:
         deployed = Deployed.of(self.estimator)
@@ -265,18 +275,28 @@ class TailoredClassifier(SearchingClassifier):
         self._settings = deployed.settings
         declared = host.declared_categories(self._settings)
         stored = deployed.own if deployed.is_ours else None
-        rows = self._fit_rows(X, y, sample_weight, costs, declared, deployed.inputs_for(X), stored)
+        rows, self._context = read_training_rows(
+            self,
+            X,
+            y,
+            sample_weight,
+            costs,
+            groups,
+            declared_categories=declared,
+            inputs=deployed.inputs_for(X),
+            stored=stored,
+            categories_for=self._unrecorded_categories,
+        )
         self._learn_prediction_settings()
         deployed = deployed.towards(self._context)
         self.booster_ = deployed.booster
-        groups = as_groups(groups, len(rows), {})
-        rows = replace(rows, prediction=self._margin(X), groups=groups)
+        rows = replace(rows, prediction=self._margin(X))
         uncut_margin = None
         if deployed.uncut is not None:
             uncut_margin = self._margin_of(deployed.uncut, X)
             deployed.warn_if_cut_too_early(rows, uncut_margin)
         if self.calibrate:
-            self._check_can_calibrate(rows, "rows")
+            check_can_calibrate(rows, "rows")
         recent = RecentRows.of(
             replace(self._context, calibration=deployed.calibration),
             rows,
@@ -296,9 +316,7 @@ class TailoredClassifier(SearchingClassifier):
 
     def _learn_prediction_settings(self) -> None:
         settings = host_of(self._settings).prediction_settings(self._settings)
-        self._keep_inputs(replace(self._context.inputs, settings=settings))
-
-    def _keep_inputs(self, inputs: Inputs) -> None:
+        inputs = replace(self._context.inputs, settings=settings)
         self._context = replace(self._context, inputs=inputs)
 
     def _store_record(self) -> None:
@@ -320,7 +338,7 @@ class TailoredClassifier(SearchingClassifier):
         )
 
     def _validation_rows(
-        self, X: Any, y: ArrayLike | None, weight: ArrayLike | None, costs: Mapping[str, Any]
+        self, X: Features, y: ArrayLike | None, weight: ArrayLike | None, costs: GivenCosts
     ) -> Rows | None:
         if all(each is None for each in (X, y, weight, *costs.values())):
             return None
@@ -343,9 +361,13 @@ class TailoredClassifier(SearchingClassifier):
         record = with_cutoff(host.read_record(self.booster_) or "", self.cutoff_)
         self.booster_ = host.with_record(self.booster_, record)
 
-    def _new_features(self, X: Any) -> Any:
+    def _new_features(self, X: Features) -> Any:
         host = host_of(self._settings)
-        features = self._features(X, bool(host.declared_categories(self._settings)))
+        is_raw = bool(host.declared_categories(self._settings))
+        inputs = self._context.inputs
+        features = read_features(
+            self, inputs, X, is_raw, categories_for=self._unrecorded_categories
+        )
         problem = sparsity_problem(features, self._context.inputs.sparse)
         if problem and host.sparse_zeros_are_missing:
             warn(problem)
@@ -359,10 +381,10 @@ class TailoredClassifier(SearchingClassifier):
             return categories_of(frame, declared)
         return host.categories(self.booster_, categories_of(frame))
 
-    def _margin(self, X: Any) -> Floats:
+    def _margin(self, X: Features) -> Floats:
         return self._margin_of(self.booster_, X)
 
-    def _margin_of(self, booster: Any, X: Any) -> Floats:
+    def _margin_of(self, booster: Any, X: Features) -> Floats:
         features = self._new_features(X)
         host = host_of(booster)
         categories = category_dtypes(features) if host.predicts_from_codes else {}

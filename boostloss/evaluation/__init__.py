@@ -4,7 +4,6 @@ Other packages import the names below from here, and never from a module with an
 """
 
 from boostloss.evaluation._forecasts import as_groups
-from boostloss.evaluation._standard_error import paired_standard_error
 from boostloss.evaluation._tables import as_html, as_text, printable
 from boostloss.evaluation.comparison import compare_rows
 from boostloss.evaluation.report import CANNOT_TELL
@@ -15,6 +14,5 @@ __all__ = [
     "as_html",
     "as_text",
     "compare_rows",
-    "paired_standard_error",
     "printable",
 ]

@@ -13,10 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
-from boostloss._rows import Rows
+from boostloss._rows import Rows, effective_size
 from boostloss._validation import Floats
 from boostloss.evaluation._measure import Losses
-from boostloss.evaluation._standard_error import by_draw, paired_standard_error, weight_shares
 
 QUANTILE = 0.975
 FEWEST_EVENTS = 20  # With fewer positives or negatives than this, no verdict is given.
@@ -71,20 +70,20 @@ def lack_of_evidence(rows: Rows) -> str | None:
 
 def paired_interval(first: Losses, second: Losses, rows: Rows, chance: Floats) -> Interval:
     """For the second model's mean loss minus the first's. ``chance`` is the other outcome's."""
-    share = weight_shares(rows)
+    share = rows.shares
     difference, if_other = second.actual - first.actual, second.if_other - first.if_other
     independent = difference + (second.crowding - first.crowding)
-    error = paired_standard_error(independent, rows)
+    error = rows.standard_error(independent)
 
     moves = share * (if_other - difference)
     events = np.array([_typical(np.maximum(side, 0), chance) for side in (-moves, moves)])
-    differing = effective_count(np.maximum(np.abs(difference), np.abs(if_other)))
+    differing = effective_size(np.maximum(np.abs(difference), np.abs(if_other)))
     if differing < FEWEST_DIFFERING:
         swings = [share * np.abs(each.if_other - each.actual) for each in (first, second)]
         events = np.maximum(events, _typical(np.concatenate(swings), 1.0))
     if rows.groups is not None:
         # Events come in bunches to the extent that grouping raises the variance.
-        ungrouped = paired_standard_error(independent, Rows(rows.y, rows.sample_weight))
+        ungrouped = Rows(rows.y, rows.sample_weight).standard_error(independent)
         events *= max(1.0, error / ungrouped) ** 2 if ungrouped and error < np.inf else 1.0
     below, above = _reach(error, events, rows).tolist()
     return Interval(below, above, differing)
@@ -95,7 +94,7 @@ def cost_difference_band(first: Rows, second: Rows, cutoffs: Floats) -> tuple[Fl
 
     This is `paired_interval` at every cutoff, from running sums that need one pass over the rows.
     """
-    share, y, other_y = weight_shares(first), first.y, other_outcome(first)
+    share, y, other_y = first.shares, first.y, other_outcome(first)
     # A row is flagged at the cutoffs before this index.
     ends = [np.searchsorted(cutoffs, rows.prediction, side="left") for rows in (first, second)]
     sign = np.sign(ends[1] - ends[0])
@@ -143,13 +142,7 @@ def _reach(error: float | Floats, event: Floats, rows: Rows) -> Floats:
 
 
 def independent_draws(rows: Rows) -> float:
-    return effective_count(by_draw(weight_shares(rows), rows))
-
-
-def effective_count(sizes: Floats) -> float:
-    """Kish's count: how many equal sizes would be as evenly spread as these."""
-    scaled = sizes / (sizes.max() or 1.0)
-    return float(scaled.sum() ** 2 / (scaled @ scaled or 1.0))
+    return effective_size(rows.by_draw(rows.shares))
 
 
 def _typical(sizes: Floats, chance: Floats | float) -> float:

@@ -15,7 +15,6 @@ from boostloss._validation import Floats, as_cutoff, warn
 from boostloss.decisions.budget import as_budget, priority, rows_allowed, top_rows, within_budget
 from boostloss.decisions.costs import Cost, Costs, Flags, exceeds
 from boostloss.evaluation._forecasts import is_decision
-from boostloss.evaluation._standard_error import weight_shares
 from boostloss.losses.rules import CostLoss, Rule, apply_rule, representable
 
 _MISSES = Costs(fp=0.0, fn=1.0)
@@ -114,7 +113,7 @@ class Measure:
                 f"A budget limits decisions, and {name} does not judge decisions. Give the budget "
                 "alone, with the costs fp= and fn=, or with a cutoff."
             )
-        return cls(f"Mean {name}", None, Costs(rule.cutoff, 1 - rule.cutoff))._within(limit)
+        return cls(f"Mean {name}", None, Costs.at(rule.cutoff))._within(limit)
 
     def _within(self, budget: int | float | None) -> Measure:
         if budget is None:
@@ -202,7 +201,7 @@ class Measure:
             return 0.0
         score = priority(rows.prediction, rows.costs)
         at_edge = top_rows(score, count + reach) & ~top_rows(score, count - reach)
-        share = weight_shares(rows)
+        share = rows.shares
         forgone = float(np.mean((share * costs_of(rows).saving(rows.y))[at_edge]))
         return forgone * (acted - count / len(rows)) / share
 

@@ -12,12 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit, stdtrit
 
-from boostloss._rows import Rows
+from boostloss._rows import Rows, effective_size
 from boostloss._validation import Floats
 from boostloss.evaluation._forecasts import is_decision
-from boostloss.evaluation._interval import effective_count, independent_draws, other_outcome
+from boostloss.evaluation._interval import independent_draws, other_outcome
 from boostloss.evaluation._measure import Losses, Measure
-from boostloss.evaluation._standard_error import paired_standard_error, weight_shares
 
 # benchmarks/miscalibration.py measures the false remarks and the power that these settings give.
 _CONFIDENCE = 0.95
@@ -42,7 +41,7 @@ def saving_by_calibration(measure: Measure, rows: Rows, before: Losses) -> float
 
     # Log-loss learns from every row whether the forecast is miscalibrated at all.
     gain = _log_loss(rows.y, margin) - _log_loss(rows.y, calibrated)
-    if rows.mean(gain) <= multiplier * paired_standard_error(gain, rows):
+    if rows.mean(gain) <= multiplier * rows.standard_error(gain):
         return None
 
     # Only the rows whose decision changes show whether that costs anything.
@@ -64,11 +63,11 @@ def _standard_error(before: Losses, after: Losses, rows: Rows) -> float:
     """
     gain, if_other = before.actual - after.actual, before.if_other - after.if_other
     independent = gain + (before.crowding - after.crowding)
-    seen = paired_standard_error(independent, rows)
+    seen = rows.standard_error(independent)
     # A fair bet that wins a or loses b has the variance a * b.
-    fair = math.sqrt(weight_shares(rows) ** 2 @ np.maximum(-gain * if_other, 0))
+    fair = math.sqrt(rows.shares**2 @ np.maximum(-gain * if_other, 0))
     if rows.groups is not None:
-        ungrouped = paired_standard_error(independent, replace(rows, groups=None))
+        ungrouped = replace(rows, groups=None).standard_error(independent)
         fair *= max(1.0, seen / ungrouped) if ungrouped else 1.0
     return max(seen, fair)
 
@@ -80,8 +79,8 @@ def _calibrated_out_of_fold(margin: Floats, rows: Rows) -> Floats:
     position = (margin - nodes[0]) / (nodes[1] - nodes[0])
     fold_start = _NODES * _folds(rows)
     nearest = fold_start + np.rint(position).astype(np.intp)
-    share = weight_shares(rows)
-    weight = share * effective_count(share)  # The weights add up to the rows that they are worth.
+    share = rows.shares
+    weight = share * effective_size(share)  # The weights add up to the rows that they are worth.
 
     def of_other_folds(values: Floats) -> Floats:
         totals = np.bincount(nearest, values, _FOLDS * _NODES).reshape(_FOLDS, _NODES)

@@ -12,7 +12,6 @@ from boostloss._validation import Floats, as_probability
 from boostloss.decisions.budget import priority
 from boostloss.evaluation._forecasts import by_probability, checked_rows, frozen, is_decision
 from boostloss.evaluation._measure import acted_on
-from boostloss.evaluation._standard_error import weight_shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,4 +118,4 @@ def gain_by_budget(rows: Rows) -> Floats:
     # Decisions that were made come first, whatever they are expected to save.
     costs = None if is_decision(rows.prediction) else rows.costs
     order = np.argsort(-priority(rows.prediction, costs), kind="stable")
-    return np.append(0.0, np.cumsum((weight_shares(rows) * gain)[order]))
+    return np.append(0.0, np.cumsum((rows.shares * gain)[order]))

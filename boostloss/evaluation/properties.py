@@ -179,8 +179,8 @@ def _flat_stretch(rule: Rule, table: _Table) -> Counterexample | None:
     """Two forecasts that a proper rule scores alike, so that it is not strictly proper."""
     if isinstance(rule, Loss):  # Its weight is known in logarithms, which do not underflow.
         middles = logit((table.grid[:-1] + table.grid[1:]) / 2)
-        weightless = np.isneginf(rule._log_tilt(logit(table.grid)))
-        flat = weightless[:-1] & weightless[1:] & np.isneginf(rule._log_tilt(middles))
+        weightless = np.isneginf(rule.log_tilt(logit(table.grid)))
+        flat = weightless[:-1] & weightless[1:] & np.isneginf(rule.log_tilt(middles))
     else:
         flat = (table.partials[:, :-1] == table.partials[:, 1:]).all(axis=0)
     bounds = np.flatnonzero(np.diff(flat, prepend=False, append=False)).reshape(-1, 2)

@@ -38,7 +38,6 @@ from boostloss.evaluation._forecasts import (
 from boostloss.evaluation._interval import QUANTILE, lack_of_evidence, other_outcome
 from boostloss.evaluation._measure import Measure
 from boostloss.evaluation._miscalibration import saving_by_calibration
-from boostloss.evaluation._standard_error import paired_standard_error
 from boostloss.evaluation.comparison import baseline_name, has_evidence
 from boostloss.evaluation.report import ModelResult, Report
 from boostloss.losses.rules import Rule
@@ -262,7 +261,7 @@ def compare_estimators(
         if name == baseline:
             results[name] = ModelResult._of_baseline(reference, own)
             continue
-        reach = float(spread * paired_standard_error(own - costs[baseline], Rows(own)))
+        reach = float(spread * Rows(own).standard_error(own - costs[baseline]))
         results[name] = ModelResult._against(
             reference,
             float(own.mean()),

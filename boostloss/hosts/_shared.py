@@ -19,9 +19,9 @@ from boostloss._validation import (
 from boostloss.boosting._arguments import as_blend, check_loss
 from boostloss.boosting._cluster import all_reduce, class_totals
 from boostloss.boosting.metric import Metric, metric
-from boostloss.hosts.protocols import Run
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
+from boostloss.selection.trainer import Run
 
 _SMALL_COUNT = 20
 

@@ -79,36 +79,70 @@ class Loss(ABC):
 
     @property
     @abstractmethod
-    def _peak_margin(self) -> float:
-        """Where the expected Hessian is largest."""
+    def peak_margin(self) -> float:
+        """The log-odds at which the expected Hessian is largest."""
 
     @property
     @abstractmethod
-    def _log_mass(self) -> float:
-        """Log of the integral of w, which may be infinite."""
+    def log_mass(self) -> float:
+        """The logarithm of the integral of w, which may be infinite."""
 
     @abstractmethod
     def _log_weight(self, t: Floats) -> Floats: ...
 
     @abstractmethod
-    def _log_tilt(self, margin: Floats) -> Floats: ...
+    def log_tilt(self, margin: Floats) -> Floats:
+        """The logarithm of the tilt, which is this loss's gradient over log-loss's.
+
+        Parameters
+        ----------
+        margin : ndarray of shape (n_rows,)
+            Finite log-odds.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            log(w(q) q (1-q)), where q is the probability.
+        """
 
     @abstractmethod
-    def _log_tilt_slope(self, margin: Floats) -> Floats: ...
+    def log_tilt_slope(self, margin: Floats) -> Floats:
+        """The derivative of `log_tilt` in the margin.
+
+        Parameters
+        ----------
+        margin : ndarray of shape (n_rows,)
+            Finite log-odds.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            It is 0 for log-loss.
+        """
 
     @abstractmethod
     def _log_partial(self, label: int, margin: Floats) -> Floats:
         """log L(label|q), for a vector of margins that may be infinite."""
 
     @property
-    def _terms(self) -> tuple[tuple[float, Loss], ...]:
+    def components(self) -> tuple[tuple[float, Loss], ...]:
         """The loss as a sum of (log factor, unmixed loss)."""
         return ((0.0, self),)
 
     @property
-    def _landmarks(self) -> Floats:
+    def landmarks(self) -> Floats:
         """Margins that lie within every narrow feature of w, which a grid could miss."""
         return np.empty(0)
+
+    @property
+    def centre(self) -> float:
+        """The cutoff that follows from the weight alone, whatever the loss was made for."""
+        return self._unlabelled().cutoff
+
+    @property
+    def with_unit_mass(self) -> Loss:
+        """The same loss with a weight whose integral is 1, so that its values are costs."""
+        return self._scaled(-self.log_mass)
 
     def _unlabelled(self) -> Loss:
         """An equal loss whose cutoff follows from its weight, whatever it was made for."""
@@ -229,25 +263,25 @@ class Loss(ABC):
 
     @cached_property
     def _log_tilt_at_peak(self) -> float:
-        return float(self._log_tilt(np.array([self._peak_margin]))[0])
+        return float(self.log_tilt(np.array([self.peak_margin]))[0])
 
     def _partial(self, label: int, margin: Floats) -> Floats:
         return _exp(self._log_partial(label, margin))
 
     def _gradient(self, label: int, margin: Floats) -> Floats:
         sign = 1 - 2 * label
-        return sign * _exp(self._log_tilt(margin) + log_expit(sign * margin))
+        return sign * _exp(self.log_tilt(margin) + log_expit(sign * margin))
 
     def _log_hessian(self, margin: Floats) -> Floats:
-        return np.asarray(self._log_tilt(margin) + log_expit(margin) + log_expit(-margin))
+        return np.asarray(self.log_tilt(margin) + log_expit(margin) + log_expit(-margin))
 
     def _exact_hessian(self, label: int, margin: Floats) -> Floats:
         sign = 1 - 2 * label
-        log_slope: Floats = sign * expit(-sign * margin) + self._log_tilt_slope(margin)
+        log_slope: Floats = sign * expit(-sign * margin) + self.log_tilt_slope(margin)
         return self._gradient(label, margin) * log_slope
 
     def _scaled(self, log_factor: float) -> Loss:
-        return MixedLoss(tuple((own + log_factor, loss) for own, loss in self._terms))
+        return MixedLoss(tuple((own + log_factor, loss) for own, loss in self.components))
 
     def __mul__(self, factor: float) -> Loss:
         return self._scaled(math.log(as_positive(factor, "A loss's factor")))
@@ -260,7 +294,7 @@ class Loss(ABC):
     def __add__(self, other: Loss) -> Loss:
         if not isinstance(other, Loss):
             return NotImplemented
-        return MixedLoss(self._terms + other._terms)
+        return MixedLoss(self.components + other.components)
 
     def __radd__(self, other: Literal[0]) -> Loss:
         # The built-in sum() starts from 0.
@@ -281,7 +315,7 @@ class MixedLoss(Loss):
     terms: tuple[tuple[float, Loss], ...]
 
     @property
-    def _terms(self) -> tuple[tuple[float, Loss], ...]:
+    def components(self) -> tuple[tuple[float, Loss], ...]:
         return self.terms
 
     def _unlabelled(self) -> Loss:
@@ -294,41 +328,39 @@ class MixedLoss(Loss):
         return self._log_sum(lambda loss: loss._log_weight(t))
 
     @property
-    def _landmarks(self) -> Floats:
-        return np.concatenate([loss._landmarks for _, loss in self.terms])
+    def landmarks(self) -> Floats:
+        return np.concatenate([loss.landmarks for _, loss in self.terms])
 
-    def _log_tilt(self, margin: Floats) -> Floats:
-        return self._log_sum(lambda loss: loss._log_tilt(margin))
+    def log_tilt(self, margin: Floats) -> Floats:
+        return self._log_sum(lambda loss: loss.log_tilt(margin))
 
     def _log_partial(self, label: int, margin: Floats) -> Floats:
         return self._log_sum(lambda loss: loss._log_partial(label, margin))
 
-    def _log_tilt_slope(self, margin: Floats) -> Floats:
+    def log_tilt_slope(self, margin: Floats) -> Floats:
         if len(self.terms) == 1:  # A factor does not change the slope of a logarithm.
-            return self.terms[0][1]._log_tilt_slope(margin)
-        total = np.nan_to_num(self._log_tilt(margin), neginf=0.0)
+            return self.terms[0][1].log_tilt_slope(margin)
+        total = np.nan_to_num(self.log_tilt(margin), neginf=0.0)
         slopes = [
-            _exp(own + loss._log_tilt(margin) - total) * loss._log_tilt_slope(margin)
+            _exp(own + loss.log_tilt(margin) - total) * loss.log_tilt_slope(margin)
             for own, loss in self.terms
         ]
         return np.asarray(np.sum(slopes, axis=0))
 
     @property
-    def _log_mass(self) -> float:
-        return float(self._log_sum(lambda loss: np.array(loss._log_mass)))
+    def log_mass(self) -> float:
+        return float(self._log_sum(lambda loss: np.array(loss.log_mass)))
 
     @cached_property
-    def _peak_margin(self) -> float:
-        peaks = [loss._peak_margin for _, loss in self.terms]
+    def peak_margin(self) -> float:
+        peaks = [loss.peak_margin for _, loss in self.terms]
         candidates = np.concatenate([peaks, np.linspace(min(peaks), max(peaks), 1025)])
         return float(candidates[np.argmax(self._log_hessian(candidates))])
 
     @property
     def cutoff(self) -> float:
         """The terms' cutoffs, averaged by mass. Terms without a mean, as log-loss, do not count."""
-        aimed = [
-            (own + loss._log_mass, loss) for own, loss in self.terms if loss._log_mass < np.inf
-        ]
+        aimed = [(own + loss.log_mass, loss) for own, loss in self.terms if loss.log_mass < np.inf]
         log_shares, losses = zip(*(aimed or self.terms), strict=True)
         cutoffs = np.array([loss.cutoff for loss in losses])
         shares = _exp(np.array(log_shares) - max(log_shares))

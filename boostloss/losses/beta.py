@@ -278,22 +278,22 @@ class BetaLoss(Loss):
         return BetaLoss(self.a, self.b)
 
     @property
-    def _peak_margin(self) -> float:
+    def peak_margin(self) -> float:
         return math.log((self.a + 1) / (self.b + 1))
 
     @property
-    def _log_mass(self) -> float:
+    def log_mass(self) -> float:
         return log_beta(self.a, self.b) if min(self.a, self.b) > 0 else math.inf
 
     def _log_weight(self, t: Floats) -> Floats:
         return np.asarray(xlogy(self.a - 1, t) + xlog1py(self.b - 1, -t))
 
-    def _log_tilt(self, margin: Floats) -> Floats:
+    def log_tilt(self, margin: Floats) -> Floats:
         # This is a log(q) + b log(1-q), with one logarithm serving both terms.
         linear = self.a * np.minimum(margin, 0) - self.b * np.maximum(margin, 0)
         return np.asarray(linear - (self.a + self.b) * np.log1p(np.exp(-np.abs(margin))))
 
-    def _log_tilt_slope(self, margin: Floats) -> Floats:
+    def log_tilt_slope(self, margin: Floats) -> Floats:
         return np.asarray(self.a * expit(-margin) - self.b * expit(margin))
 
     def _log_partial(self, label: int, margin: Floats) -> Floats:

@@ -127,7 +127,7 @@ class ProperLoss(Loss):
             exponents.append(round(float(nearer), 10))
         return tuple(exponents)
 
-    def _log_tilt(self, margin: Floats) -> Floats:
+    def log_tilt(self, margin: Floats) -> Floats:
         q = expit(np.clip(margin, -EDGE, EDGE))
         rounded_u = 1 - q
         # The power laws carry the tilt beyond the edges, and undo the rounding of q near 1.
@@ -155,7 +155,7 @@ class ProperLoss(Loss):
     def _loss_slope(self, label: int, margin: Floats) -> Floats:
         return np.abs(self._gradient(label, margin))
 
-    def _log_tilt_slope(self, margin: Floats) -> Floats:
+    def log_tilt_slope(self, margin: Floats) -> Floats:
         inner = np.clip(margin, -EDGE, EDGE)
         q, u = expit(inner), expit(-inner)
         if self.derivative is None:
@@ -175,7 +175,7 @@ class ProperLoss(Loss):
         return Panels.fit(self._expected_hessian, edges)
 
     @property
-    def _landmarks(self) -> Floats:
+    def landmarks(self) -> Floats:
         edges = self._panels.edges
         return np.append(edges, (edges[:-1] + edges[1:]) / 2)
 
@@ -216,14 +216,14 @@ class ProperLoss(Loss):
         return np.concatenate([self._log_partial(label, ends[[label]]) for label in (0, 1)])
 
     @property
-    def _log_mass(self) -> float:
+    def log_mass(self) -> float:
         return float(np.logaddexp(*self._worst_losses))
 
     @cached_property
     def cutoff(self) -> float:
         """The mean of omega, or of t (1-t) omega if omega has no mean."""
-        if self._log_mass < math.inf:
-            return round(math.exp(self._worst_losses[0] - self._log_mass), 12)
+        if self.log_mass < math.inf:
+            return round(math.exp(self._worst_losses[0] - self.log_mass), 12)
         left, right = self._panels.edges[:-1], self._panels.edges[1:]
         moment = integrate(lambda m: expit(m) * self._expected_hessian(m), left, right).sum()
         mass = integrate(self._expected_hessian, left, right).sum()
@@ -233,7 +233,7 @@ class ProperLoss(Loss):
         return round(float((moment + near_one) / (near_zero + mass + near_one)), 12)
 
     @cached_property
-    def _peak_margin(self) -> float:
+    def peak_margin(self) -> float:
         edges = self._panels.edges
         middles = (edges[:-1] + edges[1:]) / 2
         return float(middles[np.argmax(self._log_hessian(middles))])

@@ -57,7 +57,7 @@ def rule_name(rule: Rule) -> str:
 
 def underflows(rule: Rule) -> TypeGuard[Loss]:
     """Whether this is a loss so narrow that its values vanish on the textbook scale."""
-    return isinstance(rule, Loss) and rule._log_mass < -500
+    return isinstance(rule, Loss) and rule.log_mass < -500
 
 
 def representable(rule: Rule) -> tuple[Rule, str]:

@@ -11,7 +11,6 @@ from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.boosting._derivatives import blended
 from boostloss.hosts.ensemble import Bound
-from boostloss.hosts.protocols import Run, Trainer
 from boostloss.losses.beta import BetaLoss
 from boostloss.scorecards._tabulate import range_text
 from boostloss.scorecards.fitting.levels import Feature, Levels, as_counts, levels_of
@@ -19,6 +18,7 @@ from boostloss.scorecards.fitting.points import Fit, Sample, bins_of, tabulated
 from boostloss.scorecards.fitting.splits import Limits, Search, can_split, n_splits
 from boostloss.scorecards.reader import Columns, Reader
 from boostloss.scorecards.terms import NEUTRAL, Row, Term, as_typed, direction, trend_of
+from boostloss.selection.trainer import Run, Trainer
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats, warn
-from boostloss.estimators._searching import SearchingClassifier
-from boostloss.estimators.report import FitReport
+from boostloss.estimators.arguments import read_features, read_training_rows
+from boostloss.estimators.base import DecisionClassifier
 from boostloss.hosts._shared import as_seed
-from boostloss.hosts.protocols import Data, Model
 from boostloss.inputs import as_frame
 from boostloss.losses.base import Loss
 from boostloss.scorecards._settings import categorical_positions, checked_limits, features_of
@@ -21,13 +20,14 @@ from boostloss.scorecards._trainer import CardTrainer, Table
 from boostloss.scorecards.card import Scorecard
 from boostloss.scorecards.known import KnownRows
 from boostloss.scorecards.reader import Reader, boolean_columns
-from boostloss.scorecards.report import CardReport, priced, unpriced
-from boostloss.selection import Choice, Request, Trials
+from boostloss.scorecards.report import priced, unpriced
+from boostloss.selection.fit import fit
+from boostloss.selection.settings import Settings
 
 _FEWEST_ROWS = 10
 
 
-class ScorecardClassifier(SearchingClassifier):
+class ScorecardClassifier(DecisionClassifier):
     """A short table of points, trained for your decision. `scorecard` gives the table.
 
     It adds the best split one at a time, refits all points together after each, and then moves and
@@ -102,9 +102,6 @@ class ScorecardClassifier(SearchingClassifier):
     >>> bool((scorecard(model).flag(X) == model.predict(X)).all())
     True
     """
-
-    _needs_all_folds = True  # The price of the limits is measured on all of them.
-    _has_rounds = False
 
     def __init__(
         self,
@@ -187,13 +184,15 @@ class ScorecardClassifier(SearchingClassifier):
             limits = checked_limits(self.max_splits, self.max_features, self.min_bin_share)
             declared = categorical_positions(_dense(X), self.categorical_features)
             costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
-            rows = self._fit_rows(X, y, sample_weight, costs, declared)
+            rows, context = read_training_rows(
+                self, X, y, sample_weight, costs, groups, declared_categories=declared
+            )
             if len(rows) < _FEWEST_ROWS:
                 raise ValueError(
                     f"X has too few rows for a scorecard: {len(rows)}. It takes at least "
                     f"{_FEWEST_ROWS}, and a useful card takes hundreds."
                 )
-            inputs = self._context.inputs
+            inputs = context.inputs
             reader = Reader(
                 rows.X.shape[1],
                 None if as_frame(X) is None else inputs.columns,
@@ -204,14 +203,23 @@ class ScorecardClassifier(SearchingClassifier):
             frame, columns = as_frame(X, bool(declared)), reader.columns(rows.X)
             features = features_of(reader, columns, frame, self.monotone, self.special_codes)
             trainer = CardTrainer(reader, features, limits)
-            request = self._request(trainer)
-            seed = as_seed(self.random_state)
-            folds = self._plan(trainer, rows, request, groups=groups, seed=seed)
-            table = self._train(trainer, folds, request, seed=seed)
-            self._keep(table, reader, folds.rows)
+            settings = Settings.of(
+                self.loss,
+                calibrate=self.calibrate,
+                cv=self.cv,
+                seed=as_seed(self.random_state),
+                needs_all_folds=True,  # The price of the limits is measured on all of them.
+            )
+            result = fit(trainer, rows, context.decision, settings)
+            self._keep(result, context)
+            self._keep_card(result.model, reader, result.rows)
+            if result.trials is None or result.choice is None:
+                self.report_ = unpriced(result.report)
+            else:
+                self.report_ = priced(result.report, result.trials, result.choice.best)
         return self
 
-    def _keep(self, table: Table, reader: Reader, rows: Rows) -> None:
+    def _keep_card(self, table: Table, reader: Reader, rows: Rows) -> None:
         if not table.terms:
             warn(
                 "No split within the limits tells the classes apart, so the card has only its "
@@ -223,19 +231,13 @@ class ScorecardClassifier(SearchingClassifier):
         columns = reader.columns(rows.X)
         self._card = card._knowing(KnownRows.of(table.terms, columns, rows.y, rows.sample_weight))
         self.n_splits_ = table.n_splits
-        if not isinstance(self.report_, CardReport):
-            self.report_ = unpriced(self.report_)
         # A card has no steps whose length could be tuned.
-        del self.learning_rate_
         for name in ("learning_rate", "rounds"):
             self.candidates_.pop(name, None)
 
-    def _report(self, trials: Trials[Model, Data], choice: Choice, request: Request) -> FitReport:
-        return priced(super()._report(trials, choice, request), trials, choice.best)
-
     def _margin(self, X: Any) -> Floats:
         reader = self._card._reader
-        features = self._features(_dense(X), reader.raw_categories)
+        features = read_features(self, self._context.inputs, _dense(X), reader.raw_categories)
         return self._card._total(reader.columns(features, as_frame(X, reader.raw_categories)))
 
     def __sklearn_tags__(self) -> Any:

@@ -5,11 +5,13 @@ from dataclasses import asdict, dataclass, replace
 from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.boosting.metric import metric
-from boostloss.estimators.report import FitReport, saving_between
 from boostloss.hosts import default_estimator, host_of
-from boostloss.hosts.protocols import Candidate, Data, Model, Overrides, Run
+from boostloss.hosts.protocols import Overrides
 from boostloss.losses.beta import BetaLoss
-from boostloss.selection import Folds, Option, Trials
+from boostloss.selection.folds import Folds
+from boostloss.selection.report import FitReport, saving_between
+from boostloss.selection.trainer import Candidate, Data, Model, Run
+from boostloss.selection.trials import Option, Trials
 
 # A quick yardstick: trees that may combine any features, with a high rate and early stopping.
 _YARDSTICK = {"n_estimators": 300, "learning_rate": 0.15, "num_leaves": 15, "max_bin": 63}

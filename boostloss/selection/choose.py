@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeVar
 
-from boostloss.selection import settings
+from boostloss.selection import constants
 
 Rival = TypeVar("Rival")
 
@@ -40,17 +40,17 @@ class Case(NamedTuple):
 
     @property
     def is_made(self) -> bool:
-        holds = self.lead.at_worst > settings.EVIDENCE_AT_WORST
+        holds = self.lead.at_worst > constants.EVIDENCE_AT_WORST
         return self.is_clear and holds and self.when_shuffled > self.needed - 1
 
 
 def evidence_needed(*, cuts: bool, overfitted_loss: bool, drifts: bool) -> float:
     """``overfitted_loss`` is for another loss, where the model to beat overfits."""
     return max(
-        settings.EVIDENCE,
-        cuts * settings.EVIDENCE_TO_CUT,
-        overfitted_loss * settings.EVIDENCE_IF_OVERFITTING,
-        drifts * settings.EVIDENCE_IF_DRIFTING,
+        constants.EVIDENCE,
+        cuts * constants.EVIDENCE_TO_CUT,
+        overfitted_loss * constants.EVIDENCE_IF_OVERFITTING,
+        drifts * constants.EVIDENCE_IF_DRIFTING,
     )
 
 
@@ -76,7 +76,7 @@ def winner(
 def hopeful(cases: Mapping[Rival, Case], *, folds_done: int, n_folds: int) -> list[Rival]:
     """The rivals that may still win once all folds are in, the best first."""
     done = folds_done / n_folds
-    allowance = settings.HOPELESS * math.sqrt(1 - done)
+    allowance = constants.HOPELESS * math.sqrt(1 - done)
     return [
         rival
         for rival in _best_first(cases)
@@ -86,12 +86,12 @@ def hopeful(cases: Mapping[Rival, Case], *, folds_done: int, n_folds: int) -> li
 
 def stages(most: int, *, drifts: bool = False) -> list[int]:
     """The numbers of rounds at which a model is judged, from all of them down."""
-    fewest: float = settings.FEWEST_ROUNDS
+    fewest: float = constants.FEWEST_ROUNDS
     if drifts:
         # A handful of trees can win on every period so far, and still be too coarse for the next.
         # So cuts go only half as deep, on a log scale, which keeps most of what they gain.
         fewest = math.sqrt(fewest * most)
     rounds = [most]
-    while (fewer := round(rounds[-1] * settings.STAGE_RATIO)) >= fewest:
+    while (fewer := round(rounds[-1] * constants.STAGE_RATIO)) >= fewest:
         rounds.append(fewer)
     return rounds

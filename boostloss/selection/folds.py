@@ -12,8 +12,7 @@ from scipy.special import logit
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
-from boostloss.evaluation import paired_standard_error
-from boostloss.selection import settings
+from boostloss.selection import constants
 
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]
 
@@ -106,7 +105,7 @@ class Folds:
             return 1
         if self.drift and not self.in_time_order:
             return 0
-        least = settings.LEAST_TRAINING_SHARE * len(self.rows)
+        least = constants.LEAST_TRAINING_SHARE * len(self.rows)
         return ([len(training) >= least for training, _ in self.splits] + [False]).index(False)
 
     @cached_property
@@ -114,7 +113,7 @@ class Folds:
         """How many times more rounds all rows bear than a fold's, beyond those of default folds."""
         if self.own_validation is not None or self.class_shares is not None:
             return self.growth
-        usual = len(self.rows) * (1 - 1 / settings.N_FOLDS)
+        usual = len(self.rows) * (1 - 1 / constants.N_FOLDS)
         return math.sqrt(max(1, usual / float(np.mean([len(each) for each, _ in self.splits]))))
 
     def _take(self, rows: Rows, index: NDArray[np.intp]) -> Rows:
@@ -138,16 +137,16 @@ class Folds:
 
     def thinned(self, seed: int | None) -> "Folds":
         """On many rows, a sample tells the candidates apart. It favours the rarer class."""
-        small = self._thinned_to(settings.FEWEST_TRAINING_ROWS, seed)
-        is_harmless = small.growth < settings.HARMLESS_GROWTH
-        return small if is_harmless else self._thinned_to(settings.ENOUGH_TRAINING_ROWS, seed)
+        small = self._thinned_to(constants.FEWEST_TRAINING_ROWS, seed)
+        is_harmless = small.growth < constants.HARMLESS_GROWTH
+        return small if is_harmless else self._thinned_to(constants.ENOUGH_TRAINING_ROWS, seed)
 
     def _thinned_to(self, training_rows: int, seed: int | None) -> "Folds":
-        sizes = class_sizes(self.rows)
+        sizes = self.rows.class_sizes
         share = max(
-            settings.SMALLEST_SAMPLE, training_rows / (sizes.sum() * (1 - 1 / settings.N_FOLDS))
+            constants.SMALLEST_SAMPLE, training_rows / (sizes.sum() * (1 - 1 / constants.N_FOLDS))
         )
-        if share > settings.LARGEST_SAMPLE:
+        if share > constants.LARGEST_SAMPLE:
             return self
         wanted = share * sizes.sum()
         rarer = min(sizes.min(), wanted / 2)
@@ -162,7 +161,7 @@ class Folds:
         """What thinning has left of the rows."""
         if self.class_shares is None:
             return 1.0
-        return float(np.average(self.class_shares, weights=class_sizes(self.rows)))
+        return float(np.average(self.class_shares, weights=self.rows.class_sizes))
 
     @property
     def growth(self) -> float:
@@ -172,29 +171,23 @@ class Folds:
         """
         if self.class_shares is None:
             return 1.0
-        sizes = class_sizes(self.rows)
+        sizes = self.rows.class_sizes
         return math.sqrt(np.sum(1 / (sizes * self.class_shares)) / np.sum(1 / sizes))
-
-
-def class_sizes(rows: Rows) -> Floats:
-    """How many negative and positive rows have weight."""
-    y = rows.y if rows.sample_weight is None else rows.y[rows.sample_weight > 0]
-    return np.array([len(y) - y.sum(), y.sum()])
 
 
 def _compared(training: Rows, validation: Rows) -> tuple[float, float, bool]:
     before = training.mean(training.y)
-    if len(validation) * min(before, 1 - before) < settings.FEWEST_EVENTS_TO_SEE_DRIFT:
+    if len(validation) * min(before, 1 - before) < constants.FEWEST_EVENTS_TO_SEE_DRIFT:
         return before, before, False
     half_a_row = 0.5 / len(validation)
     after = float(np.clip(validation.mean(validation.y), half_a_row, 1 - half_a_row))
     error = math.hypot(
-        paired_standard_error(training.y, training),
+        training.standard_error(training.y),
         # Rows of one class alone would show no spread of their own.
         max(
-            paired_standard_error(validation.y, validation),
+            validation.standard_error(validation.y),
             math.sqrt(before * (1 - before) / len(validation)),
         ),
     )
-    is_notable = abs(logit(after) - logit(before)) > settings.NOTABLE_DRIFT
-    return before, after, bool(is_notable and abs(after - before) > settings.DRIFT_ERRORS * error)
+    is_notable = abs(logit(after) - logit(before)) > constants.NOTABLE_DRIFT
+    return before, after, bool(is_notable and abs(after - before) > constants.DRIFT_ERRORS * error)

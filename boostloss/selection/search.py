@@ -7,16 +7,18 @@ user's own model. The model that is left is the baseline, which the other losses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any, Generic
+from typing import Any, Generic, TypeAlias
 
 import numpy as np
 
-from boostloss.hosts.protocols import Candidate, Data, Model
-from boostloss.selection import choose, settings
-from boostloss.selection.candidates import Request
+from boostloss.selection import choose, constants
+from boostloss.selection.candidates import candidates_for, own_candidate
 from boostloss.selection.choose import Case
-from boostloss.selection.folds import class_sizes
+from boostloss.selection.settings import Settings
+from boostloss.selection.trainer import Candidate, Data, Model
 from boostloss.selection.trials import Option, Trials
+
+Table: TypeAlias = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -27,21 +29,15 @@ class Choice:
     rounds: int  # Those of the final model, which has more rows than a trial.
     rivals: dict[Option, Case]  # One for each candidate of another loss. The best comes first.
     n_variants: int  # How many options challenged the user's own with the same loss.
-    table: dict[str, list[Any]]
+    table: Table
 
 
-def search(
-    trials: Trials[Model, Data],
-    request: Request,
-    *,
-    short_cuts: bool,
-    needs_all_folds: bool,
-    seed: int | None,
-) -> Choice:
-    own = Option(request.own_candidate, trials.trainer.rounds)
+def search(trials: Trials[Model, Data], settings: Settings, *, needs_all_folds: bool) -> Choice:
+    short_cuts, seed = settings.takes_short_cuts, settings.seed
+    own = Option(own_candidate(settings, trials.trainer.learning_rate), trials.trainer.rounds)
     _aim_where_the_target_is_met(trials, own)
-    candidates = request.candidates(trials.aim, trials.folds.rows)
-    may_cut = request.competes and trials.trainer.can_be_cut and not trials.trainer.patience
+    candidates = candidates_for(settings, own.candidate, trials.aim, trials.folds.rows)
+    may_cut = settings.competes and trials.trainer.can_be_cut and not trials.trainer.patience
     shuffled = trials.on_shuffled_folds(seed) if trials.folds.may_drift else None
     judge = _Judge(trials, own, may_cut, shuffled)
     variants = [each for each in candidates if each.loss == own.candidate.loss]
@@ -58,19 +54,21 @@ def search(
         if judge.has_seen_enough(done) and shuffled is None:
             rival_rounds = min(rival_rounds, judge.rounds_worth_training(cases, 0))
         baseline = judge.winner(cases) or own
-        scout = request.scout(rivals) if short_cuts and done == 1 else None
+        only_widths = settings.losses == ("auto",) and len(variants) == 1
+        goes_first = short_cuts and done == 1 and only_widths and rivals[0].weighting == "none"
+        scout = rivals[0] if goes_first else None
         # One rival can speak for all where a fold is large, or where tailoring seldom wins.
         if scout and (n_folds == 1 or (judge.has_seen_enough(1) and trials.overfits(baseline))):
             trials.run(Option(scout, rival_rounds), done)
-            if not judge.best_case(scout, baseline).lead.exceeds(settings.PROMISING):
+            if not judge.best_case(scout, baseline).lead.exceeds(constants.PROMISING):
                 rivals = [scout]
         for candidate in rivals:
             trials.run(Option(candidate, rival_rounds), done)
         if short_cuts and done < n_folds and judge.has_seen_enough(done):
-            own_rounds = min(own_rounds, judge.rounds_worth_training(cases, settings.CONCLUSIVE))
+            own_rounds = min(own_rounds, judge.rounds_worth_training(cases, constants.CONCLUSIVE))
             best_cases = {each: judge.best_case(each, baseline) for each in rivals}
             rivals = choose.hopeful(best_cases, folds_done=done, n_folds=n_folds)
-            rivals = rivals[: settings.RIVALS_AFTER_FIRST_FOLD if done == 1 else 1]
+            rivals = rivals[: constants.RIVALS_AFTER_FIRST_FOLD if done == 1 else 1]
             learns_rounds = trials.trainer.patience is not None
             may_change = choose.hopeful(cases, folds_done=done, n_folds=n_folds)
             if not (rivals or may_change or learns_rounds):
@@ -99,7 +97,7 @@ def _aim_where_the_target_is_met(trials: Trials[Model, Data], own: Option) -> No
         return
     for n_folds in range(1, len(trials.folds) + 1):
         rows = trials.folds.validation_rows(n_folds)
-        if target.slack * np.count_nonzero(target.weights(rows)) >= settings.FEWEST_FLAGGED:
+        if target.slack * np.count_nonzero(target.weights(rows)) >= constants.FEWEST_FLAGGED:
             break
     trials.run(own, n_folds)
     trials.aim = trials.aim.located(trials.margins(own), rows)
@@ -116,7 +114,7 @@ class _Judge(Generic[Model, Data]):
 
     def has_seen_enough(self, n_folds: int) -> bool:
         rows = self.trials.folds.validation_rows(n_folds)
-        return bool(class_sizes(rows).min() >= settings.FEWEST_OF_A_CLASS_TO_DROP)
+        return bool(rows.class_sizes.min() >= constants.FEWEST_OF_A_CLASS_TO_DROP)
 
     def options(self, candidate: Candidate) -> list[Option]:
         """With all its rounds, and with ever fewer until that clearly does harm."""
@@ -129,7 +127,7 @@ class _Judge(Generic[Model, Data]):
             if rounds >= allowed or self.final_rounds(option) == self.own.rounds:
                 continue
             lead = self.trials.lead(option, best)
-            if not lead.exceeds(-settings.EVIDENCE):
+            if not lead.exceeds(-constants.EVIDENCE):
                 break
             options.append(option)
             if lead.exceeds(0):
@@ -140,7 +138,7 @@ class _Judge(Generic[Model, Data]):
         lead = self.trials.lead(option, to_beat)
         has_other_loss = option.candidate.loss != to_beat.candidate.loss
         # A rival that trails spares us the predictions that show overfitting.
-        is_close = lead.exceeds(-settings.HOPELESS)
+        is_close = lead.exceeds(-constants.HOPELESS)
         needed = choose.evidence_needed(
             cuts=option.rounds < to_beat.rounds,
             overfitted_loss=has_other_loss and is_close and self.trials.overfits(to_beat),
@@ -173,7 +171,7 @@ class _Judge(Generic[Model, Data]):
     def rounds_worth_training(self, cases: dict[Option, Case], evidence: float) -> int:
         """One stage beyond the best cut, if that leads by so many standard errors."""
         best = max(cases, key=lambda option: cases[option].lead.smoothed, default=self.own)
-        if best == self.own or not cases[best].lead.exceeds(max(evidence, settings.EVIDENCE)):
+        if best == self.own or not cases[best].lead.exceeds(max(evidence, constants.EVIDENCE)):
             return self.own.rounds
         longer = [rounds for rounds in choose.stages(self.own.rounds) if rounds > best.rounds]
         return min(longer, default=self.own.rounds)
@@ -197,7 +195,7 @@ class _Judge(Generic[Model, Data]):
 
 def _table(
     trials: Trials[Model, Data], options: Sequence[Option], baseline: Option, best: Option
-) -> dict[str, list[Any]]:
+) -> Table:
     """A candidate that was dropped is shown at the baseline's cost less its lead over that."""
     candidates = [option.candidate for option in options]
     leads = [trials.lead(option, baseline) for option in options]

@@ -1,56 +1,65 @@
-"""The constants that the search was tuned with. benchmarks/ measures what they are for."""
+"""What the user asked of a fit, apart from the model and the decision."""
 
-# Folds
-FEWEST_OF_A_CLASS = 20  # With fewer, a validation split says nothing.
-N_FOLDS = 4
-ENOUGH_VALIDATION_ROWS = 10_000
-# Trees of the hosts' default size lost up to 3% when 65,000 rows chose their loss. So a sample is
-# only that small if it keeps nearly all that the rows can tell, as it does if one class is rare.
-ENOUGH_TRAINING_ROWS = 200_000
-FEWEST_TRAINING_ROWS = 60_000
-HARMLESS_GROWTH = 1.1
-SMALLEST_SAMPLE = 0.25
-LARGEST_SAMPLE = 0.8  # A larger one would save too little time.
-MANY_GROUPS = 200
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self, TypeAlias
 
-# Drift
-# A base rate drifts if a fold's differs from its training's by both of these.
-DRIFT_ERRORS = 4.0  # standard errors
-NOTABLE_DRIFT = 0.2  # in log-odds
-FEWEST_EVENTS_TO_SEE_DRIFT = 5
+import numpy as np
 
-# Candidates
-WIDTHS = (1.0, 0.7, 0.5)
-BLEND = 0.02  # It keeps a gradient on rows far from the cutoff.
-STAGE_RATIO = 0.6  # Each cut that is tried keeps this share of the rounds of the one before.
-FEWEST_ROUNDS = 3
+from boostloss._rows import Rows
+from boostloss._validation import as_positive
+from boostloss.boosting._arguments import as_blend, as_loss
+from boostloss.losses.base import Loss
+from boostloss.selection.trainer import Candidate
 
-# Judging
-JUDGING_WIDTH = 0.3  # The cost averaged over nearby cutoffs is steadier than the cost at one.
-EVIDENCE = 1.0  # The standard errors by which any rival must beat the user's own model.
-EVIDENCE_TO_CUT = 2.0  # A trial has fewer rows than the final model, and so overfits sooner.
-EVIDENCE_IF_DRIFTING = 3.0  # The next period differs from these by more than chance.
-EVIDENCE_AT_WORST = 1.0  # On the latest rows alone, and at the other base rates that were seen.
-# A model that does much better on its training rows lacks data rather than capacity. Tailoring
-# seldom helps then, and each candidate's best round flatters it on the rows that chose that round.
-EVIDENCE_IF_OVERFITTING = 3.0
-OVERFITTING_GAP = 0.12  # as a share of the avoidable cost in validation
-ROWS_TO_MEASURE_OVERFITTING = 20_000
+Losses: TypeAlias = Loss | str | Sequence[Loss | str]
+CrossValidation: TypeAlias = Any  # A number of folds, a splitter, an iterable of splits, or None.
 
-# Short cuts
-HOPELESS = 2.0  # standard errors behind the lead that would win in the end
-FEWEST_OF_A_CLASS_TO_DROP = 50  # With fewer, a standard error is too rough.
-RIVALS_AFTER_FIRST_FOLD = 2  # Only one goes on after that.
-CONCLUSIVE = 4.0  # After a cut that leads by this, the later folds need not train all rounds.
-PROMISING = 0.0  # Where the widest loss goes first, the others follow if it leads by this.
 
-# Calibrations and thresholds
-FEWEST_FLAGGED = 10  # A threshold that rests on fewer validation rows is mostly noise.
-FEWEST_EFFECTIVE_ROWS = 3  # With fewer beyond it, a weighted threshold overshoots by 15% or more.
-LEAST_TRAINING_SHARE = 0.6  # A trial on fewer of the rows does not resemble the final model.
-ROWS_TO_MATCH_SCALES = 20_000
-NO_SPREAD = 1e-9
-LARGE_TIE = 0.1  # as a share of what a target allows
-ENOUGH_OF_A_BUDGET = 0.8
-MOST_OVERRUN = 0.15
-HELD_OUT_SHARE = 0.25  # of the rows, for a threshold with a guarantee
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    losses: tuple[Loss | Literal["auto"], ...]
+    competes: bool  # Otherwise there is one loss, which is used as given.
+    blend: float | None = None
+    learning_rates: tuple[float, ...] = ()  # If there are none, the estimator's own is used.
+    calibrate: bool = False
+    cv: CrossValidation = None
+    validation: Rows | None = None  # The user's own validation rows, in place of ``cv``.
+    seed: int | None = 0
+    progress: bool = False
+    unvalidated_rounds: int | None = None  # Those to train if nothing is validated, if not all.
+    needs_all_folds: bool = False  # Whether the caller wants the winner's margins on every fold.
+    # The record that goes into a model when it is trained, so that trackers log it too.
+    record: Callable[[Candidate], str] = lambda candidate: ""
+
+    @classmethod
+    def of(
+        cls,
+        loss: object,
+        *,
+        blend: float | None = None,
+        learning_rates: float | Iterable[float] | None = None,
+        **others: Any,
+    ) -> Self:
+        """Check a classifier's parameters."""
+        given = [as_loss(each) for each in (loss if isinstance(loss, list | tuple) else [loss])]
+        if not given or not all(isinstance(each, Loss) or each == "auto" for each in given):
+            raise ValueError(
+                "loss must be 'auto', a loss such as BetaLoss(6, 14), or a list of those; got "
+                f"{loss!r}. Log-loss is BetaLoss(0, 0)."
+            )
+        rates = [] if learning_rates is None else np.ravel(np.asarray(learning_rates)).tolist()
+        if learning_rates is not None and not rates:
+            raise ValueError("learning_rates is empty. Give at least one, or leave it out.")
+        return cls(
+            losses=tuple(each if isinstance(each, Loss) else "auto" for each in given),
+            competes=not isinstance(as_loss(loss), Loss),
+            blend=None if blend is None else as_blend(blend),
+            learning_rates=tuple(as_positive(each, "Each of learning_rates") for each in rates),
+            **others,
+        )
+
+    @property
+    def takes_short_cuts(self) -> bool:
+        """A user who says how to validate gets every candidate validated in full."""
+        return self.competes and self.cv is None and self.validation is None

@@ -16,7 +16,7 @@ from sklearn.model_selection import (
 from sklearn.utils import check_scalar
 
 from boostloss._rows import Rows
-from boostloss.selection import settings
+from boostloss.selection import constants
 from boostloss.selection.folds import Split, are_in_time_order
 
 
@@ -28,10 +28,10 @@ def splits_of(rows: Rows, cv: Any, seed: int | None) -> list[Split]:
         return int(np.bincount(rows.y[index][counted[index]].astype(int), minlength=2).min())
 
     if cv is None:
-        if rarer_class(slice(None)) < settings.FEWEST_OF_A_CLASS:
+        if rarer_class(slice(None)) < constants.FEWEST_OF_A_CLASS:
             return []
-        needed = math.ceil(settings.N_FOLDS * settings.ENOUGH_VALIDATION_ROWS / counted.sum())
-        splits: Iterable[Split] = islice(_stratified(rows, settings.N_FOLDS, seed), needed)
+        needed = math.ceil(constants.N_FOLDS * constants.ENOUGH_VALIDATION_ROWS / counted.sum())
+        splits: Iterable[Split] = islice(_stratified(rows, constants.N_FOLDS, seed), needed)
     elif isinstance(cv, Integral):
         check_scalar(cv, "cv, the number of splits,", Integral, min_val=2)
         splits = _stratified(rows, int(cv), seed)
@@ -58,7 +58,7 @@ def _stratified(rows: Rows, n_folds: int, seed: int | None) -> Iterable[Split]:
             f"groups has {n_groups} different values, too few for {n_folds} folds that keep each "
             "group whole. Use more groups, or fewer folds, as in cv=2."
         )
-    if rows.groups is None or rows.groups.max() < max(settings.MANY_GROUPS, n_folds):
+    if rows.groups is None or rows.groups.max() < max(constants.MANY_GROUPS, n_folds):
         kind = StratifiedKFold if rows.groups is None else StratifiedGroupKFold
         splits = kind(n_folds, shuffle=True, random_state=seed).split(rows.y, rows.y, rows.groups)
         return splits

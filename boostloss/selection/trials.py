@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
-from boostloss.evaluation import paired_standard_error
-from boostloss.hosts.protocols import Candidate, Data, Model, Run, Trainer
-from boostloss.selection import settings
+from boostloss.selection import constants
+from boostloss.selection.aim import Aim, Outcome
 from boostloss.selection.choose import Lead
 from boostloss.selection.folds import Folds
-from boostloss.selection.smoothed_cost import Aim, Outcome
 from boostloss.selection.splitting import splits_of
+from boostloss.selection.trainer import Candidate, Data, Model, Run, Trainer
 
 
 class Option(NamedTuple):
@@ -141,7 +140,7 @@ class Trials(Generic[Model, Data]):
         own = self.outcome(option, n_folds)
         other = self.outcome(over, n_folds)
         savings = other.smoothed - own.smoothed
-        error = paired_standard_error(savings, rows)
+        error = rows.standard_error(savings)
         return Lead(other.cost - own.cost, rows.mean(savings), error, self._at_worst(savings, rows))
 
     def _at_worst(self, savings: Floats, rows: Rows) -> float:
@@ -151,7 +150,7 @@ class Trials(Generic[Model, Data]):
             weights.append(np.float64(1) * (np.arange(len(rows)) < len(self.validation(0))))
         if drift := self.folds.drift:
             weights += [np.exp(sign * drift.reach * rows.y) for sign in (-1, 1)]
-        errors = [paired_standard_error(weight * savings, rows) for weight in weights]
+        errors = [rows.standard_error(weight * savings) for weight in weights]
         leads = [rows.mean(weight * savings) for weight in weights]
         return min(
             (lead / error if error else 0.0 for lead, error in zip(leads, errors, strict=True)),
@@ -168,14 +167,14 @@ class Trials(Generic[Model, Data]):
 
     def overfits(self, option: Option) -> bool:
         """Whether its avoidable cost is clearly lower on the rows that it was trained on."""
-        folds = range(min(self.n_folds(option), settings.N_FOLDS))
+        folds = range(min(self.n_folds(option), constants.N_FOLDS))
         training, validation = np.sum([self._costs_of_fit(option, each) for each in folds], axis=0)
-        gap = settings.OVERFITTING_GAP * self.folds.growth
+        gap = constants.OVERFITTING_GAP * self.folds.growth
         return bool(validation - training > gap * validation)
 
     def _costs_of_fit(self, option: Option, fold: int) -> tuple[float, float]:
         if (option, fold) not in self._fit_costs:
-            seen = self.folds.training(fold, settings.ROWS_TO_MEASURE_OVERFITTING)
+            seen = self.folds.training(fold, constants.ROWS_TO_MEASURE_OVERFITTING)
             self._fit_costs[option, fold] = (
                 self.aim.avoidable_cost(seen, self.predict(option, fold, seen.X)),
                 self.aim.avoidable_cost(self.validation(fold), self.margin(option, fold)),

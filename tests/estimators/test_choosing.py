@@ -150,7 +150,7 @@ def test_the_report_says_when_log_loss_was_kept():
 
 
 def test_too_few_rows_to_choose_warn():
-    with pytest.warns(UserWarning, match="nothing is validated: training 5 rounds of log-loss"):
+    with pytest.warns(UserWarning, match="nothing is validated, and .* with log-loss"):
         model = TailoredClassifier(stumps(n_estimators=5), cutoff=0.3).fit(X, X[:, 0] > 2.6)
     assert "too few rows" in str(model.report_)
 

@@ -30,7 +30,7 @@ from boostloss._rows import Rows
 from boostloss.datasets import make_changing_roles
 from boostloss.decisions.costs import Costs
 from boostloss.decisions.thresholds import Target
-from boostloss.selection import Aim
+from boostloss.selection.aim import Aim
 
 X, Y, WEIGHT = logistic_data(1200)
 AMOUNT = np.round(np.exp(2 + X[:, 4]) * 4) / 4 + 0.25

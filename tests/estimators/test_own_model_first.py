@@ -16,10 +16,12 @@ from support import logistic_data
 from boostloss import TailoredClassifier
 from boostloss._rows import Rows
 from boostloss.decisions.thresholds import Target
-from boostloss.estimators.report import Saving
-from boostloss.selection import Aim, choose, splits_of
+from boostloss.selection import choose
+from boostloss.selection.aim import Aim
 from boostloss.selection.choose import Case, Lead
 from boostloss.selection.folds import Folds
+from boostloss.selection.report import Saving
+from boostloss.selection.splitting import splits_of
 
 X, Y, _ = logistic_data()
 

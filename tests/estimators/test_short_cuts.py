@@ -17,8 +17,8 @@ from support import logistic_data
 from boostloss import BetaLoss, TailoredClassifier
 from boostloss._rows import Rows
 from boostloss.datasets import make_changing_roles
-from boostloss.selection import Folds
-from boostloss.selection import settings as tuned
+from boostloss.selection import constants as tuned
+from boostloss.selection.folds import Folds
 
 LOG_LOSS = BetaLoss(0, 0)
 SAME_FOLDS = StratifiedKFold(4, shuffle=True, random_state=0)

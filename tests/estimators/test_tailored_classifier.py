@@ -189,7 +189,7 @@ def test_ordered_categories_and_infinities_are_lightgbms_own():
 
 
 def test_too_few_positives_to_stop_early():
-    with pytest.warns(UserWarning, match="nothing is validated: training 100 rounds of log-loss"):
+    with pytest.warns(UserWarning, match="nothing is validated, and .* with log-loss"):
         tailored(None).fit(X, X[:, 0] > 2.6)
 
 

@@ -11,7 +11,6 @@ from boostloss import CostLoss, LogLoss, compare
 from boostloss._rows import Rows
 from boostloss.evaluation._forecasts import checked_rows
 from boostloss.evaluation._interval import cost_difference_band
-from boostloss.evaluation._standard_error import paired_standard_error
 
 STUDY = runpy.run_path(ROOT / "benchmarks" / "intervals.py")
 CASES = {case.name: case for case in STUDY["CASES"]}
@@ -97,11 +96,9 @@ def test_the_band_is_the_interval_at_each_cutoff(soft):
 
 def test_the_standard_error_against_scipy():
     values = np.random.default_rng(0).normal(size=60)
-    assert paired_standard_error(values, Rows(values)) == pytest.approx(stats.sem(values))
-    assert 1e200 * paired_standard_error(values / 1e200, Rows(values)) == pytest.approx(
-        stats.sem(values)
-    )
+    assert Rows(values).standard_error(values) == pytest.approx(stats.sem(values))
+    assert 1e200 * Rows(values).standard_error(values / 1e200) == pytest.approx(stats.sem(values))
     weight = np.tile([1.0, 2, 5], 20)
     group_means = np.average(values.reshape(20, 3), axis=1, weights=weight[:3])
     rows = Rows(values, weight, groups=2 * (np.arange(60) // 3))
-    assert paired_standard_error(values, rows) == pytest.approx(stats.sem(group_means))
+    assert rows.standard_error(values) == pytest.approx(stats.sem(group_means))

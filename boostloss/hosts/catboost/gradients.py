@@ -55,7 +55,7 @@ class TrainingObjective:
         self._derivatives = derivatives = derivatives_of(loss, blend)
         self.steps = derivatives.steps
         # CatBoost passes its rows in blocks, so one lift must serve for the whole training.
-        highest = derivatives.normalized._log_tilt(np.ravel(margins).astype(np.float64)).max()
+        highest = derivatives.normalized.log_tilt(np.ravel(margins).astype(np.float64)).max()
         lift = derivatives.lifted(float(highest))
         is_flat = highest == -math.inf and not derivatives.scale.flat
         # It is None if the start is too far from the cutoff to give a gradient.

@@ -23,7 +23,8 @@ from boostloss.hosts.catboost.params import (
 )
 from boostloss.hosts.catboost.pools import new_pool, with_unseen_categories
 from boostloss.hosts.catboost.training import boost
-from boostloss.hosts.protocols import Overrides, Run, Trainer
+from boostloss.hosts.protocols import Overrides
+from boostloss.selection.trainer import Run, Trainer
 
 _NOT_SUPPORTED = {
     "text_features": "Use boostloss.catboost.train for such features.",

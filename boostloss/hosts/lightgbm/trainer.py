@@ -34,7 +34,8 @@ from boostloss.hosts.lightgbm.params import (
     without,
 )
 from boostloss.hosts.lightgbm.training import boost, in_our_words
-from boostloss.hosts.protocols import Overrides, Run, Trainer
+from boostloss.hosts.protocols import Overrides
+from boostloss.selection.trainer import Run, Trainer
 
 _DEFAULT_RATE = 0.1
 

@@ -14,10 +14,11 @@ from boostloss.boosting.metric import Metric
 from boostloss.hosts import host_of
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, as_seed, listed, pop_first, refuse_min_delta
-from boostloss.hosts.protocols import Overrides, Run, Trainer
+from boostloss.hosts.protocols import Overrides
 from boostloss.hosts.xgboost import private
 from boostloss.hosts.xgboost.categories import check_categories, for_matrix
 from boostloss.hosts.xgboost.training import boost
+from boostloss.selection.trainer import Run, Trainer
 
 _NOT_FOR_THE_BOOSTER = (
     *("n_estimators", "importance_type", "eval_metric", "early_stopping_rounds", "callbacks"),

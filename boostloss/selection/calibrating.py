@@ -1,14 +1,11 @@
 """Warnings for probabilities that are not what they seem."""
 
-import inspect
-
 import numpy as np
 from scipy.special import expit, logit
 
 from boostloss._rows import Rows
 from boostloss._validation import warn
-from boostloss.evaluation import paired_standard_error
-from boostloss.selection import FEWEST_OF_A_CLASS
+from boostloss.selection.constants import FEWEST_OF_A_CLASS
 
 _NEAR = 0.6  # in log-odds
 _NOTABLE_MISS = 0.25  # about so much in log-odds
@@ -25,7 +22,7 @@ def warn_if_wrong_at(cutoff: float, rows: Rows) -> None:
     misses = nearness * (rows.y - expit(rows.prediction))
     gap = rows.mean(misses) / rows.mean(nearness)
     is_notable = abs(gap) > _NOTABLE_MISS * cutoff * (1 - cutoff)
-    if is_notable and abs(rows.mean(misses)) > _CLEAR_MISS * paired_standard_error(misses, rows):
+    if is_notable and abs(rows.mean(misses)) > _CLEAR_MISS * rows.standard_error(misses):
         warn(
             "The calibration is wrong near the cutoff: in validation, rows given about "
             f"{cutoff:.3g} were positive about {np.clip(cutoff + gap, 0, 1):.2g} of the time. "
@@ -42,7 +39,7 @@ def wrong_level(rows: Rows) -> str | None:
     observed = rows.mean(rows.y)
     # A few rows may all be classed rightly, and then show no spread of their own.
     error = max(
-        paired_standard_error(probability - rows.y, rows),
+        rows.standard_error(probability - rows.y),
         np.sqrt(rows.mean(probability * (1 - probability)) / len(rows)),
     )
     is_plain = abs(logit(promised) - logit(observed)) > _PLAIN_MISS
@@ -51,19 +48,10 @@ def wrong_level(rows: Rows) -> str | None:
     return None
 
 
-def warn_if_temperature_scaled(cutoff: float | None) -> None:
-    """Only the caller shows that `decision_function` is being taken for log-odds."""
-    frame = None if cutoff == 0.5 else inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_globals.get("__name__") != "sklearn.calibration":
-            continue
-        method = getattr(frame.f_locals.get("self"), "method", frame.f_locals.get("method"))
-        if method == "temperature":
-            warn(
-                "Temperature scaling takes decision_function for log-odds, but it is measured from "
-                f"the cutoff, {cutoff:.3g}, so the probabilities will be wrong. Use "
-                "method='sigmoid', which has an intercept, or this classifier's calibrate=True. "
-                "Or wrap the same classifier with cutoff=0.5 and the loss that you want.",
-                through="sklearn",
-            )
-            return
+def check_can_calibrate(rows: Rows, what: str = "validation rows") -> None:
+    rarer = int(rows.class_sizes.min())
+    if rarer < FEWEST_OF_A_CLASS:
+        raise ValueError(
+            f"calibrate=True needs at least {FEWEST_OF_A_CLASS} {what} of each class, "
+            f"but one class has {rarer}. Use more rows, or leave calibrate out."
+        )

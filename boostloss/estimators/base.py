@@ -2,52 +2,74 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, logit
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from boostloss._labels import class_indices
 from boostloss._rows import Rows
+from boostloss._training import ModelContext
 from boostloss._validation import (
+    Array,
+    Features,
     Floats,
     as_cutoff,
     as_sample_weight,
     check_lengths,
     warn,
 )
-from boostloss.decisions.calibration import calibration_for
 from boostloss.decisions.costs import COST_NAMES, Costs
 from boostloss.decisions.thresholds import expected_costs
 from boostloss.estimators._older_pickles import upgraded
-from boostloss.estimators._probabilities import warn_if_temperature_scaled, warn_if_wrong_at
-from boostloss.estimators._reading import ReadingClassifier
-from boostloss.estimators._thresholds import meeting_target
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.losses.base import Loss
-from boostloss.selection import FEWEST_OF_A_CLASS, class_sizes
+from boostloss.selection.fit import FitResult
+from boostloss.selection.trainer import Data, Model
 
 
-def _has_one_cutoff(classifier: CutoffClassifier) -> bool:
+def _has_one_cutoff(classifier: DecisionClassifier) -> bool:
     if hasattr(classifier, "_context") and classifier._context.decision.per_row:
         raise AttributeError("With costs by row there is no one cutoff. Use predict_proba.")
     return True
 
 
-class CutoffClassifier(ReadingClassifier):
-    """A binary classifier that says ``pos_label`` where acting is expected to cost less."""
+class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A binary classifier that says ``pos_label`` where acting is expected to cost less.
+
+    A subclass reads its arguments, calls `selection.fit.fit`, and passes the result to `_keep`.
+    """
+
+    loss: object
+    cutoff: float | None
+    fp: float | None
+    fn: float | None
+    pos_label: object
+    classes_: Array
+    _context: ModelContext
+    # Older pickles lack what follows.
+    tp: float | None = None
+    tn: float | None = None
+    calibrate: bool = False
+    budget: float | None = None
+    min_recall: float | None = None
+    max_fpr: float | None = None
+    confidence: float | None = None
 
     # Unlike sample_weight, a cost can only be meant for this classifier, so it asks for them.
     __metadata_request__fit: ClassVar[dict[str, bool]] = dict.fromkeys(COST_NAMES, True)
     __metadata_request__predict: ClassVar[dict[str, bool]] = dict.fromkeys(COST_NAMES, True)
     __metadata_request__score: ClassVar[dict[str, bool]] = dict.fromkeys(COST_NAMES, True)
 
-    def _margin(self, X: Any) -> Floats:
+    def _margin(self, X: Features) -> Floats:
         """The log-odds of the positive class, before calibration."""
         raise NotImplementedError
 
@@ -78,37 +100,26 @@ class CutoffClassifier(ReadingClassifier):
     def _store_cutoff(self) -> None:
         """Bring a stored model up to date with ``cutoff_``."""
 
-    def _calibrate(self, unseen: Rows) -> None:
-        """From rows whose predictions are the margins of a model that was not trained on them."""
-        self._check_can_calibrate(unseen)
-        calibration = calibration_for(self._context.decision, unseen)
-        self._context = replace(self._context, calibration=calibration)
-        if self._context.decision.target is None and self.cutoff_ is not None:
-            warn_if_wrong_at(
-                self.cutoff_, replace(unseen, prediction=calibration(unseen.prediction))
-            )
+    def _keep(self, result: FitResult[Model, Data], context: ModelContext) -> None:
+        self._context = replace(context, decision=result.decision, calibration=result.calibration)
+        self.loss_: Loss | None = result.candidate.loss
+        self.blend_ = result.candidate.blend
+        self.n_iter_ = result.rounds
+        self.candidates_ = result.table
+        self.report_ = result.report
 
-    def _meet_target(self, unseen: Rows, seen: Rows | None = None) -> None:
-        """Set the cutoff. The rows hold margins, as for `meeting_target`."""
-        decision = meeting_target(self._context, unseen, seen)
-        self._context = replace(self._context, decision=decision)
+    def _encode(self, y: ArrayLike) -> Floats:
+        is_positive = class_indices(y, self.classes_) == self._context.positive
+        return np.asarray(is_positive, dtype=np.float64)
 
-    def _check_can_calibrate(self, rows: Rows, what: str = "validation rows") -> None:
-        rarer = int(class_sizes(rows).min())
-        if rarer < FEWEST_OF_A_CLASS:
-            raise ValueError(
-                f"calibrate=True needs at least {FEWEST_OF_A_CLASS} {what} of each class, "
-                f"but one class has {rarer}. Use more rows, or leave calibrate out."
-            )
-
-    def _log_odds(self, X: Any) -> Floats:
+    def _log_odds(self, X: Features) -> Floats:
         check_is_fitted(self, "n_iter_")
         return self._context.log_odds(self._margin(X))
 
-    def _probability(self, X: Any) -> Floats:
+    def _probability(self, X: Features) -> Floats:
         return np.asarray(expit(self._log_odds(X)))
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Features) -> Floats:
         """Predict each class's probability.
 
         Those of a tailored loss are accurate near the cutoff, and can be poor far from it,
@@ -130,7 +141,7 @@ class CutoffClassifier(ReadingClassifier):
         np.subtract(1, positive, out=table[:, 1 - self._context.positive])
         return table
 
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: Features) -> Floats:
         """Predict the logarithm of each class's probability.
 
         Parameters
@@ -147,7 +158,7 @@ class CutoffClassifier(ReadingClassifier):
         return np.asarray(log_expit(np.column_stack([-log_odds, log_odds])))
 
     @available_if(_has_one_cutoff)  # type: ignore[untyped-decorator]
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Features) -> Floats:
         """Measure each row's log-odds from those of the cutoff. Not available with costs by row.
 
         Parameters
@@ -166,13 +177,13 @@ class CutoffClassifier(ReadingClassifier):
 
     def predict(
         self,
-        X: Any,
+        X: Features,
         *,
         fp: ArrayLike | None = None,
         fn: ArrayLike | None = None,
         tp: ArrayLike | None = None,
         tn: ArrayLike | None = None,
-    ) -> NDArray[Any]:
+    ) -> Array:
         """Predict ``pos_label`` where its probability exceeds the cutoff, and else the other class.
 
         Parameters
@@ -196,7 +207,7 @@ class CutoffClassifier(ReadingClassifier):
 
     def score(
         self,
-        X: Any,
+        X: Features,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
@@ -240,7 +251,7 @@ class CutoffClassifier(ReadingClassifier):
         flagged = decision.act(probability, costs)
         if costs is None:
             assert decision.cutoff is not None
-            costs = Costs(fp=decision.cutoff, fn=1 - decision.cutoff)
+            costs = Costs.at(decision.cutoff)
             if isinstance(self.loss, Loss) and self.cutoff is None:
                 warn(
                     "The cutoff was taken from the loss, so this score cannot be compared with "
@@ -255,3 +266,21 @@ class CutoffClassifier(ReadingClassifier):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+
+def warn_if_temperature_scaled(cutoff: float | None) -> None:
+    """Only the caller shows that `decision_function` is being taken for log-odds."""
+    frame = None if cutoff == 0.5 else inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_globals.get("__name__") != "sklearn.calibration":
+            continue
+        method = getattr(frame.f_locals.get("self"), "method", frame.f_locals.get("method"))
+        if method == "temperature":
+            warn(
+                "Temperature scaling takes decision_function for log-odds, but it is measured from "
+                f"the cutoff, {cutoff:.3g}, so the probabilities will be wrong. Use "
+                "method='sigmoid', which has an intercept, or this classifier's calibrate=True. "
+                "Or wrap the same classifier with cutoff=0.5 and the loss that you want.",
+                through="sklearn",
+            )
+            return

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from boostloss._rows import Rows
-from boostloss._training import ModelContext
+from boostloss._rows import Rows, effective_size
 from boostloss._validation import Floats, warn
 from boostloss.decisions.budget import priority
 from boostloss.decisions.costs import Flags
 from boostloss.decisions.rule import Decision
 from boostloss.decisions.thresholds import Target
-from boostloss.evaluation import paired_standard_error
-from boostloss.selection import settings
+from boostloss.selection import constants
 
 _PER_BATCH = "decide(probability, budget=...)"
 
@@ -24,7 +22,7 @@ def check_enough_rows(target: Target, rows: Rows | None, what: str) -> None:
     if rows is None:
         raise ValueError(
             f"There are too few rows to learn a cutoff from: {target} needs "
-            f"{settings.FEWEST_OF_A_CLASS} rows of each class, and {needed:,} "
+            f"{constants.FEWEST_OF_A_CLASS} rows of each class, and {needed:,} "
             f"{target.counted_name}."
         )
     counted = np.count_nonzero(target.weights(rows))
@@ -46,7 +44,7 @@ def rows_needed(target: Target) -> int:
     if target.confidence is not None:
         return target.rows_needed
     # A class may be rare, so a target on one asks only for a row beyond the threshold.
-    beyond = settings.FEWEST_FLAGGED if target.kind == "budget" else 1
+    beyond = constants.FEWEST_FLAGGED if target.kind == "budget" else 1
     return int(np.ceil(round(beyond / target.slack, 6)))
 
 
@@ -76,9 +74,9 @@ def warn_if_weights_are_left_out(target: Target, rows: Rows, validation: Rows | 
 def _warn_if_few_rows_decide(target: Target, rows: Rows) -> None:
     """A quantile of n effective rows overshoots a small share by about 0.5 / n on average."""
     weight = target.weights(rows)
-    weight = weight[weight > 0] / weight.max()
-    effective = weight.sum() ** 2 / (weight @ weight)
-    if effective < len(weight) / 2 and effective * target.slack < settings.FEWEST_EFFECTIVE_ROWS:
+    weight = weight[weight > 0]
+    effective = effective_size(weight)
+    if effective < len(weight) / 2 and effective * target.slack < constants.FEWEST_EFFECTIVE_ROWS:
         warn(
             f"A few rows hold most of the weight: these {len(weight):,} {target.counted_name} are "
             f"worth only {effective:.0f} of equal weight. So new rows will miss {target} even on "
@@ -96,7 +94,7 @@ def held_out(target: Target, rows: Rows, seed: int | None, what: str = "rows") -
             f"confidence={target.confidence:g}. It needs {needed:,} that nothing is trained or "
             f"chosen on, and so {2 * needed:,} in all. Use more rows, or a lower confidence."
         )
-    share = max(settings.HELD_OUT_SHARE, needed / counted)
+    share = max(constants.HELD_OUT_SHARE, needed / counted)
     generator = np.random.default_rng(seed)
     chosen = np.zeros(len(rows), bool)
     for label in (0, 1):
@@ -105,39 +103,39 @@ def held_out(target: Target, rows: Rows, seed: int | None, what: str = "rows") -
     return chosen
 
 
-def _scores(context: ModelContext, rows: Rows) -> Floats:
-    return priority(expit(context.log_odds(rows.prediction)), rows.costs)
+def _scores(rows: Rows) -> Floats:
+    return priority(expit(rows.prediction), rows.costs)
 
 
 def _reached(target: Target, score: Floats, rows: Rows, threshold: float) -> float:
     return float(np.average(score > threshold, weights=target.weights(rows)))
 
 
-def meeting_target(context: ModelContext, unseen: Rows, seen: Rows | None = None) -> Decision:
-    """Both hold margins. If ``unseen`` are those of trials, ``seen`` are the final model's own."""
-    target = context.decision.target
+def meeting_target(asked: Decision, unseen: Rows, seen: Rows | None = None) -> Decision:
+    """Both hold calibrated log-odds. If ``unseen`` are those of trials, ``seen`` are the final model's own."""
+    target = asked.target
     assert target is not None
-    rows = seen if seen is not None and _has_large_tie(target, context, seen) else unseen
-    score = _scores(context, rows)
+    rows = seen if seen is not None and _has_large_tie(target, seen) else unseen
+    score = _scores(rows)
     threshold = target.threshold(score, rows)
     if rows is seen and target.kind == "budget":
         threshold = _nearer_side_of_tie(target, score, rows, threshold)
-    decision = context.decision.with_threshold(threshold)
-    flagged = decision.act(expit(context.log_odds(rows.prediction)), rows.costs)
+    decision = asked.with_threshold(threshold)
+    flagged = decision.act(expit(rows.prediction), rows.costs)
     reached = float(np.average(flagged, weights=target.weights(rows)))
     used = (1 - reached if target.kind == "min_recall" else reached) / target.slack
-    if used > 1 + settings.MOST_OVERRUN:
+    if used > 1 + constants.MOST_OVERRUN:
         raise ValueError(
             f"No cutoff can meet {target}: so many probabilities round to 0 or 1 that the nearest "
             f"flags {reached:.1%} of the {target.counted_name}. Regularise the model, or pass "
             "calibrate=True."
         )
-    costs_forbid_more = decision == context.decision and rows.costs is not None
-    is_wasted = used < settings.ENOUGH_OF_A_BUDGET and not costs_forbid_more
+    costs_forbid_more = decision == asked and rows.costs is not None
+    is_wasted = used < constants.ENOUGH_OF_A_BUDGET and not costs_forbid_more
     if target.confidence is not None:  # A guarantee leaves some of the share unused anyway.
         n_counted = int(np.count_nonzero(target.weights(rows)))
         is_wasted = used == 0 and n_counted >= 2 * target.rows_needed
-    if is_wasted and _has_large_tie(target, context, rows):
+    if is_wasted and _has_large_tie(target, rows):
         warn(_ties_message(target, reached))
     _warn_if_few_rows_decide(target, rows)
     return decision
@@ -156,13 +154,13 @@ def _ties_message(target: Target, reached: float) -> str:
     )
 
 
-def _has_large_tie(target: Target, context: ModelContext, rows: Rows) -> bool:
+def _has_large_tie(target: Target, rows: Rows) -> bool:
     """Whether many rows share the score at which the target is met.
 
     Only the model's own scores show on which side of them to cut. And a model that gives so many
     rows one score has not learned them by heart, so its training rows can stand for new ones.
     """
-    score = _scores(context, rows)
+    score = _scores(rows)
     weight = target.weights(rows)
     threshold = target.threshold(score, rows)
     if target.kind == "min_recall":
@@ -170,8 +168,8 @@ def _has_large_tie(target: Target, context: ModelContext, rows: Rows) -> bool:
     else:
         edge = score[(score <= threshold) & (weight > 0)].max()
     tied = weight[(score == edge) & (weight > 0)]
-    is_large = tied.sum() >= settings.LARGE_TIE * target.slack * weight.sum()
-    return bool(is_large and len(tied) >= settings.FEWEST_FLAGGED)
+    is_large = tied.sum() >= constants.LARGE_TIE * target.slack * weight.sum()
+    return bool(is_large and len(tied) >= constants.FEWEST_FLAGGED)
 
 
 def _nearer_side_of_tie(target: Target, score: Floats, rows: Rows, threshold: float) -> float:
@@ -182,29 +180,28 @@ def _nearer_side_of_tie(target: Target, score: Floats, rows: Rows, threshold: fl
     below = float(levels[-2:].mean())
     over = _reached(target, score, rows, below) / target.share - 1
     under = 1 - _reached(target, score, rows, threshold) / target.share
-    return below if over < min(under, settings.MOST_OVERRUN) else threshold
+    return below if over < min(under, constants.MOST_OVERRUN) else threshold
 
 
-def warn_if_target_drifts(context: ModelContext, periods: Sequence[Rows]) -> None:
-    """``periods`` hold the final model's margins, on stretches of rows in time order."""
-    decision = context.decision
+def warn_if_target_drifts(decision: Decision, periods: Sequence[Rows]) -> None:
+    """``periods`` hold the final model's log-odds, on stretches of rows in time order."""
     target = decision.target
     assert target is not None
     shares, errors = [], []
     for rows in periods:
         weight = target.weights(rows)
-        if target.slack * np.count_nonzero(weight) >= settings.FEWEST_FLAGGED / 2:
-            probability = expit(context.log_odds(rows.prediction))
+        if target.slack * np.count_nonzero(weight) >= constants.FEWEST_FLAGGED / 2:
+            probability = expit(rows.prediction)
             flagged = decision.act(probability, rows.costs).astype(np.float64)
             counted = Rows(rows.y, weight, groups=rows.groups)
             shares.append(counted.mean(flagged))
-            errors.append(paired_standard_error(flagged, counted))
+            errors.append(counted.standard_error(flagged))
     if len(shares) < 2:
         return
     low, high = np.argmin(shares), np.argmax(shares)
     gap = shares[high] - shares[low]
-    beyond_chance = gap > settings.DRIFT_ERRORS * np.hypot(errors[low], errors[high])
-    if beyond_chance and gap > settings.NOTABLE_DRIFT * target.slack:
+    beyond_chance = gap > constants.DRIFT_ERRORS * np.hypot(errors[low], errors[high])
+    if beyond_chance and gap > constants.NOTABLE_DRIFT * target.slack:
         remedy = f"For a hard cap on each batch, use {_PER_BATCH}."
         warn(
             f"The rows drift, so no fixed cutoff can promise {target}: the one that was learned "

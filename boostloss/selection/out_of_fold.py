@@ -11,14 +11,13 @@ import numpy as np
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
-from boostloss.hosts.protocols import Data, Model
-from boostloss.selection import settings
-from boostloss.selection.folds import class_sizes
+from boostloss.selection import constants
+from boostloss.selection.trainer import Data, Model
 from boostloss.selection.trials import Option, Trials
 
 
 @dataclass(frozen=True)
-class StandIns(Generic[Model, Data]):
+class OutOfFoldMargins(Generic[Model, Data]):
     """The first ``n_folds`` trials of the chosen option, which resemble the final training."""
 
     trials: Trials[Model, Data]
@@ -28,7 +27,7 @@ class StandIns(Generic[Model, Data]):
     @classmethod
     def of(
         cls, trials: Trials[Model, Data], option: Option, rounds: int, seed: int | None
-    ) -> "StandIns[Model, Data]":
+    ) -> "OutOfFoldMargins[Model, Data]":
         """If the user's folds are too small, or unlike the other rows, default ones are trained."""
         folds = trials.folds
         n_folds = folds.n_like_the_final_training()
@@ -47,11 +46,11 @@ class StandIns(Generic[Model, Data]):
         rows = self.trials.folds.validation_rows(self.n_folds)
         return replace(rows, X=None, prediction=self.trials.margins(self.option, self.n_folds))
 
-    def unseen_by(self, final: Model) -> Rows:
+    def rescaled_to(self, final: Model) -> Rows:
         """The same, with the margins moved to the final model's scale."""
         margins = []
         for fold in range(self.n_folds):
-            seen = self.trials.folds.training(fold, settings.ROWS_TO_MATCH_SCALES)
+            seen = self.trials.folds.training(fold, constants.ROWS_TO_MATCH_SCALES)
             own = replace(seen, prediction=self.trials.predict(self.option, fold, seen.X))
             wanted = self.trials.trainer.margin(final, seen.X)
             margins.append(rescaled(self.trials.margin(self.option, fold), own, wanted))
@@ -62,11 +61,11 @@ def _are_enough(trials: Trials[Model, Data], n_folds: int) -> bool:
     """Whether the first folds validate on enough rows, or on as many as the default ones would."""
     folds = trials.folds
     rows = folds.validation_rows(n_folds)
-    if len(rows) >= min(len(folds.rows), settings.ENOUGH_VALIDATION_ROWS):
+    if len(rows) >= min(len(folds.rows), constants.ENOUGH_VALIDATION_ROWS):
         return True
     target = trials.aim.target
     beyond = np.inf if target is None else target.slack * np.count_nonzero(target.weights(rows))
-    return bool(min(class_sizes(rows).min(), beyond) >= settings.FEWEST_OF_A_CLASS)
+    return bool(min(rows.class_sizes.min(), beyond) >= constants.FEWEST_OF_A_CLASS)
 
 
 def rescaled(margin: Floats, seen: Rows, final: Floats) -> Floats:
@@ -77,7 +76,7 @@ def rescaled(margin: Floats, seen: Rows, final: Floats) -> Floats:
     """
     own_mean, own_spread = _moments(seen.prediction, seen)
     mean, spread = _moments(final, seen)
-    stretch = spread / own_spread if own_spread > settings.NO_SPREAD else 1.0
+    stretch = spread / own_spread if own_spread > constants.NO_SPREAD else 1.0
     return mean + stretch * (margin - own_mean)
 
 

@@ -16,8 +16,7 @@ from boostloss._validation import Floats, preview, warn
 from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.costs import Costs, Flags
 from boostloss.decisions.rule import PER_ROW, Decision
-from boostloss.estimators._base import CutoffClassifier
-from boostloss.evaluation import paired_standard_error
+from boostloss.estimators.base import DecisionClassifier
 from boostloss.hosts import find_host, host_of
 from boostloss.inputs import Inputs, as_frame, categories_of, check_names
 from boostloss.losses.base import Loss
@@ -157,7 +156,7 @@ class Deployed:
         """A booster that is trained further keeps the best round of its earlier training."""
         whole = -uncut_margin if self.is_negated else uncut_margin
         gain = (rankdata(whole) - rankdata(rows.prediction)) * (rows.y - rows.mean(rows.y))
-        if rows.mean(gain) > _CLEARLY * paired_standard_error(gain, rows):
+        if rows.mean(gain) > _CLEARLY * rows.standard_error(gain):
             warn(
                 f"The {self.rounds_left_out:,} rounds after the booster's best_iteration were left "
                 "out, but it ranks these rows better with them. If it was trained further after "
@@ -169,7 +168,7 @@ def _host_model(frozen: FrozenEstimator) -> Any:
     model = frozen.estimator
     if isinstance(model, FrozenEstimator):
         return _host_model(model)
-    if isinstance(model, CutoffClassifier):
+    if isinstance(model, DecisionClassifier):
         check_is_fitted(model)
         if hasattr(model, "booster_"):
             return model.booster_

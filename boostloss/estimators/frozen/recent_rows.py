@@ -12,15 +12,17 @@ from boostloss._validation import warn
 from boostloss.decisions.budget import priority
 from boostloss.decisions.calibration import fit_calibration
 from boostloss.decisions.costs import Costs, Flags
-from boostloss.estimators._probabilities import wrong_level
-from boostloss.estimators._thresholds import (
+from boostloss.selection import constants
+from boostloss.selection.calibrating import wrong_level
+from boostloss.selection.folds import Folds
+from boostloss.selection.report import FitReport, Saving, on_drift, on_units
+from boostloss.selection.splitting import splits_of
+from boostloss.selection.targets import (
     check_enough_rows,
     check_independent,
     meeting_target,
     warn_if_target_drifts,
 )
-from boostloss.estimators.report import FitReport, Saving, on_drift, on_units
-from boostloss.selection import Folds, class_sizes, settings, splits_of
 
 _PLAIN_SAVING = 0.05
 
@@ -48,8 +50,8 @@ class RecentRows:
         if (target := context.decision.target) is not None:
             check_independent(target, rows)
             check_enough_rows(target, rows, "recent rows")
-        if cv is None and class_sizes(rows).min() >= settings.FEWEST_OF_A_CLASS:
-            cv = settings.N_FOLDS  # These folds cost so little that every row can be judged.
+        if cv is None and rows.class_sizes.min() >= constants.FEWEST_OF_A_CLASS:
+            cv = constants.N_FOLDS  # These folds cost so little that every row can be judged.
         folds = Folds(replace(rows, X=None), splits_of(rows, cv, seed))
         return cls(context, folds, today, calibrate)
 
@@ -58,10 +60,14 @@ class RecentRows:
         rows = self.folds.rows
         context = self._calibrated(rows)
         if context.decision.target is not None:
-            context = replace(context, decision=meeting_target(context, rows))
+            context = replace(
+                context, decision=meeting_target(context.decision, _in_log_odds(context, rows))
+            )
             if self.folds.in_time_order:
                 periods = [self.folds.validation(fold) for fold in range(len(self.folds))]
-                warn_if_target_drifts(context, periods)
+                warn_if_target_drifts(
+                    context.decision, [_in_log_odds(context, each) for each in periods]
+                )
         return context
 
     def _calibrated(self, rows: Rows) -> ModelContext:
@@ -93,7 +99,7 @@ class RecentRows:
         if costs is None:
             cutoff = self.context.decision.cutoff
             assert cutoff is not None
-            costs = Costs(fp=cutoff, fn=1 - cutoff)
+            costs = Costs.at(cutoff)
         priced = replace(new, costs=costs)
         return Saving.of(replace(priced, prediction=over), priced)
 
@@ -156,3 +162,7 @@ def _rates(rows: Rows, flagged: Flags) -> str:
         f"{rows.mean(flagged):.1%} of the rows ({share_of(1):.1%} of the positives and "
         f"{share_of(0):.1%} of the negatives)"
     )
+
+
+def _in_log_odds(context: ModelContext, rows: Rows) -> Rows:
+    return replace(rows, prediction=context.log_odds(rows.prediction))

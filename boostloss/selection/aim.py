@@ -27,7 +27,7 @@ from boostloss.decisions.rule import Decision
 from boostloss.decisions.thresholds import Target, expected_costs
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import covering_loss
-from boostloss.selection.settings import FEWEST_FLAGGED, JUDGING_WIDTH
+from boostloss.selection.constants import FEWEST_FLAGGED, JUDGING_WIDTH
 
 # Where no row is near the cutoff the cost is flat, and this much log-loss picks the best round.
 _TIE_BREAK = 1e-6
@@ -38,7 +38,7 @@ _EDGE = 1e-4  # A row's cutoff counts as no closer than this to 0 or 1.
 def judging_loss(cutoff: float) -> Loss:
     """Scaled to a weight of mass 1, so that its values are costs."""
     loss = covering_loss(cutoff, 1.0, JUDGING_WIDTH)
-    return loss._scaled(-loss._log_mass)
+    return loss.with_unit_mass
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +115,7 @@ class Aim:
     def costs(self, rows: Rows) -> Costs:
         """The costs of which the aim's cutoff, or each row's own, is the right one."""
         if rows.costs is None:
-            return Costs(fp=self.cutoff, fn=1 - self.cutoff)
+            return Costs.at(self.cutoff)
         return self.priced(rows)
 
     def priced(self, rows: Rows) -> Costs:

@@ -1,0 +1,225 @@
+"""Read features, labels, costs and the decision, as all classifiers do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import assert_all_finite, check_scalar, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from boostloss._labels import label_array, positive_index, warn_if_recoded
+from boostloss._rows import Rows
+from boostloss._training import ModelContext
+from boostloss._validation import (
+    Array,
+    Features,
+    Floats,
+    as_float,
+    as_numbers,
+    as_sample_weight,
+    check_lengths,
+    preview,
+)
+from boostloss.decisions.costs import COST_NAMES, Costs
+from boostloss.decisions.rule import Decision
+from boostloss.decisions.thresholds import KINDS, as_share
+from boostloss.evaluation import as_groups
+from boostloss.hosts._shared import base_rate
+from boostloss.inputs import Categories, Frame, Inputs, as_frame, check_names
+from boostloss.losses.base import Loss
+from boostloss.losses.beta import BetaLoss
+
+if TYPE_CHECKING:
+    from boostloss.estimators.base import DecisionClassifier
+
+GivenCosts = Mapping[str, ArrayLike | None]
+
+
+def read_training_rows(
+    classifier: DecisionClassifier,
+    X: Features,
+    y: ArrayLike | None,
+    sample_weight: ArrayLike | None,
+    costs: GivenCosts,
+    groups: ArrayLike | None,
+    *,
+    declared_categories: Sequence[int | str] = (),
+    inputs: Inputs | None = None,
+    stored: ModelContext | None = None,
+    categories_for: Callable[[Frame], Categories | None] = lambda frame: {},
+) -> tuple[Rows, ModelContext]:
+    """The rows, with labels of 0 and 1, and what they and the parameters say of the model.
+
+    A frozen model comes with its ``inputs``. If it has a ``stored`` context, its class and its
+    decision hold unless others are set.
+    """
+    check_scalar(classifier.calibrate, "calibrate", (bool, np.bool_))
+    inputs = inputs or Inputs.learn(X, declared_categories)
+    features = read_features(
+        classifier, inputs, X, bool(declared_categories), reset=True, categories_for=categories_for
+    )
+    inputs = replace(inputs, named=hasattr(classifier, "feature_names_in_"))
+    classes, positive, labels = _read_labels(classifier, y, stored)
+    weight = as_sample_weight(sample_weight, labels)
+    if weight is not None:
+        base_rate(labels, weight)  # Both classes must have weight.
+    check_lengths(X=range(features.shape[0]), y=labels)
+    checked = _read_costs(classifier, len(labels), costs, {"X": X, "y": y})
+    decision = _read_decision(classifier, checked)
+    listed = tuple(classes.tolist())
+    is_stated = checked is not None or classifier.cutoff is not None or decision.target
+    if stored is not None and not is_stated:
+        decision, checked = _stored_decision(stored, listed[positive], len(labels))
+    classifier.classes_ = classes
+    dtype = str(classes.dtype) if classes.dtype.kind in "mM" else None
+    rows = Rows(labels, weight, features, groups=as_groups(groups, len(labels), {}), costs=checked)
+    return rows, ModelContext(listed, positive, decision, inputs, class_dtype=dtype)
+
+
+def read_features(
+    classifier: DecisionClassifier,
+    inputs: Inputs,
+    X: Features,
+    raw_categories: bool = False,
+    *,
+    reset: bool = False,
+    categories_for: Callable[[Frame], Categories | None] = lambda frame: {},
+) -> Features:
+    """X in the form that all models read alike. Without ``reset``, it must match the fit's.
+
+    ``categories_for`` gives those to code a frame by, if only its host has seen the model trained.
+    """
+    frame = as_frame(X, raw_categories)
+    if frame is None:
+        return validate_data(classifier, inputs.read(X, None), reset=reset, skip_check_array=True)
+    # Names come first, as they explain more than a wrong dtype does.
+    is_as_fitted = not reset and frame.columns == list(
+        getattr(classifier, "feature_names_in_", [None])
+    )
+    if (reset or inputs.named or inputs.categories is not None) and not is_as_fitted:
+        validate_data(classifier, frame.to_native(), reset=reset, skip_check_array=True)
+    if inputs.categories is None:
+        if inputs.columns is not None:
+            check_names(frame, inputs.columns)
+        inputs = replace(inputs, categories=categories_for(frame))
+    return inputs.read(X, frame)
+
+
+def _read_labels(
+    classifier: DecisionClassifier, y: ArrayLike | None, stored: ModelContext | None
+) -> tuple[Array, int, Floats]:
+    """The two classes, the place of the positive one, and the labels as 0 and 1."""
+    if y is None:
+        raise ValueError(
+            f"{type(classifier).__name__} requires y to be passed, but the target y is None."
+        )
+    labels = column_or_1d(label_array(y), warn=True)
+    if labels.dtype == object and not all(isinstance(label, str) for label in labels):
+        as_numbers(labels, "y, unless it is all strings,")
+        labels = np.array(labels.tolist())
+    classes = np.unique(labels)
+    assert_all_finite(classes, input_name="y")
+    check_classification_targets(classes if len(classes) <= 2 else labels)
+    if len(classes) != 2:
+        count = "one class" if len(classes) == 1 else f"{len(classes)} classes"
+        raise ValueError(
+            f"Only binary classification is supported. y has {count}: {preview(classes)}."
+        )
+    pos_label = classifier.pos_label
+    if pos_label is None and stored and stored.classes[stored.positive] in classes.tolist():
+        pos_label = classes[classes.tolist().index(stored.classes[stored.positive])]
+    positive = positive_index(classes, pos_label)
+    warn_if_recoded(classes, pos_label)
+    return classes, positive, (labels == classes[positive]).astype(np.float64)
+
+
+def _read_costs(
+    classifier: DecisionClassifier,
+    n_rows: int,
+    given: GivenCosts,
+    aligned_with: Mapping[str, object],
+) -> Costs | None:
+    costs = {name: cost for name, cost in given.items() if cost is not None}
+    for name in COST_NAMES:
+        if (own := getattr(classifier, name)) is None:
+            continue
+        if np.ndim(own):
+            raise TypeError(
+                f"In the constructor, {name} must be one number. Costs that differ by row are "
+                f"data, like sample_weight: pass them as fit(X, y, {name}=...)."
+            )
+        number, other = as_float(own, name), costs.setdefault(name, own)
+        if not np.all(np.asarray(other) == number) and other is not own:
+            raise ValueError(f"{name} is given both to the constructor and to fit. Give one.")
+    if not costs:
+        return None
+    if classifier.min_recall is not None or classifier.max_fpr is not None:
+        raise ValueError(
+            f"Give either {'max_fpr' if classifier.min_recall is None else 'min_recall'} or costs "
+            "(fp, fn), as each sets the cutoff. To count the target in money, pass the "
+            "amounts as sample_weight."
+        )
+    if classifier.cutoff is not None or not {"fp", "fn"} <= set(costs):
+        raise ValueError("Give either cutoff, or both costs fp and fn.")
+    return Costs.of(n_rows, **costs, aligned_with=aligned_with)
+
+
+def _read_decision(classifier: DecisionClassifier, costs: Costs | None) -> Decision:
+    target = _target_settings(classifier)
+    if costs is not None:
+        decision = Decision.by(costs)
+    elif classifier.cutoff is not None:
+        decision = Decision.at(classifier.cutoff)
+    else:
+        decision = Decision.at(_implied_cutoff(classifier, is_learned=bool(target)))
+    return replace(decision, **target)
+
+
+def _target_settings(classifier: DecisionClassifier) -> dict[str, Any]:
+    """The budget, recall or false-positive rate, with its confidence, if any was given."""
+    given = {name: getattr(classifier, name) for name in (*KINDS, "confidence")}
+    given = {name: as_share(each, name) for name, each in given.items() if each is not None}
+    kinds = [kind for kind in KINDS if kind in given]
+    if kinds and classifier.cutoff is not None:
+        raise ValueError(f"Give either cutoff or {kinds[0]}, as a {kinds[0]}'s cutoff is learned.")
+    if len(kinds) > 1:
+        raise ValueError(f"Give only one of {' and '.join(kinds)}, as each sets the cutoff.")
+    if "confidence" in given and kinds in ([], ["budget"]):
+        raise ValueError("confidence applies to min_recall or max_fpr. Give one of those too.")
+    if given.get("confidence", 1) < 0.5:
+        raise ValueError(
+            "confidence is the share of fits that must meet the target, such as 0.95, and at "
+            f"least 0.5; got {classifier.confidence!r}."
+        )
+    return given
+
+
+def _implied_cutoff(classifier: DecisionClassifier, *, is_learned: bool) -> float:
+    if isinstance(classifier.loss, Loss):
+        return classifier.loss.cutoff
+    listed = classifier.loss if isinstance(classifier.loss, list | tuple) else []
+    aimed = {each.cutoff for each in listed if isinstance(each, Loss) and each != BetaLoss(0, 0)}
+    if len(aimed) > 1 and not is_learned:
+        raise ValueError("The losses aim at different cutoffs. Give cutoff, or fp and fn.")
+    return aimed.pop() if aimed else 0.5
+
+
+def _stored_decision(
+    stored: ModelContext, pos_label: object, n_rows: int
+) -> tuple[Decision, Costs | None]:
+    """A frozen model's decision as it was stated, without the threshold that it learned."""
+    own = stored.decision
+    if pos_label == stored.classes[1 - stored.positive]:
+        raise ValueError(
+            f"The frozen model's own decision is about {stored.classes[stored.positive]!r}. To act "
+            f"on {pos_label!r}, also give a cutoff, costs, a budget or a target."
+        )
+    costs = own.costs_of(n_rows, {}, {})
+    decision = Decision.at(own.cutoff) if costs is None else Decision.by(costs)
+    target = {name: getattr(own, name) for name in (*KINDS, "confidence")}
+    return replace(decision, **target), costs

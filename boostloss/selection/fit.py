@@ -1,0 +1,201 @@
+"""The one fit: split, search, calibrate, train the winner, and set its threshold."""
+
+from dataclasses import dataclass, replace
+from typing import Generic
+
+from tqdm import tqdm
+
+from boostloss._rows import Rows
+from boostloss._validation import warn
+from boostloss.decisions.calibration import Calibration, calibration_for
+from boostloss.decisions.rule import Decision
+from boostloss.selection import constants, targets
+from boostloss.selection.aim import Aim
+from boostloss.selection.calibrating import check_can_calibrate, warn_if_wrong_at
+from boostloss.selection.candidates import candidates_for, own_candidate
+from boostloss.selection.folds import Folds
+from boostloss.selection.out_of_fold import OutOfFoldMargins
+from boostloss.selection.report import FitReport, report_on, report_without_search
+from boostloss.selection.search import Choice, Table, search
+from boostloss.selection.settings import Settings
+from boostloss.selection.splitting import splits_of
+from boostloss.selection.trainer import Candidate, Data, Model, Run, Trainer
+from boostloss.selection.trials import Trials
+
+
+@dataclass(frozen=True)
+class FitResult(Generic[Model, Data]):
+    model: Model
+    candidate: Candidate  # How the model was trained.
+    rounds: int
+    rows: Rows  # Those that it was trained on.
+    decision: Decision  # With the threshold that was learned, if any.
+    calibration: Calibration | None
+    report: FitReport
+    table: Table  # The validation results of every candidate.
+    # These are None if nothing was validated.
+    trials: Trials[Model, Data] | None = None
+    choice: Choice | None = None
+
+
+def fit(
+    trainer: Trainer[Model, Data], rows: Rows, decision: Decision, settings: Settings
+) -> FitResult[Model, Data]:
+    """Train the model that makes this decision at the least cost, as far as validation can tell."""
+    folds = _plan(trainer, rows, decision, settings)
+    _check_enough_rows(folds, decision, settings)
+    with tqdm(desc="Fitting", disable=not settings.progress) as bar:
+        train = _search_and_train if folds else _train_unvalidated
+        result = train(trainer, folds, decision, settings, bar)
+        bar.total = bar.n  # Some of the trials that were planned may not have been needed.
+    if folds.held_out is not None:
+        unseen = _scored(trainer, result, folds.held_out)
+        result = replace(result, decision=targets.meeting_target(decision, unseen))
+    if folds.in_time_order and decision.target is not None:
+        periods = [_scored(trainer, result, folds.rows.take(later)) for _, later in folds.splits]
+        targets.warn_if_target_drifts(result.decision, periods)
+    return result
+
+
+def _learns_from_margins(decision: Decision, settings: Settings) -> bool:
+    """Whether the trials' margins must show what the final model will do on new rows."""
+    return settings.calibrate or (decision.target is not None and decision.confidence is None)
+
+
+def _plan(
+    trainer: Trainer[Model, Data], rows: Rows, decision: Decision, settings: Settings
+) -> Folds:
+    validation, seed, target = settings.validation, settings.seed, decision.target
+    if validation is not None and (settings.cv is not None or rows.groups is not None):
+        raise ValueError("Validate either on X_val and y_val, or by cv and groups; not both.")
+    chooses = bool(settings.competes or trainer.patience or len(settings.learning_rates) > 1)
+    learns = _learns_from_margins(decision, settings) or trainer.needs_validation
+    if target is not None:
+        targets.check_independent(target, rows, validation)
+        targets.warn_if_weights_are_left_out(target, rows, validation)
+    if validation is not None:
+        folds = Folds(rows, own_validation=validation)
+    elif chooses or learns or settings.cv is not None:
+        folds = Folds(rows, splits_of(rows, settings.cv, seed))
+    else:
+        folds = Folds(rows)
+    if target is not None and target.confidence is not None:
+        if validation is None:
+            folds = folds.holding_out(targets.held_out(target, rows, seed))
+        elif chooses or trainer.has_callbacks:
+            folds = folds.holding_out(targets.held_out(target, validation, seed, "validation rows"))
+        else:
+            folds = replace(folds, held_out=validation)
+    if chooses and not folds and not learns:
+        loss = "log-loss" if settings.competes else "the loss"
+        warn(
+            f"With fewer than {constants.FEWEST_OF_A_CLASS} rows of a class nothing is validated, "
+            f"and the model is trained with {loss}. To validate anyway, pass cv=3."
+        )
+    # A calibration or a threshold is only right for a model that has seen about as many rows.
+    if folds and settings.takes_short_cuts and not _learns_from_margins(decision, settings):
+        return folds.thinned(seed)
+    return folds
+
+
+def _check_enough_rows(folds: Folds, decision: Decision, settings: Settings) -> None:
+    """If the user's cv leaves too few validation rows, the default folds will be used too."""
+    rows = folds.validation_rows() if folds and settings.cv is None else folds.rows
+    if settings.calibrate:
+        check_can_calibrate(rows)
+    if decision.target is not None:
+        unseen = folds.held_out or (rows if folds else None)
+        targets.check_enough_rows(decision.target, unseen, "validation rows")
+
+
+def _train_unvalidated(
+    trainer: Trainer[Model, Data], folds: Folds, decision: Decision, settings: Settings, bar: tqdm
+) -> FitResult[Model, Data]:
+    candidate = own_candidate(settings, trainer.learning_rate)
+    run = Run[Data](candidate, settings.unvalidated_rounds or trainer.rounds, first=True)
+    model, rounds = trainer.final(trainer.data(folds.rows), run, settings.record(candidate))
+    bar.update()
+    report = report_without_search(settings)
+    return FitResult(model, candidate, rounds, folds.rows, decision, None, report, {})
+
+
+def _search_and_train(
+    trainer: Trainer[Model, Data], folds: Folds, decision: Decision, settings: Settings, bar: tqdm
+) -> FitResult[Model, Data]:
+    def train_to_keep(data: Data, run: Run[Data]) -> tuple[Model, int]:
+        return trainer.final(data, run, settings.record(run.candidate))
+
+    aim = Aim.of(decision, folds.rows)
+    own = own_candidate(settings, trainer.learning_rate)
+    n_candidates = len(candidates_for(settings, own, aim, folds.rows))
+    may_cut = settings.competes and not trainer.patience
+    is_one_training = folds.own_validation is not None and n_candidates == 1 and not may_cut
+    bar.reset(len(folds) * n_candidates + 1)
+    trials = Trials(trainer, folds, aim, bar.update, train_to_keep if is_one_training else None)
+    learns = _learns_from_margins(decision, settings)
+    choice = search(trials, settings, needs_all_folds=learns or settings.needs_all_folds)
+    report = report_on(trials, choice, settings)
+    margins = (
+        OutOfFoldMargins.of(trials, choice.best, choice.rounds, settings.seed) if learns else None
+    )
+    calibration = None
+    if margins is not None and settings.calibrate:
+        unseen = margins.unseen()
+        check_can_calibrate(unseen)
+        calibration = calibration_for(decision, unseen)
+        if decision.target is None and decision.cutoff is not None:
+            warn_if_wrong_at(decision.cutoff, _calibrated(unseen, calibration))
+    trials.release_data()  # The final training needs the memory.
+
+    candidate = choice.best.candidate
+    trial = trials.of[candidate][0]
+    # The user's callbacks are owed a training of the model that is kept.
+    is_final = is_one_training or not trainer.has_callbacks
+    if folds.own_validation is not None and is_final and trial.rounds <= choice.rounds:
+        model, rounds = trial.model, trial.rounds
+    else:
+        model, rounds = train_to_keep(*_final_run(trainer, folds, trials.aim, choice))
+        bar.update()
+    result = FitResult(
+        model,
+        candidate,
+        rounds,
+        folds.rows,
+        decision,
+        calibration,
+        report,
+        choice.table,
+        trials,
+        choice,
+    )
+    if margins is None or decision.target is None or folds.held_out is not None:
+        return result
+    if folds.own_validation is not None:
+        unseen, seen = _scored(trainer, result, folds.own_validation), None
+    else:
+        unseen = _calibrated(margins.rescaled_to(model), calibration)
+        seen = _scored(trainer, result, folds.rows)
+        targets.check_enough_rows(decision.target, unseen, "validation rows")
+    return replace(result, decision=targets.meeting_target(decision, unseen, seen))
+
+
+def _final_run(
+    trainer: Trainer[Model, Data], folds: Folds, aim: Aim, choice: Choice
+) -> tuple[Data, Run[Data]]:
+    candidate = choice.best.candidate
+    data = trainer.data(aim.training_rows(folds.rows, candidate.weighting))
+    if (validation := folds.own_validation) is None:
+        return data, Run(candidate, choice.rounds)
+    judge = aim.judge(validation, folds.shift_to_undo(0))  # Callbacks may want to see these rows.
+    rounds = trainer.rounds if trainer.patience else choice.rounds
+    return data, replace(Run.watching(trainer, candidate, data, validation, judge), rounds=rounds)
+
+
+def _calibrated(rows: Rows, calibration: Calibration | None) -> Rows:
+    return rows if calibration is None else replace(rows, prediction=calibration(rows.prediction))
+
+
+def _scored(trainer: Trainer[Model, Data], result: FitResult[Model, Data], rows: Rows) -> Rows:
+    """The rows with the final model's calibrated log-odds."""
+    margin = trainer.margin(result.model, rows.X)
+    return _calibrated(replace(rows, X=None, prediction=margin), result.calibration)

@@ -1,0 +1,93 @@
+"""What the search asks of a kind of model: boosted trees, a linear model or a card."""
+
+from dataclasses import dataclass
+from typing import Generic, Protocol, Self, TypeVar
+
+from boostloss._rows import Rows
+from boostloss._validation import Features, Floats
+from boostloss.boosting.metric import Metric
+from boostloss.losses.base import Loss
+
+Model = TypeVar("Model")
+Data = TypeVar("Data")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One way to train."""
+
+    loss: Loss
+    blend: float
+    learning_rate: float
+    base_score: float | None = None  # The model's intercept, if the rows have an ``offset``.
+    weighting: str = "none"  # How costs that differ by row shape the training rows.
+
+
+@dataclass(frozen=True)
+class Run(Generic[Data]):
+    """One training."""
+
+    candidate: Candidate
+    rounds: int
+    validation: Data | None = None
+    patience: int | None = None
+    judge: Metric | None = None  # What early stopping follows, unless the estimator names a metric.
+    first: bool = False  # A tuner's pruning follows the first training of a fit.
+
+    @classmethod
+    def watching(
+        cls,
+        trainer: "Trainer[Model, Data]",
+        candidate: Candidate,
+        data: Data,
+        validation: Rows,
+        judge: Metric,
+    ) -> "Run[Data]":
+        """With all the trainer's rounds, and the validation rows if anything will look at them."""
+        is_watched = trainer.patience or trainer.has_callbacks or trainer.needs_validation
+        watched = trainer.data(validation, data) if is_watched else None
+        return cls(candidate, trainer.rounds, watched, trainer.patience, judge)
+
+
+class Trainer(Protocol[Model, Data]):
+    """The settings of the user's estimator, frozen for one fit."""
+
+    @property
+    def rounds(self) -> int: ...
+
+    @property
+    def learning_rate(self) -> float: ...
+
+    @property
+    def patience(self) -> int | None: ...
+
+    @property
+    def has_callbacks(self) -> bool:
+        return False
+
+    @property
+    def needs_validation(self) -> bool:
+        """Whether a callback reads validation results, even without early stopping."""
+        return False
+
+    @property
+    def can_be_cut(self) -> bool:
+        """Whether a model's first rounds are the model that fewer rounds would have given."""
+        return False
+
+    def for_sample(self, share: float) -> Self:
+        """The same settings, with limits that count rows scaled to this share of the rows."""
+        return self
+
+    def data(self, rows: Rows, reference: Data | None = None) -> Data:
+        """The host's data set. If the rows have an ``offset``, training starts from those
+        margins, and the candidate's ``base_score`` becomes the model's intercept."""
+
+    def trial(self, data: Data, run: Run[Data]) -> tuple[Model, int]:
+        """A model, cut at its best round if it stopped early, and its rounds. Nobody sees it."""
+
+    def final(self, data: Data, run: Run[Data], record: str) -> tuple[Model, int]:
+        """The same with this record, in sight of trackers and of the user's callbacks."""
+
+    def margin(self, model: Model, X: Features, rounds: int | None = None) -> Floats:
+        """The log-odds of rows like those that `data` is given, from only the first ``rounds``."""
