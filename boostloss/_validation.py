@@ -5,7 +5,7 @@ import math
 import warnings
 from collections.abc import Sized
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +15,7 @@ Floats: TypeAlias = NDArray[np.float64]
 Array: TypeAlias = NDArray[Any]  # Numbers or labels, of any dtype.
 # A NumPy array, a SciPy sparse matrix, or a data frame of pandas, Polars or Arrow.
 Features: TypeAlias = Any
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 Number: TypeAlias = Real | Decimal  # Databases hold money as Decimal, which is no Real.
 
 _LABEL_REMEDY = "Encode the positive class as 1 and the other as 0, as in `y == positive_label`."
@@ -172,3 +173,15 @@ def cutoff_from_costs(fp: object, fn: object) -> float:
     false_positive = as_positive(fp, "The false-positive cost fp")
     false_negative = as_positive(fn, "The false-negative cost fn")
     return false_positive / (false_positive + false_negative)
+
+
+def as_seed(random_state: object) -> int | None:
+    if random_state is None:
+        return None
+    if isinstance(random_state, Integral | str) and not isinstance(random_state, bool):
+        return int(random_state)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31 - 1))
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31 - 1))
+    raise TypeError(f"random_state must be an int or a NumPy generator; got {random_state!r}.")

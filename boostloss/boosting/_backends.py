@@ -76,7 +76,7 @@ def _compare_with_numpy(compiler: ModuleType) -> None:
     """The types are those of a usual XGBoost training, which can then use the same loop."""
     margin = np.linspace(-4, 2, WIDTH + 1, dtype=np.float32)
     y = np.resize(np.array([0, 1, 0.25], np.float32), len(margin))
-    constants = np.array([0.1, 6, 14, 12, 0.02, 0.5, 1.2, 1, 1e-16, 1], np.float32)
+    constants = np.array([0.1, 6, 14, 12, 0.02, 1.2, 1, 1e-16, 0.5], np.float32)
     results = []
     for backend in (compiler, _numpy):
         outputs = list(np.empty((2, len(margin)), np.float32))

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import inspect
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -25,8 +26,8 @@ if TYPE_CHECKING:
 Booster = TypeVar("Booster")
 Predictions = Literal["margin", "probability"]
 
-# An objective holds no state, so what it has learned of a training is kept by the booster.
-_SIZE_PER_ROUND: WeakKeyDictionary[object, float] = WeakKeyDictionary()
+# An objective holds no state, so each booster's size per round and scale are kept here.
+_KNOWN: WeakKeyDictionary[object, tuple[float, float]] = WeakKeyDictionary()
 
 
 def stack(frame: FrameType | None = None) -> Iterator[tuple[str, FrameType]]:
@@ -61,20 +62,29 @@ class Caller(ABC, Generic[Booster]):
 
     def derivatives(self, objective: Objective, rows: Rows) -> Outputs:
         """This round's gradients and Hessians. A new training is checked and started first."""
-        if self.booster not in _SIZE_PER_ROUND:
+        if self.booster not in _KNOWN:
             self.check(objective, rows)
             if not self.rounds:
+                _tag_tracked_run(objective)
                 return self.first_derivatives(objective, rows)
-        return objective.derivatives(rows, self.size(objective, rows), lifts=self.can_lift)
+        return self.later_derivatives(objective, rows)
 
-    def size(self, objective: Objective, rows: Rows) -> float:
-        """The size of the model so far, as `Steps.at` takes it."""
-        if not (rounds := self.rounds):
-            return 0.0
-        if self.booster not in _SIZE_PER_ROUND:
+    def later_derivatives(
+        self, objective: Objective, rows: Rows, intercept: float = 0.0
+    ) -> Outputs:
+        """Those for a model that has its start, or whose start is held outside as ``intercept``."""
+        rounds = self.rounds
+        if rounds and self.booster not in _KNOWN:
             is_needed = objective.steps.narrowness > 0
-            _SIZE_PER_ROUND[self.booster] = self.size_per_round(rows) if is_needed else 0.0
-        return rounds * _SIZE_PER_ROUND[self.booster]
+            _KNOWN[self.booster] = (self.size_per_round(rows), self.scale) if is_needed else (0, 1)
+        size, scale = _KNOWN[self.booster] if rounds else (0.0, self.scale)
+        options = {"scale": scale, "intercept": intercept}
+        return objective.derivatives(rows, rounds * size, lifts=self.can_lift, **options)
+
+    @property
+    def scale(self) -> float:
+        """That of `Step`."""
+        return 1.0
 
     @property
     def can_lift(self) -> bool:
@@ -106,6 +116,13 @@ class Caller(ABC, Generic[Booster]):
     @abstractmethod
     def size_per_round(self, rows: Rows) -> float:
         """The learning rate, times the splits of the first tree, over the number of rows."""
+
+
+def _tag_tracked_run(objective: Objective) -> None:
+    """MLflow's autologging does not say what a custom objective is."""
+    mlflow = sys.modules.get("mlflow")
+    if mlflow and any(package == "mlflow" for package, _ in stack()) and mlflow.active_run():
+        mlflow.set_tag("boostloss.objective", repr(objective))
 
 
 @functools.cache

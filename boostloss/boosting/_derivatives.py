@@ -35,7 +35,7 @@ def blended(loss: Loss, blend: float) -> Loss:
     return tailored + blend * BetaLoss.log_loss() if blend else tailored
 
 
-class Scale(NamedTuple):
+class Lift(NamedTuple):
     """A row's tilt is exp(log_factor) times the normalized loss's, plus ``flat``."""
 
     log_factor: float
@@ -57,27 +57,27 @@ class Derivatives:
     normalized: Loss
     beta: BetaLoss | None  # A single Beta loss has a formula of its own. Any other has a table.
     table: Singles | None
-    scale: Scale
+    no_lift: Lift
     steps: Steps
 
-    def lifted(self, highest: float) -> Scale:
-        """The scale for rows whose largest normalized tilt is exp(highest).
+    def lifted(self, highest: float) -> Lift:
+        """The lift for rows whose largest normalized tilt is exp(highest).
 
         While no row is near the cutoff, the gradients are too small for a host to act on. One
         factor for all rows, on all workers, lifts them and leaves the optimum in place.
         """
-        log_flat = math.log(self.scale.flat) if self.scale.flat else -math.inf
-        largest = float(np.logaddexp(highest + self.scale.log_factor, log_flat))
+        log_flat = math.log(self.no_lift.flat) if self.no_lift.flat else -math.inf
+        largest = float(np.logaddexp(highest + self.no_lift.log_factor, log_flat))
         if largest == -math.inf:  # The loss is flat at every row, so log-loss stands in.
-            return Scale(-math.inf, 1.0)
+            return Lift(-math.inf, 1.0)
         if largest >= math.log(NEAR_TILT):
-            return self.scale
-        return Scale(self.scale.log_factor - largest, math.exp(log_flat - largest))
+            return self.no_lift
+        return Lift(self.no_lift.log_factor - largest, math.exp(log_flat - largest))
 
-    def kernel(self, scale: Scale, step: Step, intercept: float = 0.0, sign: float = 1.0) -> Kernel:
-        """The kernel for the margins plus ``intercept``. Both derivatives get the ``sign``."""
-        steps = self.steps.scale, self.steps.hessian_floor, *step
-        settings = scale.log_factor + self._own_log_factor, scale.flat, *steps, sign
+    def kernel(self, lift: Lift, step: Step, intercept: float = 0.0) -> Kernel:
+        """The kernel for the margins plus ``intercept``."""
+        log_factor = lift.log_factor + self._own_log_factor
+        settings = log_factor, lift.flat, self.steps.hessian_floor, *step
         if self.beta is None:
             constants = np.array([intercept, TILT_CELLS_PER_UNIT, *settings], np.float32)
             return Kernel(_kernels.tabulated_derivatives, constants, self.table)
@@ -138,5 +138,5 @@ def derivatives_of(loss: Loss, blend: float) -> Derivatives:
     (_, first), *others = normalized.components
     beta = first if isinstance(first, BetaLoss) and not others else None
     table = log_tilt_cubics(normalized) if beta is None else None
-    scale = Scale(math.log1p(-blend) if blend < 1 else -math.inf, blend)
-    return Derivatives(normalized, beta, table, scale, steps_for(blended(loss, blend)))
+    lift = Lift(math.log1p(-blend) if blend < 1 else -math.inf, blend)
+    return Derivatives(normalized, beta, table, lift, steps_for(blended(loss, blend)))

@@ -19,11 +19,10 @@ def _derivatives(
     weight: Column | None,
     log_scale: Column,
     flat: Column,
-    scale: Column,
     hessian_floor: Column,
     factor: Column,
     least_hessian: Column,
-    sign: Column,
+    scale: Column,
 ) -> Results:
     """The gradient and damped Hessian for the tilt exp(log_scale + log_tilt) + flat; see `Steps`.
 
@@ -39,8 +38,8 @@ def _derivatives(
     gradient = tilt * xp.where(margin < 0, rarer - y, (1 - y) - rarer)
     hessian = xp.larger(tilt, xp.sqrt(tilt)) * rarer * likelier
     hessian = xp.larger(hessian, hessian_floor * abs(gradient))
-    gradient = gradient * (scale * factor * sign)
-    hessian = xp.larger(scale * hessian, least_hessian) * sign
+    gradient = gradient * (scale * factor)
+    hessian = xp.larger(hessian, least_hessian) * scale
     finite = abs(margin) < math.inf
     if weight is not None:
         valid = valid & (weight >= 0) & (weight <= _LARGEST_WEIGHT)

@@ -27,13 +27,14 @@ class Step(NamedTuple):
 
     factor: float = 1.0  # It multiplies the gradient.
     least_hessian: float = _SMALLEST_HESSIAN
+    scale: float = 1.0  # It multiplies both. Below 1, it strengthens the host's limits on a leaf.
 
 
 class Steps(NamedTuple):
     """What the host is given in place of the plain gradient and Hessian.
 
-    It gets ``scale * factor`` times the gradient, and ``scale`` times the largest of the expected
-    Hessian, its geometric mean with log-loss's, and ``hessian_floor * |gradient|``.
+    It gets a multiple of the gradient, and the largest of the expected Hessian, its geometric mean
+    with log-loss's, and ``hessian_floor * |gradient|``.
     """
 
     narrowness: float  # It is 0 for log-loss, and near 1 for a loss with a clear peak.
@@ -41,16 +42,11 @@ class Steps(NamedTuple):
     variance: float  # That of a label at the cutoff, which is log-loss's Hessian there.
 
     @property
-    def scale(self) -> float:
-        """Below 1, it strengthens the host's own limits on small leaves."""
-        return 1 - 0.8 * self.narrowness
-
-    @property
     def starts_at_cutoff(self) -> bool:
         """A wider loss has a gradient everywhere, and starts at the base rate as log-loss does."""
         return self.narrowness > 0.5
 
-    def at(self, size: float) -> Step:
+    def at(self, size: float, scale: float = 1.0) -> Step:
         """The step for a model of this size: rounds * learning rate * splits per tree / rows.
 
         The floor makes the mean Hessian 2 * hessian_floor times the expected one. The first steps
@@ -61,8 +57,11 @@ class Steps(NamedTuple):
         size /= 4 * self.variance  # Fewer rows inform an extreme cutoff.
         factor = max(2 * self.hessian_floor, 1) / math.sqrt(1 + size / _SIZE_TO_SHORTEN)
         shrinkage = _MOST_SHRINKAGE * size**2 / (size**2 + _SIZE_TO_SHRINK**2)
-        least = self.scale * self.narrowness * shrinkage * self.variance
-        return Step(max(factor, _LEAST_FACTOR) ** self.narrowness, max(least, _SMALLEST_HESSIAN))
+        return Step(
+            max(factor, _LEAST_FACTOR) ** self.narrowness,
+            max(self.narrowness * shrinkage * self.variance, _SMALLEST_HESSIAN),
+            1 - (1 - scale) * self.narrowness,
+        )
 
 
 def steps_for(loss: Loss) -> Steps:

@@ -10,7 +10,7 @@ from boostloss._rows import Rows
 from boostloss.boosting._arguments import as_blend, check_loss, not_for_catboost, read_rows
 from boostloss.boosting._caller import find_caller
 from boostloss.boosting._cluster import all_reduce, base_rate_of
-from boostloss.boosting._derivatives import Outputs, Scale, derivatives_of
+from boostloss.boosting._derivatives import Lift, Outputs, derivatives_of
 from boostloss.boosting._steps import Step, Steps, start_of
 from boostloss.boosting._threads import as_thread_limit
 from boostloss.boosting.metric import default_name, metric
@@ -52,7 +52,13 @@ class Objective:
         return start_of(self.loss, self.steps, lambda: base_rate_of(rows))
 
     def derivatives(
-        self, rows: Rows, size: float | None = None, *, intercept: float = 0.0, lifts: bool = True
+        self,
+        rows: Rows,
+        size: float | None = None,
+        *,
+        scale: float = 1.0,
+        intercept: float = 0.0,
+        lifts: bool = True,
     ) -> Outputs:
         """The gradients and Hessians at the rows' margins plus ``intercept``.
 
@@ -61,13 +67,13 @@ class Objective:
         out = np.empty(len(rows), np.float32), np.empty(len(rows), np.float32)
         derivatives = derivatives_of(self.loss, self.blend)
 
-        def fill(scale: Scale, size: float | None) -> float:
-            step = Step() if size is None else derivatives.steps.at(size)
-            kernel = derivatives.kernel(scale, step, intercept)
+        def fill(lift: Lift, size: float | None) -> float:
+            step = Step() if size is None else derivatives.steps.at(size, scale)
+            kernel = derivatives.kernel(lift, step, intercept)
             return derivatives.fill(rows, kernel, out, self.n_threads)
 
-        highest = float(all_reduce([fill(derivatives.scale, size)], "max")[0])
-        if lifts and (lifted := derivatives.lifted(highest)) != derivatives.scale:
+        highest = float(all_reduce([fill(derivatives.no_lift, size)], "max")[0])
+        if lifts and (lifted := derivatives.lifted(highest)) != derivatives.no_lift:
             # While no row is near the cutoff, none can be overfitted, so the steps stay long.
             fill(lifted, None if size is None else 0.0)
         return out

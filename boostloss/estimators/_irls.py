@@ -13,28 +13,28 @@ from boostloss._validation import Floats
 from boostloss.boosting._derivatives import blended
 from boostloss.boosting._table import tabulated_values
 from boostloss.losses.base import Loss
-from boostloss.losses.beta import DEFAULT_WIDTH, BetaLoss, covering_loss
+from boostloss.losses.beta import BetaLoss
 
 _BLOCK = 1 << 13
 _PILOT_ROWS = 50_000
-_ROUGH = 1e-3  # Stages that only prepare a start stop at this tolerance.
+ROUGH = 1e-3  # Stages that only prepare a start stop at this tolerance.
 
 # A fit has run away if this share of the rows lies this far from the cutoff in log-odds, and yet
 # within this many standard errors of it. benchmarks/linear.py measures these choices.
 _RUNAWAY_SHARE = 0.02
 _RUNAWAY_DISTANCE = 12.0
 _RUNAWAY_ERRORS = 3.0
-# A tailored fit must beat logistic regression by this many standard errors.
-_CLEAR_GAIN = 0.5
+_PENALTIES = (1, 10, 100)
 
-Outcome = Literal["converged", "unbounded", "runaway", "unfinished"]
+Status = Literal["converged", "unbounded", "unfinished"]
 
 
-class Fit(NamedTuple):
+class Solution(NamedTuple):
     coefficients: Floats
-    outcome: Outcome
+    status: Status
     n_iter: int
-    losses: list[float]  # at the start of the last stage, and after each of its steps
+    losses: list[float]  # At the start of the last stage, and after each of its steps.
+    is_penalised: bool = False  # Whether it ran away, and was given a penalty.
 
 
 @dataclass(frozen=True)
@@ -108,6 +108,11 @@ class Problem:
         """How many equally weighted rows would be as informative (Kish's sample size)."""
         return effective_size(self.distinct.share)
 
+    def penalised(self, l2: float) -> "Problem":
+        """With this much more penalty on the standardised features, at any scale of the weights."""
+        extra = np.append(np.full(len(self.penalty) - 1, l2 / effective_size(self.share)), 0)
+        return replace(self, penalty=self.penalty + extra)
+
     def sample(self) -> "Problem":
         rows = np.sort(np.random.default_rng(0).choice(len(self.y), _PILOT_ROWS, replace=False))
         share = self.share[rows] / self.share[rows].sum()
@@ -127,9 +132,9 @@ def _step(gradient: Floats, hessian: Floats) -> Floats | None:
     return np.asarray(-(directions[:, kept] @ along) / scale)
 
 
-def _minimise(problem: Problem, loss: Loss, start: Floats, tol: float, max_iter: int) -> Fit:
+def _minimise(problem: Problem, loss: Loss, start: Floats, tol: float, max_iter: int) -> Solution:
     coefficients, losses, near = start, [problem.value(loss, start)], False
-    caution = 1.0
+    shortening = 1.0
     for _ in range(max_iter):
         # Fisher scoring slows to a crawl where the model is wrong, which is where tailoring is
         # used. Near the optimum the exact Hessian finishes in a few steps.
@@ -144,14 +149,14 @@ def _minimise(problem: Problem, loss: Loss, start: Floats, tol: float, max_iter:
         near = promised < 1e-3 * losses[-1]
         stalled = promised < 1e-15 * losses[0] or losses[-1] < 1e-12
         longest = min(1.0, 2 / size) if size else 1.0
-        length = caution * longest
+        length = shortening * longest
         for _ in range(1 if size <= tol or stalled else 30):
             value = problem.value(loss, coefficients + length * step)
             if value <= losses[-1]:
                 coefficients = coefficients + length * step
                 losses.append(value)
                 # Along a kink every step is tiny, and halving down to it anew takes most time.
-                caution = 8 * length / longest if length < 1e-3 * longest else 1.0
+                shortening = 8 * length / longest if length < 1e-3 * longest else 1.0
                 break
             length /= 2
         else:
@@ -161,10 +166,10 @@ def _minimise(problem: Problem, loss: Loss, start: Floats, tol: float, max_iter:
             # One that promises much and fails has met a kink, as a jump in omega makes.
             flat = size > max(tol, 1e-3) and promised < 1e-9 * losses[0]
             endless = flat or losses[-1] < 1e-12
-            return Fit(
+            return Solution(
                 coefficients, "unbounded" if endless else "converged", len(losses) - 1, losses
             )
-    return Fit(coefficients, "unfinished", len(losses) - 1, losses)
+    return Solution(coefficients, "unfinished", len(losses) - 1, losses)
 
 
 def _wider_losses(loss: Loss) -> list[Loss]:
@@ -178,14 +183,18 @@ def _wider_losses(loss: Loss) -> list[Loss]:
     return [BetaLoss(loss.a / 3**stage, loss.b / 3**stage).normalized() for stage in stages]
 
 
-def _descend(problem: Problem, loss: Loss, tol: float, max_iter: int) -> Fit:
-    """A local minimum of ``loss``, scaled like log-loss, reached from the logistic fit."""
+def _descend(
+    problem: Problem, loss: Loss, tol: float, max_iter: int, start: Floats | None
+) -> Solution:
+    """A local minimum of ``loss``, scaled like log-loss, from ``start`` or the logistic fit."""
     target, origin = loss.normalized(), np.zeros(problem.design.shape[1])
+    if start is not None:
+        return _minimise(problem, target, start, tol, max_iter)
     if len(problem.y) > 3 * _PILOT_ROWS:  # A sample takes the early stages, and all rows the last.
-        pilot = _descend(problem.sample(), loss, _ROUGH, max_iter)
-        if pilot.outcome == "converged":
+        pilot = _descend(problem.sample(), loss, ROUGH, max_iter, None)
+        if pilot.status == "converged":
             fit = _minimise(problem, target, pilot.coefficients, tol, max_iter)
-            if fit.outcome == "converged":
+            if fit.status == "converged":
                 return fit._replace(n_iter=pilot.n_iter + fit.n_iter)
 
     logistic = _minimise(problem, BetaLoss.log_loss(), origin, tol, max_iter)
@@ -193,22 +202,20 @@ def _descend(problem: Problem, loss: Loss, tol: float, max_iter: int) -> Fit:
         return logistic
     start, n_iter = logistic.coefficients, logistic.n_iter
     for wider in _wider_losses(loss):
-        stage = _minimise(problem, wider, start, _ROUGH, max_iter)
+        stage = _minimise(problem, wider, start, ROUGH, max_iter)
         start, n_iter = stage.coefficients, n_iter + stage.n_iter
     start = min(start, logistic.coefficients, key=lambda each: problem.value(target, each))
     fit = _minimise(problem, target, start, tol, max_iter)
-    outcome = "unbounded" if logistic.outcome == "unbounded" else fit.outcome
-    return fit._replace(outcome=outcome, n_iter=n_iter + fit.n_iter)
+    status = "unbounded" if logistic.status == "unbounded" else fit.status
+    return fit._replace(status=status, n_iter=n_iter + fit.n_iter)
 
 
-def _ran_away(problem: Problem, loss: Loss, fit: Fit) -> bool:
+def _ran_away(problem: Problem, loss: Loss, fit: Solution) -> bool:
     """Whether the fit gives extreme log-odds that the data do not support.
 
     A steep boundary can thread its way between the few rows nearest to it. That is a true local
     minimum, so the descent cannot tell it from a sound one.
     """
-    if fit.outcome == "unbounded":  # That says more.
-        return False
     distance = np.abs(problem.design @ fit.coefficients - loss.peak_margin)
     extreme = distance > _RUNAWAY_DISTANCE
     if problem.share @ extreme < _RUNAWAY_SHARE:
@@ -219,64 +226,18 @@ def _ran_away(problem: Problem, loss: Loss, fit: Fit) -> bool:
     return bool(problem.share @ unsupported >= _RUNAWAY_SHARE)
 
 
-def solve(problem: Problem, loss: Loss, tol: float, max_iter: int) -> Fit:
-    """Minimise ``loss``, and say whether the result can be trusted."""
-    fit = _descend(problem, loss, tol, max_iter)
-    if _ran_away(problem, loss, fit) and not _boundary_is_sound(problem, loss, max_iter):
-        return fit._replace(outcome="runaway")
-    return fit
+def solve(
+    problem: Problem, loss: Loss, tol: float, max_iter: int, start: Floats | None = None
+) -> Solution:
+    """Minimise ``loss``, from the coefficients of a similar fit if there is one.
 
-
-def _boundary_is_sound(problem: Problem, loss: Loss, max_iter: int) -> bool:
-    """Whether the next wider loss has a sound fit, which beats log-loss on left-out rows.
-
-    The model is then wrong, and tailoring gains by it. A narrow loss can there know the boundary
-    well and the slope across it poorly, and the slope changes no decision.
+    If the coefficients run away, they get the lightest penalty that holds them, counted in powers
+    of ten from l2=1 on the standardised features.
     """
-    wider_losses = _wider_losses(loss)
-    if not wider_losses:
-        return False
-    logistic = _solve_strictly(problem, BetaLoss.log_loss(), _ROUGH, max_iter)
-    wide = _solve_strictly(problem, wider_losses[-1], _ROUGH, max_iter)
-    if logistic.outcome != "converged" or wide.outcome != "converged":
-        return False
-    return _is_better(problem, wider_losses[-1], wide, logistic, errors=0)
-
-
-def _solve_strictly(problem: Problem, loss: Loss, tol: float, max_iter: int) -> Fit:
-    """As `solve`, but log-odds that the data do not support always count as having run away."""
-    fit = _descend(problem, loss, tol, max_iter)
-    return fit._replace(outcome="runaway") if _ran_away(problem, loss, fit) else fit
-
-
-def _left_out_margins(problem: Problem, loss: Loss, coefficients: Floats) -> Floats:
-    """Each row's margin under the fit to all the other rows, by one Newton step."""
-    margin = problem.design @ coefficients
-    slope, curvature = problem.row_derivatives(loss, slice(None), margin, exact=True)
-    leverage = problem.leverages(problem.derivatives(loss, coefficients, exact=True)[1])
-    # A row that alone holds a direction in place is thrown far, to the side of its wrong label.
-    return margin + slope * leverage / np.maximum(1 - curvature * leverage, 1e-6)
-
-
-def _is_better(problem: Problem, loss: Loss, tailored: Fit, logistic: Fit, errors: float) -> bool:
-    """Whether the tailored fit has less ``loss`` on left-out rows, by this many standard errors."""
-    rows, target = problem.distinct, loss.normalized()
-    before = _left_out_margins(rows, BetaLoss.log_loss(), logistic.coefficients)
-    after = _left_out_margins(rows, target, tailored.coefficients)
-    gains = rows.row_values(target, before) - rows.row_values(target, after)
-    gain = rows.share @ gains
-    return bool(gain > errors * np.linalg.norm(rows.share * (gains - gain)))
-
-
-def solve_for_cutoff(
-    problem: Problem, cutoff: float, tol: float, max_iter: int
-) -> tuple[BetaLoss, Fit]:
-    """The Beta loss for this cutoff where it clearly pays, or else log-loss; and its fit."""
-    logistic = _solve_strictly(problem, BetaLoss.log_loss(), tol, max_iter)
-    if logistic.outcome == "converged":
-        loss = covering_loss(cutoff, 1.0, DEFAULT_WIDTH)
-        tailored = _solve_strictly(problem, loss, tol, max_iter)
-        is_sound = tailored.outcome == "converged"
-        if is_sound and _is_better(problem, loss, tailored, logistic, errors=_CLEAR_GAIN):
-            return loss, tailored
-    return BetaLoss.log_loss(), logistic
+    fit = _descend(problem, loss, tol, max_iter, start)
+    for strength in _PENALTIES:
+        if fit.status != "unbounded" and not _ran_away(problem, loss, fit):
+            break
+        problem = problem.penalised(strength)
+        fit = _descend(problem, loss, tol, max_iter, None)._replace(is_penalised=True)
+    return fit

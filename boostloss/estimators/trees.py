@@ -15,7 +15,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from boostloss._rows import Rows
 from boostloss._training import with_cutoff
-from boostloss._validation import Features, Floats, as_sample_weight, check_lengths, warn
+from boostloss._validation import (
+    Features,
+    Floats,
+    Seed,
+    as_sample_weight,
+    as_seed,
+    check_lengths,
+    warn,
+)
 from boostloss.boosting._arguments import as_loss
 from boostloss.decisions.costs import COST_NAMES
 from boostloss.estimators.arguments import GivenCosts, read_features, read_training_rows
@@ -24,7 +32,7 @@ from boostloss.estimators.frozen.model import Deployed
 from boostloss.estimators.frozen.recent_rows import RecentRows
 from boostloss.hosts import default_estimator, find_host, host_of, host_of_classifier
 from boostloss.hosts._frames import as_codes, category_dtypes
-from boostloss.hosts._shared import as_seed, listed
+from boostloss.hosts._shared import listed
 from boostloss.hosts.protocols import Overrides
 from boostloss.hosts.summary import with_blanks, with_typical
 from boostloss.inputs import Categories, Frame, categories_of, sparsity_problem
@@ -144,7 +152,7 @@ class TailoredClassifier(DecisionClassifier):
         early_stopping_rounds: int | None = None,
         cv: CrossValidation = None,
         progress: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.cutoff = cutoff

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NoReturn
 
 import numpy as np
@@ -95,6 +95,18 @@ def listed(value: Any) -> list[Any]:
     return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
+def check_own_metrics(metrics: object) -> None:
+    """Beside a custom objective a metric gets log-odds, which only one of ranks can read."""
+    for each in listed(metrics):
+        is_known = getattr(each, "__module__", "").startswith("sklearn.metrics")
+        if is_known and each.__name__ not in ("roc_auc_score", "average_precision_score"):
+            raise ValueError(
+                f"Beside a custom objective, the metric {each.__name__} would be given log-odds in "
+                "place of probabilities. Wrap it in a function that applies scipy.special.expit "
+                "first, or use boostloss.metric."
+            )
+
+
 def refuse_unknown_scale(objective: str, binary: str) -> NoReturn:
     raise ValueError(
         f"The objective {objective!r} gives this metric neither probabilities nor log-odds. Set "
@@ -142,18 +154,6 @@ def warn_no_split(limits: str) -> None:
 def scaled_count(limit: Any, share: float) -> int:
     """A least number of rows, for a sample. A small one guards against noise, and is kept."""
     return max(min(int(limit), _SMALL_COUNT), round(int(limit) * share))
-
-
-def as_seed(random_state: Any) -> int | None:
-    if random_state is None:
-        return None
-    if isinstance(random_state, Integral | str) and not isinstance(random_state, bool):
-        return int(random_state)
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**31 - 1))
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**31 - 1))
-    raise TypeError(f"random_state must be an int or a NumPy generator; got {random_state!r}.")
 
 
 def pop_first(params: dict[str, Any], names: tuple[str, ...], default: Any) -> Any:

@@ -102,7 +102,7 @@ class Loss(ABC):
         Returns
         -------
         ndarray of shape (n_rows,)
-            log(w(q) q (1-q)), where q is the probability.
+            The value log(w(q) q (1-q)), where q is the probability.
         """
 
     @abstractmethod

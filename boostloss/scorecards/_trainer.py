@@ -52,18 +52,7 @@ class CardTrainer(Trainer[Table, Binned]):
     features: Sequence[Feature]
     limits: Limits
 
-    # The limits alone set a card's length, so the search has no rounds or rates to choose.
-    @property
-    def rounds(self) -> int:
-        return self.limits.max_splits
-
-    @property
-    def learning_rate(self) -> float:
-        return 1.0
-
-    @property
-    def patience(self) -> None:
-        return None
+    is_boosted = False
 
     def data(self, rows: Rows, reference: Binned | None = None) -> Binned:
         columns, weight = self.reader.columns(rows.X), rows.sample_weight

@@ -9,10 +9,9 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 
 from boostloss._rows import Rows
-from boostloss._validation import Floats, warn
+from boostloss._validation import Floats, Seed, as_seed, warn
 from boostloss.estimators.arguments import read_features, read_training_rows
 from boostloss.estimators.base import DecisionClassifier
-from boostloss.hosts._shared import as_seed
 from boostloss.inputs import as_frame
 from boostloss.losses.base import Loss
 from boostloss.scorecards._settings import categorical_positions, checked_limits, features_of
@@ -125,7 +124,7 @@ class ScorecardClassifier(DecisionClassifier):
         pos_label: object = None,
         calibrate: bool = False,
         cv: Any = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.cutoff = cutoff
         self.fp = fp
@@ -231,9 +230,6 @@ class ScorecardClassifier(DecisionClassifier):
         columns = reader.columns(rows.X)
         self._card = card._knowing(KnownRows.of(table.terms, columns, rows.y, rows.sample_weight))
         self.n_splits_ = table.n_splits
-        # A card has no steps whose length could be tuned.
-        for name in ("learning_rate", "rounds"):
-            self.candidates_.pop(name, None)
 
     def _margin(self, X: Any) -> Floats:
         reader = self._card._reader

@@ -12,7 +12,7 @@ from boostloss.losses.beta import DEFAULT_WIDTH, BetaLoss, covering_loss
 from boostloss.selection import constants
 from boostloss.selection.aim import Aim, by_row
 from boostloss.selection.settings import Settings
-from boostloss.selection.trainer import Candidate
+from boostloss.selection.trainer import Candidate, Data, Model, Trainer
 
 
 def own_candidate(settings: Settings, own_rate: float) -> Candidate:
@@ -24,8 +24,11 @@ def own_candidate(settings: Settings, own_rate: float) -> Candidate:
     return Candidate(BetaLoss.log_loss(), 0.0, rate)
 
 
-def candidates_for(settings: Settings, own: Candidate, aim: Aim, rows: Rows) -> list[Candidate]:
+def candidates_for(
+    trainer: Trainer[Model, Data], settings: Settings, aim: Aim, rows: Rows
+) -> list[Candidate]:
     """Those with the loss of the user's own model come first."""
+    own = own_candidate(settings, trainer.learning_rate)
     rates = settings.learning_rates or [own.learning_rate]
     candidates = [replace(own, learning_rate=rate) for rate in rates]
     for loss in settings.losses if settings.competes else ():
@@ -33,7 +36,8 @@ def candidates_for(settings: Settings, own: Candidate, aim: Aim, rows: Rows) -> 
             candidates += _auto_candidates(aim, rows, settings.blend, rates)
         elif loss != BetaLoss.log_loss():
             candidates += [Candidate(loss, settings.blend or 0.0, rate) for rate in rates]
-    return list(dict.fromkeys(candidates))
+    usable = (each for each in candidates if trainer.takes_offsets or each.base_score is None)
+    return list(dict.fromkeys(usable))
 
 
 def _auto_candidates(

@@ -126,8 +126,7 @@ def _search_and_train(
         return trainer.final(data, run, settings.record(run.candidate))
 
     aim = Aim.of(decision, folds.rows)
-    own = own_candidate(settings, trainer.learning_rate)
-    n_candidates = len(candidates_for(settings, own, aim, folds.rows))
+    n_candidates = len(candidates_for(trainer, settings, aim, folds.rows))
     may_cut = settings.competes and not trainer.patience
     is_one_training = folds.own_validation is not None and n_candidates == 1 and not may_cut
     bar.reset(len(folds) * n_candidates + 1)

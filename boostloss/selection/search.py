@@ -36,7 +36,7 @@ def search(trials: Trials[Model, Data], settings: Settings, *, needs_all_folds: 
     short_cuts, seed = settings.takes_short_cuts, settings.seed
     own = Option(own_candidate(settings, trials.trainer.learning_rate), trials.trainer.rounds)
     _aim_where_the_target_is_met(trials, own)
-    candidates = candidates_for(settings, own.candidate, trials.aim, trials.folds.rows)
+    candidates = candidates_for(trials.trainer, settings, trials.aim, trials.folds.rows)
     may_cut = settings.competes and trials.trainer.can_be_cut and not trials.trainer.patience
     shuffled = trials.on_shuffled_folds(seed) if trials.folds.may_drift else None
     judge = _Judge(trials, own, may_cut, shuffled)
@@ -202,7 +202,7 @@ def _table(
     n_folds = trials.n_folds(baseline)
     outcome = trials.outcome(baseline, n_folds)
     smoothed = trials.folds.validation_rows(n_folds).mean(outcome.smoothed)
-    return {
+    table: Table = {
         "loss": [each.loss for each in candidates],
         "weighting": [each.weighting for each in candidates],
         "learning_rate": [each.learning_rate for each in candidates],
@@ -213,3 +213,6 @@ def _table(
         "chosen": [option == best for option in options],
         "folds": [trials.n_folds(option, baseline) for option in options],
     }
+    if not trials.trainer.is_boosted:
+        del table["learning_rate"], table["rounds"]
+    return table

@@ -112,7 +112,10 @@ def _reached(target: Target, score: Floats, rows: Rows, threshold: float) -> flo
 
 
 def meeting_target(asked: Decision, unseen: Rows, seen: Rows | None = None) -> Decision:
-    """Both hold calibrated log-odds. If ``unseen`` are those of trials, ``seen`` are the final model's own."""
+    """The decision with its threshold, from rows that hold calibrated log-odds.
+
+    If ``unseen`` holds those of the trials, ``seen`` holds the final model's, of its training rows.
+    """
     target = asked.target
     assert target is not None
     rows = seen if seen is not None and _has_large_tie(target, seen) else unseen

@@ -1,7 +1,7 @@
 """What the search asks of a kind of model: boosted trees, a linear model or a card."""
 
 from dataclasses import dataclass
-from typing import Generic, Protocol, Self, TypeVar
+from typing import ClassVar, Generic, Protocol, Self, TypeVar
 
 from boostloss._rows import Rows
 from boostloss._validation import Features, Floats
@@ -52,14 +52,24 @@ class Run(Generic[Data]):
 class Trainer(Protocol[Model, Data]):
     """The settings of the user's estimator, frozen for one fit."""
 
-    @property
-    def rounds(self) -> int: ...
+    is_boosted: ClassVar[bool] = True  # Otherwise it has neither rounds nor a learning rate.
 
     @property
-    def learning_rate(self) -> float: ...
+    def rounds(self) -> int:
+        return 1
 
     @property
-    def patience(self) -> int | None: ...
+    def learning_rate(self) -> float:
+        return 1.0
+
+    @property
+    def patience(self) -> int | None:
+        return None
+
+    @property
+    def takes_offsets(self) -> bool:
+        """Whether `data` honours the rows' ``offset``."""
+        return True
 
     @property
     def has_callbacks(self) -> bool:

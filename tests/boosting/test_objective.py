@@ -146,7 +146,7 @@ def test_every_row_is_accurate_however_small_its_gradient(loss):
     around_features = logit([0.2, 0.3, 0.4])[:, None] + np.linspace(-2e-5, 2e-5, 400)
     margin = np.append(np.linspace(-20, 20, 20_000), around_features)
     gradient, _ = objective(loss)(np.ones_like(margin), margin)
-    expected = steps_for(loss.normalized()).scale * loss.normalized().gradient(1, margin)
+    expected = loss.normalized().gradient(1, margin)
     assert_allclose(gradient, expected, rtol=5e-5, atol=1e-30)
 
 

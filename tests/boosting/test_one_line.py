@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import log_loss, mean_absolute_error, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from support import logistic_data
 
@@ -95,6 +95,11 @@ def xgb_subsampled(obj):
     return xgb_margin(xgboost.train(params, xgboost.QuantileDMatrix(X, Y), 40, obj=obj))
 
 
+def xgb_regularised(obj):
+    params = XGB | {"min_child_weight": 10, "lambda": 10, "alpha": 3, "gamma": 1}
+    return xgb_margin(xgboost.train(params, matrix(), 100, obj=obj))
+
+
 def lgb_simple_example(obj):
     params = {"metric": "binary_logloss", "learning_rate": 0.05, "feature_fraction": 0.9}
     params |= {"bagging_fraction": 0.8, "bagging_freq": 5}
@@ -114,10 +119,6 @@ def lgb_continued_with_a_schedule(obj):
     return lgb_train({}, 10, obj=obj, init_model=first).predict(X_NEW, raw_score=True)
 
 
-def lgb_dart(obj):
-    return lgb_train({"boosting": "dart"}, 60, obj=obj).predict(X_NEW, raw_score=True)
-
-
 def lgb_classifier(obj):
     model = lightgbm.LGBMClassifier(objective=obj, num_leaves=8, verbose=-1, n_jobs=1)
     stop = lightgbm.early_stopping(10, verbose=False)
@@ -128,8 +129,14 @@ def lgb_classifier(obj):
 
 PROGRAMS = [
     *(xgb_defaults, xgb_few_slow_rounds, xgb_stopping, xgb_stopping_on_auc, xgb_cv_then_train),
-    *(xgb_update_loop, xgb_classifier_in_a_search, xgb_subsampled, lgb_simple_example),
-    *(lgb_stopping_on_auc, lgb_continued_with_a_schedule, lgb_dart, lgb_classifier),
+    *(
+        xgb_update_loop,
+        xgb_classifier_in_a_search,
+        xgb_subsampled,
+        xgb_regularised,
+        lgb_simple_example,
+    ),
+    *(lgb_stopping_on_auc, lgb_continued_with_a_schedule, lgb_classifier),
 ]
 
 
@@ -244,6 +251,13 @@ REFUSED = [
     ("sigmoid", lambda: lgb_train({"sigmoid": 2})),
     ("binary:hinge", lambda: xgb_train({"objective": "binary:hinge"})),
     ("max_delta_step", lambda: lgb_train({"max_leaf_output": 1})),
+    ("dart would shrink", lambda: lgb_train({"boosting": "dart"})),
+    (
+        "mean_absolute_error would be given log-odds",
+        lambda: xgboost.XGBClassifier(objective=OBJ, eval_metric=mean_absolute_error).fit(
+            X, Y, **EVAL_SET
+        ),
+    ),
     ("first tree made no split", lambda: lgb_train({"min_gain_to_split": 1e9})),
     ("default metric.*binary:logistic", lambda: xgb_train({}, evals=EVALS)),
     ("default metric.*binary:logistic", lambda: xgboost.cv({}, matrix(), 3, obj=OBJ)),
@@ -253,7 +267,7 @@ REFUSED = [
         "'l2' on",
         lambda: lightgbm.cv(LGB | {"objective": OBJ}, lightgbm.Dataset(X, Y), metrics="mse"),
     ),
-    ("metric='None' on the classifier", lambda: lgb_fit(EVAL_SET)),
+    ("metric='auc' on the classifier", lambda: lgb_fit(EVAL_SET)),
     ("'binary_logloss' on", lambda: lgb_fit(EVAL_SET | {"eval_metric": "auc"})),
 ]
 

@@ -295,3 +295,11 @@ def test_the_bare_objective_refuses_what_it_cannot_do(settings, message):
     X, y, _ = logistic_data()
     with pytest.raises(catboost.CatBoostError, match=message):
         bare(0.1, **settings).fit(X, y)
+
+
+def test_the_bare_objective_is_not_cut_by_a_metric_that_counts_at_one_half():
+    X, y, _ = logistic_data()
+    with pytest.raises(catboost.CatBoostError, match=r"proba_border=0\.3"):
+        bare(0.3, iterations=20, eval_metric="Accuracy").fit(X, y, eval_set=(X, y))
+    model = bare(0.3, iterations=20, eval_metric="AUC").fit(X, y, eval_set=(X, y))
+    assert set(model.predict(X)) == {0, 1}

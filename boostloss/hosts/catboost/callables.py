@@ -23,6 +23,7 @@ from boostloss.hosts.catboost.gradients import (
     size_per_round,
     step_at,
 )
+from boostloss.hosts.catboost.metrics import cuts_at_one_half
 from boostloss.hosts.catboost.params import check_class_weights, without
 from boostloss.hosts.catboost.pools import has_baseline, has_hard_labels
 from boostloss.losses.base import Loss
@@ -52,6 +53,8 @@ class CatBoostObjective:
                 _name_classes(given["params"], given["train_pool"], given["init_model"])
             elif name == "_train":
                 self._begin(given["params"], given["train_pool"], given["init_model"])
+                if given["test_pool"]:
+                    _check_metric(given["params"].get("eval_metric"), self.loss.cutoff)
             elif name == "cv":
                 self._begin({"learning_rate": FIXED_RATE} | given["params"], given["pool"], None)
         except BaseException as error:  # CatBoost would drop it here, so the first round raises it.
@@ -94,13 +97,24 @@ class CatBoostObjective:
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
 
+def _check_metric(metric: object, cutoff: float) -> None:
+    """CatBoost keeps the round at which this metric was best on the validation rows."""
+    if cuts_at_one_half(metric) and cutoff != 0.5:
+        raise ValueError(
+            f"The eval_metric {metric!r} counts the decisions at 0.5, and would keep a model that "
+            f"never reached the cutoff. Write '{metric}:proba_border={cutoff:.3g}', or use "
+            "boostloss.catboost.metric."
+        )
+
+
 def _name_classes(
     params: dict[str, Any], pool: catboost.Pool, previous: catboost.CatBoost | None
 ) -> None:
-    """Unless a built-in metric shows that it classifies, CatBoost stores no classes, and then
-    cannot predict them. ``params`` is CatBoost's own copy for this training."""
-    is_custom = not isinstance(params.get("eval_metric"), str)
-    if is_custom and previous is None and "class_names" not in params and has_hard_labels(pool):
+    """Beside a custom objective CatBoost stores no classes, and then cannot predict them.
+
+    ``params`` is CatBoost's own copy for this training.
+    """
+    if previous is None and "class_names" not in params and has_hard_labels(pool):
         params["class_names"] = np.unique(pool.get_label()).tolist()
 
 

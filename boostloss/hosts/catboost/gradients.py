@@ -57,15 +57,17 @@ class TrainingObjective:
         # CatBoost passes its rows in blocks, so one lift must serve for the whole training.
         highest = derivatives.normalized.log_tilt(np.ravel(margins).astype(np.float64)).max()
         lift = derivatives.lifted(float(highest))
-        is_flat = highest == -math.inf and not derivatives.scale.flat
+        is_flat = highest == -math.inf and not derivatives.no_lift.flat
         # It is None if the start is too far from the cutoff to give a gradient.
         self.lift = None if is_flat or lift.log_factor > _LARGEST_LOG_LIFT else lift
         self._loops: dict[bool, Any] = {}
         self.set_step(Step())
 
     def set_step(self, step: Step) -> None:
-        scale = self.lift or self._derivatives.scale
-        self._kernel = self._derivatives.kernel(scale, step, sign=-1.0)
+        lift = self.lift or self._derivatives.no_lift
+        self._kernel = self._derivatives.kernel(
+            lift, step._replace(scale=-1.0)
+        )  # CatBoost maximises.
 
     def _loop(self, weighted: bool) -> Any:
         if weighted not in self._loops:

@@ -6,10 +6,10 @@ from typing import Any, Self
 import catboost
 
 from boostloss._rows import Rows
-from boostloss._validation import Floats
+from boostloss._validation import Floats, as_seed
 from boostloss.hosts import host_of
 from boostloss.hosts._frames import category_dtypes
-from boostloss.hosts._shared import Task, as_seed, listed, scaled_count
+from boostloss.hosts._shared import Task, listed, scaled_count
 from boostloss.hosts.catboost.callables import MeanLoss
 from boostloss.hosts.catboost.fitting import default_learning_rate
 from boostloss.hosts.catboost.metrics import cuts_at_one_half

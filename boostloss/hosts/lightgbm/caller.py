@@ -92,12 +92,14 @@ class LightGBMCaller(Caller[lightgbm.Booster]):
         if not is_asked and call["feval"] and all(map(callable, listed(fit["eval_metric"]))):
             private.skip_built_in_metrics(self.booster)
             return
-        where = "on the classifier, and pass fit(eval_metric=" if fit else "and pass (feval="
+        on, argument = (
+            (" on the classifier itself", "fit(eval_metric") if fit else ("", "train(feval")
+        )
         raise ValueError(
             f"Beside a custom objective, LightGBM would compute its metric {wrong[0]!r} on "
-            f"log-odds, where it expects probabilities. Set metric='auc'. Or set metric='None' "
-            f"{where}boostloss.beta_metric(0, 0)), which is log-loss. Or use "
-            "boostloss.lightgbm.train, which gets these metrics right."
+            f"log-odds, where it expects probabilities. Set metric='auc'{on}. Or set "
+            f"metric='None' and pass {argument}=boostloss.beta_metric(0, 0)), which is "
+            "log-loss. Or use boostloss.lightgbm.train, which gets these metrics right."
         )
 
     def _has_start(self, objective: Objective) -> bool:
@@ -112,7 +114,7 @@ class LightGBMCaller(Caller[lightgbm.Booster]):
         weighted = Rows(rows.y, self.booster.train_set.get_field("weight"))
         start = 0.0 if is_given else objective.start(weighted)
         moved = replace(rows, prediction=rows.prediction + start)
-        gradient, hessian = objective.derivatives(moved, 0.0, lifts=self.can_lift)
+        gradient, hessian = self.later_derivatives(objective, moved)
         if not start:
             return gradient, hessian
         settings = self._settings
@@ -120,6 +122,8 @@ class LightGBMCaller(Caller[lightgbm.Booster]):
             _refuse_start("max_delta_step would cut it short", "Leave max_delta_step out")
         if is_on(settings.get("use_quantized_grad")):
             _refuse_start("use_quantized_grad would round it", "Leave use_quantized_grad out")
+        if settings["boosting"] == "dart" and objective.steps.starts_at_cutoff:
+            _refuse_start("dart would shrink that tree", "Use boosting='gbdt'")
         is_penalised = float(settings["lambda_l1"]) or float(settings["lambda_l2"])
         factor = _PENALTY_BYPASS if is_penalised else 1.0
         # A leaf's value is -learning_rate * sum(gradient) / sum(hessian).

@@ -9,12 +9,11 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from boostloss._rows import Rows
-from boostloss._validation import Floats, warn
+from boostloss._validation import Floats, as_seed, warn
 from boostloss.hosts import host_of
 from boostloss.hosts._frames import category_dtypes
 from boostloss.hosts._shared import (
     Task,
-    as_seed,
     listed,
     pop_first,
     refuse_class_weighting,

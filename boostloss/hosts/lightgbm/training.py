@@ -101,8 +101,7 @@ class _Run:
         """It is the training's objective too."""
         rows, caller = read_rows(margin, data, None), find_caller()
         assert caller is not None
-        size = caller.size(self._objective, rows)
-        return self._objective.derivatives(rows, size, intercept=self._offset(data))
+        return caller.later_derivatives(self._objective, rows, self._offset(data))
 
     def __repr__(self) -> str:
         return repr(self._objective)  # A tracker logs this.

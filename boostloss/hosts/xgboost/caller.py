@@ -1,6 +1,5 @@
 """What the objective and the metric do when XGBoost calls them."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -8,11 +7,16 @@ import xgboost
 from scipy.special import expit
 
 from boostloss._rows import Rows
-from boostloss.boosting._caller import Caller, Predictions, stack
+from boostloss.boosting._caller import Caller, Predictions
 from boostloss.boosting._cluster import all_reduce
 from boostloss.boosting._derivatives import Outputs
 from boostloss.boosting.objective import Objective
-from boostloss.hosts._shared import is_one, refuse_class_weighting, refuse_unknown_scale
+from boostloss.hosts._shared import (
+    check_own_metrics,
+    is_one,
+    refuse_class_weighting,
+    refuse_unknown_scale,
+)
 from boostloss.hosts.xgboost.model import (
     BINARY,
     WITH_LINK,
@@ -53,7 +57,9 @@ class XGBoostCaller(Caller[xgboost.Booster]):
             refuse_class_weighting("scale_pos_weight")
         if name in WITHOUT_LINK:
             self._keep_metrics_off_margins(learner)
-        _tag_tracked_run(objective)
+        fit = self.arguments_of("fit")
+        if fit.get("eval_set"):
+            check_own_metrics(fit["self"].eval_metric)
 
     def _keep_metrics_off_margins(self, learner: dict[str, Any]) -> None:
         """Without a link, XGBoost gives its built-in metrics the log-odds as they are."""
@@ -89,7 +95,19 @@ class XGBoostCaller(Caller[xgboost.Booster]):
             # This also refills XGBoost's cache, which would otherwise keep the old start.
             margin = self.booster.predict(data, output_margin=True, training=True)
             rows = Rows(rows.y, rows.sample_weight, prediction=margin.reshape(-1))
-        return objective.derivatives(rows, 0.0)
+        return self.later_derivatives(objective, rows)
+
+    @property
+    def scale(self) -> float:
+        """XGBoost's default limits on a leaf are too weak for a tailored loss, so they are made
+        five times as strong. Limits that the user has raised keep their meaning."""
+        limits = step_settings(learner_of(self.booster))
+        on_hessian = max(
+            1, *(float(limits.get(name, 1)) for name in ("min_child_weight", "lambda"))
+        )
+        return min(
+            1, on_hessian / 5 + sum(float(limits.get(name, 0)) for name in ("gamma", "alpha"))
+        )
 
     def _set(self, learner: dict[str, Any], **params: object) -> None:
         """Setting any parameter makes the linear booster forget those of its steps."""
@@ -105,13 +123,6 @@ class XGBoostCaller(Caller[xgboost.Booster]):
         own = len(rows) if rows.sample_weight is None else np.count_nonzero(rows.sample_weight)
         n_rows = max(float(all_reduce([float(own)], "sum")[0]), 1)
         return float(step_settings(learner)["learning_rate"]) * splits / n_rows
-
-
-def _tag_tracked_run(objective: Objective) -> None:
-    """MLflow's autologging records every argument of `xgboost.train` but ``obj``."""
-    mlflow = sys.modules.get("mlflow")
-    if mlflow and any(package == "mlflow" for package, _ in stack()) and mlflow.active_run():
-        mlflow.set_tag("boostloss.objective", repr(objective))
 
 
 CALLER = XGBoostCaller

@@ -9,11 +9,11 @@ import xgboost
 from xgboost.callback import EarlyStopping, LearningRateScheduler, TrainingCallback
 
 from boostloss._rows import Rows
-from boostloss._validation import Floats
+from boostloss._validation import Floats, as_seed
 from boostloss.boosting.metric import Metric
 from boostloss.hosts import host_of
 from boostloss.hosts._interrupts import keeping_interrupts
-from boostloss.hosts._shared import Task, as_seed, listed, pop_first, refuse_min_delta
+from boostloss.hosts._shared import Task, listed, pop_first, refuse_min_delta
 from boostloss.hosts.protocols import Overrides
 from boostloss.hosts.xgboost import private
 from boostloss.hosts.xgboost.categories import check_categories, for_matrix

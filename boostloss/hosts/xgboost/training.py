@@ -41,7 +41,8 @@ def with_loss(options: dict[str, Any], params: dict[str, Any], task: Task) -> di
     if patience := options.pop("early_stopping_rounds", None):
         callbacks.append(EarlyStopping(rounds=patience, maximize=maximize))
     supervisor = Supervisor(task, further, restore="disable_default_eval_metric" not in params)
-    params.setdefault("disable_default_eval_metric", True)
+    is_named = any(getattr(each, "metric_name", None) == "logloss" for each in callbacks)
+    params.setdefault("disable_default_eval_metric", not is_named)
     held = [
         HeldStopping(callback, supervisor) if isinstance(callback, EarlyStopping) else callback
         for callback in callbacks

@@ -1,0 +1,102 @@
+"""Train linear models for the one fit."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from boostloss._rows import Rows
+from boostloss._validation import Floats
+from boostloss.estimators._irls import ROUGH, Problem, Solution, solve
+from boostloss.losses.beta import BetaLoss
+from boostloss.selection.trainer import Run, Trainer
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    """The positive class's log-odds are ``X @ coefficients + intercept``."""
+
+    coefficients: Floats
+    intercept: float
+    feature_means: Floats
+    solution: Solution
+
+
+@dataclass(frozen=True)
+class Design:
+    """A problem in standardised features, and the solutions that were found for it so far."""
+
+    problem: Problem
+    means: Floats
+    scales: Floats
+    solved: list[tuple[BetaLoss, Solution]] = field(default_factory=list)
+
+
+def _standardized(X: Floats, share: Floats) -> tuple[Floats, Floats, Floats]:
+    """Columns of mean 0 and mean size 1, then one of ones; with the means and scales."""
+    design = np.empty((len(X), X.shape[1] + 1))
+    features, design[:, -1] = design[:, :-1], 1
+    np.subtract(X, X[0], out=features)  # This makes a constant column exactly zero.
+    centre = share @ features
+    features -= centre
+    # The mean absolute value cannot overflow or underflow as the squares can.
+    blocks = [slice(start, start + 8192) for start in range(0, len(X), 8192)]
+    scale = np.sum([share[rows] @ np.abs(features[rows]) for rows in blocks], axis=0)
+    scale[scale <= 1e-14 * np.abs(X[0])] = np.inf  # These are constant but for rounding.
+    features /= scale
+    return design, X[0] + centre, scale
+
+
+@dataclass(frozen=True)
+class LinearTrainer(Trainer[LinearModel, Design]):
+    l2: float
+    tol: float
+    max_iter: int
+    # The few rows near the cutoff seldom pin down every coefficient, so a tailored loss that
+    # competes with log-loss gets a light penalty.
+    competes: bool
+    takes_offsets: bool = False
+    is_boosted = False
+
+    def data(self, rows: Rows, reference: Design | None = None) -> Design:
+        weight = rows.weight if rows.training_weight is None else rows.training_weight
+        X, y = rows.X, rows.y
+        if not weight.min():
+            X, y, weight = X[weight > 0], y[weight > 0], weight[weight > 0]
+        share = weight / weight.sum()
+        design, means, scales = _standardized(X, share)
+        penalty = np.append(self.l2 / weight.sum() / scales / scales, 0)
+        return Design(Problem(design, y, share, penalty), means, scales)
+
+    def trial(self, data: Design, run: Run[Design]) -> tuple[LinearModel, int]:
+        """The candidates come from wide to narrow, so each starts from the one before."""
+        loss, start = run.candidate.loss, None
+        if isinstance(loss, BetaLoss) and data.solved and _leads_to(data.solved[-1][0], loss):
+            start = data.solved[-1][1].coefficients
+        model = self._model(data, run, max(self.tol, ROUGH), start)
+        if isinstance(loss, BetaLoss):
+            data.solved.append((loss, model.solution))
+        return model, self.rounds
+
+    def final(self, data: Design, run: Run[Design], record: str) -> tuple[LinearModel, int]:
+        return self._model(data, run, self.tol, None), self.rounds
+
+    def margin(self, model: LinearModel, X: Floats, rounds: int | None = None) -> Floats:
+        return X @ model.coefficients + model.intercept
+
+    def _model(
+        self, data: Design, run: Run[Design], tol: float, start: Floats | None
+    ) -> LinearModel:
+        loss = run.candidate.loss
+        problem = data.problem
+        if self.competes and loss != BetaLoss.log_loss():
+            problem = problem.penalised(1)
+        solution = solve(problem, loss, tol, self.max_iter, start)
+        coefficients = solution.coefficients[:-1] / data.scales
+        intercept = float(solution.coefficients[-1] - coefficients @ data.means)
+        return LinearModel(coefficients, intercept, data.means, solution)
+
+
+def _leads_to(wider: BetaLoss, loss: BetaLoss) -> bool:
+    """Whether a descent from the first loss's solution is as safe as one in stages."""
+    sharpness = [each.a * each.b / (each.a + each.b or 1) for each in (wider, loss)]
+    return 0 <= sharpness[0] < sharpness[1] <= max(3 * sharpness[0], 1.01)
