@@ -37,7 +37,7 @@ class Inputs:
     sparse: bool | None = None
     # The host's parameters that predicting needs and a model file does not hold.
     settings: dict[str, Any] = field(default_factory=dict)
-    summary: dict[str, Any] | None = None  # For an additive model: see hosts/summary.py.
+    summary: dict[str, Any] | None = None  # For an additive model: see additive/summary.py.
 
     @classmethod
     def learn(cls, X: Any, declared: Sequence[int | str] = ()) -> Self:

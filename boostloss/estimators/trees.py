@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from boostloss._rows import Rows
 from boostloss._training import with_cutoff
 from boostloss._validation import Floats, as_sample_weight, check_lengths, warn
+from boostloss.additive.summary import with_missing_columns, with_typical_points
 from boostloss.boosting._arguments import as_loss
 from boostloss.decisions.costs import COST_NAMES
 from boostloss.estimators._deployed import Deployed
@@ -27,7 +28,6 @@ from boostloss.hosts import default_estimator, find_host, host_of, host_of_class
 from boostloss.hosts._frames import as_codes, category_dtypes
 from boostloss.hosts._shared import as_seed, listed
 from boostloss.hosts.protocols import Overrides
-from boostloss.hosts.summary import with_blanks, with_typical
 from boostloss.inputs import Categories, Frame, Inputs, categories_of, sparsity_problem
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
@@ -220,7 +220,7 @@ class TailoredClassifier(SearchingClassifier):
             self._settings = host.unfitted_copy(estimator)
             rows = self._fit_rows(X, y, sample_weight, costs, host.declared_categories(estimator))
             self._learn_prediction_settings()
-            self._keep_inputs(with_blanks(self._context.inputs, estimator, rows))
+            self._keep_inputs(with_missing_columns(self._context.inputs, estimator, rows))
             names = getattr(self, "feature_names_in_", None)
             trainer = host.trainer(
                 estimator, rows, None if names is None else list(names), self._overrides(seed)
@@ -233,7 +233,9 @@ class TailoredClassifier(SearchingClassifier):
                 trainer, rows, request, groups=groups, validation=validation, seed=seed
             )
             self.booster_ = self._train(trainer, folds, request, seed=seed, progress=self.progress)
-            self._keep_inputs(with_typical(self._context.inputs, self.booster_, estimator, rows))
+            self._keep_inputs(
+                with_typical_points(self._context.inputs, self.booster_, estimator, rows)
+            )
             self._store_record()
         return self
 

@@ -41,6 +41,11 @@ def host_of(model: object) -> Host[Any]:
     return host
 
 
+def host_name(model: object) -> str:
+    """Return the name of the package that a booster or an estimator belongs to."""
+    return type(host_of(model)).__module__.rpartition(".")[2]
+
+
 def host_of_classifier(estimator: object) -> Host[Any]:
     if find_host(estimator) is None or not hasattr(estimator, "predict_proba"):
         raise TypeError(

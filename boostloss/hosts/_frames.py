@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from boostloss._features import Features, FeaturesLike, frame_column
 from boostloss._validation import warn
 
 
-def category_dtypes(X: Any) -> dict[int, Any]:
-    """By the column's position. Arrays and sparse matrices have none."""
+def category_dtypes(X: FeaturesLike) -> dict[int, Any]:
+    """Return the categorical dtypes by position. Arrays and sparse matrices have none."""
     dtypes = enumerate(getattr(X, "dtypes", ()))
     return {place: dtype for place, dtype in dtypes if dtype.name == "category"}
 
 
-def as_codes(frame: Any, positions: Iterable[int], precision: type[np.floating]) -> Any:
-    """A pandas frame as an array, in which these categorical columns hold their codes, or NaN."""
+def as_codes(frame: Features, positions: Iterable[int], precision: type[np.floating]) -> Features:
+    """Turn a pandas frame into an array, with the codes of the categories at these positions."""
     coded = frame.copy(deep=False)
     for position in positions:
-        codes = frame.iloc[:, position].array.codes
-        coded.isetitem(position, np.where(codes < 0, np.nan, codes))
+        coded.isetitem(position, frame_column(frame, position))
     with np.errstate(over="ignore"):  # The host would round to infinity too.
         return coded.to_numpy(precision)
 

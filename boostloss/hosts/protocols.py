@@ -10,7 +10,6 @@ import numpy as np
 from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.boosting.metric import Metric
-from boostloss.hosts.ensemble import Ensemble, KnownCategories
 from boostloss.losses.base import Loss
 
 if TYPE_CHECKING:
@@ -171,9 +170,6 @@ class Host(Protocol[Booster]):
     def margin(self, booster: Booster, estimator: Any, X: Any) -> Floats: ...
 
     def importances(self, booster: Booster, estimator: Any) -> Floats: ...
-
-    def trees(self, booster: Booster, estimator: Any, known: KnownCategories) -> Ensemble:
-        """Refuses a model that is not additive. ``estimator`` may be the booster itself."""
 
     def trainer(
         self, estimator: Any, rows: Rows, names: list[str] | None, overrides: Overrides

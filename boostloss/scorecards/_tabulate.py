@@ -8,16 +8,7 @@ from typing import Any
 import numpy as np
 
 from boostloss._validation import Floats
-from boostloss.hosts.ensemble import (
-    Bound,
-    Ensemble,
-    Leaf,
-    Lookup,
-    Split,
-    nodes_of,
-    splits_in,
-    total_of,
-)
+from boostloss.additive.ensemble import Bound, Ensemble, FeatureTrees, Leaf
 from boostloss.scorecards.terms import PERHAPS_UNTRAINED, UNTRAINED, Row, Term, direction, trend_of
 
 _UNLISTED_CODE = 2.0**40
@@ -31,34 +22,32 @@ def tabulate(ensemble: Ensemble, names: Sequence[str]) -> tuple[float, list[Term
     return sum(leaves, ensemble.intercept), terms
 
 
-def _term(position: int, name: str, trees: list[Split | Lookup], ensemble: Ensemble) -> Term:
-    splits = [split for tree in trees for split in splits_in(tree)]
-    bounds = {split.test for split in splits if isinstance(split.test, Bound)}
-    gaps = {split.also_missing for split in splits if split.also_missing}
+def _term(position: int, name: str, trees: FeatureTrees, ensemble: Ensemble) -> Term:
     if position in ensemble.categories:
         categories = ensemble.categories[position]
-        points = total_of(trees, range(len(categories)))
+        points = trees.points(range(len(categories)))
         rows = _category_rows(range(len(categories)), categories, points)
         missing = "missing or unseen"
-        trend = trend_of(points) if bounds else None  # Only ordered categories are split by size.
+        trend = (
+            trend_of(points) if trees.bounds else None
+        )  # Only ordered categories are split by size.
     else:
-        rows, trend = _range_rows(trees, bounds, gaps) if bounds else _code_rows(trees, splits)
+        rows, trend = _range_rows(trees) if trees.bounds else _code_rows(trees)
         missing = "missing"
     note = None
-    if not any(split.saw_missing for split in splits):  # CatBoost's categories are never blank.
-        note = UNTRAINED if ensemble.records_blanks else PERHAPS_UNTRAINED
-    rows.append(Row("missing", missing, total_of(trees, [math.nan]).item(), note=note))
+    if not any(
+        split.saw_missing for split in trees.branches
+    ):  # CatBoost's categories are never blank.
+        note = UNTRAINED if ensemble.records_missing else PERHAPS_UNTRAINED
+    rows.append(Row("missing", missing, trees.points([math.nan]).item(), note=note))
     constraint = direction(ensemble.constraints.get(position, 0))
-    return Term(position, name, tuple(rows), sum(map(_mean, trees)), trend, constraint)
+    return Term(position, name, tuple(rows), trees.mean(), trend, constraint)
 
 
-def _range_rows(
-    trees: list[Split | Lookup], bounds: set[Bound], gaps: set[tuple[Bound, Bound]]
-) -> tuple[list[Row], str | None]:
-    every = bounds.union(*gaps, [Bound(math.inf, "inf", strict=False)])
-    ends = sorted({bound.last: bound for bound in sorted(every)}.values())
+def _range_rows(trees: FeatureTrees) -> tuple[list[Row], str | None]:
+    ends = trees.range_ends()
     highs = np.array([end.last for end in ends])
-    points = total_of(trees, highs)
+    points = trees.points(highs)
     rows, start = [], None
     for place, end in enumerate(ends):
         if end is ends[-1] or points[place] != points[place + 1]:
@@ -66,7 +55,7 @@ def _range_rows(
             rows.append(Row("range", range_text(start, end), float(points[place]), low, end.last))
             start = end
     is_number = np.ones(len(ends), dtype=bool)
-    for below, last in gaps:
+    for below, last in trees.missing_ranges:
         is_number &= (highs <= below.last) | (highs > last.last)
     return rows, trend_of(points[is_number])
 
@@ -82,15 +71,17 @@ def range_text(start: Bound | None, end: Bound) -> str:
     return f"{start.text} {'<=' if start.strict else '<'} {upper}"
 
 
-def _code_rows(trees: list[Split | Lookup], splits: list[Split]) -> tuple[list[Row], None]:
+def _code_rows(trees: FeatureTrees) -> tuple[list[Row], None]:
     """For categories that were given to the host as whole numbers."""
-    listed = {code for split in splits if isinstance(split.test, frozenset) for code in split.test}
-    for below, last in {split.also_missing for split in splits if split.also_missing}:
+    listed = {
+        code for split in trees.branches if isinstance(split.test, frozenset) for code in split.test
+    }
+    for below, last in trees.missing_ranges:
         if math.isfinite(last.last) and math.floor(last.last) > below.last:
             listed.add(math.floor(last.last))
     codes = sorted(listed)
-    rows = _category_rows(codes, codes, total_of(trees, codes))
-    return [*rows, Row("other", "any other", total_of(trees, [_UNLISTED_CODE]).item())], None
+    rows = _category_rows(codes, codes, trees.points(codes))
+    return [*rows, Row("other", "any other", trees.points([_UNLISTED_CODE]).item())], None
 
 
 def _category_rows(codes: Sequence[int], names: Sequence[Any], points: Floats) -> list[Row]:
@@ -107,12 +98,3 @@ def _category_rows(codes: Sequence[int], names: Sequence[Any], points: Floats) -
         )
         for number, group in groups.items()
     ]
-
-
-def _mean(tree: Split | Lookup) -> float:
-    if isinstance(tree, Lookup):
-        return tree.mean
-    leaves = [node for node in nodes_of(tree) if isinstance(node, Leaf)]
-    weights = [leaf.weight for leaf in leaves]
-    values = [leaf.value for leaf in leaves]
-    return float(np.average(values, weights=weights if any(weights) else None))

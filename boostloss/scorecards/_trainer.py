@@ -9,8 +9,8 @@ import numpy as np
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
+from boostloss.additive.ensemble import Bound
 from boostloss.boosting._derivatives import blended
-from boostloss.hosts.ensemble import Bound
 from boostloss.hosts.protocols import Run, Trainer
 from boostloss.losses.beta import BetaLoss
 from boostloss.scorecards._tabulate import range_text

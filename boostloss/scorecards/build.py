@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from boostloss._training import ModelContext, record_from_json
 from boostloss._validation import as_sample_weight
+from boostloss.additive.ensemble import category_names
+from boostloss.additive.reading import read_ensemble
+from boostloss.additive.summary import read_summary
 from boostloss.decisions.rule import Decision
 from boostloss.estimators.linear import TailoredLinearClassifier
 from boostloss.estimators.trees import TailoredClassifier
 from boostloss.hosts import find_host, host_of
-from boostloss.hosts.ensemble import CategoryNames
-from boostloss.hosts.summary import noted
 from boostloss.inputs import Inputs, as_frame, categories_of
 from boostloss.losses.beta import BetaLoss
 from boostloss.scorecards._tabulate import tabulate
@@ -138,15 +138,11 @@ def _of_booster(
 ) -> Scorecard:
     """Without a context, the card decides as the host's own classifier does."""
     inputs = Inputs() if context is None else context.inputs
-
-    def known(declared: Sequence[int]) -> CategoryNames:
-        found = inputs.categories
-        if found is None and reference is not None:
-            found = categories_of(as_frame(reference, bool(declared)), declared)
-        return {position: values for position, (values, _) in (found or {}).items()}
-
-    host = host_of(booster)
-    ensemble = host.trees(booster, estimator, known)
+    host, categories = host_of(booster), inputs.categories
+    if categories is None and reference is not None:
+        declared = host.declared_categories(host.classifier(booster, {}))
+        categories = categories_of(as_frame(reference, bool(declared)), declared)
+    ensemble = read_ensemble(booster, estimator, category_names(categories))
     reader = Reader(
         ensemble.n_features,
         inputs.columns or ensemble.names,
@@ -157,13 +153,13 @@ def _of_booster(
         # Our classifiers hand their host doubles.
         rounds_integers=ensemble.rounds_integers and inputs.categories is None,
     )
-    context = context or ModelContext((0, 1), 1, Decision(ensemble.cutoff), inputs)
+    context = context or ModelContext((0, 1), 1, Decision(host.own_cutoff(booster)), inputs)
     own_classes = tuple(np.array(getattr(estimator, "classes_", ()), ndmin=1).tolist())
     if inputs.categories is None and len(own_classes) == 2:  # No classifier of ours made it.
         context = replace(context, classes=own_classes)
     threshold = _threshold(context, ensemble.rounding)
     base, terms = tabulate(ensemble, reader.labels)
-    blanks, typical = noted(inputs, ensemble)
+    blanks, typical = read_summary(inputs, ensemble)
     terms = [_as_in_training(term, blanks, typical) for term in terms]
     card = Scorecard(base, threshold, context.classes, context.positive, tuple(terms), reader)
     if not ensemble.ignores_weights or typical:

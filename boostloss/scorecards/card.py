@@ -22,8 +22,8 @@ from boostloss._validation import (
     preview,
     warn,
 )
+from boostloss.additive.ensemble import PASS_REFERENCE
 from boostloss.evaluation import as_html, as_text
-from boostloss.hosts.ensemble import PASS_REFERENCE
 from boostloss.scorecards import _json, _page
 from boostloss.scorecards._reasons import reasons_for
 from boostloss.scorecards.known import KnownRows

@@ -9,8 +9,9 @@ import numpy as np
 import scipy.sparse
 from sklearn.utils import check_array
 
+from boostloss._features import column_reader
 from boostloss._validation import Floats
-from boostloss.hosts.ensemble import PASS_REFERENCE
+from boostloss.additive.ensemble import PASS_REFERENCE
 from boostloss.inputs import (
     Categories,
     Frame,
@@ -75,13 +76,14 @@ class Reader:
         problem = sparsity_problem(features, self.fitted_on_sparse)
         if problem and self.sparse_zeros_are_missing:
             raise ValueError(problem)
-        if scipy.sparse.issparse(features):
-            by_column = features.tocsc()
-            by_column.sum_duplicates()
-            return Columns(n_rows, lambda position: self._from_sparse(by_column[:, [position]]))
-        if self.categories:
-            return Columns(n_rows, lambda position: self._from_frame(features, frame, position))
-        return Columns(n_rows, lambda position: features[:, position].astype(np.float64))
+        coded = column_reader(features, self.sparse_zeros_are_missing)
+
+        def at(position: int) -> Floats:
+            if frame is None or position not in self.categories:
+                return coded(position)
+            return _with_unseen_marked(coded(position), frame, position)
+
+        return Columns(n_rows, at)
 
     def _check_width(self, width: int) -> None:
         if width != self.n_features:
@@ -102,25 +104,14 @@ class Reader:
                     f"{PASS_REFERENCE}"
                 )
 
-    def _from_sparse(self, column: Any) -> Floats:
-        values = np.full(column.shape[0], np.nan if self.sparse_zeros_are_missing else 0.0)
-        values[column.indices] = column.data
-        return values
 
-    def _from_frame(self, features: Any, frame: Frame | None, position: int) -> Floats:
-        column = features.iloc[:, position]
-        if position not in self.categories:
-            return np.asarray(column, dtype=np.float64)
-        codes = np.array(column.cat.codes, dtype=np.float64)
-        unknown = np.flatnonzero(codes < 0)
-        codes[unknown] = np.nan
-        if frame is not None and len(unknown):
-            given = frame[:, position][unknown]
-            is_blank = given.is_null()
-            if given.dtype.is_float():
-                is_blank = is_blank | given.is_nan()
-            codes[unknown[~is_blank.to_numpy().astype(bool)]] = UNSEEN
-        return codes
+def _with_unseen_marked(codes: Floats, frame: Frame, position: int) -> Floats:
+    """Write UNSEEN where a value has no code, although it is not missing in the user's frame."""
+    if len(unknown := np.flatnonzero(np.isnan(codes))):
+        given = frame[:, position][unknown]
+        is_missing = given.is_null() | given.is_nan() if given.dtype.is_float() else given.is_null()
+        codes[unknown[~is_missing.to_numpy().astype(bool)]] = UNSEEN
+    return codes
 
 
 def _holds_integers(X: Any) -> bool:

@@ -177,3 +177,22 @@ def test_a_frozen_models_card_decides_as_it_does(host, decision):
     card = scorecard(model, reference=X, y=Y)
     assert_array_equal(card.flag(X), model.predict(X) == 0)
     assert np.mean(card.scaled().flag(X) != card.flag(X)) < 0.01
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_a_backslash_in_a_columns_name(host, tmp_path):
+    rows = NUMBERS.rename(columns={"used": r"corp\users"})
+    model = stumps(host).fit(rows, Y)
+    tailored = TailoredClassifier(stumps(host), loss=LOG_LOSS).fit(rows, Y, WEIGHT)
+    for each in (model, reloaded(host, getattr(model, "booster_", model), tmp_path)):
+        card = scorecard(each, reference=rows)
+        assert r"corp\users" in set(card.to_frame().feature)
+        assert_allclose(card.log_odds(rows), margin(host, model, rows), atol=GAP[host])
+    weighted = scorecard(tailored, reference=rows, sample_weight=WEIGHT)
+    assert_allclose(scorecard(tailored).to_frame().points, weighted.to_frame().points, atol=1e-9)
+
+
+def test_a_base_score_that_newer_xgboosts_clip():
+    model = stumps("xgboost", base_score=1e-8, min_child_weight=0, max_delta_step=1).fit(NUMBERS, Y)
+    card = scorecard(model, reference=NUMBERS)
+    assert_allclose(card.log_odds(NUMBERS), margin("xgboost", model, NUMBERS), atol=1e-4)

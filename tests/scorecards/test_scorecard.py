@@ -21,7 +21,7 @@ from boostloss import (
     load_classifier,
     scorecard,
 )
-from boostloss.hosts.ensemble import Bound
+from boostloss.additive.ensemble import Bound
 
 # Two come from the way in which LightGBM calls scikit-learn. The third has tests of its own.
 pytestmark = pytest.mark.filterwarnings(

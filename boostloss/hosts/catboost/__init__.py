@@ -19,7 +19,6 @@ from boostloss.hosts.catboost.model import (
 )
 from boostloss.hosts.catboost.pools import feature_kinds, with_unseen_categories
 from boostloss.hosts.catboost.trainer import CatBoostTrainer
-from boostloss.hosts.catboost.trees import read_trees
 from boostloss.hosts.protocols import Host
 
 if TYPE_CHECKING:
@@ -34,7 +33,6 @@ class CatBoost(Host[catboost.CatBoostClassifier]):
     read_record = staticmethod(read_record)
     with_record = staticmethod(with_record)
     trainer = staticmethod(CatBoostTrainer.of)
-    trees = staticmethod(read_trees)
 
     def booster_of(self, model: Any) -> catboost.CatBoostClassifier:
         if not isinstance(model, catboost.CatBoost) or not model.is_fitted():

@@ -10,7 +10,6 @@ from boostloss.hosts._frames import warn_of_codes
 from boostloss.hosts.lightgbm.files import load
 from boostloss.hosts.lightgbm.model import at_best_round, negated, read_record, to_probability_model
 from boostloss.hosts.lightgbm.trainer import LightGBMTrainer, thread_count
-from boostloss.hosts.lightgbm.trees import read_trees
 from boostloss.hosts.protocols import Host
 
 if TYPE_CHECKING:
@@ -23,7 +22,6 @@ class LightGBM(Host[lightgbm.Booster]):
     negated = staticmethod(negated)
     read_record = staticmethod(read_record)
     trainer = staticmethod(LightGBMTrainer.of)
-    trees = staticmethod(read_trees)
 
     def booster_of(self, model: Any) -> lightgbm.Booster:
         if isinstance(model, lightgbm.Booster):

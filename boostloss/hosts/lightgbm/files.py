@@ -1,18 +1,27 @@
-"""Load a LightGBM model file. LightGBM ends the process on most kinds of damage, so look first."""
+"""Parse LightGBM's model text, and load a model file.
+
+LightGBM ends the process on most kinds of damage, so a file is checked before LightGBM reads it.
+"""
 
 import json
 import math
 import os
 import re
 from pathlib import Path
+from typing import TypeAlias
 
 import lightgbm
 from lightgbm.basic import LightGBMError
 
+from boostloss._features import Category
 from boostloss.hosts._files import reading, refuse_newer, require, require_indices
 from boostloss.hosts.lightgbm.model import RECORD_LINE
 
-_IS_CATEGORICAL = 1  # A bit of decision_type.
+Fields: TypeAlias = dict[str, list[str]]  # The words of each line "key=words", by key.
+
+# These are the bits of a split's decision_type.
+CATEGORICAL, DEFAULT_LEFT, ZERO_IS_MISSING, NAN_IS_MISSING = 1, 2, 4, 8
+_CATEGORIES_LINE = "pandas_categorical:"
 _BY_SPLIT = (
     *("split_feature", "split_gain", "threshold", "decision_type", "left_child", "right_child"),
     *("internal_value", "internal_weight", "internal_count"),
@@ -32,33 +41,52 @@ def load(path: str | os.PathLike[str]) -> lightgbm.Booster:
     if int(written[1]) > int(lightgbm.__version__.partition(".")[0]):
         refuse_newer(source, "LightGBM", written[1], lightgbm.__version__)
     with reading(source, "LightGBM", LightGBMError):
-        trees, end, rest = text.partition("\nend of trees\n")
-        require(end, "its last trees are missing")
-        _check_trees(trees)
-        _check_ending(rest, has_categories=bool(re.search(r"^num_cat=[1-9]", trees, re.M)))
+        header, trees, ending = parsed(text)
+        _check_trees(header, trees)
+        _check_ending(ending, has_categories=any(tree["num_cat"] != ["0"] for tree in trees))
         # With tree_sizes, LightGBM jumps to where the trees once began, and cannot report errors.
         return lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1))
 
 
-def _fields(block: str) -> dict[str, list[str]]:
+def parsed(text: str) -> tuple[Fields, list[Fields], str]:
+    """Split a model's text into its header, its trees, and the text that follows the trees."""
+    body, end, ending = text.partition("\nend of trees\n")
+    require(end, "its last trees are missing")
+    header, *blocks = re.split(r"^Tree=\d+\n", body, flags=re.M)
+    for index, block in enumerate(blocks):
+        require("\n\n" not in block.strip(), f"tree {index} has a gap")
+    return _fields(header), list(map(_fields, blocks)), ending
+
+
+def _fields(block: str) -> Fields:
     lines = (line.partition("=") for line in block.split("\n") if line)
     return {key: values.split() for key, _, values in lines}
 
 
-def _check_trees(text: str) -> None:
-    first, *blocks = re.split(r"^Tree=\d+\n", text, flags=re.M)
-    header = _fields(first)
+def stored_categories(ending: str) -> list[list[Category]] | None:
+    """Return the categories of each column of a categorical dtype, or None if their line is absent.
+
+    ``ending`` is the text that follows the trees.
+    """
+    last = ending.strip().rpartition("\n")[2]
+    if not last.startswith(_CATEGORIES_LINE):
+        return None
+    columns = json.loads(last.removeprefix(_CATEGORIES_LINE)) or []
+    require(all(isinstance(names, list) for names in columns), "its categories are no lists")
+    return columns
+
+
+def _check_trees(header: Fields, trees: list[Fields]) -> None:
     n_features = int(header["max_feature_idx"][0]) + 1
-    require(len(header.get("tree_sizes", blocks)) == len(blocks), "trees are missing")
+    require(len(header.get("tree_sizes", trees)) == len(trees), "trees are missing")
     per_round = int(header.get("num_tree_per_iteration", header["num_class"])[0])
     require(per_round == int(header["num_class"][0]) > 0, "its number of classes is wrong")
     require(header.get("objective", ["custom"]), "its objective is blank")
-    for index, block in enumerate(blocks):
-        require("\n\n" not in block.strip(), f"tree {index} has a gap")
-        _check_tree(_fields(block), n_features, f"tree {index}")
+    for index, tree in enumerate(trees):
+        _check_tree(tree, n_features, f"tree {index}")
 
 
-def _check_tree(fields: dict[str, list[str]], n_features: int, name: str) -> None:
+def _check_tree(fields: Fields, n_features: int, name: str) -> None:
     def integers(key: str) -> list[int]:
         return [int(value) for value in fields[key]]
 
@@ -90,7 +118,7 @@ def _check_tree(fields: dict[str, list[str]], n_features: int, name: str) -> Non
     children = sorted(integers("left_child") + integers("right_child"))
     require(children == [*range(-n_leaves, 0), *range(1, n_leaves - 1)], f"{name} is not a tree")
     splits = zip(integers("decision_type"), fields["threshold"], strict=True)
-    sets = [int(float(threshold)) for kind, threshold in splits if kind & _IS_CATEGORICAL]
+    sets = [int(float(threshold)) for kind, threshold in splits if kind & CATEGORICAL]
     require_indices(sets, n_sets, f"a set of categories in {name}")
 
 
@@ -103,11 +131,8 @@ def _check_ending(text: str, *, has_categories: bool) -> None:
     require(end, "its last parameters are missing")
     for line in parameters.splitlines():
         require(re.fullmatch(r"(\[[^:]+: .*\])?", line), f"{line[:40]!r} is no parameter")
-    last = rest.strip().rpartition("\n")[2]
-    if last.startswith("pandas_categorical:"):
-        columns = json.loads(last.partition(":")[2]) or []
-        require(all(isinstance(names, list) for names in columns), "its categories are no lists")
-    else:  # Python always writes that line. Without it, a frame's own codes would be taken.
-        from_python = RECORD_LINE.search(parameters)
-        is_cut = last and "pandas_categorical:".startswith(last)
+    # Python always writes the line of categories. Without it, a frame's own codes would be taken.
+    if stored_categories(rest) is None:
+        from_python, last = RECORD_LINE.search(parameters), rest.strip().rpartition("\n")[2]
+        is_cut = last and _CATEGORIES_LINE.startswith(last)
         require(not (is_cut or (from_python and has_categories)), "its categories are missing")

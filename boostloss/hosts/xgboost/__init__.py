@@ -19,7 +19,6 @@ from boostloss.hosts.xgboost.model import (
     to_probability_model,
 )
 from boostloss.hosts.xgboost.trainer import XGBoostTrainer
-from boostloss.hosts.xgboost.trees import read_trees
 
 
 class XGBoost(Host[xgboost.Booster]):
@@ -30,7 +29,6 @@ class XGBoost(Host[xgboost.Booster]):
     load = staticmethod(load)
     negated = staticmethod(negated)
     trainer = staticmethod(XGBoostTrainer.of)
-    trees = staticmethod(read_trees)
 
     def booster_of(self, model: Any) -> xgboost.Booster:
         if isinstance(model, xgboost.Booster):

@@ -4,32 +4,33 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeAlias
 
 import catboost
 import numpy as np
 
-from boostloss.hosts.ensemble import (
+from boostloss.additive.ensemble import (
     PASS_REFERENCE,
     Bound,
+    Branch,
     CategoryNames,
     Ensemble,
-    KnownCategories,
     Leaf,
     Lookup,
     Node,
-    Split,
+    Tree,
     check_additive,
     refuse_objective,
 )
 
-_REMEDY = "depth=1"
+_Json: TypeAlias = dict[str, Any]  # An object in the JSON that CatBoost exports.
+
 _UNSEEN = "\N{SYMBOL FOR NULL}"
 # A counter table's key is the category's hash times this, in 64 bits. All ones is an empty slot.
 _KEY_FACTOR, _ALL_ONES = 0x4906BA494954CB65**2, 2**64 - 1
 
 
-def read_trees(booster: catboost.CatBoost, estimator: Any, known: KnownCategories) -> Ensemble:
+def read_trees(booster: catboost.CatBoost, estimator: object, known: CategoryNames) -> Ensemble:
     metadata = dict(booster.get_metadata())
     params = json.loads(metadata.get("params", "{}"))  # A sum of models keeps only their loss.
     loss = params.get("loss_function") or json.loads(metadata.get("loss_function", "{}"))
@@ -42,7 +43,7 @@ def read_trees(booster: catboost.CatBoost, estimator: Any, known: KnownCategorie
     _check_has_leaf_weights(booster)
     listed, positions = booster.feature_names_, booster.get_cat_feature_indices()
     names = None if listed == list(map(str, range(len(listed)))) else list(listed)
-    categories = {place: each for place, each in known(positions).items() if place in positions}
+    categories = {position: known[position] for position in known if position in positions}
     probe = _probe(len(listed), positions, categories)
     try:
         leaves = booster.calc_leaf_indexes(probe)
@@ -52,7 +53,7 @@ def read_trees(booster: catboost.CatBoost, estimator: Any, known: KnownCategorie
             "drop_unused_features(). Make the scorecard before that: it leaves them out anyway."
         ) from error
     model = _as_json(booster, probe)
-    scale, bias = booster.get_scale_and_bias()
+    factor, bias = booster.get_scale_and_bias()
 
     info = model["features_info"]
     roots = model.get("trees") or map(_nested, model["oblivious_trees"])
@@ -60,24 +61,23 @@ def read_trees(booster: catboost.CatBoost, estimator: Any, known: KnownCategorie
     used = []
     for root in roots:
         features = set().union(*(features_by_split[index] for index in _split_indices(root)))
-        check_additive(features, names, _REMEDY)
+        check_additive(features, names, "depth=1")
         used.append((root, min(features, default=None)))
     _check_all_named(model, positions, categories)
 
     ends = np.cumsum(booster.get_tree_leaf_counts(), dtype=int)[:-1]
-    values = np.split(scale * booster.get_leaf_values(), ends)
+    values = np.split(factor * booster.get_leaf_values(), ends)
     weights = np.split(booster.get_leaf_weights(), ends)
-    trees: list[Node | Lookup] = []
+    trees: list[Tree] = []
     for index, (root, feature) in enumerate(used):
         if feature is not None and feature in categories:
-            reached = values[index][leaves[:, index]]
             mean = float(np.average(values[index], weights=weights[index]))
-            trees.append(Lookup(feature, reached[: len(categories[feature])], reached[-1], mean))
+            trees.append(Lookup(feature, values[index][leaves[:, index]], mean))
         else:
-            trees.append(_node(root, info.get("float_features", []), scale))
+            trees.append(_node(root, info.get("float_features", []), factor))
     constraints = params.get("tree_learner_options", {}).get("monotone_constraints") or {}
     # The constraints count only the numeric features.
-    numeric = [place for place in range(len(listed)) if place not in positions]
+    numeric = [position for position in range(len(listed)) if position not in positions]
     return Ensemble(
         trees,
         float(bias),
@@ -86,12 +86,11 @@ def read_trees(booster: catboost.CatBoost, estimator: Any, known: KnownCategorie
         categories,
         {numeric[int(index)]: sign for index, sign in constraints.items()},
         raw_categories=bool(positions),
-        cutoff=float(metadata.get("binclass_probability_threshold", 0.5)),
     )
 
 
 def _check_has_leaf_weights(booster: catboost.CatBoost) -> None:
-    """Without them, CatBoost reads memory that is not its own when it writes JSON."""
+    """Refuse a model without leaf weights, for which CatBoost's JSON export reads stray memory."""
     try:
         booster.get_feature_importance(type="PredictionValuesChange", thread_count=1)
     except catboost.CatBoostError as error:
@@ -102,7 +101,7 @@ def _check_has_leaf_weights(booster: catboost.CatBoost) -> None:
 
 
 def _probe(n_features: int, positions: list[int], categories: CategoryNames) -> catboost.Pool:
-    """Row i holds every feature's category i. The last row holds one that was never seen.
+    """Build rows in which row i holds each feature's category i, and the last an unseen category.
 
     The model knows a category only by its hash, so it is asked which leaves these rows reach.
     """
@@ -114,15 +113,15 @@ def _probe(n_features: int, positions: list[int], categories: CategoryNames) -> 
     return catboost.Pool(rows, cat_features=positions)
 
 
-def _as_json(booster: catboost.CatBoost, probe: catboost.Pool) -> dict[str, Any]:
+def _as_json(booster: catboost.CatBoost, probe: catboost.Pool) -> _Json:
     with TemporaryDirectory() as folder:
         path = Path(folder) / "model.json"
         booster.save_model(str(path), format="json", pool=probe)
         return dict(json.loads(path.read_bytes()))
 
 
-def _nested(tree: dict[str, Any], depth: int = 0, leaf: int = 0) -> dict[str, Any]:
-    """A symmetric tree in the form of the others. Each split sets one bit of the leaf's index."""
+def _nested(tree: _Json, depth: int = 0, leaf: int = 0) -> _Json:
+    """Turn a symmetric tree into nested nodes. Each split sets one bit of the leaf's index."""
     if depth == len(tree["splits"] or ()):
         return {"value": tree["leaf_values"][leaf], "weight": tree["leaf_weights"][leaf]}
     return {
@@ -132,15 +131,18 @@ def _nested(tree: dict[str, Any], depth: int = 0, leaf: int = 0) -> dict[str, An
     }
 
 
-def _split_indices(node: dict[str, Any]) -> Iterator[int]:
+def _split_indices(node: _Json) -> Iterator[int]:
     if "split" in node:
         yield node["split"]["split_index"]
         yield from _split_indices(node["left"])
         yield from _split_indices(node["right"])
 
 
-def _features_by_split(info: dict[str, Any]) -> list[set[int]]:
-    """Splits are numbered through the numeric borders, the one-hot values, then the counters."""
+def _features_by_split(info: _Json) -> list[set[int]]:
+    """List the features that each split uses, in the order in which CatBoost numbers the splits.
+
+    The numeric borders come first, then the one-hot values, and then the counters.
+    """
     numeric, categorical = info.get("float_features", []), info.get("categorical_features", [])
     features = [{each["flat_feature_index"]} for each in numeric for _ in each["borders"] or ()]
     features += [
@@ -157,8 +159,8 @@ def _features_by_split(info: dict[str, Any]) -> list[set[int]]:
     return features
 
 
-def _check_all_named(model: dict[str, Any], positions: list[int], known: CategoryNames) -> None:
-    """A category that the model knows and the table lacks would get the points of an unseen one."""
+def _check_all_named(model: _Json, positions: list[int], known: CategoryNames) -> None:
+    """Refuse a model that knows a category with no name, which the card would treat as unseen."""
     if not positions:
         return
     info = model["features_info"]
@@ -184,15 +186,15 @@ def _key(category_hash: int) -> int:
     return _KEY_FACTOR * signed & _ALL_ONES
 
 
-def _node(node: dict[str, Any], numeric: list[dict[str, Any]], scale: float) -> Node:
+def _node(node: _Json, numeric: list[_Json], factor: float) -> Node:
     if "split" not in node:
-        return Leaf(scale * node["value"], node["weight"])
+        return Leaf(factor * node["value"], node["weight"])
     feature = numeric[node["split"]["float_feature_index"]]
-    return Split(
+    return Branch(
         feature["flat_feature_index"],
         Bound.in_float32(node["split"]["border"], strict=False),
-        _node(node["left"], numeric, scale),
-        _node(node["right"], numeric, scale),
+        _node(node["left"], numeric, factor),
+        _node(node["right"], numeric, factor),
         missing_passes=not (feature["has_nans"] and feature["nan_value_treatment"] == "AsTrue"),
         saw_missing=feature["has_nans"],
     )
