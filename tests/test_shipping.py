@@ -156,7 +156,7 @@ def verdicts(host, params):
 
 
 @each_usable_setting()
-@pytest.mark.filterwarnings("ignore:No tree split", "ignore:X has blanks")
+@pytest.mark.filterwarnings("ignore:No tree split", "ignore:X has missing values")
 def test_under_every_setting(host, name, params, recipes):
     model = fitted(host, params, depth=3)
     expected = model.predict_proba(NEW)[:, 1]

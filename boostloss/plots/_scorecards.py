@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 
 from boostloss.plots._style import COLOURS, GUIDE, labelled_axes, plain
-from boostloss.scorecards._page import percent, points_format
 from boostloss.scorecards.card import Scorecard
+from boostloss.scorecards.export.page import percent, points_format
 from boostloss.scorecards.terms import Row, Term
 
 _ROW_HEIGHT = 0.19  # It is in inches.
@@ -113,9 +113,9 @@ def _write_shares(ax: Axes, bars: dict[int, Row]) -> None:
 
 
 def _chosen(card: Scorecard, features: Sequence[str] | None) -> list[Term]:
-    by_name = {term.name: term for term in card._terms}
+    by_name = {term.name: term for term in card.terms}
     if features is None:
-        return list(card._terms)
+        return list(card.terms)
     names = [features] if isinstance(features, str) else list(map(str, features))
     if unknown := [name for name in names if name not in by_name]:
         raise ValueError(f"The scorecard has no rows for {unknown}. Choose from {list(by_name)}.")

@@ -12,7 +12,8 @@ from boostloss._validation import as_float, preview, warn
 from boostloss.inputs import Frame, as_frame
 from boostloss.scorecards.fitting.levels import MOST_SPECIAL_CODES, Feature
 from boostloss.scorecards.fitting.splits import Limits
-from boostloss.scorecards.reader import Columns, Reader
+from boostloss.scorecards.reader import Reader
+from boostloss.scorecards.terms import Columns
 
 _MOST_CODES = 200  # A text column with more different numbers than this is probably a quantity.
 

@@ -13,12 +13,21 @@ from boostloss.additive.ensemble import Bound
 from boostloss.boosting._derivatives import blended
 from boostloss.hosts.protocols import Run, Trainer
 from boostloss.losses.beta import BetaLoss
-from boostloss.scorecards._tabulate import range_text
 from boostloss.scorecards.fitting.levels import Feature, Levels, as_counts, levels_of
 from boostloss.scorecards.fitting.points import Fit, Sample, bins_of, tabulated
 from boostloss.scorecards.fitting.splits import Limits, Search, can_split, n_splits
-from boostloss.scorecards.reader import Columns, Reader
-from boostloss.scorecards.terms import NEUTRAL, Row, Term, as_typed, direction, trend_of
+from boostloss.scorecards.reader import Reader
+from boostloss.scorecards.terms import (
+    NEUTRAL,
+    Columns,
+    Row,
+    Term,
+    direction,
+    number_text,
+    range_text,
+    total_points,
+    trend_of,
+)
 
 
 @dataclass(frozen=True)
@@ -28,10 +37,7 @@ class Table:
     n_splits: int
 
     def margin(self, columns: Columns) -> Floats:
-        total = np.full(columns.n_rows, self.base)
-        for term in self.terms:
-            total += term.points(columns.at(term.position))
-        return total
+        return total_points(self.base, self.terms, columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +127,7 @@ class CardTrainer(Trainer[Table, Binned]):
 
         for level, codes in enumerate(levels.feature.special_codes, levels.n_ordered):
             values = codes if names is None else tuple(names[int(code)] for code in codes)
-            text = f"x = {as_typed(codes[0])}" if names is None else repr(values[0])
+            text = f"x = {number_text(codes[0])}" if names is None else repr(values[0])
             row = Row("special", text, 0.0, categories=values, codes=codes, note=NEUTRAL)
             rows.append(own_points(level, row))
         missing = own_points(levels.blank, Row("missing", "missing", 0.0, note=NEUTRAL))
@@ -137,7 +143,7 @@ class CardTrainer(Trainer[Table, Binned]):
 def _range_rows(edges: list[float], points: list[float]) -> list[Row]:
     rows, start = [], None
     for edge, own in zip([*edges, np.inf], points, strict=True):
-        end = Bound(edge, as_typed(edge), strict=False)
+        end = Bound(edge, number_text(edge), strict=False)
         low = -np.inf if start is None else start.last
         rows.append(Row("range", range_text(start, end), own, low, edge))
         start = end

@@ -3,35 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import logit
 from sklearn.utils.validation import check_is_fitted
 
-from boostloss._training import ModelContext, record_from_json
+from boostloss._features import FeaturesLike
 from boostloss._validation import as_sample_weight
-from boostloss.additive.ensemble import category_names
-from boostloss.additive.reading import read_ensemble
-from boostloss.additive.summary import read_summary
-from boostloss.decisions.rule import Decision
 from boostloss.estimators.linear import TailoredLinearClassifier
 from boostloss.estimators.trees import TailoredClassifier
-from boostloss.hosts import find_host, host_of
-from boostloss.inputs import Inputs, as_frame, categories_of
-from boostloss.losses.beta import BetaLoss
-from boostloss.scorecards._tabulate import tabulate
+from boostloss.hosts import find_host
+from boostloss.inputs import as_frame
 from boostloss.scorecards.card import Scorecard
 from boostloss.scorecards.classifier import ScorecardClassifier
+from boostloss.scorecards.from_booster.build import card_of_booster, card_of_host_model
 from boostloss.scorecards.reader import Reader, boolean_columns
-from boostloss.scorecards.terms import PERHAPS_UNTRAINED, UNTRAINED, Row, Term, direction
+from boostloss.scorecards.table import count_rows, with_known_rows
+from boostloss.scorecards.terms import PERHAPS_UNTRAINED, Row, Term, direction
+from boostloss.scorecards.threshold import threshold_of
 
 
 def scorecard(
-    model: Any,
+    model: object,
     *,
-    reference: Any = None,
+    reference: FeaturesLike = None,
     y: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> Scorecard:
@@ -81,14 +76,14 @@ def scorecard(
         raise ValueError("y and sample_weight describe the rows of reference. Pass that too.")
     if isinstance(model, ScorecardClassifier):
         check_is_fitted(model, "n_iter_")
-        card = replace(model._card, threshold=_threshold(model._context))
+        card = replace(model._card, threshold=threshold_of(model._context))
     elif isinstance(model, TailoredLinearClassifier):
-        card = _of_linear(model)
+        card = _card_of_linear_model(model)
     elif isinstance(model, TailoredClassifier):
         check_is_fitted(model, "booster_")
-        card = _of_booster(model.booster_, model._settings, model._context, reference)
+        card = card_of_booster(model.booster_, model._settings, model._context, reference)
     elif find_host(model) is not None:
-        card = _of_host_model(model, reference)
+        card = card_of_host_model(model, reference)
     else:
         raise TypeError(
             "scorecard takes a fitted classifier of boostloss, or a model of XGBoost, LightGBM or "
@@ -100,7 +95,7 @@ def scorecard(
     return card if isinstance(model, TailoredLinearClassifier) else _centred(card)
 
 
-def _of_linear(model: TailoredLinearClassifier) -> Scorecard:
+def _card_of_linear_model(model: TailoredLinearClassifier) -> Scorecard:
     check_is_fitted(model, "coef_")
     context = model._context
     sign = 1 if context.positive else -1
@@ -120,77 +115,14 @@ def _of_linear(model: TailoredLinearClassifier) -> Scorecard:
         for position, (name, slope) in enumerate(zip(reader.labels, slopes, strict=True))
     )
     base = sign * float(model.intercept_[0])
-    return Scorecard(base, _threshold(context), context.classes, context.positive, terms, reader)
-
-
-def _of_host_model(model: Any, reference: Any) -> Scorecard:
-    host = host_of(model)
-    booster = host.booster_of(model)
-    record = host.read_record(booster)
-    context = None if record is None else ModelContext.from_record(record)
-    if context is not None and context.inputs.categories is not None and model is booster:
-        model = host.classifier(booster, context.inputs.settings)
-    return _of_booster(booster, model, context, reference)
-
-
-def _of_booster(
-    booster: Any, estimator: Any, context: ModelContext | None, reference: Any
-) -> Scorecard:
-    """Without a context, the card decides as the host's own classifier does."""
-    inputs = Inputs() if context is None else context.inputs
-    host, categories = host_of(booster), inputs.categories
-    if categories is None and reference is not None:
-        declared = host.declared_categories(host.classifier(booster, {}))
-        categories = categories_of(as_frame(reference, bool(declared)), declared)
-    ensemble = read_ensemble(booster, estimator, category_names(categories))
-    reader = Reader(
-        ensemble.n_features,
-        inputs.columns or ensemble.names,
-        {position: (values, False) for position, values in ensemble.categories.items()},
-        ensemble.raw_categories,
-        host.sparse_zeros_are_missing,
-        inputs.sparse,
-        # Our classifiers hand their host doubles.
-        rounds_integers=ensemble.rounds_integers and inputs.categories is None,
-    )
-    context = context or ModelContext((0, 1), 1, Decision(host.own_cutoff(booster)), inputs)
-    own_classes = tuple(np.array(getattr(estimator, "classes_", ()), ndmin=1).tolist())
-    if inputs.categories is None and len(own_classes) == 2:  # No classifier of ours made it.
-        context = replace(context, classes=own_classes)
-    threshold = _threshold(context, ensemble.rounding)
-    base, terms = tabulate(ensemble, reader.labels)
-    blanks, typical = read_summary(inputs, ensemble)
-    terms = [_as_in_training(term, blanks, typical) for term in terms]
-    card = Scorecard(base, threshold, context.classes, context.positive, tuple(terms), reader)
-    if not ensemble.ignores_weights or typical:
-        return card
-    # A tailored loss's Hessians differ by class, so they are no sign of weights.
-    record = host.read_record(booster)
-    is_plain = record is None or record_from_json(record).loss == BetaLoss.log_loss()
-    return replace(card, _ignores_weights=is_plain)
-
-
-def _as_in_training(term: Term, blanks: set[int] | None, typical: dict[int, float]) -> Term:
-    """With what a classifier noted of its rows, and its booster does not store."""
-    if blanks is not None and term.rows[-1].note is not None:
-        term = term.with_note_on_blanks(None if term.position in blanks else UNTRAINED)
-    return replace(term, typical=typical.get(term.position, term.typical))
-
-
-def _threshold(context: ModelContext, rounding: float = 0.0) -> float | None:
-    if context.decision.cutoff is None:
-        return None
-    margin = logit(context.decision.cutoff)
-    if context.calibration is not None:
-        margin = context.calibration.inverse(margin)
-    # A budget's cutoff is the score of an unflagged row, which rounding must not flag.
-    return float(margin) + (0.0 if context.decision.budget is None else rounding)
+    return Scorecard(base, threshold_of(context), context.classes, context.positive, terms, reader)
 
 
 def _with_reference(
-    card: Scorecard, reference: Any, y: ArrayLike | None, sample_weight: ArrayLike | None
+    card: Scorecard, reference: FeaturesLike, y: ArrayLike | None, sample_weight: ArrayLike | None
 ) -> Scorecard:
-    reader = replace(card._reader, booleans=boolean_columns(reference))
+    """Take the card's typical points, and its shares and rates, from the user's rows."""
+    reader = replace(card.reader, booleans=boolean_columns(reference))
     columns = reader.read(reference)
     if not columns.n_rows:
         raise ValueError("reference has no rows. Pass rows that are typical, or leave it out.")
@@ -199,22 +131,23 @@ def _with_reference(
     if reader.names is not None and (frame := as_frame(reference)) is not None:
         labels = list(map(str, frame.columns))  # LightGBM stores a name's spaces as underscores.
     terms = []
-    for term in card._terms:
+    for term in card.terms:
         column = columns.at(term.position)
         if term.rows[-1].note == PERHAPS_UNTRAINED and np.isnan(column).any():
-            term = term.with_note_on_blanks(None)
+            term = replace(term, rows=(*term.rows[:-1], replace(term.rows[-1], note=None)))
         typical = float(np.average(term.points(column), weights=weight))
         terms.append(replace(term, name=labels[term.position], typical=typical))
-    card = replace(card, _terms=tuple(terms), _reader=reader, _ignores_weights=False)
+    card = replace(card, terms=tuple(terms), reader=reader, ignores_weights=False)
     if any(term.is_linear for term in terms):
         if y is not None:
             raise ValueError("A linear card has no bins to give positive rates for. Leave y out.")
         return card
-    if y is None and card._known is not None:  # Its training rows tell more.
+    if y is None and card.known is not None:  # Keep the training rows, which have outcomes.
         return card
-    return card._knowing(card._rows_known(columns, y, weight))
+    return with_known_rows(card, count_rows(card, columns, y, weight))
 
 
 def _centred(card: Scorecard) -> Scorecard:
-    base = card.base + sum(term.typical or 0.0 for term in card._terms)
-    return replace(card, base=base, _terms=tuple(term.centred() for term in card._terms))
+    """Move each feature's typical points into the base, so that 0 points is typical."""
+    base = card.base + sum(term.typical or 0.0 for term in card.terms)
+    return replace(card, base=base, terms=tuple(term.centred() for term in card.terms))

@@ -1,42 +1,36 @@
-"""The scorecard: a table of points, and what can be worked out from it."""
+"""The scorecard as users see it: a `PointsTable` with methods that score, scale and export it."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_scalar
 
+from boostloss._features import FeaturesLike
 from boostloss._labels import class_indices
-from boostloss._validation import (
-    Floats,
-    as_float,
-    as_positive,
-    as_sample_weight,
-    check_lengths,
-    preview,
-    warn,
-)
+from boostloss._validation import Floats, as_float, as_positive, check_lengths, preview, warn
 from boostloss.additive.ensemble import PASS_REFERENCE
-from boostloss.evaluation import as_html, as_text
-from boostloss.scorecards import _json, _page
-from boostloss.scorecards._reasons import reasons_for
-from boostloss.scorecards.known import KnownRows
-from boostloss.scorecards.reader import Columns, Reader
+from boostloss.scorecards.export import json, page
+from boostloss.scorecards.reasons import reasons_for
 from boostloss.scorecards.scale import PASS_OUTCOMES, Scale, bands_of, in_whole_points
-from boostloss.scorecards.terms import PERHAPS_UNTRAINED, Row, Term
+from boostloss.scorecards.table import PointsTable, count_rows, single_threshold, terms_with_base
+from boostloss.scorecards.terms import PERHAPS_UNTRAINED, Columns, total_points
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _ROW_FIELDS = ("value", "points", "kind", "low", "high", "categories")
 _LAST_FIELDS = ("share", "positive_rate", "note")
 
 
 @dataclass(frozen=True, repr=False)
-class Scorecard:
+class Scorecard(PointsTable):
     """An additive model as a table of points. `scorecard` makes it.
 
     The base points and one entry for each feature add up to the log-odds of the positive class,
@@ -66,31 +60,7 @@ class Scorecard:
     (-1.386, 1)
     """
 
-    base: float
-    threshold: float | None
-    _classes: tuple[Any, ...]
-    _positive: int
-    _terms: tuple[Term, ...]
-    _reader: Reader
-    # Older pickles lack what follows.
-    _scale: Scale | None = None
-    _known: KnownRows | None = field(default=None, compare=False)
-    _positive_rate: float = field(default=math.nan, compare=False)
-    _ignores_weights: bool = False  # Whether its typical points count rows that had weights.
-
-    @property
-    def pos_label(self) -> Any:
-        return self._classes[self._positive]
-
-    @property
-    def pass_mark(self) -> int | None:
-        return None if self._scale is None else self._scale.pass_mark
-
-    @property
-    def changed(self) -> float | None:
-        return None if self._scale is None else self._scale.changed
-
-    def to_frame(self) -> Any:
+    def to_frame(self) -> DataFrame:
         """Give the table of points. Needs pandas.
 
         Returns
@@ -123,18 +93,11 @@ class Scorecard:
             | {name: getattr(row, name) for name in _ROW_FIELDS}
             | {"trend": term.trend, "constraint": term.constraint}
             | {name: getattr(row, name) for name in _LAST_FIELDS}
-            for term in self._lines()
+            for term in terms_with_base(self)
             for row in term.rows
         )
 
-    def _lines(self) -> tuple[Term, ...]:
-        """The terms, after one for the base."""
-        base = Row("base", "every row", self.base, positive_rate=self._positive_rate)
-        if self._terms and not math.isnan(self._terms[0].rows[0].share):
-            base = replace(base, share=1.0)
-        return Term(-1, "(base)", (base,), None), *self._terms
-
-    def log_odds(self, X: Any) -> Floats:
+    def log_odds(self, X: FeaturesLike) -> Floats:
         """Give each row's log-odds, from the table alone.
 
         Parameters
@@ -156,10 +119,10 @@ class Scorecard:
         >>> np.allclose(scorecard(model).log_odds(X), model.decision_function(X))
         True
         """
-        total = self._total(self._read(X))
-        return total if self._scale is None else self._scale.log_odds(total)
+        total = self.total(X)
+        return total if self.scale is None else self.scale.log_odds(total)
 
-    def total(self, X: Any) -> NDArray[Any]:
+    def total(self, X: FeaturesLike) -> NDArray[Any]:
         """Add up each row's points, from the table alone.
 
         Parameters
@@ -172,9 +135,9 @@ class Scorecard:
         ndarray of shape (n_rows,)
             Integers on a scaled card, and otherwise `log_odds`.
         """
-        return self._total(self._read(X))
+        return total_points(self.base, self.terms, self._read(X))
 
-    def flag(self, X: Any) -> NDArray[np.bool_]:
+    def flag(self, X: FeaturesLike) -> NDArray[np.bool_]:
         """Say which rows are acted on, from the table alone.
 
         Parameters
@@ -190,46 +153,29 @@ class Scorecard:
         """
         return self._flagged(self._read(X))
 
-    def _read(self, X: Any) -> Columns:
-        columns = self._reader.read(X)
-        counts = {
-            term.name: term.count_untrained(columns.at(term.position)) for term in self._terms
-        }
-        if names := [name for name, count in counts.items() if count]:
-            is_unsure = any(
-                counts[term.name] and term.rows[-1].note == PERHAPS_UNTRAINED
-                for term in self._terms
-            )
+    def _read(self, X: FeaturesLike) -> Columns:
+        """Read X, and warn of values whose points a booster never learnt."""
+        columns = self.reader.read(X)
+        counts = [term.count_untrained(columns.at(term.position)) for term in self.terms]
+        if affected := [term for term, count in zip(self.terms, counts, strict=True) if count]:
+            names = [term.name for term in affected]
+            is_unsure = any(term.rows[-1].note == PERHAPS_UNTRAINED for term in affected)
             warn(
-                "X has blanks or unseen categories that the model shows no sign of having met in "
-                f"training: {sum(counts.values()):,}, in {preview(names)}. They get the booster's "
+                "X has missing values or unseen categories that the model shows no sign of having "
+                f"met in training: {sum(counts):,}, in {preview(names)}. They get the booster's "
                 "points for a missing value, which may be the feature's safest. Check those rows, "
                 "or use a ScorecardClassifier, which gives them neutral points."
                 + (f" XGBoost may have met them. {PASS_REFERENCE}" if is_unsure else "")
             )
         return columns
 
-    def _total(self, columns: Columns) -> NDArray[Any]:
-        total = np.full(columns.n_rows, self.base)
-        for term in self._terms:
-            total += term.points(columns.at(term.position))
-        return total
-
     def _flagged(self, columns: Columns) -> NDArray[np.bool_]:
-        if self._scale is not None:
-            return np.asarray(self._total(columns) < self._scale.pass_mark)
-        return np.asarray(self._total(columns) > self._one_threshold())
+        total = total_points(self.base, self.terms, columns)
+        return total > single_threshold(self) if self.pass_mark is None else total < self.pass_mark
 
-    def _one_threshold(self) -> float:
-        if self.threshold is None:
-            raise ValueError(
-                "This model's costs differ by row, so no one threshold or pass mark tells a row's "
-                "decision. Decide with model.predict(X, fn=amount), and explain with reasons(X, "
-                "predicted=model.predict(X, fn=amount)). For one pass mark, fit with one cutoff."
-            )
-        return self.threshold
-
-    def reasons(self, X: Any, *, top: int = 3, predicted: ArrayLike | None = None) -> Any:
+    def reasons(
+        self, X: FeaturesLike, *, top: int = 3, predicted: ArrayLike | None = None
+    ) -> DataFrame:
         """List the features that did most to bring about each row's decision. Needs pandas.
 
         A feature's effect is its points minus its typical points. It is a reason only if it
@@ -264,34 +210,17 @@ class Scorecard:
         """
         check_scalar(top, "top", Integral, min_val=1)
         columns = self._read(X)
-        flagged = self._flagged(columns) if predicted is None else self._given(predicted, columns)
-        return reasons_for(self, columns, flagged, top)
-
-    def _typical(self) -> list[float]:
-        typical = [term.typical for term in self._terms if term.typical is not None]
-        if len(typical) < len(self._terms):
-            raise ValueError(
-                "A reason is measured from a feature's typical value, which this linear model "
-                f"does not store. {PASS_REFERENCE}"
-            )
-        if self._ignores_weights:
-            warn(
-                "This model shows signs of sample weights, but stores only counts of rows, so its "
-                "reasons come from unweighted means. Pass the rows and their weights, as in "
-                "scorecard(model, reference=X_train, sample_weight=weights)."
-            )
-        return typical
-
-    def _given(self, predicted: ArrayLike, columns: Columns) -> NDArray[np.bool_]:
+        if predicted is None:
+            return reasons_for(self, columns, self._flagged(columns), top)
         try:
-            classes = class_indices(predicted, np.array(self._classes))
+            classes = class_indices(predicted, np.array(self.classes))
         except ValueError as error:
             raise ValueError(
-                f"predicted must hold one of the classes {list(self._classes)} for each row, as "
+                f"predicted must hold one of the classes {list(self.classes)} for each row, as "
                 "the result of model.predict does."
             ) from error
         check_lengths(X=range(columns.n_rows), predicted=classes)
-        return np.asarray(classes == self._positive)
+        return reasons_for(self, columns, classes == self.positive, top)
 
     def scaled(self, score: float = 600, odds: float = 50, pdo: float = 20) -> Self:
         """Give the same card in whole points, where a higher total means fewer positives.
@@ -323,23 +252,27 @@ class Scorecard:
         if not math.isfinite(as_float(score, "score")):
             raise ValueError(f"score must be finite; got {score!r}.")
         scale = Scale(float(score), as_positive(odds, "odds"), as_positive(pdo, "pdo"))
-        if self._scale is not None:
+        if self.scale is not None:
             raise ValueError("This card is already scaled. Scale scorecard(model) instead.")
-        if any(term.is_linear for term in self._terms):
+        if any(term.is_linear for term in self.terms):
             raise ValueError(
                 "A linear card gives points per unit, so it has no whole points. Fit a "
                 "ScorecardClassifier, which gives points by range."
             )
         base, terms, scale = in_whole_points(
-            self.base, self._one_threshold(), self._terms, self._known, scale
+            self.base, single_threshold(self), self.terms, self.known, scale
         )
-        reader = self._reader.of_only({term.position for term in terms})
-        whole = replace(self, base=base, threshold=scale.threshold, _terms=terms, _scale=scale)
-        return replace(whole, _reader=reader, _known=None)
+        reader = self.reader.restricted_to({term.position for term in terms})
+        whole = replace(self, base=base, threshold=scale.threshold, terms=terms, scale=scale)
+        return replace(whole, reader=reader, known=None)
 
     def bands(
-        self, X: Any = None, y: ArrayLike | None = None, *, sample_weight: ArrayLike | None = None
-    ) -> Any:
+        self,
+        X: FeaturesLike = None,
+        y: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+    ) -> DataFrame:
         """Set the odds that a scaled card promises beside those observed. Needs pandas.
 
         Parameters
@@ -360,33 +293,18 @@ class Scorecard:
         """
         import pandas as pd
 
-        if self._scale is None:
+        if self.scale is None:
             raise ValueError("Only whole points have bands. Call card.scaled(...).bands().")
-        bands = self._scale.bands
+        bands = self.scale.bands
         if X is not None or y is not None or sample_weight is not None:
             if X is None or y is None:
                 raise ValueError("To check the odds on other rows, pass both X and y.")
-            known = self._rows_known(self._read(X), y, sample_weight)
-            totals = known.totals(self.base, [term.points_by_row for term in self._terms])
-            bands = bands_of(self._scale, totals, known)
+            known = count_rows(self, self._read(X), y, sample_weight)
+            totals = known.totals(self.base, [term.points_by_row for term in self.terms])
+            bands = bands_of(self.scale, totals, known)
         if not bands:
             raise ValueError(f"The card knows no outcomes. {PASS_OUTCOMES} Or call bands(X, y).")
         return pd.DataFrame(map(asdict, bands))
-
-    def _rows_known(
-        self, columns: Columns, y: ArrayLike | None, sample_weight: ArrayLike | None
-    ) -> KnownRows:
-        rows, labels = range(columns.n_rows), None
-        if not rows:
-            raise ValueError("There are no rows to learn from. Pass some, or leave them out.")
-        if y is not None:
-            labels = (class_indices(y, np.array(self._classes)) == self._positive).astype(float)
-            check_lengths(X=rows, y=labels)
-        return KnownRows.of(self._terms, columns, labels, as_sample_weight(sample_weight, rows))
-
-    def _knowing(self, known: KnownRows) -> Self:
-        terms = known.written_into(self._terms)
-        return replace(self, _terms=terms, _known=known, _positive_rate=known.positive_rate)
 
     def to_sql(
         self,
@@ -417,15 +335,12 @@ class Scorecard:
             ``reason_1`` and so on: the names of the features in `reasons`, or NULL.
         """
         try:
-            from boostloss.scorecards._sql import select
+            from boostloss.scorecards.export.sql import to_sql
         except ImportError as error:
             raise ImportError("to_sql needs SQLGlot: pip install 'boostloss[sql]'") from error
 
         check_scalar(top, "top", Integral, min_val=0)
-        parts, kept = _names(table, "table"), _names(keep, "keep")
-        if not 1 <= len(parts) <= 3:
-            raise ValueError(f"table must be a name, or up to three parts of one; got {table!r}.")
-        return select(self, parts, dialect, kept, top)
+        return to_sql(self, table, dialect, keep, top)
 
     def to_json(self) -> str:
         """Write the card as JSON that a person can review, with one line for each row.
@@ -436,7 +351,7 @@ class Scorecard:
             All that scoring needs. It holds shares and rates, but not the rows that `scaled`
             needs, so scale first. `from_json` reads it.
         """
-        return _json.to_json(self)
+        return json.to_json(self)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
@@ -452,20 +367,14 @@ class Scorecard:
         Scorecard
             It gives the same totals, flags and reasons.
         """
-        return cls(**_json.fields_from_json(text))
+        return cls(**vars(json.from_json(text)))
 
     def __repr__(self) -> str:
-        return "\n\n".join(as_text(*table) for table in _page.tables(self))
+        return page.to_text(self)
 
     def _repr_html_(self) -> str:
-        return "".join(as_html(*table) for table in _page.tables(self))
+        return page.to_html(self)
 
-
-def _names(names: str | Sequence[str], argument: str) -> list[str]:
-    listed = list(names) if np.iterable(names) and not isinstance(names, str) else [names]
-    checked = [name for name in listed if isinstance(name, str) and name]
-    if len(checked) < len(listed):
-        raise TypeError(
-            f"{argument} must hold names, as strings that are not empty; got {names!r}."
-        )
-    return checked
+    def __setstate__(self, state: Mapping[str, object]) -> None:
+        # In pickles of version 0.2 and earlier, most fields' names start with an underscore.
+        vars(self).update({name.removeprefix("_"): value for name, value in state.items()})

@@ -22,6 +22,8 @@ from boostloss.scorecards.card import Scorecard
 from boostloss.scorecards.known import KnownRows
 from boostloss.scorecards.reader import Reader, boolean_columns
 from boostloss.scorecards.report import CardReport, priced, unpriced
+from boostloss.scorecards.table import with_known_rows
+from boostloss.scorecards.terms import total_points
 from boostloss.selection import Choice, Request, Trials
 
 _FEWEST_ROWS = 10
@@ -221,7 +223,8 @@ class ScorecardClassifier(SearchingClassifier):
         context = self._context
         card = Scorecard(table.base, None, context.classes, context.positive, table.terms, reader)
         columns = reader.columns(rows.X)
-        self._card = card._knowing(KnownRows.of(table.terms, columns, rows.y, rows.sample_weight))
+        known = KnownRows.of(table.terms, columns, rows.y, rows.sample_weight)
+        self._card = with_known_rows(card, known)
         self.n_splits_ = table.n_splits
         if not isinstance(self.report_, CardReport):
             self.report_ = unpriced(self.report_)
@@ -234,9 +237,10 @@ class ScorecardClassifier(SearchingClassifier):
         return priced(super()._report(trials, choice, request), trials, choice.best)
 
     def _margin(self, X: Any) -> Floats:
-        reader = self._card._reader
+        reader = self._card.reader
         features = self._features(_dense(X), reader.raw_categories)
-        return self._card._total(reader.columns(features, as_frame(X, reader.raw_categories)))
+        columns = reader.columns(features, as_frame(X, reader.raw_categories))
+        return total_points(self._card.base, self._card.terms, columns)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,4 +1,4 @@
-"""The rows that a card knows: how many fall in each line of its table, and how they turned out."""
+"""The rows that a card knows: how many fall in each of its bins, and how many are positive."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,16 +8,18 @@ from numpy.typing import NDArray
 
 from boostloss._validation import Floats
 from boostloss.scorecards.fitting.levels import as_counts, sums_by
-from boostloss.scorecards.fitting.points import refined
-from boostloss.scorecards.reader import Columns
-from boostloss.scorecards.terms import Term
+from boostloss.scorecards.fitting.points import one_member_of_each, subdivided
+from boostloss.scorecards.terms import Columns, Term
 
 
 @dataclass(frozen=True, eq=False)
 class KnownRows:
-    """Rows that get the same line of every feature are one cell. None of their values is kept."""
+    """Counts by cell, where a cell holds the rows that share a bin of every feature.
 
-    places: tuple[NDArray[np.integer], ...]  # For each term, each cell's line.
+    No value of any feature is kept.
+    """
+
+    places: tuple[NDArray[np.integer], ...]  # For each term, the bin of each cell.
     counts: Floats  # How many rows each cell is worth, by their sample weights.
     positives: Floats | None  # None if the outcomes are not known.
 
@@ -25,37 +27,37 @@ class KnownRows:
     def of(
         cls, terms: Sequence[Term], columns: Columns, y: Floats | None, weight: Floats | None
     ) -> "KnownRows":
+        """Count the rows that have positive weight. ``y`` holds 0 and 1, or is None."""
         counted = np.arange(columns.n_rows) if weight is None else np.flatnonzero(weight)
         count = np.ones(len(counted)) if weight is None else as_counts(weight[counted])
         cell, places = np.zeros(len(counted), dtype=np.intp), []
         for term in terms:
-            own = term.places(columns.at(term.position)[counted])
-            places.append(own.astype(np.min_scalar_type(len(term.rows))))
-            cell = refined(cell, own)
-        member = np.empty(cell.max() + 1, dtype=np.intp)
-        member[cell] = np.arange(len(cell))
+            bins = term.bins(columns.at(term.position)[counted])
+            places.append(bins.astype(np.min_scalar_type(len(term.rows))))
+            cell = subdivided(cell, bins)
+        member = one_member_of_each(cell)
         positives = None if y is None else sums_by(cell, count * y[counted])
         return cls(tuple(each[member] for each in places), sums_by(cell, count), positives)
 
     def totals(self, base: float, points: Sequence[Floats]) -> Floats:
-        """Each cell's total, from the points of each term's lines."""
+        """Return each cell's total, given for each term the points of its bins."""
         total = np.full(len(self.counts), float(base))
-        for own, places in zip(points, self.places, strict=True):
-            total += own[places]
+        for by_bin, bins in zip(points, self.places, strict=True):
+            total += by_bin[bins]
         return total
 
     @property
     def positive_rate(self) -> float:
         return np.nan if self.positives is None else float(self.positives.sum() / self.counts.sum())
 
-    def written_into(self, terms: Sequence[Term]) -> tuple[Term, ...]:
-        """The terms with each line's share and positive rate."""
+    def with_shares_and_rates(self, terms: Sequence[Term]) -> tuple[Term, ...]:
+        """Return the terms with the share and the positive rate of each bin filled in."""
         written = []
-        for term, places in zip(terms, self.places, strict=True):
-            counts = sums_by(places, self.counts, len(term.rows))
+        for term, bins in zip(terms, self.places, strict=True):
+            counts = sums_by(bins, self.counts, len(term.rows))
             rates = np.full(len(counts), np.nan)
             if self.positives is not None:
-                positives = sums_by(places, self.positives, len(counts))
+                positives = sums_by(bins, self.positives, len(counts))
                 np.divide(positives, counts, out=rates, where=counts > 0)
             figures = zip(term.rows, (counts / counts.sum()).tolist(), rates.tolist(), strict=True)
             rows = (replace(row, share=share, positive_rate=rate) for row, share, rate in figures)

@@ -1,15 +1,15 @@
 """Read X for a scorecard as its model reads it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import narwhals as nw
 import numpy as np
 import scipy.sparse
 from sklearn.utils import check_array
 
-from boostloss._features import column_reader
+from boostloss._features import Features, FeaturesLike, column_reader
 from boostloss._validation import Floats
 from boostloss.additive.ensemble import PASS_REFERENCE
 from boostloss.inputs import (
@@ -20,25 +20,20 @@ from boostloss.inputs import (
     host_features,
     sparsity_problem,
 )
-from boostloss.scorecards.terms import UNSEEN
-
-
-@dataclass(frozen=True)
-class Columns:
-    n_rows: int
-    # Categories come as their codes, unseen ones as UNSEEN, and missing values as NaN.
-    at: Callable[[int], Floats]
+from boostloss.scorecards.terms import UNSEEN, Columns
 
 
 @dataclass(frozen=True)
 class Reader:
+    """How a card's model reads X. The fields are also the keys of "inputs" in a card's JSON."""
+
     n_features: int
     names: list[str] | None
     categories: Categories
-    raw_categories: bool = False
+    raw_categories: bool = False  # Whether an array holds the categories themselves, not codes.
     sparse_zeros_are_missing: bool = False
     fitted_on_sparse: bool | None = None
-    finite_only: bool = False
+    finite_only: bool = False  # Whether missing and infinite values are refused.
     rounds_integers: bool = False  # Whether an array of integers is read in single precision.
     booleans: tuple[int, ...] = ()  # The columns that are known to hold True and False.
     skipped: tuple[int, ...] = ()  # Columns of categories that are not on the card.
@@ -47,13 +42,14 @@ class Reader:
     def labels(self) -> list[str]:
         return self.names or [f"x{position}" for position in range(self.n_features)]
 
-    def of_only(self, positions: Collection[int]) -> Self:
-        """Without the categories of other columns, which may be many, or people's names."""
-        kept = {place: each for place, each in self.categories.items() if place in positions}
+    def restricted_to(self, positions: Collection[int]) -> Self:
+        """Forget the categories of all other columns, which may be many, or be people's names."""
+        kept = {key: each for key, each in self.categories.items() if key in positions}
         skipped = sorted({*self.skipped, *self.categories} - set(kept))
         return replace(self, categories=kept, skipped=tuple(skipped))
 
-    def read(self, X: Any) -> Columns:
+    def read(self, X: FeaturesLike) -> Columns:
+        """Check a user's X against the training features, and return its columns."""
         frame = as_frame(X, self.raw_categories)
         if frame is not None:
             self._check_width(len(frame.columns))
@@ -67,8 +63,11 @@ class Reader:
             features = features.astype(np.float32)
         return self.columns(features, frame)
 
-    def columns(self, features: Any, frame: Frame | None = None) -> Columns:
-        """Of features that have been checked. Their ``frame`` tells unseen from missing values."""
+    def columns(self, features: Features, frame: Frame | None = None) -> Columns:
+        """Return the columns of features that are already checked.
+
+        ``frame`` is the user's own X. Without it, an unseen category counts as missing.
+        """
         n_rows, width = features.shape
         self._check_width(width)
         if self.finite_only:
@@ -114,11 +113,11 @@ def _with_unseen_marked(codes: Floats, frame: Frame, position: int) -> Floats:
     return codes
 
 
-def _holds_integers(X: Any) -> bool:
+def _holds_integers(X: FeaturesLike) -> bool:
     return (X if scipy.sparse.issparse(X) else np.asarray(X)).dtype.kind in "iu"
 
 
-def boolean_columns(X: Any) -> tuple[int, ...]:
+def boolean_columns(X: FeaturesLike) -> tuple[int, ...]:
     frame = as_frame(X)
     dtypes = [] if frame is None else frame.schema.values()
     return tuple(position for position, dtype in enumerate(dtypes) if dtype == nw.Boolean)

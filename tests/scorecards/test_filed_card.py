@@ -17,7 +17,7 @@ from xgboost import XGBClassifier
 
 from boostloss import Scorecard, ScorecardClassifier, TailoredLinearClassifier, scorecard
 
-pytestmark = pytest.mark.filterwarnings("ignore:X has blanks or unseen categories")
+pytestmark = pytest.mark.filterwarnings("ignore:X has missing values or unseen categories")
 
 NEW = applicants(300, seed=1)[0].astype({"home": object})
 NEW.loc[:1, ["home", "used"]] = [["tent", np.nan], [None, np.inf]]

@@ -27,7 +27,7 @@ from boostloss.additive.ensemble import Bound
 pytestmark = pytest.mark.filterwarnings(
     "ignore:X does not have valid feature names",
     "ignore:.force_all_finite. was renamed",
-    "ignore:X has blanks or unseen categories",
+    "ignore:X has missing values or unseen categories",
 )
 
 HOSTS = ["xgboost", "lightgbm", "catboost"]

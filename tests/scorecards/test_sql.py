@@ -19,7 +19,7 @@ from xgboost import XGBClassifier
 from boostloss import ScorecardClassifier, TailoredLinearClassifier, scorecard
 
 pytest.importorskip("sqlglot")
-pytestmark = pytest.mark.filterwarnings("ignore:X has blanks or unseen categories")
+pytestmark = pytest.mark.filterwarnings("ignore:X has missing values or unseen categories")
 
 TYPES = {"float64": "DOUBLE PRECISION", "float32": "REAL", "int64": "BIGINT", "bool": "BOOLEAN"}
 

@@ -108,12 +108,19 @@ class TabulatedLoss:
 tabulated = functools.lru_cache(maxsize=16)(TabulatedLoss)
 
 
-def refined(cell: NDArray[np.intp], group: NDArray[np.integer]) -> NDArray[np.intp]:
+def subdivided(cell: NDArray[np.intp], group: NDArray[np.integer]) -> NDArray[np.intp]:
     """Number the pairs of a cell and a group that occur, in time that is linear in the rows."""
     key = cell * (int(group.max()) + 1) + group
     occurs = np.zeros(int(key.max()) + 1, dtype=bool)
     occurs[key] = True
     return np.asarray((np.cumsum(occurs) - 1)[key])
+
+
+def one_member_of_each(cell: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Given the cell of each row, return the index of one row in each cell."""
+    member = np.empty(cell.max() + 1, dtype=np.intp)
+    member[cell] = np.arange(len(cell))
+    return member
 
 
 def bins_of(levels: Levels, cuts: tuple[int, ...]) -> NDArray[np.intp]:
@@ -146,12 +153,12 @@ def _cells(sample: Sample, splits: Splits) -> NDArray[np.intp]:
         bins = np.unique(bins * (sample.shares[feature] > 0), return_inverse=True)[1]
         n_bins = int(bins.max()) + 1
         if size * n_bins > 2 * len(cell):
-            cell = refined(cell, bins.take(sample.codes[feature]))
+            cell = subdivided(cell, bins.take(sample.codes[feature]))
             size = int(cell.max()) + 1
         else:
             cell = cell * n_bins + bins.take(sample.codes[feature])
             size *= n_bins
-    return refined(cell, np.zeros(1, dtype=np.intp))
+    return subdivided(cell, np.zeros(1, dtype=np.intp))
 
 
 def fit_points(sample: Sample, loss: TabulatedLoss, splits: Splits, start: Fit | None) -> Fit:
@@ -160,8 +167,7 @@ def fit_points(sample: Sample, loss: TabulatedLoss, splits: Splits, start: Fit |
     cell = _cells(sample, splits)
     weight = np.bincount(cell, sample.weight).astype(np.float64)
     positives = np.bincount(cell, sample.weight * sample.y).astype(np.float64)
-    member = np.empty(len(weight), dtype=np.intp)
-    member[cell] = np.arange(len(cell))
+    member = one_member_of_each(cell)
     offset = np.zeros(len(weight))
     if sample.offset is not None:
         offset = np.bincount(cell, sample.offset) / np.bincount(cell)

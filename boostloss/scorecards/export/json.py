@@ -1,51 +1,49 @@
 """A card as JSON, with one line for each row of its table. docs/shipping-a-card.md has the keys."""
 
-from __future__ import annotations
-
 import json
 import math
 from dataclasses import asdict, fields, replace
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
+from boostloss._features import Category
 from boostloss.scorecards.reader import Reader
 from boostloss.scorecards.scale import Band, Scale
+from boostloss.scorecards.table import PointsTable
 from boostloss.scorecards.terms import Kind, Row, Term, trend_of
 
-if TYPE_CHECKING:
-    from boostloss.scorecards.card import Scorecard
+_Object: TypeAlias = dict[str, Any]  # A JSON object.
 
 FORMAT = 1
 _FIGURES = ("low", "high", "share", "positive_rate")
 
 
-def to_json(card: Scorecard) -> str:
-    if not all(isinstance(label, str | int | float) for label in card._classes):
+def to_json(card: PointsTable) -> str:
+    if not all(isinstance(label, str | int | float) for label in card.classes):
         raise ValueError(
-            f"JSON cannot hold the classes {list(card._classes)}. Fit with strings or numbers."
+            f"JSON cannot hold the classes {list(card.classes)}. Fit with strings or numbers."
         )
-    reader = card._reader.of_only({term.position for term in card._terms})
-    inputs = {field.name: getattr(reader, field.name) for field in fields(reader)}
-    inputs["categories"] = [
+    reader = card.reader.restricted_to({term.position for term in card.terms})
+    categories = [
         {"position": position, "values": values}
         for position, (values, _) in reader.categories.items()
     ]
     document = {
         "scorecard_format": FORMAT,
-        "classes": card._classes,
+        "classes": card.classes,
         "pos_label": card.pos_label,
         "base": card.base,
-        "positive_rate": None if math.isnan(card._positive_rate) else card._positive_rate,
-        "threshold": card.threshold if card._scale is None else None,
-        "scale": None if card._scale is None else asdict(card._scale),
-        "features": [_of_term(term) for term in card._terms],
-        "inputs": inputs,
+        "positive_rate": None if math.isnan(card.positive_rate) else card.positive_rate,
+        "threshold": card.threshold if card.scale is None else None,
+        "scale": None if card.scale is None else asdict(card.scale),
+        "features": [_term_object(term) for term in card.terms],
+        "inputs": asdict(reader) | {"categories": categories},
     }
-    return _laid_out(_spelt_out(document), "") + "\n"
+    return _formatted(_without_infinities(document), "") + "\n"
 
 
-def _of_term(term: Term) -> dict[str, Any]:
+def _term_object(term: Term) -> _Object:
     rows = [
         {
             name: value
@@ -58,12 +56,12 @@ def _of_term(term: Term) -> dict[str, Any]:
     return {key: getattr(term, key) for key in keys} | {"rows": rows}
 
 
-def _spelt_out(value: Any, key: str = "") -> Any:
-    """JSON has no infinity."""
+def _without_infinities(value: object, key: str = "") -> object:
+    """Replace each infinite number by its text, since JSON has no infinity."""
     if isinstance(value, dict):
-        return {name: _spelt_out(each, name) for name, each in value.items()}
+        return {name: _without_infinities(each, name) for name, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_spelt_out(each, key) for each in value]
+        return [_without_infinities(each, key) for each in value]
     if isinstance(value, float) and math.isinf(value):
         if key in ("categories", "values"):
             raise ValueError("JSON cannot hold an infinite category. Rename it, and refit.")
@@ -71,23 +69,25 @@ def _spelt_out(value: Any, key: str = "") -> Any:
     return value
 
 
-def _laid_out(value: Any, indent: str) -> str:
-    """Whatever holds no further objects takes one line, so that a change shows as one line."""
+def _formatted(value: object, indent: str) -> str:
+    """Write JSON with each innermost object on one line, so that an edit shows as one line."""
     inner = indent + "  "
     if isinstance(value, dict) and any(map(_holds_objects, value.values())):
-        lines = [f"{inner}{json.dumps(key)}: {_laid_out(value[key], inner)}" for key in value]
+        lines = [f"{inner}{json.dumps(key)}: {_formatted(value[key], inner)}" for key in value]
         return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
     if isinstance(value, list) and _holds_objects(value):
-        return "[\n" + ",\n".join(inner + _laid_out(each, inner) for each in value) + f"\n{indent}]"
+        return (
+            "[\n" + ",\n".join(inner + _formatted(each, inner) for each in value) + f"\n{indent}]"
+        )
     return json.dumps(value, ensure_ascii=False, allow_nan=False)
 
 
-def _holds_objects(value: Any) -> bool:
+def _holds_objects(value: object) -> bool:
     return isinstance(value, dict) or (isinstance(value, list) and any(map(_holds_objects, value)))
 
 
-def fields_from_json(text: str | bytes) -> dict[str, Any]:
-    """The arguments of `Scorecard`."""
+def from_json(text: str | bytes) -> PointsTable:
+    """Read and check a card's JSON, which may have been edited by hand."""
     if not isinstance(text, str | bytes):
         raise TypeError(
             f"from_json takes the text that to_json gave, not a {type(text).__name__}. Read a "
@@ -97,7 +97,7 @@ def fields_from_json(text: str | bytes) -> dict[str, Any]:
         document = json.loads(text)
         version = document["scorecard_format"]
         if version == FORMAT:
-            return _fields(document)
+            return _card(document)
     except KeyError as error:
         raise ValueError(f"This is not a whole scorecard: it lacks the key {error}.") from error
     except (ValueError, TypeError, IndexError, AttributeError) as error:
@@ -107,7 +107,7 @@ def fields_from_json(text: str | bytes) -> dict[str, Any]:
     )
 
 
-def _fields(document: dict[str, Any]) -> dict[str, Any]:
+def _card(document: _Object) -> PointsTable:
     inputs = document["inputs"]
     categories = {each["position"]: (each["values"], False) for each in inputs["categories"]}
     settings = {field.name: inputs[field.name] for field in fields(Reader)}
@@ -122,16 +122,9 @@ def _fields(document: dict[str, Any]) -> dict[str, Any]:
     _require(len(set(classes)) == 2 and document["pos_label"] in classes, "pos_label is no class")
     terms = tuple(_term(each, reader, scale) for each in document["features"])
     _require(len({term.position for term in terms}) == len(terms), "a feature is listed twice")
-    return {
-        "base": _points(document["base"], scale),
-        "threshold": threshold,
-        "_classes": classes,
-        "_positive": classes.index(document["pos_label"]),
-        "_terms": terms,
-        "_reader": reader,
-        "_scale": scale,
-        "_positive_rate": math.nan if rate is None else float(rate),
-    }
+    base, positive = _points(document["base"], scale), classes.index(document["pos_label"])
+    rate = math.nan if rate is None else float(rate)
+    return PointsTable(base, threshold, classes, positive, terms, reader, scale, positive_rate=rate)
 
 
 def _require(condition: bool, problem: str) -> None:
@@ -139,7 +132,7 @@ def _require(condition: bool, problem: str) -> None:
         raise ValueError(f"{problem}.")
 
 
-def _scale(stored: dict[str, Any]) -> Scale:
+def _scale(stored: _Object) -> Scale:
     bands = tuple(
         Band(**band | {key: float(band[key]) for key in ("promised_odds", "observed_odds")})
         for band in stored["bands"]
@@ -150,7 +143,7 @@ def _scale(stored: dict[str, Any]) -> Scale:
     return Scale(score, odds, pdo, stored["pass_mark"], stored["changed"], bands)
 
 
-def _points(points: Any, scale: Scale | None) -> float:
+def _points(points: float, scale: Scale | None) -> float:
     if scale is not None:
         _require(type(points) is int, f"{points!r} is not a whole number of points")
         return int(points)
@@ -158,7 +151,7 @@ def _points(points: Any, scale: Scale | None) -> float:
     return float(points)
 
 
-def _term(stored: dict[str, Any], reader: Reader, scale: Scale | None) -> Term:
+def _term(stored: _Object, reader: Reader, scale: Scale | None) -> Term:
     name, position = stored["name"], stored["position"]
     is_an_input = position in range(reader.n_features)
     # LightGBM stores a name's spaces as underscores.
@@ -180,20 +173,20 @@ def _term(stored: dict[str, Any], reader: Reader, scale: Scale | None) -> Term:
         joined = [*lows, math.inf] == [-math.inf, *highs]
         _require(in_order and joined, f"the ranges of {name!r} overlap or leave a gap")
     for row in rows:
-        _require(_says_what_it_holds(row), f"{row.value!r} does not say what its row holds")
-    return _without_a_false_trend(term)
+        _require(_text_matches(row), f"{row.value!r} does not say what its row holds")
+    return _with_checked_trend(term)
 
 
-def _without_a_false_trend(term: Term) -> Term:
-    """Edited points may no longer go the one way that the file says."""
+def _with_checked_trend(term: Term) -> Term:
+    """Correct the trend and drop the constraint if edited points no longer follow the trend."""
     points = np.array([row.points for row in term.rows if row.kind in ("range", "categories")])
     if term.trend is None or len(set(points)) < 2 or trend_of(points) == term.trend:
         return term
     return replace(term, trend=trend_of(points), constraint=None)
 
 
-def _says_what_it_holds(row: Row) -> bool:
-    """People review the text, and the other keys score, so an edit must change both."""
+def _text_matches(row: Row) -> bool:
+    """Tell whether a row's text, which people review, agrees with the keys that score it."""
     if row.kind == "categories":
         return row.value == ", ".join(map(repr, row.categories or ()))
     words = [word for word in row.value.split() if word[-1].isdigit()]
@@ -205,19 +198,19 @@ def _says_what_it_holds(row: Row) -> bool:
     )
 
 
-def _row(stored: dict[str, Any], codes: dict[Any, int] | None, scale: Scale | None) -> Row:
+def _row(stored: _Object, codes: dict[Category, int] | None, scale: Scale | None) -> Row:
     _require(stored["kind"] in get_args(Kind), f"{stored['kind']!r} is no kind of row")
     categories = stored.get("categories")
-    own = categories or ()
+    listed = categories or ()
     if codes is not None:
-        _require(all(name in codes for name in own), f"{own} are not all among the inputs")
-        own = [codes[name] for name in own]
+        _require(all(name in codes for name in listed), f"{listed} are not all among the inputs")
+        listed = [codes[name] for name in listed]
     return Row(
         stored["kind"],
         str(stored["value"]),
         _points(stored["points"], scale),
         categories=None if categories is None else tuple(categories),
-        codes=tuple(own),
+        codes=tuple(listed),
         note=stored.get("note"),
         **{name: float(stored[name]) for name in _FIGURES if name in stored},
     )

@@ -1,0 +1,1 @@
+"""Make the card of an additive booster of XGBoost, LightGBM or CatBoost."""
