@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import narwhals as nw
@@ -11,17 +11,21 @@ import scipy.sparse
 from numpy.typing import NDArray
 from sklearn.utils import check_array
 
+from boostloss._features import Category, Features, FeaturesLike
 from boostloss._validation import preview, warn
 
 # By the column's position: its categories, and whether they are ordered.
-Categories: TypeAlias = dict[int, tuple[list[Any], bool]]
+Categories: TypeAlias = dict[int, tuple[list[Category], bool]]
 Frame: TypeAlias = nw.DataFrame[Any]
 Column: TypeAlias = nw.Series[Any]
 _POLARS_PLAIN = {"Float32", "Float64", "Int8", "Int16", "Int32", "Int64"}
 
 
-def as_frame(X: Any, has_categories: bool = False) -> Frame | None:
-    """A pandas, Polars or Arrow table as a narwhals frame. None for arrays and lists."""
+def as_frame(X: FeaturesLike, has_categories: bool = False) -> Frame | None:
+    """Wrap a pandas, Polars or Arrow table as a narwhals frame.
+
+    A sparse matrix gives None. So does an array or a list, unless it ``has_categories``.
+    """
     if isinstance(X, np.ndarray) and not has_categories:
         return None
     frame = nw.from_native(X, pass_through=True)
@@ -43,7 +47,7 @@ def as_frame(X: Any, has_categories: bool = False) -> Frame | None:
 
 
 def check_names(frame: Frame, fitted: list[str]) -> None:
-    """scikit-learn checks names only if they are strings."""
+    """Refuse a frame with other column names than in fit. scikit-learn checks only strings."""
     names = list(map(str, frame.columns))
     # LightGBM stores a name's spaces as underscores.
     if [name.replace(" ", "_") for name in names] != [name.replace(" ", "_") for name in fitted]:
@@ -57,21 +61,34 @@ def _is_categorical(column: Column) -> bool:
     return column.dtype in (nw.Categorical, nw.Enum)
 
 
+def column_position(key: object, names: list[str], setting: str, *, by_name: bool = True) -> int:
+    """Return the position of the column that a setting refers to, by its name or its position.
+
+    A frame's names may be integers. An integer key then means the column with that name, unless
+    ``by_name`` is false, in which case it is always a position.
+    """
+    if str(key) in names and (by_name or isinstance(key, str)):
+        return names.index(str(key))
+    if isinstance(key, Integral) and not isinstance(key, bool) and 0 <= int(key) < len(names):
+        return int(key)
+    raise ValueError(
+        f"{setting} names {key!r}, which is not a column of X. Its columns are {preview(names)}."
+    )
+
+
 def categories_of(frame: Frame | None, declared: Sequence[int | str] = ()) -> Categories:
-    """Of the columns with a categorical dtype, and of those ``declared`` by position or name."""
+    """Return the categories of the columns that have a categorical dtype or are ``declared``.
+
+    An integer in ``declared`` is always a position, as it is in CatBoost's ``cat_features``.
+    """
     if frame is None:
         if declared:
             raise ValueError("A sparse matrix cannot hold cat_features. Pass a data frame.")
         return {}
-    columns = list(frame.iter_columns())
-    # A number is always a position, even where the columns' names are other numbers.
-    positions: dict[int | str, int] = {str(name): k for k, name in enumerate(frame.columns)}
-    positions |= {position: position for position in range(len(columns))}
-    if unknown := [each for each in declared if each not in positions]:
-        raise ValueError(f"cat_features names {unknown}, which are not columns of X.")
-    listed = {positions[each] for each in declared}
+    names = list(map(str, frame.columns))
+    listed = {column_position(key, names, "cat_features", by_name=False) for key in declared}
     categories = {}
-    for position, column in enumerate(columns):
+    for position, column in enumerate(frame.iter_columns()):
         if not (_is_categorical(column) or position in listed):
             continue
         if _is_categorical(column) and column.implementation.is_pandas():
@@ -131,7 +148,7 @@ def _kind(value: object) -> str:
     )
 
 
-def _recoded(column: Column, known: list[Any], ordered: bool) -> Any:
+def _recoded(column: Column, known: list[Category], ordered: bool) -> Any:
     import pandas as pd
 
     is_pandas = column.implementation.is_pandas()
@@ -154,8 +171,8 @@ def _recoded(column: Column, known: list[Any], ordered: bool) -> Any:
     return pd.Categorical.from_codes(codes[found], known, ordered)
 
 
-def host_features(X: Any, frame: Frame | None, categories: Categories) -> Any:
-    """A float array, a CSR matrix or, if there are categories, a pandas frame.
+def host_features(X: FeaturesLike, frame: Frame | None, categories: Categories) -> Features:
+    """Return X as a float array, a CSR matrix or, if there are categories, a pandas frame.
 
     Categories are coded as in training, and new ones count as missing.
     """
@@ -163,7 +180,7 @@ def host_features(X: Any, frame: Frame | None, categories: Categories) -> Any:
         if categories:
             raise ValueError("X must be a data frame, since the model has categorical features.")
         return _checked_array(X)
-    # Column by column, a frame takes several times as long, so that is the last resort.
+    # Converting a frame column by column takes several times as long, so it is the last resort.
     native = frame.to_native()
     if categories and frame.implementation.is_pandas():
         return _with_fitted_types(frame, categories)
@@ -188,12 +205,12 @@ def _is_plain(dtype: object) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
-def _converted(column: Column, known: tuple[list[Any], bool] | None) -> Any:
+def _converted(column: Column, known: tuple[list[Category], bool] | None) -> Any:
     return _numbers(column) if known is None else _recoded(column, *known)
 
 
-def _with_fitted_types(frame: Frame, categories: Categories) -> Any:
-    """A pandas frame that shares the columns which need no conversion."""
+def _with_fitted_types(frame: Frame, categories: Categories) -> Features:
+    """Convert a pandas frame's columns to their fitted types, without copying those that match."""
     native = result = frame.to_native()
     for position, dtype in enumerate(native.dtypes.tolist()):
         known = categories.get(position)
@@ -205,7 +222,7 @@ def _with_fitted_types(frame: Frame, categories: Categories) -> Any:
     return result
 
 
-def _is_coded_as(dtype: Any, known: list[Any], ordered: bool) -> bool:
+def _is_coded_as(dtype: Any, known: list[Category], ordered: bool) -> bool:
     import pandas as pd
 
     return bool(
@@ -216,7 +233,7 @@ def _is_coded_as(dtype: Any, known: list[Any], ordered: bool) -> bool:
     )
 
 
-def _checked_array(X: Any) -> Any:
+def _checked_array(X: FeaturesLike) -> Features:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (np.float32, np.float64):
         return X
     if np.ma.is_masked(X):
@@ -236,7 +253,7 @@ def _checked_array(X: Any) -> Any:
     )
     if not scipy.sparse.issparse(array):
         return array
-    # Built from its parts, it gets the narrowest index type.
+    # A matrix that is built from its parts gets the narrowest index type.
     matrix = scipy.sparse.csr_matrix((array.data, array.indices, array.indptr), array.shape)
     if not matrix.has_canonical_format:  # Repeated entries mean their sum, but not to the hosts.
         matrix = matrix.copy()

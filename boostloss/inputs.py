@@ -8,20 +8,24 @@ import scipy.sparse
 
 from boostloss._columns import (
     Categories,
+    Column,
     Frame,
     as_frame,
     categories_of,
     check_names,
+    column_position,
     host_features,
 )
 
 __all__ = [
     "Categories",
+    "Column",
     "Frame",
     "Inputs",
     "as_frame",
     "categories_of",
     "check_names",
+    "column_position",
     "host_features",
     "sparsity_problem",
 ]

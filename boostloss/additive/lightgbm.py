@@ -138,9 +138,7 @@ def _categories(header: Fields, ending: str, known: CategoryNames) -> CategoryNa
     if known:
         positions = sorted(known)
     else:
-        positions = [
-            position for position, summary in enumerate(summaries) if summary[0] not in "[n"
-        ]
+        positions = [index for index, summary in enumerate(summaries) if summary[0] not in "[n"]
         declared = re.findall(r"^\[categorical_feature: ([\d,]+)\]$", ending, re.MULTILINE)
         positions = sorted({*positions, *map(int, declared[0].split(",") if declared else ())})
     if len(positions) != len(stored) or not (known or _is_only_match(positions, stored, summaries)):

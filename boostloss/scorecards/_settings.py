@@ -3,22 +3,25 @@
 import math
 from collections.abc import Iterable, Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import narwhals as nw
 import numpy as np
 
+from boostloss._features import Category, FeaturesLike
 from boostloss._validation import as_float, preview, warn
-from boostloss.inputs import Frame, as_frame
+from boostloss.inputs import Column, Frame, as_frame, column_position
 from boostloss.scorecards.fitting.levels import MOST_SPECIAL_CODES, Feature
 from boostloss.scorecards.fitting.splits import Limits
 from boostloss.scorecards.reader import Reader
 from boostloss.scorecards.terms import Columns
 
+_Value = TypeVar("_Value")
+
 _MOST_CODES = 200  # A text column with more different numbers than this is probably a quantity.
 
 
-def checked_limits(max_splits: Any, max_features: Any, min_bin_share: Any) -> Limits:
+def checked_limits(max_splits: object, max_features: object, min_bin_share: object) -> Limits:
     splits = _count(max_splits, "max_splits")
     features = splits if max_features is None else _count(max_features, "max_features")
     share = as_float(min_bin_share, "min_bin_share")
@@ -30,7 +33,7 @@ def checked_limits(max_splits: Any, max_features: Any, min_bin_share: Any) -> Li
     return Limits(splits, features, share)
 
 
-def _count(value: Any, name: str) -> int:
+def _count(value: object, name: str) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be a whole number; got {value!r}.")
     if value < 1:
@@ -38,8 +41,8 @@ def _count(value: Any, name: str) -> int:
     return int(value)
 
 
-def categorical_positions(X: Any, listed: Any) -> list[int]:
-    """Those that ``categorical_features`` lists, and those that hold text."""
+def categorical_positions(X: FeaturesLike, listed: object) -> list[int]:
+    """Return the positions of the columns that ``categorical_features`` lists or that hold text."""
     if listed is not None and (isinstance(listed, str) or not isinstance(listed, Iterable)):
         raise TypeError(f"categorical_features must be a list of columns; got {listed!r}.")
     listed = [] if listed is None else list(listed)
@@ -53,13 +56,13 @@ def categorical_positions(X: Any, listed: Any) -> list[int]:
     else:
         return []
     text = {place for place, column in enumerate(frame.iter_columns()) if _holds_text(column)}
-    chosen = {_position(key, labels, "categorical_features") for key in listed}
+    chosen = {column_position(key, labels, "categorical_features") for key in listed}
     for place in sorted(text - chosen):
         _warn_if_numbers(frame[:, place], labels[place])
     return sorted(text | chosen)
 
 
-def _warn_if_numbers(column: nw.Series[Any], label: str) -> None:
+def _warn_if_numbers(column: Column, label: str) -> None:
     import pandas as pd
 
     numbers = pd.to_numeric(pd.Series(column.drop_nulls().to_list()), errors="coerce")
@@ -71,7 +74,7 @@ def _warn_if_numbers(column: nw.Series[Any], label: str) -> None:
         )
 
 
-def _holds_text(column: nw.Series[Any]) -> bool:
+def _holds_text(column: Column) -> bool:
     if column.dtype not in (nw.String, nw.Object):
         return False
     present = column.drop_nulls().to_list()
@@ -84,34 +87,26 @@ def _holds_text(column: nw.Series[Any]) -> bool:
     return any(is_text)
 
 
-def _position(key: Any, labels: list[str], setting: str) -> int:
-    """A name goes before a position, as a frame's names may be numbers."""
-    if str(key) in labels:
-        return labels.index(str(key))
-    if isinstance(key, Integral) and not isinstance(key, bool) and 0 <= int(key) < len(labels):
-        return int(key)
-    raise ValueError(
-        f"{setting} names {key!r}, which is not a column of X. Its columns are {preview(labels)}."
-    )
-
-
-def _by_position(given: Mapping[Any, Any], labels: list[str], setting: str) -> dict[int, Any]:
-    found = {_position(key, labels, setting): value for key, value in given.items()}
+def _by_position(
+    given: Mapping[object, _Value], labels: list[str], setting: str
+) -> dict[int, _Value]:
+    found = {column_position(key, labels, setting): value for key, value in given.items()}
     if len(found) < len(given):
         raise ValueError(f"{setting} names one column twice, by its name and by its position.")
     return found
 
 
 def features_of(
-    reader: Reader, columns: Columns, frame: Frame | None, monotone: Any, special_codes: Any
+    reader: Reader, columns: Columns, frame: Frame | None, monotone: object, special_codes: object
 ) -> list[Feature]:
+    """Check ``monotone`` and ``special_codes``, and return what they say of each column."""
     directions = _directions(reader, frame, monotone)
     special = _special_codes(reader, special_codes)
     features = []
     for position in range(reader.n_features):
         values, direction = special.get(position, []), directions.get(position, 0)
         if position not in reader.categories:
-            codes = _spellings(values, columns, position)
+            codes = _in_both_precisions(values, columns, position)
             features.append(Feature(None, direction, codes))
             continue
         names = reader.categories[position][0]
@@ -125,22 +120,23 @@ def features_of(
     return features
 
 
-def _special_codes(reader: Reader, given: Any) -> dict[int, list[Any]]:
-    """One list for all columns gives each column the codes that it can hold."""
+def _special_codes(reader: Reader, given: object) -> dict[int, list[Category]]:
+    """Return each column's special codes. From one list, a column gets those that it can hold."""
     if isinstance(given, Mapping):
         by_position = _by_position(given, reader.labels, "special_codes")
         return {position: _listed(codes) for position, codes in by_position.items()}
     listed = _listed(given)
-    numbers = [code for code in listed if not isinstance(code, str)]
+    numbers: list[Category] = [code for code in listed if not isinstance(code, str)]
     special = dict.fromkeys(range(reader.n_features), numbers)
     for position, (names, _) in reader.categories.items():
         special[position] = [code for code in listed if code in names]
-    if unused := [code for code in listed if all(code not in own for own in special.values())]:
+    if unused := [code for code in listed if all(code not in each for each in special.values())]:
         raise ValueError(f"special_codes holds {unused}, which no column has as a category.")
     return special
 
 
-def _listed(codes: Any) -> list[Any]:
+def _listed(codes: Any) -> list[Category]:
+    """Return one code or several as a list without repeats."""
     if codes is None:
         return []
     is_one = isinstance(codes, str) or not isinstance(codes, Iterable)
@@ -152,20 +148,23 @@ def _listed(codes: Any) -> list[Any]:
     return listed
 
 
-def _spellings(codes: list[Any], columns: Columns, position: int) -> tuple[tuple[float, ...], ...]:
-    """A single-precision column holds a code such as 99999999 as the nearest number that it can.
+def _in_both_precisions(
+    codes: list[Category], columns: Columns, position: int
+) -> tuple[tuple[float, ...], ...]:
+    """Return, for each special code of a numeric column, the numbers that stand for it.
 
-    New rows may come in either precision, so that number counts too, unless it is taken.
+    Single precision holds a code such as 99999999 as the nearest number that it can. New rows may
+    come in either precision, so that number counts too, unless it already means something else.
     """
     numbers = [as_float(code, "Each of a numeric column's special_codes") for code in codes]
     if odd := [number for number in numbers if not math.isfinite(number)]:
         raise ValueError(f"special_codes must be finite; got {odd[0]}. NaN always has its own row.")
     with np.errstate(over="ignore"):
         singles = np.array(numbers, np.float32).tolist()
-    spellings: list[tuple[float, ...]] = []
+    variants: list[tuple[float, ...]] = []
     for number, single in zip(numbers, singles, strict=True):
         if single == number or math.isinf(single):
-            spellings.append((number,))
+            variants.append((number,))
             continue
         column = columns.at(position)
         is_shared = singles.count(single) > 1
@@ -175,11 +174,11 @@ def _spellings(codes: list[Any], columns: Columns, position: int) -> tuple[tuple
                 f"{single!r}. List that number in their place, or pass X in double precision."
             )
         is_taken = is_shared or (single in column and number in column)
-        spellings.append((number,) if is_taken else (number, single))
-    return tuple(spellings)
+        variants.append((number,) if is_taken else (number, single))
+    return tuple(variants)
 
 
-def _directions(reader: Reader, frame: Frame | None, monotone: Any) -> dict[int, int]:
+def _directions(reader: Reader, frame: Frame | None, monotone: object) -> dict[int, int]:
     if monotone is None:
         return {}
     if not isinstance(monotone, Mapping):

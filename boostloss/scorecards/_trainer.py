@@ -14,8 +14,8 @@ from boostloss.boosting._derivatives import blended
 from boostloss.hosts.protocols import Run, Trainer
 from boostloss.losses.beta import BetaLoss
 from boostloss.scorecards.fitting.levels import Feature, Levels, as_counts, levels_of
-from boostloss.scorecards.fitting.points import Fit, Sample, bins_of, tabulated
-from boostloss.scorecards.fitting.splits import Limits, Search, can_split, n_splits
+from boostloss.scorecards.fitting.points import PointsFit, Sample, bins_of, tabulated
+from boostloss.scorecards.fitting.splits import Limits, SplitSearch, can_split, n_splits
 from boostloss.scorecards.reader import Reader
 from boostloss.scorecards.terms import (
     NEUTRAL,
@@ -46,9 +46,9 @@ class Binned:
     limits: Limits
 
     @cached_property
-    def log_loss_fit(self) -> Fit:
+    def log_loss_fit(self) -> PointsFit:
         """Every loss starts from it, as a narrow one has no gradient far from its cutoff."""
-        search = Search(self.sample, tabulated(BetaLoss.log_loss()), self.limits)
+        search = SplitSearch(self.sample, tabulated(BetaLoss.log_loss()), self.limits)
         return search.improved(search.grown())
 
 
@@ -89,7 +89,7 @@ class CardTrainer(Trainer[Table, Binned]):
         candidate, sample, fit = run.candidate, data.sample, data.log_loss_fit
         if candidate.loss != BetaLoss.log_loss():
             loss = tabulated(blended(candidate.loss, candidate.blend))
-            search = Search(sample, loss, self.limits)
+            search = SplitSearch(sample, loss, self.limits)
             # With few rows near the cutoff, no split would earn its place, and no score be left.
             fit = search.improved(search.refitted(fit.splits, fit), may_shorten=False)
         base = fit.base
@@ -112,7 +112,7 @@ class CardTrainer(Trainer[Table, Binned]):
     def margin(self, model: Table, X: Any, rounds: int | None = None) -> Floats:
         return model.margin(self.reader.columns(X))
 
-    def _term(self, position: int, sample: Sample, fit: Fit) -> Term:
+    def _term(self, position: int, sample: Sample, fit: PointsFit) -> Term:
         levels, cuts, points = sample.levels[position], fit.splits[position], fit.points[position]
         by_bin = points[[*cuts, levels.n_ordered - 1]].tolist()
         names = self.reader.categories.get(position, (None,))[0]
@@ -122,7 +122,7 @@ class CardTrainer(Trainer[Table, Binned]):
             rows = _category_rows(levels, cuts, names, by_bin)
 
         def own_points(level: int, row: Row) -> Row:
-            is_learnt = level in sample.learnt[position]
+            is_learnt = level in sample.estimable[position]
             return replace(row, points=float(points[level]), note=None) if is_learnt else row
 
         for level, codes in enumerate(levels.feature.special_codes, levels.n_ordered):
@@ -130,7 +130,7 @@ class CardTrainer(Trainer[Table, Binned]):
             text = f"x = {number_text(codes[0])}" if names is None else repr(values[0])
             row = Row("special", text, 0.0, categories=values, codes=codes, note=NEUTRAL)
             rows.append(own_points(level, row))
-        missing = own_points(levels.blank, Row("missing", "missing", 0.0, note=NEUTRAL))
+        missing = own_points(levels.missing, Row("missing", "missing", 0.0, note=NEUTRAL))
         if names is not None and missing.note == NEUTRAL:
             missing = replace(missing, value="missing or unseen")
         elif names is not None:

@@ -18,7 +18,7 @@ _BANDS = 10
 # A band is off if its odds differ from the promised ones by this factor, and not by chance.
 _OFF_BY = 1.5
 _STANDARD_ERRORS = 3.0
-_FEWEST_TO_CHECK = 30  # Rows of each class.
+_FEWEST_TO_CHECK = 30  # Checking the odds takes this many rows of each class.
 _USUAL_CHANGE = 0.01  # The share of decisions that whole points may change without a warning.
 _LARGEST_TOTAL = 2**31 - 1  # Every database can add integers up to this.
 _OPPOSITE = {"increasing": "decreasing", "decreasing": "increasing", None: None}
@@ -26,7 +26,7 @@ _OPPOSITE = {"increasing": "decreasing", "decreasing": "increasing", None: None}
 
 @dataclass(frozen=True)
 class Band:
-    """Odds are negatives to one positive."""
+    """The rows whose totals lie from ``low`` to ``high``. Odds are negatives to one positive."""
 
     low: int
     high: int
@@ -39,6 +39,8 @@ class Band:
 
 @dataclass(frozen=True)
 class Scale:
+    """A total of ``score`` stands for ``odds``, and ``pdo`` more points double those odds."""
+
     score: float
     odds: float
     pdo: float
@@ -47,7 +49,7 @@ class Scale:
     bands: tuple[Band, ...] = ()
 
     def log_odds(self, total: Floats | float) -> Floats:
-        """Those of the positive class."""
+        """Return the log-odds of the positive class that a total promises."""
         return np.asarray((self.score - total) * math.log(2) / self.pdo - math.log(self.odds))
 
     @property
@@ -62,7 +64,7 @@ class Scale:
 def in_whole_points(
     base: float, threshold: float, terms: Sequence[Term], known: KnownRows | None, scale: Scale
 ) -> tuple[int, tuple[Term, ...], Scale]:
-    """The base, the terms, and the scale with its pass mark. The terms must be centred."""
+    """Scale centred terms. Return the base, the terms, and the scale with its pass mark."""
     unrounded = [term.points_by_row for term in terms]
     slope, shift = 1.0, 0.0
     if known is not None and known.positives is not None:
@@ -110,7 +112,7 @@ def _true_odds(margin: Floats, counts: Floats, positives: Floats) -> tuple[float
 
 
 def _rounded(term: Term, points: Floats) -> Floats:
-    """Where nearly all rows have the best points, rounding must not hand them to a blank too."""
+    """Round a term's points, keeping neutral rows below the feature's safest points."""
     whole = np.round(points)
     is_neutral = np.array([row.note == NEUTRAL for row in term.rows])
     learnt = whole[~is_neutral]
@@ -120,7 +122,7 @@ def _rounded(term: Term, points: Floats) -> Floats:
 
 
 def _with_points(term: Term, points: Floats) -> Term:
-    rows = [replace(row, points=int(own)) for row, own in zip(term.rows, points, strict=True)]
+    rows = [replace(row, points=int(each)) for row, each in zip(term.rows, points, strict=True)]
     is_ordered = np.array([row.kind in ("range", "categories") for row in rows])
     trend = _OPPOSITE[term.trend] if term.trend else None
     if term.rows[0].kind == "range" and not trend:
@@ -131,7 +133,10 @@ def _with_points(term: Term, points: Floats) -> Term:
 def _best_pass_mark(
     totals: Floats, flagged: NDArray[np.bool_], counts: Floats, unrounded: float
 ) -> tuple[int, float]:
-    """The mark that changes the fewest decisions, and their share. A tie goes to the nearest."""
+    """Return the pass mark that changes the fewest decisions, and the share that it changes.
+
+    A tie goes to the mark that is nearest to the ``unrounded`` one.
+    """
     marks = np.unique([*np.unique(totals), *np.unique(totals) + 1, math.ceil(unrounded)])
     first_above = np.searchsorted(marks, totals, side="right")
 
@@ -146,7 +151,7 @@ def _best_pass_mark(
 
 
 def bands_of(scale: Scale, totals: Floats, known: KnownRows) -> tuple[Band, ...]:
-    """About ten bands with equally many rows. None straddles the pass mark."""
+    """Cut the totals into about ten equally full bands, none of which straddles the pass mark."""
     if known.positives is None:
         return ()
     scores, found = np.unique(totals, return_inverse=True)

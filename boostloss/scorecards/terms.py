@@ -77,9 +77,7 @@ class Term:
         return kinds.index("other" if "other" in kinds else "missing")
 
     def bins(self, column: Floats) -> NDArray[np.intp]:
-        """Return the index of each value's row, for a column that is coded as in `Columns`."""
-        if self.is_linear:
-            return np.zeros(len(column), dtype=np.intp)
+        """Return the index of each value's row, for a term that is not linear."""
         if self.rows[0].kind == "range":
             bins = np.searchsorted([row.high for row in self.rows if row.kind == "range"], column)
             for index, row in enumerate(self.rows):

@@ -6,10 +6,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from card_support import X, Y, fitted, short_card
+from card_support import LOG_LOSS, X, Y, fitted, short_card
 from numpy.testing import assert_array_equal
+from test_scorecard import stumps
 
-from boostloss import Scorecard, scorecard
+from boostloss import Scorecard, TailoredClassifier, scorecard
 
 
 @pytest.mark.parametrize("names", [[1, 2, 3, 4, 5, 6], [4, 3, 2, 1, 0, 5]])
@@ -18,6 +19,21 @@ def test_columns_named_by_other_numbers_than_their_positions(names):
     renamed = text.set_axis(names, axis=1)
     plain, model = (short_card(special_codes=None).fit(each, Y) for each in (text, renamed))
     assert_array_equal(model.decision_function(renamed), plain.decision_function(text))
+
+
+def test_a_cards_settings_take_an_integer_as_a_name_before_a_position():
+    rows = X[["age", "used"]].set_axis([1, 7], axis=1)
+    for key in (1, "1", 0):
+        card = scorecard(short_card(special_codes=None, monotone={key: -1}).fit(rows, Y))
+        assert set(card.to_frame().dropna(subset="constraint").feature) == {"1"}
+
+
+def test_catboosts_cat_features_take_an_integer_as_a_position():
+    rows = X[["age", "home"]].astype({"home": str}).set_axis([1, 0], axis=1)
+    model = TailoredClassifier(stumps("catboost", cat_features=[1]), loss=LOG_LOSS).fit(rows, Y)
+    assert set(scorecard(model).to_frame().query("kind == 'categories'").feature) == {"0"}
+    with pytest.raises(ValueError, match="cat_features names 2, which is not a column of X"):
+        TailoredClassifier(stumps("catboost", cat_features=[2])).fit(rows, Y)
 
 
 @pytest.mark.parametrize("code", [99_999_999, -999.9])

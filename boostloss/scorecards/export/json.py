@@ -76,9 +76,8 @@ def _formatted(value: object, indent: str) -> str:
         lines = [f"{inner}{json.dumps(key)}: {_formatted(value[key], inner)}" for key in value]
         return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
     if isinstance(value, list) and _holds_objects(value):
-        return (
-            "[\n" + ",\n".join(inner + _formatted(each, inner) for each in value) + f"\n{indent}]"
-        )
+        lines = [inner + _formatted(each, inner) for each in value]
+        return "[\n" + ",\n".join(lines) + f"\n{indent}]"
     return json.dumps(value, ensure_ascii=False, allow_nan=False)
 
 

@@ -17,43 +17,44 @@ from scipy.special import expit, logit
 
 from boostloss._validation import Floats
 from boostloss.losses.base import Loss
-from boostloss.scorecards.fitting.levels import FEWEST_TO_LEARN, Levels
+from boostloss.scorecards.fitting.levels import FEWEST_TO_LEARN, Levels, sums_by
 
-# By the feature's position, the levels after which it is split. With none, only its blanks and
-# special codes differ from the rest.
-Splits: TypeAlias = Mapping[int, tuple[int, ...]]
+# The levels after which each feature on the card is split, by its position. If there are none, only
+# its missing values and special codes get other points than the rest.
+CutsByFeature: TypeAlias = Mapping[int, tuple[int, ...]]
 
 RIDGE = 5.0  # A step is expected to be about 1 / sqrt(RIDGE) in log-odds.
-_REACH = 24  # Beyond this margin, a loss is taken to be flat.
-_PER_UNIT = 128
+_MAX_MARGIN = 24  # Beyond this margin, a loss is taken to be flat.
+_PER_UNIT = 128  # A loss is tabulated at this many points per unit of margin.
 _MOST_STEPS = 30
 _LONGEST_STEP = 2.0  # A narrow loss is far from quadratic over more log-odds than this.
-_CONVERGED = 0.05  # It is in units of one row's loss.
+_CONVERGED = 0.05  # A fit ends when a step promises less than this, in units of one row's loss.
 _OFFSET_STEP = 0.125  # Rows whose offsets round to the same multiple of this can share a cell.
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Training rows with positive weight, each feature as its levels."""
+    """The training rows that have positive weight, with each feature coded as its levels."""
 
     levels: Sequence[Levels]
     codes: Sequence[NDArray[np.uint8]]
     y: Floats
-    count: Floats  # Shares and neutral points go by this,
-    weight: Floats  # and the loss by this, which may also hold costs.
+    count: Floats  # How many rows each row stands for. Shares and neutral points use this.
+    weight: Floats  # Each row's weight in the loss, which may also include its costs.
     offset: Floats | None = None  # It is added to the margin in training only.
 
     @functools.cached_property
     def shares(self) -> list[Floats]:
+        """For each feature, the share of the rows in each level."""
         share = self.count / self.count.sum()
         return [
-            np.bincount(codes, share, levels.unseen + 1).astype(np.float64)
+            sums_by(codes, share, levels.unseen + 1)
             for levels, codes in zip(self.levels, self.codes, strict=True)
         ]
 
     @functools.cached_property
-    def learnt(self) -> list[NDArray[np.intp]]:
-        """For each feature, the levels outside its order that have enough rows for own points."""
+    def estimable(self) -> list[NDArray[np.intp]]:
+        """For each feature, its special and missing levels with enough rows to estimate points."""
         found = []
         for levels, codes in zip(self.levels, self.codes, strict=True):
             sizes = np.bincount(codes)[levels.n_ordered :]
@@ -62,17 +63,19 @@ class Sample:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
-    splits: Splits
+class PointsFit:
+    """The best points for one set of splits, with what the search needs to change those splits."""
+
+    splits: CutsByFeature
     base: float
-    points: Mapping[int, Floats]  # For each level. Their mean over the rows is 0.
+    points: Mapping[int, Floats]  # Each feature's points by level. Their mean over the rows is 0.
     objective: float
-    # The base, then for each feature its steps and the points of its learnt levels.
+    # The base comes first, then for each feature its steps and the points of its estimable levels.
     coefficients: Floats
     hessian: Floats
-    blocks: Mapping[int, slice]
-    cell: NDArray[np.intp]  # Of each row.
-    margin: Floats  # Of each cell.
+    blocks: Mapping[int, slice]  # Where each feature's coefficients lie.
+    cell: NDArray[np.intp]  # The cell of each row.
+    margin: Floats  # The margin of each cell.
 
     def steps(self, feature: int) -> Floats:
         return self.coefficients[self.blocks[feature]][: len(self.splits[feature])]
@@ -82,16 +85,16 @@ class TabulatedLoss:
     """A loss on a grid of margins, which is many times faster than its closed form."""
 
     def __init__(self, loss: Loss) -> None:
-        grid = np.linspace(-_REACH, _REACH, 2 * _REACH * _PER_UNIT + 1)
+        grid = np.linspace(-_MAX_MARGIN, _MAX_MARGIN, 2 * _MAX_MARGIN * _PER_UNIT + 1)
         middles = (grid[1:] + grid[:-1]) / 2
-        self._tilt = loss.gradient(0, grid) - loss.gradient(1, grid)
+        self._ratio = loss.gradient(0, grid) - loss.gradient(1, grid)
         # Integrating the gradient keeps values and slopes in step, also for a very narrow loss.
         self._negative = np.append(0, np.cumsum(loss.gradient(0, middles))) / _PER_UNIT
         self._positive = np.append(np.cumsum(-loss.gradient(1, middles)[::-1])[::-1], 0) / _PER_UNIT
 
     @staticmethod
     def _at(margin: Floats, *tables: Floats) -> list[Floats]:
-        position = (np.clip(margin, -_REACH, _REACH - 1e-9) + _REACH) * _PER_UNIT
+        position = (np.clip(margin, -_MAX_MARGIN, _MAX_MARGIN - 1e-9) + _MAX_MARGIN) * _PER_UNIT
         cell = position.astype(np.intp)
         within = position - cell
         return [table[cell] * (1 - within) + table[cell + 1] * within for table in tables]
@@ -100,9 +103,9 @@ class TabulatedLoss:
         of_negative, of_positive = self._at(margin, self._negative, self._positive)
         return float(negatives @ of_negative + positives @ of_positive)
 
-    def tilt(self, margin: Floats) -> Floats:
-        """The ratio of its gradient to log-loss's."""
-        return self._at(margin, self._tilt)[0]
+    def gradient_ratio(self, margin: Floats) -> Floats:
+        """Return the ratio of this loss's gradient to that of log-loss."""
+        return self._at(margin, self._ratio)[0]
 
 
 tabulated = functools.lru_cache(maxsize=16)(TabulatedLoss)
@@ -124,26 +127,27 @@ def one_member_of_each(cell: NDArray[np.intp]) -> NDArray[np.intp]:
 
 
 def bins_of(levels: Levels, cuts: tuple[int, ...]) -> NDArray[np.intp]:
-    """Each level's row in the feature's table."""
+    """Return the bin of each level, for a feature that is split after the levels in ``cuts``."""
     ordered = np.searchsorted(cuts, np.arange(levels.n_ordered))
     return np.append(ordered, len(cuts) + 1 + np.arange(levels.unseen + 1 - levels.n_ordered))
 
 
 def _basis(sample: Sample, feature: int, cuts: tuple[int, ...]) -> Floats:
-    """What each coefficient adds to each level. Levels with too few rows stay at the mean, 0."""
-    levels, share, learnt = sample.levels[feature], sample.shares[feature], sample.learnt[feature]
-    n_ordered = levels.n_ordered
-    basis = np.zeros((len(share), len(cuts) + len(learnt)))
+    """Return what each coefficient adds to each level. Levels with too few rows stay at 0."""
+    share, estimable = sample.shares[feature], sample.estimable[feature]
+    n_ordered = sample.levels[feature].n_ordered
+    basis = np.zeros((len(share), len(cuts) + len(estimable)))
     steps = np.arange(n_ordered)[:, None] > np.array(cuts)
-    # So the ridge draws blanks towards the mean of the ordinary values, not to the lowest ones.
+    # With centred steps, the ridge draws missing values towards the mean, not the lowest bin.
     basis[:n_ordered, : len(cuts)] = steps - share[:n_ordered] @ steps / share[:n_ordered].sum()
-    basis[learnt, len(cuts) + np.arange(len(learnt))] = 1
-    known = np.append(np.arange(n_ordered), learnt)
+    basis[estimable, len(cuts) + np.arange(len(estimable))] = 1
+    known = np.append(np.arange(n_ordered), estimable)
     basis[known] -= share[known] @ basis[known] / share[known].sum()
     return basis
 
 
-def _cells(sample: Sample, splits: Splits) -> NDArray[np.intp]:
+def _cells(sample: Sample, splits: CutsByFeature) -> NDArray[np.intp]:
+    """Return each row's cell, which it shares with the rows that have the same bins and offset."""
     cell = np.zeros(len(sample.y), dtype=np.intp)
     if sample.offset is not None:
         cell = np.round((sample.offset - sample.offset.min()) / _OFFSET_STEP).astype(np.intp)
@@ -161,12 +165,13 @@ def _cells(sample: Sample, splits: Splits) -> NDArray[np.intp]:
     return subdivided(cell, np.zeros(1, dtype=np.intp))
 
 
-def fit_points(sample: Sample, loss: TabulatedLoss, splits: Splits, start: Fit | None) -> Fit:
+def fit_points(
+    sample: Sample, loss: TabulatedLoss, splits: CutsByFeature, start: PointsFit | None
+) -> PointsFit:
     """Minimise the loss and the ridge, from the points nearest to those of ``start``."""
     splits = dict(sorted(splits.items()))
     cell = _cells(sample, splits)
-    weight = np.bincount(cell, sample.weight).astype(np.float64)
-    positives = np.bincount(cell, sample.weight * sample.y).astype(np.float64)
+    weight, positives = sums_by(cell, sample.weight), sums_by(cell, sample.weight * sample.y)
     member = one_member_of_each(cell)
     offset = np.zeros(len(weight))
     if sample.offset is not None:
@@ -182,7 +187,7 @@ def fit_points(sample: Sample, loss: TabulatedLoss, splits: Splits, start: Fit |
         design[block] = basis.T.take(sample.codes[feature][member], axis=1)
         signs[end : end + len(splits[feature])] = sample.levels[feature].feature.direction
         if start and feature in start.splits:
-            first[block] = _carried_over(sample, start, feature, splits[feature])
+            first[block] = _warm_start(sample, start, feature, splits[feature])
         end = block.stop
 
     cells = _Cells(design, offset, weight - positives, positives)
@@ -190,11 +195,14 @@ def fit_points(sample: Sample, loss: TabulatedLoss, splits: Splits, start: Fit |
     points = {feature: basis @ coefficients[blocks[feature]] for feature, basis in bases.items()}
     margin = coefficients @ design + offset
     base = float(coefficients[0])
-    return Fit(splits, base, points, objective, coefficients, hessian, blocks, cell, margin)
+    return PointsFit(splits, base, points, objective, coefficients, hessian, blocks, cell, margin)
 
 
-def _carried_over(sample: Sample, start: Fit, feature: int, cuts: tuple[int, ...]) -> Floats:
-    """The steps between the new bins' mean points. They keep a monotone trend."""
+def _warm_start(sample: Sample, start: PointsFit, feature: int, cuts: tuple[int, ...]) -> Floats:
+    """Return starting coefficients for new cuts: the steps between the bins' old mean points.
+
+    These steps keep a monotone trend.
+    """
     levels = sample.levels[feature]
     bins = np.searchsorted(cuts, np.arange(levels.n_ordered))
     share = sample.shares[feature][: levels.n_ordered]
@@ -205,7 +213,7 @@ def _carried_over(sample: Sample, start: Fit, feature: int, cuts: tuple[int, ...
 
 @dataclass(frozen=True)
 class _Cells:
-    design: Floats  # One line for each coefficient.
+    design: Floats  # Its shape is (coefficients, cells).
     offset: Floats
     negatives: Floats
     positives: Floats
@@ -214,7 +222,7 @@ class _Cells:
 def _minimise(
     cells: _Cells, loss: TabulatedLoss, coefficients: Floats, signs: Floats
 ) -> tuple[Floats, Floats, float]:
-    """Fisher scoring with step halving. Gives the coefficients, the Hessian and the objective."""
+    """Run Fisher scoring with step halving. Return the coefficients, Hessian and objective."""
     ridge = np.append(1e-6, np.full(len(signs) - 1, RIDGE))
     weight = cells.negatives + cells.positives
 
@@ -225,10 +233,10 @@ def _minimise(
     coefficients = np.where(coefficients * signs < 0, 0, coefficients)
     objective, margin = evaluated(coefficients)
     for _ in range(_MOST_STEPS):
-        probability, tilt = expit(margin), loss.tilt(margin)
-        gradient = cells.design @ (tilt * (weight * probability - cells.positives))
+        probability, ratio = expit(margin), loss.gradient_ratio(margin)
+        gradient = cells.design @ (ratio * (weight * probability - cells.positives))
         gradient += ridge * coefficients
-        scaled = cells.design * np.sqrt(tilt * weight * probability * (1 - probability))
+        scaled = cells.design * np.sqrt(ratio * weight * probability * (1 - probability))
         hessian = scaled @ scaled.T + np.diag(ridge)
         step = _newton_step(gradient, hessian, coefficients, signs)
         promised = -float(gradient @ step) / 2
@@ -246,7 +254,7 @@ def _minimise(
 
 
 def _newton_step(gradient: Floats, hessian: Floats, at: Floats, signs: Floats) -> Floats:
-    """The best step under the quadratic model that leaves no coefficient with the wrong sign."""
+    """Return the Newton step that is best among those that give no coefficient the wrong sign."""
     step = np.linalg.solve(hessian, -gradient)
     if ((at + step) * signs >= 0).all():
         return np.asarray(step)
