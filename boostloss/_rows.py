@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from boostloss._validation import Array, Features, Floats
+from boostloss._features import Features
+from boostloss._validation import Array, Floats
 
 if TYPE_CHECKING:
     from boostloss.decisions.costs import Costs

@@ -13,8 +13,6 @@ from numpy.typing import ArrayLike, NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Array: TypeAlias = NDArray[Any]  # Numbers or labels, of any dtype.
-# A NumPy array, a SciPy sparse matrix, or a data frame of pandas, Polars or Arrow.
-Features: TypeAlias = Any
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 Number: TypeAlias = Real | Decimal  # Databases hold money as Decimal, which is no Real.
 

@@ -8,20 +8,24 @@ import scipy.sparse
 
 from boostloss._columns import (
     Categories,
+    Column,
     Frame,
     as_frame,
     categories_of,
     check_names,
+    column_position,
     host_features,
 )
 
 __all__ = [
     "Categories",
+    "Column",
     "Frame",
     "Inputs",
     "as_frame",
     "categories_of",
     "check_names",
+    "column_position",
     "host_features",
     "sparsity_problem",
 ]
@@ -37,7 +41,7 @@ class Inputs:
     sparse: bool | None = None
     # The host's parameters that predicting needs and a model file does not hold.
     settings: dict[str, Any] = field(default_factory=dict)
-    summary: dict[str, Any] | None = None  # For an additive model: see hosts/summary.py.
+    summary: dict[str, Any] | None = None  # For an additive model: see additive/summary.py.
 
     @classmethod
     def learn(cls, X: Any, declared: Sequence[int | str] = ()) -> Self:

@@ -12,12 +12,12 @@ from sklearn.utils import assert_all_finite, check_scalar, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
+from boostloss._features import Features
 from boostloss._labels import label_array, positive_index, warn_if_recoded
 from boostloss._rows import Rows
 from boostloss._training import ModelContext
 from boostloss._validation import (
     Array,
-    Features,
     Floats,
     as_float,
     as_numbers,

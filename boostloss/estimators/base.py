@@ -15,12 +15,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from boostloss._features import Features
 from boostloss._labels import class_indices
 from boostloss._rows import Rows
 from boostloss._training import ModelContext
 from boostloss._validation import (
     Array,
-    Features,
     Floats,
     as_cutoff,
     as_sample_weight,

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_scalar
 
-from boostloss._validation import Features, Floats, Seed, as_positive, as_seed
+from boostloss._features import Features
+from boostloss._validation import Floats, Seed, as_positive, as_seed
 from boostloss.estimators._linear_trainer import LinearModel, LinearTrainer
 from boostloss.estimators.arguments import read_features, read_training_rows
 from boostloss.estimators.base import DecisionClassifier

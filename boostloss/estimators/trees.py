@@ -13,10 +13,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
+from boostloss._features import Features
 from boostloss._rows import Rows
 from boostloss._training import with_cutoff
 from boostloss._validation import (
-    Features,
     Floats,
     Seed,
     as_sample_weight,
@@ -24,6 +24,7 @@ from boostloss._validation import (
     check_lengths,
     warn,
 )
+from boostloss.additive.summary import with_missing_columns, with_typical_points
 from boostloss.boosting._arguments import as_loss
 from boostloss.decisions.costs import COST_NAMES
 from boostloss.estimators.arguments import GivenCosts, read_features, read_training_rows
@@ -34,7 +35,6 @@ from boostloss.hosts import default_estimator, find_host, host_of, host_of_class
 from boostloss.hosts._frames import as_codes, category_dtypes
 from boostloss.hosts._shared import listed
 from boostloss.hosts.protocols import Overrides
-from boostloss.hosts.summary import with_blanks, with_typical
 from boostloss.inputs import Categories, Frame, categories_of, sparsity_problem
 from boostloss.losses.beta import BetaLoss
 from boostloss.selection.calibrating import check_can_calibrate
@@ -231,7 +231,9 @@ class TailoredClassifier(DecisionClassifier):
                 self, X, y, sample_weight, costs, groups, declared_categories=declared
             )
             inputs = replace(context.inputs, settings=host.prediction_settings(estimator))
-            self._context = context = replace(context, inputs=with_blanks(inputs, estimator, rows))
+            self._context = context = replace(
+                context, inputs=with_missing_columns(inputs, estimator, rows)
+            )
             self._settings = host.unfitted_copy(estimator)
             names = inputs.columns if inputs.named else None
             trainer = host.trainer(estimator, rows, names, self._overrides(seed))
@@ -248,7 +250,7 @@ class TailoredClassifier(DecisionClassifier):
                 record=lambda candidate: context.to_record(candidate.loss, candidate.blend),
             )
             result = fit(trainer, rows, context.decision, settings)
-            inputs = with_typical(context.inputs, result.model, estimator, rows)
+            inputs = with_typical_points(context.inputs, result.model, estimator, rows)
             self._keep(result, replace(context, inputs=inputs))
             self.booster_ = result.model
             self.learning_rate_: float | None = result.candidate.learning_rate

@@ -9,7 +9,6 @@ import numpy as np
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
-from boostloss.hosts.ensemble import Ensemble, KnownCategories
 from boostloss.selection.trainer import Trainer
 
 if TYPE_CHECKING:
@@ -87,9 +86,6 @@ class Host(Protocol[Booster]):
     def margin(self, booster: Booster, estimator: Any, X: Any) -> Floats: ...
 
     def importances(self, booster: Booster, estimator: Any) -> Floats: ...
-
-    def trees(self, booster: Booster, estimator: Any, known: KnownCategories) -> Ensemble:
-        """Refuses a model that is not additive. ``estimator`` may be the booster itself."""
 
     def trainer(
         self, estimator: Any, rows: Rows, names: list[str] | None, overrides: Overrides

@@ -9,15 +9,24 @@ import numpy as np
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
+from boostloss.additive.ensemble import Bound
 from boostloss.boosting._derivatives import blended
-from boostloss.hosts.ensemble import Bound
 from boostloss.losses.beta import BetaLoss
-from boostloss.scorecards._tabulate import range_text
 from boostloss.scorecards.fitting.levels import Feature, Levels, as_counts, levels_of
-from boostloss.scorecards.fitting.points import Fit, Sample, bins_of, tabulated
-from boostloss.scorecards.fitting.splits import Limits, Search, can_split, n_splits
-from boostloss.scorecards.reader import Columns, Reader
-from boostloss.scorecards.terms import NEUTRAL, Row, Term, as_typed, direction, trend_of
+from boostloss.scorecards.fitting.points import PointsFit, Sample, bins_of, tabulated
+from boostloss.scorecards.fitting.splits import Limits, SplitSearch, can_split, n_splits
+from boostloss.scorecards.reader import Reader
+from boostloss.scorecards.terms import (
+    NEUTRAL,
+    Columns,
+    Row,
+    Term,
+    direction,
+    number_text,
+    range_text,
+    total_points,
+    trend_of,
+)
 from boostloss.selection.trainer import Run, Trainer
 
 
@@ -28,10 +37,7 @@ class Table:
     n_splits: int
 
     def margin(self, columns: Columns) -> Floats:
-        total = np.full(columns.n_rows, self.base)
-        for term in self.terms:
-            total += term.points(columns.at(term.position))
-        return total
+        return total_points(self.base, self.terms, columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +46,9 @@ class Binned:
     limits: Limits
 
     @cached_property
-    def log_loss_fit(self) -> Fit:
+    def log_loss_fit(self) -> PointsFit:
         """Every loss starts from it, as a narrow one has no gradient far from its cutoff."""
-        search = Search(self.sample, tabulated(BetaLoss.log_loss()), self.limits)
+        search = SplitSearch(self.sample, tabulated(BetaLoss.log_loss()), self.limits)
         return search.improved(search.grown())
 
 
@@ -72,7 +78,7 @@ class CardTrainer(Trainer[Table, Binned]):
         candidate, sample, fit = run.candidate, data.sample, data.log_loss_fit
         if candidate.loss != BetaLoss.log_loss():
             loss = tabulated(blended(candidate.loss, candidate.blend))
-            search = Search(sample, loss, self.limits)
+            search = SplitSearch(sample, loss, self.limits)
             # With few rows near the cutoff, no split would earn its place, and no score be left.
             fit = search.improved(search.refitted(fit.splits, fit), may_shorten=False)
         base = fit.base
@@ -95,7 +101,7 @@ class CardTrainer(Trainer[Table, Binned]):
     def margin(self, model: Table, X: Any, rounds: int | None = None) -> Floats:
         return model.margin(self.reader.columns(X))
 
-    def _term(self, position: int, sample: Sample, fit: Fit) -> Term:
+    def _term(self, position: int, sample: Sample, fit: PointsFit) -> Term:
         levels, cuts, points = sample.levels[position], fit.splits[position], fit.points[position]
         by_bin = points[[*cuts, levels.n_ordered - 1]].tolist()
         names = self.reader.categories.get(position, (None,))[0]
@@ -105,15 +111,15 @@ class CardTrainer(Trainer[Table, Binned]):
             rows = _category_rows(levels, cuts, names, by_bin)
 
         def own_points(level: int, row: Row) -> Row:
-            is_learnt = level in sample.learnt[position]
+            is_learnt = level in sample.estimable[position]
             return replace(row, points=float(points[level]), note=None) if is_learnt else row
 
         for level, codes in enumerate(levels.feature.special_codes, levels.n_ordered):
             values = codes if names is None else tuple(names[int(code)] for code in codes)
-            text = f"x = {as_typed(codes[0])}" if names is None else repr(values[0])
+            text = f"x = {number_text(codes[0])}" if names is None else repr(values[0])
             row = Row("special", text, 0.0, categories=values, codes=codes, note=NEUTRAL)
             rows.append(own_points(level, row))
-        missing = own_points(levels.blank, Row("missing", "missing", 0.0, note=NEUTRAL))
+        missing = own_points(levels.missing, Row("missing", "missing", 0.0, note=NEUTRAL))
         if names is not None and missing.note == NEUTRAL:
             missing = replace(missing, value="missing or unseen")
         elif names is not None:
@@ -126,7 +132,7 @@ class CardTrainer(Trainer[Table, Binned]):
 def _range_rows(edges: list[float], points: list[float]) -> list[Row]:
     rows, start = [], None
     for edge, own in zip([*edges, np.inf], points, strict=True):
-        end = Bound(edge, as_typed(edge), strict=False)
+        end = Bound(edge, number_text(edge), strict=False)
         low = -np.inf if start is None else start.last
         rows.append(Row("range", range_text(start, end), own, low, edge))
         start = end

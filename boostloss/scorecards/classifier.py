@@ -20,6 +20,8 @@ from boostloss.scorecards.card import Scorecard
 from boostloss.scorecards.known import KnownRows
 from boostloss.scorecards.reader import Reader, boolean_columns
 from boostloss.scorecards.report import priced, unpriced
+from boostloss.scorecards.table import with_known_rows
+from boostloss.scorecards.terms import total_points
 from boostloss.selection.fit import fit
 from boostloss.selection.settings import Settings
 
@@ -228,13 +230,15 @@ class ScorecardClassifier(DecisionClassifier):
         context = self._context
         card = Scorecard(table.base, None, context.classes, context.positive, table.terms, reader)
         columns = reader.columns(rows.X)
-        self._card = card._knowing(KnownRows.of(table.terms, columns, rows.y, rows.sample_weight))
+        known = KnownRows.of(table.terms, columns, rows.y, rows.sample_weight)
+        self._card = with_known_rows(card, known)
         self.n_splits_ = table.n_splits
 
     def _margin(self, X: Any) -> Floats:
-        reader = self._card._reader
+        reader = self._card.reader
         features = read_features(self, self._context.inputs, _dense(X), reader.raw_categories)
-        return self._card._total(reader.columns(features, as_frame(X, reader.raw_categories)))
+        columns = reader.columns(features, as_frame(X, reader.raw_categories))
+        return total_points(self._card.base, self._card.terms, columns)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

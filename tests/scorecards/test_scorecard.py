@@ -21,13 +21,13 @@ from boostloss import (
     load_classifier,
     scorecard,
 )
-from boostloss.hosts.ensemble import Bound
+from boostloss.additive.ensemble import Bound
 
 # Two come from the way in which LightGBM calls scikit-learn. The third has tests of its own.
 pytestmark = pytest.mark.filterwarnings(
     "ignore:X does not have valid feature names",
     "ignore:.force_all_finite. was renamed",
-    "ignore:X has blanks or unseen categories",
+    "ignore:X has missing values or unseen categories",
 )
 
 HOSTS = ["xgboost", "lightgbm", "catboost"]
