@@ -15,33 +15,17 @@ validation:
   anchors: warn
 
 nav:
-  - Overview: index.md
   - Tutorial: tutorial.md
-  - How to:
-      - Use the model you already have: existing-model.md
-      - Decide by costs, a budget or a target: deciding.md
-      - Let validation choose the loss: scikit-learn.md
-      - Train on rows in time order: time-order.md
-      - Keep your own training code: training.md
-      - Choose a loss yourself: choosing-a-loss.md
-      - Check whether it paid: evaluating.md
-      - Fit a linear model: linear-models.md
-      - Make a scorecard: scorecards.md
-      - Ship a model: shipping.md
-      - Ship a card: shipping-a-card.md
-  - Background:
-      - The ideas: ideas.md
-      - When does tailoring pay?: when-tailoring-pays.md
-  - Reference:
-      - API: api.md
-      - Libraries and tools: compatibility.md
-      - Dask, Spark and GPUs: clusters.md
-      - File formats: formats.md
-      - Mathematics: mathematics.md
-      - Simulation studies: simulations.md
-      - Benchmarks: benchmarks.md
-      - Data: data.md
-      - Architecture: architecture.md
+  - Deciding: deciding.md
+  - Your own training code: training.md
+  - Classifiers: classifiers.md
+  - Evaluating: evaluating.md
+  - Scorecards: scorecards.md
+  - Shipping: shipping.md
+  - Results: results.md
+  - Method: method.md
+  - Reference: reference.md
+  - Contributing: contributing.md
 
 markdown_extensions:
   - tables

@@ -1,6 +1,6 @@
 """Public data sets as a scorecard's builder holds them, with their categories and blanks.
 
-docs/data.md credits each. No default may be tuned on those that are kept aside.
+benchmarks/README.md credits each. No default may be tuned on those that are kept aside.
 """
 
 from functools import cache

@@ -1,4 +1,4 @@
-"""Public data sets with costs that differ by row. docs/data.md credits each, and gives its costs.
+"""Public data sets with costs that differ by row. README.md credits each, and gives its costs.
 
 Every cost is known when the decision is made: none depends on the row's label.
 """

@@ -1,4 +1,4 @@
-"""What pays when costs differ by row? Prints the table of docs/when-tailoring-pays.md.
+"""What pays when costs differ by row? Prints the table of docs/results.md.
 
 Each figure is test cost over that of log-loss cut at each row's own cutoff, tuned alike. Finished
 cells are kept in benchmarks/results/, so a stopped run resumes.

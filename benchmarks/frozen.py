@@ -1,6 +1,6 @@
 """What a deployed model gains from recent rows, beside scikit-learn's and MAPIE's tools.
 
-Prints the tables of docs/benchmarks.md for frozen models and targets. Name sections to run only
+Prints the tables of docs/results.md for frozen models and targets. Name sections to run only
 those. Finished cells are kept in benchmarks/results/; delete that folder after changing the code.
 """
 

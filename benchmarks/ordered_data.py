@@ -1,4 +1,4 @@
-"""Rows in time order: public data sets, and simulated drift. docs/time-order.md credits each."""
+"""Rows in time order: public data sets, and simulated drift. benchmarks/README.md credits each."""
 
 import numpy as np
 import pandas as pd

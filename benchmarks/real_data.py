@@ -1,4 +1,4 @@
-"""Public data sets, read from the packages that ship them. docs/data.md credits each."""
+"""Public data sets, read from the packages that ship them. benchmarks/README.md credits each."""
 
 from functools import cache
 from importlib.metadata import distribution

@@ -1,4 +1,4 @@
-"""When does tailoring pay? Prints the tables of docs/when-tailoring-pays.md.
+"""When does tailoring pay? Prints the tables of docs/results.md.
 
 Finished cells are kept in benchmarks/results/, so a stopped run resumes. Delete that folder after
 changing the code.

@@ -1,7 +1,7 @@
 """TailoredClassifier over the model that it wraps, on rows in time order.
 
 Both train on the first two thirds, and are tested on the last. Prints the tables of
-docs/benchmarks.md. Name sections to run only those. Finished cells are kept in
+docs/results.md. Name sections to run only those. Finished cells are kept in
 benchmarks/results/; delete that folder after changing the code.
 """
 

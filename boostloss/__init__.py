@@ -7,7 +7,7 @@ from boostloss import datasets as datasets
 from boostloss._training import TrainingRecord
 from boostloss.boosting.metric import beta_metric, metric
 from boostloss.boosting.objective import beta_objective, objective
-from boostloss.decisions.actions import decide
+from boostloss.decisions.decide import decide
 from boostloss.evaluation.comparison import compare
 from boostloss.evaluation.curves import CostCurve, cost_curve
 from boostloss.evaluation.decomposition import Decomposition, Reliability, decompose

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 
 from boostloss._features import Category, Features, FeaturesLike
-from boostloss._validation import preview, warn
+from boostloss._validation import preview
 
 # By the column's position: its categories, and whether they are ordered.
 Categories: TypeAlias = dict[int, tuple[list[Category], bool]]
 Frame: TypeAlias = nw.DataFrame[Any]
 Column: TypeAlias = nw.Series[Any]
+_LARGE_BATCH = 50
 _POLARS_PLAIN = {"Float32", "Float64", "Int8", "Int16", "Int32", "Int64"}
 
 
@@ -148,6 +149,32 @@ def _kind(value: object) -> str:
     )
 
 
+def kinds_of(categories: list[Category]) -> list[str]:
+    return sorted(set(map(_kind, categories)))
+
+
+def check_kinds(name: str, values: list[Category], kinds: list[str]) -> None:
+    """Refuse a column that holds, for example, numbers where it held strings in fit."""
+    if kinds and (strange := [value for value in values if _kind(value) not in kinds]):
+        raise ValueError(
+            f"Column {name!r} holds {_kind(strange[0])} ({preview(strange)}), but its categories "
+            f"in fit were {' and '.join(kinds)}. Convert it to that type."
+        )
+
+
+def plain_spelling(category: Category) -> Category:
+    """Text without its case and its surrounding spaces."""
+    return category.strip().lower() if isinstance(category, str) else category
+
+
+def _by_plain_spelling(known: list[Category], values: list[Category]) -> dict[Category, int]:
+    """The codes of the values that differ from just one known category only in case or spaces."""
+    codes: dict[Category, int] = {}
+    for code, plain in enumerate(map(plain_spelling, known)):
+        codes[plain] = -1 if plain in codes else code
+    return {value: codes.get(plain_spelling(value), -1) for value in values}
+
+
 def _recoded(column: Column, known: list[Category], ordered: bool) -> Any:
     import pandas as pd
 
@@ -155,18 +182,16 @@ def _recoded(column: Column, known: list[Category], ordered: bool) -> Any:
     values = column.to_native() if is_pandas else pd.Series(column.to_list(), dtype=object)
     found, distinct = pd.factorize(values)
     distinct = distinct.tolist()
-    kinds = set(map(_kind, known))
-    if known and (strange := [value for value in distinct if _kind(value) not in kinds]):
-        raise ValueError(
-            f"Column {column.name!r} holds {_kind(strange[0])} ({preview(strange)}), but its "
-            f"categories in fit were {_kind(known[0])} ({preview(known)}). Convert it to that type."
-        )
+    check_kinds(column.name, distinct, kinds_of(known))
     places = {value: code for code, value in enumerate(known)}
+    if not places.keys() >= set(distinct):
+        places = _by_plain_spelling(known, distinct) | places
     codes = np.array([*(places.get(value, -1) for value in distinct), -1])
-    if len(distinct) > 1 and codes.max() < 0:
-        warn(
+    if len(distinct) > 1 and codes.max() < 0 and np.count_nonzero(found >= 0) >= _LARGE_BATCH:
+        raise ValueError(
             f"No value of column {column.name!r} ({preview(distinct)}) is among its categories in "
-            f"fit ({preview(known)}), so all count as missing. Has their spelling changed?"
+            "fit. If their spelling has changed, undo that. If they are all new, set them to "
+            "missing."
         )
     return pd.Categorical.from_codes(codes[found], known, ordered)
 

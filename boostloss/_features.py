@@ -12,6 +12,7 @@ from boostloss._validation import Floats
 FeaturesLike: TypeAlias = Any
 # X after it was checked: a float array, a CSR matrix or, if it has categories, a pandas frame.
 Features: TypeAlias = Any
+Estimator: TypeAlias = Any  # A scikit-learn estimator, or a booster of any host.
 Category: TypeAlias = str | float
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss._validation import Floats, as_probability, preview, warn
+from boostloss._validation import Array, Floats, as_probability, preview
 
 _RECODING = (
     "scikit-learn's ensembles, calibration and cross_val_predict recode the labels to 0 and 1 in "
@@ -17,18 +17,19 @@ _RECODING = (
 _RECODING_MODULES = ("sklearn.ensemble._base", "sklearn.ensemble._bagging", "sklearn.multiclass")
 
 
-def positive_index(classes: NDArray[Any], pos_label: object) -> int:
-    """The positive class's place among two. Only 1 and True are silently taken as positive."""
+def positive_index(classes: Array, pos_label: object, *, is_symmetric: bool = False) -> int:
+    """The positive class's place among two. Only 1 and True are taken as positive unasked.
+
+    If the decision ``is_symmetric``, either class gives the same result, and the larger is taken.
+    """
     listed = classes.tolist()
     if pos_label is None:
-        if listed not in ([0, 1], [-1, 1]):
-            problem = (
+        is_harmless = is_symmetric and classes.dtype.kind in "iuf"
+        if listed not in ([0, 1], [-1, 1]) and not is_harmless:
+            raise ValueError(
                 f"The classes are {preview(classes)}. Set pos_label to the one whose probability "
                 "the cutoff applies to."
             )
-            if classes.dtype.kind not in "iuf":
-                raise ValueError(problem)
-            warn(f"{problem} Taking the larger.")
         return 1
     if pos_label not in listed:
         hint = f" {_RECODING}" if listed == [0, 1] else ""
@@ -38,34 +39,43 @@ def positive_index(classes: NDArray[Any], pos_label: object) -> int:
     return int(listed.index(pos_label))
 
 
-def warn_if_recoded(classes: NDArray[Any], pos_label: object) -> None:
+def check_not_recoded(classes: Array, pos_label: object) -> None:
     """With labels 1 and 2, pos_label=1 names the other class once they are recoded to 0 and 1.
 
     The labels themselves do not show that this happened. Only the caller does.
     """
     if pos_label is None or isinstance(pos_label, bool) or classes.tolist() != [0, 1]:
         return
-    frame = inspect.currentframe()
+    frame, is_recoded = inspect.currentframe(), False
     while frame := frame and frame.f_back:
         module = frame.f_globals.get("__name__", "")
+        names = frame.f_locals if module.startswith("sklearn.") else {}
         predicts_out_of_fold = (
             module.startswith("sklearn.model_selection")
             and frame.f_code.co_name == "_fit_and_predict"
-            and frame.f_locals.get("method") != "predict"
+            and names.get("method") != "predict"
         )
-        if predicts_out_of_fold or module.startswith(_RECODING_MODULES):
-            warn(f"pos_label={pos_label!r} may no longer name the class that you mean. {_RECODING}")
+        is_recoded |= predicts_out_of_fold or module.startswith(_RECODING_MODULES)
+        # The ensemble, or the encoder of cross_val_predict, knows the labels as they were.
+        original = (
+            getattr(names.get("le", names.get("self")), "classes_", None) if is_recoded else None
+        )
+        if original is not None and np.asarray(original).tolist() == [0, 1]:
             return
+    if is_recoded:
+        raise ValueError(
+            f"pos_label={pos_label!r} may no longer name the class that you mean. {_RECODING}"
+        )
 
 
-def label_array(y: ArrayLike) -> NDArray[Any]:
+def label_array(y: ArrayLike) -> Array:
     """Labels of any type. NumPy would drop a mask, and use whatever lies under it."""
     if np.ma.is_masked(y):
         raise ValueError("y has masked entries. Drop those rows, or fill in their labels.")
     return np.asarray(y)
 
 
-def class_indices(y: ArrayLike, classes: NDArray[Any]) -> NDArray[np.intp]:
+def class_indices(y: ArrayLike, classes: Array) -> NDArray[np.intp]:
     labels = label_array(y)
     if labels.ndim != 1 and labels.shape[1:] != (1,):
         raise ValueError(f"y must have one label per row, but has shape {labels.shape}.")
@@ -114,7 +124,9 @@ def _aims_within(value: Any, seen: set[int]) -> set[object]:
     return _aims_within({name: each for name, each in settings.items() if "__" not in name}, seen)
 
 
-def forecast_of(estimator: Any, X: Any, y: ArrayLike, pos_label: object) -> tuple[Floats, Floats]:
+def forecast_of(
+    estimator: Any, X: Any, y: ArrayLike, pos_label: object, *, is_symmetric: bool = False
+) -> tuple[Floats, Floats]:
     """Encoded labels and a fitted classifier's probabilities: a vector if it has two classes."""
     classes, table = np.asarray(estimator.classes_), np.asarray(estimator.predict_proba(X))
     if table.ndim != 2:
@@ -125,5 +137,16 @@ def forecast_of(estimator: Any, X: Any, y: ArrayLike, pos_label: object) -> tupl
     indices = class_indices(y, classes)
     if len(classes) != 2:
         return indices.astype(np.float64), table
-    positive = positive_index(classes, agreed_pos_label(pos_label, [estimator]))
+    positive = positive_index(
+        classes, agreed_pos_label(pos_label, [estimator]), is_symmetric=is_symmetric
+    )
     return (indices == positive).astype(np.float64), as_probability(table[:, positive])
+
+
+def last_step(model: Any) -> Any:
+    """The classifier that makes the predictions of a pipeline, a search or a frozen estimator."""
+    if hasattr(model, "steps"):
+        return last_step(model.steps[-1][1])
+    if type(model).__name__ == "FrozenEstimator":
+        return last_step(model.estimator)
+    return last_step(model.best_estimator_) if hasattr(model, "best_estimator_") else model

@@ -13,6 +13,7 @@ from boostloss._features import Features
 from boostloss._validation import Array, Floats
 
 if TYPE_CHECKING:
+    from boostloss.decisions.actions import Actions
     from boostloss.decisions.costs import Costs
 
 
@@ -26,7 +27,10 @@ class Rows:
     # A probability in evaluation/, and what the host gave, mostly a margin, in boosting/.
     prediction: Array = field(default_factory=lambda: np.empty(0))
     groups: NDArray[np.intp] | None = None  # The rows of one group are not independent.
+    key: NDArray[np.uint32] | None = None  # This is a hash of the row's features.
     costs: Costs | None = None
+    actions: Actions | None = None  # If there are more than two, these replace the costs.
+    taken: Array | None = None  # The actions that were taken, by their place in ``actions``.
     # Costs by row shape a training through these two: a factor on each row's weight, and the
     # margin from which it starts.
     importance: Array | None = None
@@ -37,16 +41,13 @@ class Rows:
 
     def take(self, index: slice | Array) -> Rows:
         """The rows at these positions, or under this mask."""
-        return Rows(
-            self.y[index],
-            None if self.sample_weight is None else self.sample_weight[index],
-            None if self.X is None else (self.X.iloc if hasattr(self.X, "iloc") else self.X)[index],
-            self.prediction[index] if len(self.prediction) else self.prediction,
-            None if self.groups is None else self.groups[index],
-            None if self.costs is None else self.costs.take(index),
-            None if self.importance is None else self.importance[index],
-            None if self.offset is None else self.offset[index],
-        )
+        taken = {}
+        for name, column in self.__dict__.items():
+            if name in ("costs", "actions") and column is not None:
+                taken[name] = column.take(index)
+            elif column is not None and (name != "prediction" or len(column)):
+                taken[name] = getattr(column, "iloc", column)[index]
+        return Rows(**taken)
 
     @property
     def training_weight(self) -> Array | None:

@@ -17,7 +17,7 @@ from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.costs import COST_NAMES
 from boostloss.decisions.rule import PER_ROW, Decision
 from boostloss.decisions.thresholds import KINDS
-from boostloss.losses.base import Loss, MixedLoss
+from boostloss.losses.base import ActionsLoss, Loss, MixedLoss
 from boostloss.losses.beta import BetaLoss
 
 if TYPE_CHECKING:
@@ -35,7 +35,8 @@ class TrainingRecord:
     loss : Loss or None
         The training loss. None if it used your own weight function, as model files hold no code.
     cutoff : float or None
-        Act where the model's probability exceeds this. None if every row has its own cutoff.
+        Act where the model's probability exceeds this. None if every row has its own cutoff, or
+        if the loss is for three or more actions.
     blend : float
         The share of log-loss that was mixed into the loss.
     description : str
@@ -51,9 +52,9 @@ class TrainingRecord:
     least_saving : float
         With a budget and costs by row, act where the expected saving exceeds this.
     calibration : callable or None
-        With ``calibrate=True``, the map from the model's margin to calibrated log-odds: straight
-        lines through its ``margins`` and ``log_odds``. ``cutoff`` applies after it.
-    min_recall, max_fpr, confidence : float or None
+        If the classifier was calibrated, the map from the model's margin to calibrated log-odds:
+        straight lines through its ``margins`` and ``log_odds``. ``cutoff`` applies after it.
+    min_recall, max_fpr, min_precision, confidence : float or None
         The target that ``cutoff`` was learned for, if any.
     """
 
@@ -73,6 +74,7 @@ class TrainingRecord:
     min_recall: float | None = None
     max_fpr: float | None = None
     confidence: float | None = None
+    min_precision: float | None = None
 
 
 @dataclass(frozen=True)
@@ -126,11 +128,6 @@ class ModelContext:
         )
 
 
-def with_cutoff(text: str, cutoff: float | None) -> str:
-    """The same record, but for its cutoff."""
-    return json.dumps(json.loads(text) | {"cutoff": cutoff})
-
-
 def record_to_json(loss: Loss | None, blend: float, **decision: object) -> str:
     """``decision`` holds further fields of `TrainingRecord`, and may replace the loss's cutoff."""
     record: dict[str, object] = {"format": _RECORD_FORMAT}
@@ -143,11 +140,13 @@ def record_to_json(loss: Loss | None, blend: float, **decision: object) -> str:
             if isinstance(term, BetaLoss)
         ]
         record |= {
-            "cutoff": loss.cutoff,
+            "cutoff": None if isinstance(loss, ActionsLoss) else loss.cutoff,
             "blend": blend,
             "description": repr(loss),
             "beta_terms": terms if len(terms) == len(loss.components) else None,
         }
+        if isinstance(loss, ActionsLoss):
+            record["has_actions"] = True
     return json.dumps(record | decision, default=str)  # A class may be a date, for example.
 
 
@@ -155,7 +154,14 @@ def record_to_json(loss: Loss | None, blend: float, **decision: object) -> str:
 def _explaining_damage() -> Iterator[None]:
     try:
         yield
-    except (KeyError, TypeError, ValueError) as error:
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise ValueError(
             f"The boostloss record in this model is damaged ({cause}). The trees may be intact, "
@@ -181,13 +187,15 @@ def _finite(value: object, name: str, least: float = -math.inf, most: float = ma
 def _checked(record: dict[str, Any]) -> TrainingRecord:
     _finite(record["format"], "format", 1)
     loss: Loss | None = None
+    has_actions = record.get("has_actions") is True
     if record["beta_terms"] is not None:
         terms = tuple(
             (_finite(log_factor, "a factor"), BetaLoss(a, b, cutoff=cutoff))
             for log_factor, a, b, cutoff in record["beta_terms"]
         )
         (first_factor, first), *others = terms
-        loss = MixedLoss(terms) if others or first_factor else first
+        kind = ActionsLoss if has_actions else MixedLoss
+        loss = kind(terms) if others or first_factor else first
     costs = {name: record.get(name) for name in COST_NAMES}
     for name, cost in costs.items():
         if cost not in (None, PER_ROW):
@@ -209,7 +217,9 @@ def _checked(record: dict[str, Any]) -> TrainingRecord:
     points = record.get("calibration")
     return TrainingRecord(
         loss,
-        None if PER_ROW in costs.values() else as_cutoff(record["cutoff"]),
+        None
+        if PER_ROW in costs.values() or (has_actions and record["cutoff"] is None)
+        else as_cutoff(record["cutoff"]),
         _finite(record["blend"], "blend", 0, 1),
         record["description"],
         **costs,

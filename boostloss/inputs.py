@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import scipy.sparse
 
+from boostloss._checksums import Checksums
 from boostloss._columns import (
     Categories,
     Column,
@@ -16,6 +17,7 @@ from boostloss._columns import (
     column_position,
     host_features,
 )
+from boostloss._features import Features
 
 __all__ = [
     "Categories",
@@ -26,9 +28,11 @@ __all__ = [
     "categories_of",
     "check_names",
     "column_position",
+    "held_as",
     "host_features",
-    "sparsity_problem",
 ]
+
+_MOST_CELLS = 10**8  # A larger sparse matrix is not made dense without being asked.
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class Inputs:
     # The host's parameters that predicting needs and a model file does not hold.
     settings: dict[str, Any] = field(default_factory=dict)
     summary: dict[str, Any] | None = None  # For an additive model: see additive/summary.py.
+    checksums: Checksums | None = None  # These stand for categories that are not listed.
 
     @classmethod
     def learn(cls, X: Any, declared: Sequence[int | str] = ()) -> Self:
@@ -53,7 +58,8 @@ class Inputs:
     def read(self, X: Any, frame: Frame | None) -> Any:
         """X in the form that all hosts read alike. ``frame`` is what `as_frame` makes of it."""
         if frame is None:
-            return host_features(X, None, self.categories or {})
+            unnamed: Categories = {position: ([], False) for position in self.checksums or ()}
+            return host_features(X, None, self.categories or unnamed)
         if self.columns is not None and not self.named:
             check_names(frame, self.columns)
         if self.categories is None:
@@ -61,6 +67,8 @@ class Inputs:
         return host_features(X, frame, self.categories)
 
     def to_json(self) -> dict[str, Any]:
+        sums = self.checksums and [[place, *each] for place, each in self.checksums.items()]
+        optional = {"summary": self.summary, "checksums": sums}
         return {
             "columns": self.columns,
             "named": self.named,
@@ -68,7 +76,7 @@ class Inputs:
             "lists_categories": self.categories is not None,
             "sparse": self.sparse,
             "settings": self.settings,
-        } | ({} if self.summary is None else {"summary": self.summary})
+        } | {name: each for name, each in optional.items() if each is not None}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
@@ -87,18 +95,27 @@ class Inputs:
                 raise TypeError("its categories are not lists of values by column")
             categories[place] = values, bool(ordered)
         listed = categories if stored.get("lists_categories", True) else None
-        summary = stored.get("summary")
-        return cls(categories=listed, summary=summary, **{name: stored[name] for name in kinds})
+        checksums = {
+            int(place): (list(map(str, names)), list(map(int, sums)))
+            for place, names, sums in stored.get("checksums", ())
+        }
+        return cls(
+            categories=listed,
+            summary=stored.get("summary"),
+            checksums=checksums or None,
+            **{name: stored[name] for name in kinds},
+        )
 
 
-def sparsity_problem(features: Any, fitted_on_sparse: bool | None) -> str | None:
-    """For a library that tells a stored zero from one that a sparse matrix leaves out."""
-    is_sparse = scipy.sparse.issparse(features)
-    if fitted_on_sparse != (not is_sparse):
-        return None
-    now, then = ("sparse", "dense") if is_sparse else ("dense", "sparse")
-    return (
-        f"X is {now}, but was {then} in fit. This library reads the zeros that a sparse matrix "
-        f"leaves out as missing values, so rows with zeros are predicted wrongly. Pass {then} "
-        "features here too."
-    )
+def held_as(features: Features, was_sparse: bool | None) -> Features:
+    """A host that reads the zeros of a sparse matrix as missing must get the training's form."""
+    if was_sparse is None or scipy.sparse.issparse(features) == was_sparse:
+        return features
+    if was_sparse:
+        return scipy.sparse.csr_matrix(features)
+    if features.shape[0] * features.shape[1] > _MOST_CELLS:
+        raise ValueError(
+            "X is sparse, but was dense in fit, and this library would read its zeros as missing "
+            "values. It is too large to make dense at once, so pass it in smaller batches."
+        )
+    return features.toarray()

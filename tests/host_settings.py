@@ -280,4 +280,6 @@ def fitted(host, params, depth):
         params = params | {name: min(params.get(name) or depth, depth)}
     needs_log_loss = re.search("shrink_rate|langevin|posterior|diffusion", " ".join(params))
     loss = BetaLoss(0, 0) if needs_log_loss else BetaLoss(3, 7)
-    return TailoredClassifier(estimator(host, **params), loss=loss, cutoff=0.3).fit(X, Y)
+    return TailoredClassifier(
+        estimator(host, **params), loss=loss, cutoff=0.3, calibrate=False
+    ).fit(X, Y)

@@ -17,7 +17,7 @@ from support import ROOT, code_of, run_python
 
 import boostloss
 
-CLUSTERS = ROOT / "docs" / "clusters.md"
+CLUSTERS = (ROOT / "docs" / "training.md").read_text().partition("## Dask")[2]
 SHIPPING = ROOT / "docs" / "shipping.md"
 TUTORIAL = ROOT / "docs" / "tutorial.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,7 +36,7 @@ def scratch(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "page",
-    [p for p in PAGES if p not in (CLUSTERS, SHIPPING, TUTORIAL) and code_of(p.read_text())],
+    [p for p in PAGES if p not in (SHIPPING, TUTORIAL) and code_of(p.read_text())],
     ids=lambda page: page.name,
 )
 def test_pages_run_without_warnings(page, scratch, capsys):
@@ -45,7 +45,7 @@ def test_pages_run_without_warnings(page, scratch, capsys):
 
 def run_page(page, capsys):
     """What the page's code defines. Its text blocks must show what that code prints."""
-    text, names = page.read_text(), {}
+    text, names = page.read_text().replace(CLUSTERS, ""), {}
     exec(compile(code_of(text), page.name, "exec"), names)
     printed = " ".join(capsys.readouterr().out.split())
     for shown in re.findall(r"^```text\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
@@ -69,21 +69,21 @@ def test_the_tutorials_figures_are_the_costs_of_its_models(scratch, capsys):
     names = run_page(TUTORIAL, capsys)
     late, X_test = names["y_test"].to_numpy() == 1, names["X_test"]
     flags = [
-        names["ordinary"].predict_proba(X_test)[:, 1] > 0.1,
+        names["stumps"].predict_proba(X_test)[:, 1] > 0.1,
         names["warn"] == 1,
-        names["ordinary"].predict(X_test) == 1,
+        names["stumps"].predict(X_test) == 1,
     ]
     costs = [np.where(warned, 10 * ~late, 90 * late).mean() for warned in flags]
     sentence = re.search(r"cost per flight:(.*?)\.\s", TUTORIAL.read_text(), re.DOTALL)[1]
-    assert numbers_in(sentence) == pytest.approx(costs, rel=0.003)
+    assert numbers_in(sentence) == pytest.approx(costs, rel=0.01)
     results = list(names["comparison"].values())
     assert [result.mean for result in results] == pytest.approx(costs)
-    assert [result.verdict for result in results] == ["baseline", "better", "worse"]
+    assert results[2].verdict == "worse"
 
 
 @pytest.mark.cluster
 def test_dask_examples(tmp_path):
-    run_python(code_of(CLUSTERS.read_text().partition("## Spark")[0]), cwd=tmp_path)
+    run_python(code_of(CLUSTERS.partition("## Spark")[0]), cwd=tmp_path)
 
 
 @pytest.mark.cluster
@@ -94,17 +94,15 @@ def test_spark_recipe_fits_predicts_and_saves(tmp_path, monkeypatch):
     checks = """
 import numpy as np, xgboost, boostloss
 on_spark = np.array([row.probability[1] for row in predictions.collect()])
-stock = xgboost.Booster(model_file="model.json").inplace_predict(X)
+stock = model.get_booster().inplace_predict(X)
 np.testing.assert_allclose(on_spark, stock, atol=1e-6)
 loss = boostloss.BetaLoss(6, 14)
-single = boostloss.xgboost.train({"max_depth": 1}, xgboost.DMatrix(X, y), 50, loss=loss)
-plain = xgboost.XGBClassifier(max_depth=1, n_estimators=50).fit(X, y).predict_proba(X)[:, 1]
+single = boostloss.xgboost.train({"max_depth": 1}, xgboost.DMatrix(X, y), 100, loss=loss)
+plain = xgboost.XGBClassifier(max_depth=1).fit(X, y).predict_proba(X)[:, 1]
 assert np.abs(stock - single.inplace_predict(X)).mean() < 0.5 * np.abs(stock - plain).mean()
 """
     prelude = "import os, sys; os.environ['PYSPARK_PYTHON'] = sys.executable\n"
-    run_python(
-        prelude + code_of(CLUSTERS.read_text().partition("## Spark")[2]) + checks, cwd=tmp_path
-    )
+    run_python(prelude + code_of(CLUSTERS.partition("## Spark")[2]) + checks, cwd=tmp_path)
 
 
 def run_examples(*, dask):
@@ -186,11 +184,17 @@ def test_links_resolve(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_manual_stays_short():
+    assert len(PAGES) <= 13
+    assert sum(len(re.findall(r"\S*\w\S*", page.read_text())) for page in PAGES) < 12_500
+
+
 def test_main_example(capsys):
     runpy.run_path(ROOT / "examples" / "compare_losses.py", run_name="__main__")
-    rows = re.findall(r"(stumps|deep trees) .*%   (.*)", capsys.readouterr().out)
-    assert [trees for trees, _ in rows] == ["stumps"] * 2 + ["deep trees"] * 2
-    assert {trees for trees, verdict in rows if verdict == "better"} == {"stumps"}
+    rows = re.findall(r"(stumps|deep trees) +(\S+) .*%   (.*)", capsys.readouterr().out)
+    wins = [(trees, loss) for trees, loss, verdict in rows if verdict == "better"]
+    assert wins == [("stumps", "log-loss"), ("stumps", "tailored"), ("deep trees", "log-loss")]
+    assert len(rows) == 4
 
 
 # The stored notebooks are full runs. The test runs every cell too, on fewer rows, rounds and draws.

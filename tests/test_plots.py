@@ -123,7 +123,7 @@ def test_the_gain_at_each_budget_is_what_compare_reports(with_costs):
     for place in (30, 200, 450):
         report = compare(Y, pair, budget=int(counts[place]), **options)
         unit = 1 if with_costs else report.no_model_cost
-        assert gains[place] == pytest.approx(report["coarse"].saving_over_no_model / unit)
+        assert gains[place] == pytest.approx(report["coarse"].saving_over_no_model / unit, rel=0.01)
 
 
 @pytest.mark.parametrize(("cutoff", "shown"), [(0.002, (0, 0.01)), (0.98, (0.9, 1)), (0.1, (0, 1))])

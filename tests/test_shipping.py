@@ -5,6 +5,7 @@ The recipes and their exceptions are read from the page, and the settings from t
 
 import json
 import re
+import runpy
 import urllib.parse
 import warnings
 from contextlib import chdir
@@ -13,9 +14,11 @@ from functools import cache
 import catboost
 import lightgbm
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 import scipy.sparse
+import shap
 import treelite
 import xgboost
 from host_settings import X, Y, each_usable_setting, estimator, fitted
@@ -24,9 +27,11 @@ from scipy.special import expit, logit
 from support import ROOT, code_of, logistic_data, run_python
 
 import boostloss
+from boostloss.hosts import host_of
 
 PAGE = (ROOT / "docs" / "shipping.md").read_text()
-RECIPES, _, EXCEPTIONS = PAGE.partition("## Settings that other tools do not carry")
+RECIPES, _, EXCEPTIONS = PAGE.partition("## ONNX, Treelite and SHAP")
+TO_ONNX = runpy.run_path(ROOT / "examples" / "to_onnx.py")
 TOOLS = ["ONNX", "Treelite", "SHAP"]
 FILES = {
     "xgboost": ("model.json", lambda path: xgboost.Booster(model_file=path)),
@@ -62,7 +67,7 @@ class Shipped:
         self.model, self.booster = model, read(self.path)
         self.recipes = recipes
         cells = " ".join(cell for row in table_rows(RECIPES, host) for cell in row)
-        self.read_record, self.predict, self.convert, *_ = re.findall("`(.*?)`", cells)
+        self.read_record, self.predict = re.findall("`(.*?)`", cells)
         self.record = json.loads(self.run(self.read_record))
 
     def run(self, snippet, **names):
@@ -71,17 +76,12 @@ class Shipped:
     def own(self, rows):
         snippet = self.predict
         if getattr(self.model.estimator, "booster", None) == "gblinear":
-            snippet = re.search(r"linear booster, call `(.*?)`", RECIPES)[1]
+            snippet = re.search(r"linear booster, call\s`(.*?)`", RECIPES)[1]
         return self.run(snippet, X=rows, settings=self.record["inputs"]["settings"])
 
     def onnx_outputs(self, rows, edit=lambda graph: graph):
-        inputs = [("X", self.recipes["FloatTensorType"]([None, rows.shape[1]]))]
-        if self.host == "xgboost":
-            exec(self.convert, {"booster": self.booster})
-            graph = self.recipes["onnxmltools"].convert_xgboost(self.booster, initial_types=inputs)
-        else:
-            graph = self.run(self.convert, inputs=inputs)
-        session = self.recipes["onnxruntime"].InferenceSession(edit(graph).SerializeToString())
+        graph = edit(TO_ONNX["convert"](self.booster, rows.shape[1]))
+        session = onnxruntime.InferenceSession(graph.SerializeToString())
         return session.run(None, {session.get_inputs()[0].name: np.asarray(rows)})
 
     def onnx(self, rows):
@@ -92,7 +92,7 @@ class Shipped:
         return treelite.gtil.predict(trees, rows, pred_margin=True).ravel()
 
     def shap(self, rows):
-        explanation = self.recipes["shap"].TreeExplainer(self.model.booster_)(rows)
+        explanation = shap.TreeExplainer(self.model.booster_)(rows)
         return explanation.base_values + explanation.values.sum(axis=1)
 
 
@@ -125,10 +125,16 @@ def test_under_every_kind_of_decision(host, decision, recipes):
     shipped = Shipped(host, model, recipes)
     assert_array_equal(boostloss.load_classifier(shipped.path).predict(X, **costs), expected)
     for margin in (shipped.own, shipped.shap, shipped.onnx):
-        assert_array_equal(recipes["decisions"](margin(X), shipped.record, **costs), expected)
+        probability = recipes["probabilities"](margin(X), shipped.record)
+        assert_allclose(probability, model.predict_proba(X)[:, 0], atol=1e-4)
+        if costs:
+            act = recipes["act_by_row"](probability, shipped.record, **costs)
+        else:
+            act = expit(margin(X)) > shipped.record["cutoff"]
+        assert_array_equal(act, expected == "bad")
     if not costs:
         label, _ = shipped.onnx_outputs(
-            X, lambda graph: recipes["cut_at_cutoff"](graph, shipped.record)
+            X, lambda graph: TO_ONNX["cut_at_cutoff"](graph, shipped.record)
         )
         assert_array_equal(label, expected)
 
@@ -163,6 +169,10 @@ def test_under_every_setting(host, name, params, recipes):
     shipped = Shipped(host, model, recipes)
     assert_array_equal(boostloss.load_classifier(shipped.path).predict_proba(NEW)[:, 1], expected)
     assert_allclose(expit(shipped.own(NEW)), expected, atol=1e-6)
+    if "pred_early_stop" not in params:  # It stops at a margin, which a calibration moves.
+        library = host_of(model.booster_)
+        rescaled = library.margin(library.rescaled(model.booster_, 0.5, 1), model.estimator, NEW)
+        assert_allclose(rescaled, 0.5 * shipped.own(NEW) + 1, atol=1e-4)
     if np.array_equal(expected, usual_probability(host)):
         return  # The setting changed nothing.
     for tool, verdict in verdicts(host, params).items():
@@ -199,7 +209,9 @@ def test_the_exceptions_are_real_and_these_rows_show_them(host, params, tool, re
 
 
 def test_an_xgboost_model_that_was_fitted_on_a_sparse_matrix(recipes):
-    model = boostloss.TailoredClassifier(estimator("xgboost"), loss=boostloss.BetaLoss(3, 7))
+    model = boostloss.TailoredClassifier(
+        estimator("xgboost"), loss=boostloss.BetaLoss(3, 7), calibrate=False
+    )
     shipped = Shipped("xgboost", model.fit(scipy.sparse.csr_matrix(X), Y), recipes)
     sparse, blanked = scipy.sparse.csr_matrix(NEW), np.where(NEW == 0, np.nan, NEW)
     for margin in (shipped.onnx(blanked), shipped.treelite(blanked), shipped.shap(sparse)):
@@ -212,7 +224,7 @@ def test_categories(host, recipes):
     kinds = pd.Categorical.from_codes(codes, ["pear", "Köln", "apple", "fig", "date"])
     frame = pd.DataFrame({"x": X[:, 2], "kind": kinds})
     model = boostloss.TailoredClassifier(
-        estimator(host, max_depth=1), loss=boostloss.BetaLoss(3, 7)
+        estimator(host, max_depth=1), loss=boostloss.BetaLoss(3, 7), calibrate=False
     ).fit(frame, Y)
     assert model.feature_importances_[1] > 0
     shipped = Shipped(host, model, recipes)
@@ -230,12 +242,12 @@ import sys; sys.modules["boostloss"] = None
 import numpy as np, xgboost
 X, expected = np.load("rows.npz").values()
 """
-    section = PAGE.partition("## Load it without boostloss")[2].partition("\n## ")
+    section = PAGE.partition("## Load it without boostloss")[2].partition("The classifier's prob")
     assert "assert" in code_of(section[0])
     run_python(prelude + code_of(section[0]))
 
 
 def test_the_formats_page_lists_every_key_of_the_record(recipes):
     keys = [*recipes["record"], *recipes["record"]["inputs"]]
-    page = (ROOT / "docs" / "formats.md").read_text()
+    page = (ROOT / "docs" / "reference.md").read_text()
     assert [key for key in keys if f"`{key}`" not in page] == []

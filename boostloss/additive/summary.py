@@ -1,6 +1,6 @@
 """What a scorecard needs to know of the training rows, and a booster does not store.
 
-A classifier keeps this summary in its `Inputs`, and so in its record. docs/formats.md has the keys.
+A classifier keeps this summary in its `Inputs`, and so in its record. docs/reference.md has the keys.
 """
 
 from dataclasses import replace
@@ -84,3 +84,10 @@ def read_summary(inputs: Inputs, ensemble: Ensemble) -> tuple[set[int] | None, d
         return had_missing, {int(position): float(mean) for position, mean in listed}
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError("The summary in this model's boostloss record is damaged.") from error
+
+
+def without_typical_points(inputs: Inputs) -> Inputs:
+    """Forget the mean points, which no longer hold once the model's leaves have changed."""
+    if inputs.summary is None:
+        return inputs
+    return replace(inputs, summary={"blanks": inputs.summary["blanks"]})

@@ -1,107 +1,168 @@
-"""Turn any model's probabilities into actions."""
+"""A choice among several named actions, each with a cost for a negative and for a positive row."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss._validation import Floats, as_column, as_cutoff, check_probabilities
-from boostloss.decisions.budget import as_budget, within_budget
-from boostloss.decisions.costs import BLOCK, Costs, Flags, exceeds
+from boostloss._validation import Array, Floats, preview
+from boostloss.decisions.costs import Cost, Costs, Flags, as_cost, check_aligned
 
-_BITS_OF_ONE = np.float64(1).view(np.uint64)
-
-
-def _checked_blocks(probability: NDArray[Any]) -> Iterator[tuple[slice, Floats]]:
-    """The probabilities in float64 blocks, so that checking and using them reads memory once."""
-    for start in range(0, len(probability), BLOCK):
-        rows = slice(start, start + BLOCK)
-        block = probability[rows].astype(np.float64, copy=False)
-        # Read as integers, NaN and negative floats are larger than 1.0, so one pass finds them all.
-        is_suspect = np.maximum.reduce(block.view(np.uint64)) > _BITS_OF_ONE
-        if is_suspect and not (block.min() >= 0 and block.max() <= 1):
-            check_probabilities(probability, "probability")
-        yield rows, block
+GivenActions: TypeAlias = Mapping[str, tuple[ArrayLike, ArrayLike]]
+Choices: TypeAlias = NDArray[np.intp]  # Each row's action, by its place in ``Actions.names``.
 
 
-def decide(
-    probability: ArrayLike,
-    *,
-    cutoff: float | None = None,
-    fp: ArrayLike | None = None,
-    fn: ArrayLike | None = None,
-    tp: ArrayLike | None = None,
-    tn: ArrayLike | None = None,
-    budget: int | float | None = None,
-) -> Flags:
-    """Choose the rows to act on, from any model's probabilities.
+class Boundary(NamedTuple):
+    """Where the cheapest action changes from one to another as the probability rises."""
 
-    Give a cutoff, or costs, or a budget. A budget can also go with either of the other two.
+    below: int
+    above: int
+    costs: Costs  # Those of taking the second action in place of the first.
+    holds: Flags  # The rows in which these two actions meet.
 
-    Parameters
-    ----------
-    probability : array-like of shape (n_rows,)
-        Each row's probability of being positive.
-    cutoff : float, optional
-        Act where the probability is above this number.
-    fp, fn : float or array-like of shape (n_rows,), optional
-        The cost of acting on a negative row, and that of leaving a positive row alone. Lower is
-        better, and a gain is a negative cost. A row is acted on where that has the lower expected
-        cost, which is usually where ``probability > (fp - tn) / (fp - tn + fn - tp)``. A row for
-        which one action is cheaper whatever happens gets that action.
-    tp, tn : float or array-like of shape (n_rows,), default 0
-        The cost of acting on a positive row, and that of leaving a negative row alone.
-    budget : int or float, optional
-        The most rows to act on. An int counts rows. A float between 0 and 1 is a share of the rows,
-        rounded down. The budget goes to the likeliest rows or, with costs, to those with the
-        largest expected saving, and never to a row that is expected to lose. Of tied rows, the
-        earlier ones are chosen.
 
-    Returns
-    -------
-    ndarray of bool, of shape (n_rows,)
-        True for the rows to act on.
+@dataclass(frozen=True, eq=False)
+class Actions:
+    """The actions are sorted by their cost for a negative row, and the first wins a tie."""
 
-    Examples
-    --------
-    >>> probability = [0.02, 0.2, 0.6]
-    >>> decide(probability, cutoff=0.3).tolist()
-    [False, False, True]
-    >>> decide(probability, fp=5, fn=[900, 10, 10]).tolist()
-    [True, False, True]
-    >>> decide(probability, fp=5, fn=[900, 10, 10], budget=1).tolist()
-    [True, False, False]
-    """
-    given = as_column(probability, "probability")
-    column = given.reshape(-1)
-    has_costs = any(cost is not None for cost in (fp, fn, tp, tn))
-    if has_costs and cutoff is not None:
-        raise ValueError("Give either a cutoff or costs, not both: the costs set the cutoff.")
-    if not has_costs and cutoff is None and budget is None:
-        raise ValueError("Say how to decide: give cutoff=, or the costs fp= and fn=, or budget=.")
-    costs = None
-    if has_costs:
-        others = {"probability": probability}
-        costs = Costs.of(len(column), fp=fp, fn=fn, tp=tp, tn=tn, aligned_with=others)
-    threshold = None if cutoff is None else as_cutoff(cutoff)
+    names: tuple[Hashable, ...]
+    if_negative: tuple[Cost, ...]
+    if_positive: tuple[Cost, ...]
 
-    if budget is not None:
-        check_probabilities(column, "probability")
-        column = column.astype(np.float64, copy=False)
-        acted = within_budget(column, as_budget(budget), costs)
-        if threshold is not None:
-            acted &= exceeds(column, threshold)
-        return acted.reshape(given.shape)[()]
+    @classmethod
+    def of(
+        cls, n_rows: int, actions: object, aligned_with: Mapping[str, object], **others: object
+    ) -> Actions:
+        """Check the user's actions. ``others`` are the arguments that cannot go with them."""
+        if names := [name for name, value in others.items() if value is not None]:
+            raise ValueError(
+                f"Give either actions or {names[0]}, not both: the actions set the cutoffs."
+            )
+        form = "as in {'approve': (0, 100), 'review': (8, 15), 'decline': (20, 0)}"
+        if not isinstance(actions, Mapping):
+            raise TypeError(f"actions must be a dict of each action's two costs, {form}.")
+        if len(actions) < 2:
+            raise ValueError(f"actions needs at least two actions to choose from, {form}.")
+        checked, aligned = [], dict(aligned_with)
+        for name, pair in actions.items():
+            if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
+                raise ValueError(
+                    f"The action {name!r} needs two costs, for a negative row and for a positive "
+                    f"one, {form}."
+                )
+            costs = []
+            for outcome, cost in zip(("negative", "positive"), pair, strict=True):
+                label = f"The cost of the action {name!r} for a {outcome} row"
+                costs.append(as_cost(cost, label, n_rows))
+                check_aligned(label, cost, aligned)
+                aligned[label] = cost
+            checked.append((name, *costs))
+        checked.sort(key=lambda each: np.mean(each[1]) if np.size(each[1]) else 0)
+        return cls(*map(tuple, zip(*checked, strict=True)))
 
-    if costs is not None and not costs.per_row and costs.ordinary:
-        threshold = float(costs.cutoff)
-    acted = np.empty(len(column), dtype=np.bool_)
-    for rows, block in _checked_blocks(column):
-        if threshold is not None:
-            exceeds(block, threshold, out=acted[rows])
-        elif costs is not None:
-            acted[rows] = costs.take(rows).act(block)
-    return acted.reshape(given.shape)[()]
+    @property
+    def per_row(self) -> bool:
+        return any(map(np.ndim, (*self.if_negative, *self.if_positive)))
+
+    def between(self, first: int, second: int) -> Costs:
+        """The costs of a yes or no, in which the second action is the yes."""
+        negative, positive = self.if_negative, self.if_positive
+        return Costs(negative[second], positive[first], positive[second], negative[first])
+
+    def as_costs_for(self, what: str) -> Costs:
+        if len(self.names) > 2:
+            raise ValueError(
+                f"{what} needs a yes or a no, but there are {len(self.names)} actions."
+            )
+        return self.between(0, 1)
+
+    def take(self, index: slice | Array) -> Actions:
+        negative, positive = (
+            tuple(cost[index] if isinstance(cost, np.ndarray) else cost for cost in costs)
+            for costs in (self.if_negative, self.if_positive)
+        )
+        return replace(self, if_negative=negative, if_positive=positive)
+
+    def choose(self, probability: Floats) -> Choices:
+        """Each row's action of least expected cost."""
+        chosen = self.between(0, 1).act(probability).astype(np.intp)
+        for place in range(2, len(self.names)):
+            negative, positive = self._costs_of(chosen)
+            costs = Costs(self.if_negative[place], positive, self.if_positive[place], negative)
+            chosen[costs.act(probability)] = place
+        return chosen
+
+    def _costs_of(self, chosen: Choices) -> Iterator[Floats]:
+        for costs in (self.if_negative, self.if_positive):
+            table = np.stack(np.broadcast_arrays(*costs))
+            yield table[chosen] if table.ndim == 1 else table[chosen, np.arange(len(chosen))]
+
+    def incurred(self, y: Floats, chosen: Choices) -> Floats:
+        """What each row cost, given its outcome ``y``."""
+        negative, positive = self._costs_of(chosen)
+        return y * positive + (1 - y) * negative
+
+    def named(self, chosen: Choices) -> Array:
+        is_uniform = len(set(map(type, self.names))) == 1 and not isinstance(self.names[0], tuple)
+        names = np.array(self.names) if is_uniform else np.fromiter(self.names, object)
+        return np.asarray(names[chosen])
+
+    def read(self, column: ArrayLike, label: str) -> Choices | None:
+        """The actions that a column names, or None if it holds probabilities."""
+        values = np.ravel(column).tolist() if np.asarray(column).dtype.kind != "f" else []
+        distinct = set(values)
+        places = {str(name).strip().lower(): place for place, name in enumerate(self.names)}
+        found = {
+            value: self.names.index(value)
+            if value in self.names
+            else places.get(str(value).strip().lower())
+            for value in distinct
+        }
+        unknown = [value for value, place in found.items() if place is None]
+        if not values or (unknown and not any(isinstance(value, str) for value in distinct)):
+            return None
+        if unknown:
+            raise ValueError(
+                f"{label} holds {preview(np.array(unknown, object))}, which is none of the actions "
+                f"{list(self.names)}."
+            )
+        return np.array([found[value] for value in values], np.intp)
+
+    def _ranges(self) -> Floats:
+        """For each action and row, the ends of the probabilities at which it is the cheapest."""
+        shape = np.broadcast_shapes((1,), *map(np.shape, (*self.if_negative, *self.if_positive)))
+        low, high = np.zeros((len(self.names), *shape)), np.ones((len(self.names), *shape))
+        for first, second in combinations(range(len(self.names)), 2):
+            costs = self.between(first, second)
+            # Without a stake, the cutoff is infinite, or NaN if the two actions cost the same.
+            cutoff, rises = (
+                np.nan_to_num(costs.cutoff, nan=np.inf),
+                np.greater_equal(costs.stake, 0),
+            )
+            for place, is_upper in ((first, ~rises), (second, rises)):
+                low[place] = np.where(is_upper, np.maximum(low[place], cutoff), low[place])
+                high[place] = np.where(is_upper, high[place], np.minimum(high[place], cutoff))
+        return np.array([low, high])
+
+    @property
+    def never_cheapest(self) -> tuple[Hashable, ...]:
+        """The actions that no row gets, whatever its probability."""
+        low, high = self._ranges()
+        return tuple(
+            name for name, own in zip(self.names, low < high, strict=True) if not own.any()
+        )
+
+    def boundaries(self) -> list[Boundary]:
+        """Those that hold in some row. If the costs are the same for all, their cutoffs rise."""
+        (low, high), found = self._ranges(), []
+        for pair in combinations(range(len(self.names)), 2):
+            for below, above in (pair, pair[::-1]):
+                are_used = (low[below] < high[below]) & (low[above] < high[above])
+                if (holds := are_used & np.isclose(high[below], low[above], 1e-12, 0)).any():
+                    found.append(Boundary(below, above, self.between(below, above), holds))
+        return found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,6 +37,23 @@ def check_aligned(name: str, values: object, others: Mapping[str, object]) -> No
                 f"{name} and {other_name} have different pandas indexes, so their rows may not "
                 f"match. Put them in one order with .loc, or pass {name} as a NumPy array if the "
                 "rows already match by position."
+            )
+
+
+def check_same_order(arguments: Mapping[str, object]) -> None:
+    """Refuse pandas objects that hold the same rows in different orders.
+
+    Unrelated indexes pass, since a forecast or a column of weights often gets a fresh one.
+    """
+    indexes = [(name, _pandas_index(each)) for name, each in arguments.items()]
+    for (name, index), (other_name, other) in pairwise(
+        each for each in indexes if each[1] is not None
+    ):
+        if not index.equals(other) and len(index) == len(other) and index.isin(other).all():
+            raise ValueError(
+                f"The pandas index of {other_name} is that of {name} in another order, so their "
+                "rows may not match. Align them with .loc, or pass NumPy arrays if the rows "
+                "already match by position."
             )
 
 

@@ -27,6 +27,7 @@ class Decision:
     min_recall: float | None = None
     max_fpr: float | None = None
     confidence: float | None = None
+    min_precision: float | None = None
 
     @classmethod
     def at(cls, cutoff: object) -> "Decision":
@@ -51,6 +52,10 @@ class Decision:
     @property
     def per_row(self) -> bool:
         return PER_ROW in (self.fp, self.fn, self.tp, self.tn)
+
+    @property
+    def per_row_names(self) -> list[str]:
+        return [name for name in COST_NAMES if getattr(self, name) == PER_ROW]
 
     @property
     def target(self) -> Target | None:

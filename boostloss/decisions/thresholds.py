@@ -1,7 +1,8 @@
 """Decisions that flag a share of the rows, and the threshold that does so.
 
 A budget is a share of all rows, a recall one of the positives, and a false-positive rate one of
-the negatives. Each sets its threshold at a quantile of those rows' scores.
+the negatives. Each sets its threshold at a quantile of those rows' scores. A precision acts as the
+largest budget that it allows.
 """
 
 import math
@@ -16,12 +17,13 @@ from boostloss._rows import Rows
 from boostloss._validation import Floats, as_float
 from boostloss.decisions.budget import as_budget, priority
 from boostloss.decisions.costs import Costs
+from boostloss.decisions.precision import share_with_precision
 
-Kind: TypeAlias = Literal["budget", "min_recall", "max_fpr"]
-KINDS: tuple[Kind, ...] = ("budget", "min_recall", "max_fpr")
+Kind: TypeAlias = Literal["budget", "min_recall", "max_fpr", "min_precision"]
+KINDS: tuple[Kind, ...] = ("budget", "min_recall", "max_fpr", "min_precision")
 
 _ROUNDING = 1e-12
-_CLEARANCE = 1e-6  # More than single precision can move a probability.
+_CLEARANCE = 1e-4  # This is more than single precision can move a probability.
 
 
 def as_share(value: object, name: str) -> float:
@@ -49,17 +51,17 @@ class Target:
 
     @property
     def counted_name(self) -> str:
-        return {"budget": "rows", "min_recall": "positives", "max_fpr": "negatives"}[self.kind]
+        return {"min_recall": "positives", "max_fpr": "negatives"}.get(self.kind, "rows")
 
     @property
     def slack(self) -> float:
         """The share of the counted rows that the target caps: those flagged, or those missed."""
-        return 1 - self.share if self.kind == "min_recall" else self.share
+        return {"min_recall": 1 - self.share, "min_precision": 1.0}.get(self.kind, self.share)
 
     def weights(self, rows: Rows) -> Floats:
         """How much each row counts towards the share."""
         weight = rows.weight
-        if self.kind == "budget":
+        if self.kind in ("budget", "min_precision"):
             return weight
         return np.asarray(weight * (rows.y == (self.kind == "min_recall")))
 
@@ -69,13 +71,23 @@ class Target:
             return Costs(fp=1.0, fn=0.0)
         return rows.costs or Costs(fp=0.0, fn=1.0)
 
+    def as_share(self, score: Floats, rows: Rows) -> "Target":
+        """A precision as the largest budget that it allows on these rows. Any other as it is."""
+        if self.kind != "min_precision":
+            return self
+        return Target("budget", share_with_precision(score, rows, self.share, self.confidence))
+
     def threshold(self, score: Floats, rows: Rows) -> float:
         """The scores above it meet the target on these rows, or with confidence on new ones."""
+        if self.kind == "min_precision":
+            return self.as_share(score, rows).threshold(score, rows)
         weight = self.weights(rows)
         counts = weight > 0
         # For a recall, what is capped lies below the threshold, so the scores are turned round.
         turned = -score if self.kind == "min_recall" else score
         if self.confidence is None:
+            if self.slack >= 1:  # A precision may allow every row.
+                return -math.inf
             edge = _first_beyond(turned[counts], weight[counts], self.slack)
             neighbours = turned[counts]
         else:
@@ -92,7 +104,10 @@ class Target:
     def rows_needed(self) -> int:
         """With fewer counted rows, even the most extreme of them does not give the confidence."""
         assert self.confidence is not None
-        return math.ceil(math.log1p(-self.confidence) / math.log1p(-self.slack) - _ROUNDING)
+        log_chance = (
+            math.log(self.share) if self.kind == "min_precision" else math.log1p(-self.slack)
+        )
+        return math.ceil(math.log1p(-self.confidence) / log_chance - _ROUNDING)
 
     def _most_beyond(self, n_rows: int) -> int:
         """How many counted rows may lie beyond the threshold.
@@ -111,15 +126,17 @@ class Target:
         Tied rows share what is left, as they would on average in a random order. With ``blur``, the
         result is averaged over shares whose log-odds have that standard deviation.
         """
+        if self.kind == "min_precision":
+            return self.as_share(probability, rows).flags(probability, rows, blur)
         weight = self.weights(rows)
-        if not weight.any():
+        if not (weight.any() and self.share):
             return np.zeros(len(rows))
         _, level = np.unique(-priority(probability, rows.costs), return_inverse=True)
         held = np.bincount(level, weight) / weight.sum()
         above = np.cumsum(held) - held
         if blur:
             rank = np.clip(above + held / 2, 0, 1)
-            flagged = ndtr((logit(self.share) - logit(rank)) / blur)
+            flagged = ndtr((logit(min(self.share, 1 - _ROUNDING)) - logit(rank)) / blur)
         else:
             left = self._in_whole_rows(weight) - above
             left[np.abs(left) < _ROUNDING] = 0

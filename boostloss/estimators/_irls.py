@@ -110,7 +110,8 @@ class Problem:
 
     def penalised(self, l2: float) -> "Problem":
         """With this much more penalty on the standardised features, at any scale of the weights."""
-        extra = np.append(np.full(len(self.penalty) - 1, l2 / effective_size(self.share)), 0)
+        variances = np.einsum("i,ij,ij->j", self.share, self.design, self.design)
+        extra = np.append(l2 * variances[:-1] / self.effective_rows, 0)
         return replace(self, penalty=self.penalty + extra)
 
     def sample(self) -> "Problem":
@@ -184,22 +185,20 @@ def _wider_losses(loss: Loss) -> list[Loss]:
 
 
 def _descend(
-    problem: Problem, loss: Loss, tol: float, max_iter: int, start: Floats | None
+    problem: Problem, loss: Loss, tol: float, max_iter: int, logistic: Solution | None = None
 ) -> Solution:
-    """A local minimum of ``loss``, scaled like log-loss, from ``start`` or the logistic fit."""
+    """A local minimum of ``loss``, scaled like log-loss, that is reached from the logistic fit."""
     target, origin = loss.normalized(), np.zeros(problem.design.shape[1])
-    if start is not None:
-        return _minimise(problem, target, start, tol, max_iter)
     if len(problem.y) > 3 * _PILOT_ROWS:  # A sample takes the early stages, and all rows the last.
-        pilot = _descend(problem.sample(), loss, ROUGH, max_iter, None)
+        pilot = _descend(problem.sample(), loss, ROUGH, max_iter, logistic)
         if pilot.status == "converged":
             fit = _minimise(problem, target, pilot.coefficients, tol, max_iter)
             if fit.status == "converged":
                 return fit._replace(n_iter=pilot.n_iter + fit.n_iter)
 
-    logistic = _minimise(problem, BetaLoss.log_loss(), origin, tol, max_iter)
     if loss == BetaLoss.log_loss():
-        return logistic
+        return _minimise(problem, loss, origin, tol, max_iter)
+    logistic = logistic or _minimise(problem, BetaLoss.log_loss(), origin, ROUGH, max_iter)
     start, n_iter = logistic.coefficients, logistic.n_iter
     for wider in _wider_losses(loss):
         stage = _minimise(problem, wider, start, ROUGH, max_iter)
@@ -227,17 +226,17 @@ def _ran_away(problem: Problem, loss: Loss, fit: Solution) -> bool:
 
 
 def solve(
-    problem: Problem, loss: Loss, tol: float, max_iter: int, start: Floats | None = None
+    problem: Problem, loss: Loss, tol: float, max_iter: int, logistic: Solution | None = None
 ) -> Solution:
-    """Minimise ``loss``, from the coefficients of a similar fit if there is one.
+    """Minimise ``loss``. ``logistic`` is the solution for log-loss, if that is known.
 
     If the coefficients run away, they get the lightest penalty that holds them, counted in powers
     of ten from l2=1 on the standardised features.
     """
-    fit = _descend(problem, loss, tol, max_iter, start)
+    fit = _descend(problem, loss, tol, max_iter, logistic)
     for strength in _PENALTIES:
         if fit.status != "unbounded" and not _ran_away(problem, loss, fit):
             break
         problem = problem.penalised(strength)
-        fit = _descend(problem, loss, tol, max_iter, None)._replace(is_penalised=True)
+        fit = _descend(problem, loss, tol, max_iter)._replace(is_penalised=True)
     return fit

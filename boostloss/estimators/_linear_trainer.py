@@ -1,6 +1,6 @@
 """Train linear models for the one fit."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from boostloss._validation import Floats
 from boostloss.estimators._irls import ROUGH, Problem, Solution, solve
 from boostloss.losses.beta import BetaLoss
 from boostloss.selection.trainer import Run, Trainer
+
+_LIGHT_PENALTY = 1.0  # This is an l2 on the standardised features.
 
 
 @dataclass(frozen=True)
@@ -21,14 +23,14 @@ class LinearModel:
     solution: Solution
 
 
-@dataclass(frozen=True)
+@dataclass
 class Design:
-    """A problem in standardised features, and the solutions that were found for it so far."""
+    """A problem in standardised features, and its logistic regression once that is known."""
 
     problem: Problem
     means: Floats
     scales: Floats
-    solved: list[tuple[BetaLoss, Solution]] = field(default_factory=list)
+    logistic: Solution | None = None
 
 
 def _standardized(X: Floats, share: Floats) -> tuple[Floats, Floats, Floats]:
@@ -68,13 +70,10 @@ class LinearTrainer(Trainer[LinearModel, Design]):
         return Design(Problem(design, y, share, penalty), means, scales)
 
     def trial(self, data: Design, run: Run[Design]) -> tuple[LinearModel, int]:
-        """The candidates come from wide to narrow, so each starts from the one before."""
-        loss, start = run.candidate.loss, None
-        if isinstance(loss, BetaLoss) and data.solved and _leads_to(data.solved[-1][0], loss):
-            start = data.solved[-1][1].coefficients
-        model = self._model(data, run, max(self.tol, ROUGH), start)
-        if isinstance(loss, BetaLoss):
-            data.solved.append((loss, model.solution))
+        """Log-loss is tried first, and the other losses start from its solution."""
+        model = self._model(data, run, max(self.tol, ROUGH), data.logistic)
+        if run.candidate.loss == BetaLoss.log_loss():
+            data.logistic = model.solution
         return model, self.rounds
 
     def final(self, data: Design, run: Run[Design], record: str) -> tuple[LinearModel, int]:
@@ -84,19 +83,13 @@ class LinearTrainer(Trainer[LinearModel, Design]):
         return X @ model.coefficients + model.intercept
 
     def _model(
-        self, data: Design, run: Run[Design], tol: float, start: Floats | None
+        self, data: Design, run: Run[Design], tol: float, logistic: Solution | None
     ) -> LinearModel:
         loss = run.candidate.loss
         problem = data.problem
         if self.competes and loss != BetaLoss.log_loss():
-            problem = problem.penalised(1)
-        solution = solve(problem, loss, tol, self.max_iter, start)
+            problem = problem.penalised(_LIGHT_PENALTY)
+        solution = solve(problem, loss, tol, self.max_iter, logistic)
         coefficients = solution.coefficients[:-1] / data.scales
         intercept = float(solution.coefficients[-1] - coefficients @ data.means)
         return LinearModel(coefficients, intercept, data.means, solution)
-
-
-def _leads_to(wider: BetaLoss, loss: BetaLoss) -> bool:
-    """Whether a descent from the first loss's solution is as safe as one in stages."""
-    sharpness = [each.a * each.b / (each.a + each.b or 1) for each in (wider, loss)]
-    return 0 <= sharpness[0] < sharpness[1] <= max(3 * sharpness[0], 1.01)

@@ -8,30 +8,29 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import assert_all_finite, check_scalar, column_or_1d
+from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from boostloss._features import Features
-from boostloss._labels import label_array, positive_index, warn_if_recoded
+from boostloss._labels import check_not_recoded, label_array, positive_index
 from boostloss._rows import Rows
 from boostloss._training import ModelContext
 from boostloss._validation import (
     Array,
-    Floats,
     as_float,
     as_numbers,
     as_sample_weight,
     check_lengths,
     preview,
 )
-from boostloss.decisions.costs import COST_NAMES, Costs
+from boostloss.decisions.costs import COST_NAMES, Costs, check_same_order
 from boostloss.decisions.rule import Decision
 from boostloss.decisions.thresholds import KINDS, as_share
 from boostloss.evaluation import as_groups
-from boostloss.hosts._shared import base_rate
+from boostloss.hosts._shared import base_rate, listed
 from boostloss.inputs import Categories, Frame, Inputs, as_frame, check_names
-from boostloss.losses.base import Loss
+from boostloss.losses.base import ActionsLoss, Loss
 from boostloss.losses.beta import BetaLoss
 
 if TYPE_CHECKING:
@@ -47,38 +46,51 @@ def read_training_rows(
     sample_weight: ArrayLike | None,
     costs: GivenCosts,
     groups: ArrayLike | None,
-    *,
     declared_categories: Sequence[int | str] = (),
-    inputs: Inputs | None = None,
-    stored: ModelContext | None = None,
-    categories_for: Callable[[Frame], Categories | None] = lambda frame: {},
 ) -> tuple[Rows, ModelContext]:
-    """The rows, with labels of 0 and 1, and what they and the parameters say of the model.
-
-    A frozen model comes with its ``inputs``. If it has a ``stored`` context, its class and its
-    decision hold unless others are set.
-    """
-    check_scalar(classifier.calibrate, "calibrate", (bool, np.bool_))
-    inputs = inputs or Inputs.learn(X, declared_categories)
-    features = read_features(
-        classifier, inputs, X, bool(declared_categories), reset=True, categories_for=categories_for
-    )
+    """The rows with their features, and what they and the parameters say of the model."""
+    inputs = Inputs.learn(X, declared_categories)
+    features = read_features(classifier, inputs, X, bool(declared_categories), reset=True)
     inputs = replace(inputs, named=hasattr(classifier, "feature_names_in_"))
-    classes, positive, labels = _read_labels(classifier, y, stored)
+    rows, context = read_rows(classifier, X, y, sample_weight, costs, groups)
+    check_lengths(X=range(features.shape[0]), y=rows.y)
+    return replace(rows, X=features), replace(context, inputs=inputs)
+
+
+def read_rows(
+    classifier: DecisionClassifier,
+    X: Features,
+    y: ArrayLike | None,
+    sample_weight: ArrayLike | None,
+    costs: GivenCosts,
+    groups: ArrayLike | None,
+    stored: ModelContext | None = None,
+) -> tuple[Rows, ModelContext]:
+    """All but the features. The labels become 0 and 1, and ``classes_`` is set.
+
+    If a frozen model has a ``stored`` context, its class and decision hold unless others are set.
+    """
+    classes, labels = _read_labels(classifier, y)
     weight = as_sample_weight(sample_weight, labels)
-    if weight is not None:
-        base_rate(labels, weight)  # Both classes must have weight.
-    check_lengths(X=range(features.shape[0]), y=labels)
+    check_same_order({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups})
     checked = _read_costs(classifier, len(labels), costs, {"X": X, "y": y})
     decision = _read_decision(classifier, checked)
-    listed = tuple(classes.tolist())
+    names, pos_label = tuple(classes.tolist()), classifier.pos_label
+    if pos_label is None and stored and stored.classes[stored.positive] in names:
+        pos_label = classes[names.index(stored.classes[stored.positive])]
+    is_symmetric = decision.cutoff == 0.5 and decision.target is None
+    positive = positive_index(classes, pos_label, is_symmetric=is_symmetric)
+    check_not_recoded(classes, pos_label)
     is_stated = checked is not None or classifier.cutoff is not None or decision.target
     if stored is not None and not is_stated:
-        decision, checked = _stored_decision(stored, listed[positive], len(labels))
+        decision, checked = _stored_decision(stored, names[positive], len(labels))
+    encoded = (labels == classes[positive]).astype(np.float64)
+    if weight is not None:
+        base_rate(encoded, weight)  # Both classes must have weight.
     classifier.classes_ = classes
     dtype = str(classes.dtype) if classes.dtype.kind in "mM" else None
-    rows = Rows(labels, weight, features, groups=as_groups(groups, len(labels), {}), costs=checked)
-    return rows, ModelContext(listed, positive, decision, inputs, class_dtype=dtype)
+    rows = Rows(encoded, weight, groups=as_groups(groups, len(labels), {}), costs=checked)
+    return rows, ModelContext(names, positive, decision, Inputs(), class_dtype=dtype)
 
 
 def read_features(
@@ -110,10 +122,8 @@ def read_features(
     return inputs.read(X, frame)
 
 
-def _read_labels(
-    classifier: DecisionClassifier, y: ArrayLike | None, stored: ModelContext | None
-) -> tuple[Array, int, Floats]:
-    """The two classes, the place of the positive one, and the labels as 0 and 1."""
+def _read_labels(classifier: DecisionClassifier, y: ArrayLike | None) -> tuple[Array, Array]:
+    """The two classes, and each row's."""
     if y is None:
         raise ValueError(
             f"{type(classifier).__name__} requires y to be passed, but the target y is None."
@@ -130,12 +140,7 @@ def _read_labels(
         raise ValueError(
             f"Only binary classification is supported. y has {count}: {preview(classes)}."
         )
-    pos_label = classifier.pos_label
-    if pos_label is None and stored and stored.classes[stored.positive] in classes.tolist():
-        pos_label = classes[classes.tolist().index(stored.classes[stored.positive])]
-    positive = positive_index(classes, pos_label)
-    warn_if_recoded(classes, pos_label)
-    return classes, positive, (labels == classes[positive]).astype(np.float64)
+    return classes, labels
 
 
 def _read_costs(
@@ -158,11 +163,10 @@ def _read_costs(
             raise ValueError(f"{name} is given both to the constructor and to fit. Give one.")
     if not costs:
         return None
-    if classifier.min_recall is not None or classifier.max_fpr is not None:
+    if kinds := [kind for kind in KINDS[1:] if getattr(classifier, kind) is not None]:
         raise ValueError(
-            f"Give either {'max_fpr' if classifier.min_recall is None else 'min_recall'} or costs "
-            "(fp, fn), as each sets the cutoff. To count the target in money, pass the "
-            "amounts as sample_weight."
+            f"Give either {kinds[0]} or costs (fp, fn), as each sets the cutoff. To count the "
+            "target in money, pass the amounts as sample_weight."
         )
     if classifier.cutoff is not None or not {"fp", "fn"} <= set(costs):
         raise ValueError("Give either cutoff, or both costs fp and fn.")
@@ -190,7 +194,9 @@ def _target_settings(classifier: DecisionClassifier) -> dict[str, Any]:
     if len(kinds) > 1:
         raise ValueError(f"Give only one of {' and '.join(kinds)}, as each sets the cutoff.")
     if "confidence" in given and kinds in ([], ["budget"]):
-        raise ValueError("confidence applies to min_recall or max_fpr. Give one of those too.")
+        raise ValueError(
+            "confidence applies to min_recall, min_precision or max_fpr. Give one too."
+        )
     if given.get("confidence", 1) < 0.5:
         raise ValueError(
             "confidence is the share of fits that must meet the target, such as 0.95, and at "
@@ -200,10 +206,18 @@ def _target_settings(classifier: DecisionClassifier) -> dict[str, Any]:
 
 
 def _implied_cutoff(classifier: DecisionClassifier, *, is_learned: bool) -> float:
+    if not is_learned and any(isinstance(each, ActionsLoss) for each in listed(classifier.loss)):
+        raise ValueError(
+            "A loss for three or more actions has no one cutoff for predict to use. Give cutoff, "
+            "and pass predict_proba to boostloss.decide(actions=...) for the actions."
+        )
     if isinstance(classifier.loss, Loss):
         return classifier.loss.cutoff
-    listed = classifier.loss if isinstance(classifier.loss, list | tuple) else []
-    aimed = {each.cutoff for each in listed if isinstance(each, Loss) and each != BetaLoss(0, 0)}
+    aimed = {
+        each.cutoff
+        for each in listed(classifier.loss)
+        if isinstance(each, Loss) and each != BetaLoss(0, 0)
+    }
     if len(aimed) > 1 and not is_learned:
         raise ValueError("The losses aim at different cutoffs. Give cutoff, or fp and fn.")
     return aimed.pop() if aimed else 0.5

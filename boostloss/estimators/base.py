@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -25,13 +24,14 @@ from boostloss._validation import (
     as_cutoff,
     as_sample_weight,
     check_lengths,
-    warn,
 )
+from boostloss.boosting._caller import stack
 from boostloss.decisions.costs import COST_NAMES, Costs
 from boostloss.decisions.thresholds import expected_costs
 from boostloss.estimators._older_pickles import upgraded
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.losses.base import Loss
+from boostloss.selection.calibrating import Calibrate
 from boostloss.selection.fit import FitResult
 from boostloss.selection.trainer import Data, Model
 
@@ -58,10 +58,11 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     # Older pickles lack what follows.
     tp: float | None = None
     tn: float | None = None
-    calibrate: bool = False
+    calibrate: Calibrate = False
     budget: float | None = None
     min_recall: float | None = None
     max_fpr: float | None = None
+    min_precision: float | None = None
     confidence: float | None = None
 
     # Unlike sample_weight, a cost can only be meant for this classifier, so it asks for them.
@@ -95,10 +96,27 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError("With costs by row, each row has its own cutoff, and none can be set.")
         decision = replace(self._context.decision, cutoff=as_cutoff(cutoff))
         self._context = replace(self._context, decision=decision)
-        self._store_cutoff()
+        self._settle()
 
-    def _store_cutoff(self) -> None:
-        """Bring a stored model up to date with ``cutoff_``."""
+    @property
+    def context_(self) -> ModelContext:
+        """The classes, decision, calibration and inputs, for boostloss's own use."""
+        return self._context
+
+    def _settle(self) -> None:
+        """Bring the model itself up to date with the decision and the calibration."""
+
+    def _split_calibration(self) -> tuple[float, float] | None:
+        """Take the straight part out of the calibration, if the model alone would decide otherwise.
+
+        The caller must put the slope and the shift that it returns into the model.
+        """
+        calibration, anchor = self._context.calibration, float(logit(self.cutoff_ or 0.5))
+        if calibration is None or not calibration.moves(anchor):
+            return None
+        slope, shift, rest = calibration.split_at(anchor)
+        self._context = replace(self._context, calibration=rest)
+        return slope, shift
 
     def _keep(self, result: FitResult[Model, Data], context: ModelContext) -> None:
         self._context = replace(context, decision=result.decision, calibration=result.calibration)
@@ -121,9 +139,6 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Features) -> Floats:
         """Predict each class's probability.
-
-        Those of a tailored loss are accurate near the cutoff, and can be poor far from it,
-        unless ``calibrate=True``.
 
         Parameters
         ----------
@@ -172,7 +187,7 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             Positive where ``classes_[1]`` is predicted.
         """
         from_cutoff = self._log_odds(X) - logit(self.cutoff_)
-        warn_if_temperature_scaled(self.cutoff_)
+        _refuse_temperature_scaling(self.cutoff_)
         return np.asarray(from_cutoff * (1 if self._context.positive else -1))
 
     def predict(
@@ -235,8 +250,9 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             In money if there are costs. With only a cutoff c, a false positive costs c and a false
             negative 1 - c. With a budget, the best of these rows are flagged up to that share, so
             that models compete on equal terms; without costs, each missed positive then costs 1.
-            Tied rows share what is left of the budget. Likewise ``max_fpr`` counts the missed
-            positives, and ``min_recall`` the false alarms, once these rows meet the target.
+            Tied rows share what is left of the budget. Likewise ``max_fpr`` and
+            ``min_precision`` count the missed positives, and ``min_recall`` the false alarms, once
+            these rows meet the target.
         """
         probability = self._probability(X)
         labels = self._encode(y)
@@ -253,10 +269,7 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             assert decision.cutoff is not None
             costs = Costs.at(decision.cutoff)
             if isinstance(self.loss, Loss) and self.cutoff is None:
-                warn(
-                    "The cutoff was taken from the loss, so this score cannot be compared with "
-                    "that of a loss with another cutoff. Set cutoff, or fp and fn."
-                )
+                _check_scores_are_comparable()
         return -rows.mean(costs.incurred(labels, flagged))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -268,19 +281,27 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def warn_if_temperature_scaled(cutoff: float | None) -> None:
+def _refuse_temperature_scaling(cutoff: float | None) -> None:
     """Only the caller shows that `decision_function` is being taken for log-odds."""
-    frame = None if cutoff == 0.5 else inspect.currentframe()
-    while frame := frame and frame.f_back:
+    for _, frame in () if cutoff == 0.5 else stack():
         if frame.f_globals.get("__name__") != "sklearn.calibration":
             continue
         method = getattr(frame.f_locals.get("self"), "method", frame.f_locals.get("method"))
         if method == "temperature":
-            warn(
+            raise ValueError(
                 "Temperature scaling takes decision_function for log-odds, but it is measured from "
-                f"the cutoff, {cutoff:.3g}, so the probabilities will be wrong. Use "
-                "method='sigmoid', which has an intercept, or this classifier's calibrate=True. "
-                "Or wrap the same classifier with cutoff=0.5 and the loss that you want.",
-                through="sklearn",
+                f"the cutoff, {cutoff:.3g}. Use method='sigmoid', which has an intercept, or this "
+                "classifier's own calibrate=True."
             )
-            return
+
+
+def _check_scores_are_comparable() -> None:
+    """For a classifier that took its cutoff, and so its unit of cost, from its loss."""
+    for package, frame in stack():
+        if package == "sklearn" and frame.f_code.co_name == "_fit_and_score":
+            searched = frame.f_locals.get("parameters") or ()
+            if any(name.rpartition("__")[2] == "loss" for name in searched):
+                raise ValueError(
+                    "Each loss in this search takes its own cutoff, so their scores are in "
+                    "different units. Set cutoff, or fp and fn, on the classifier."
+                )

@@ -17,6 +17,7 @@ from boostloss._validation import Floats, Seed, as_positive, as_seed
 from boostloss.estimators._linear_trainer import LinearModel, LinearTrainer
 from boostloss.estimators.arguments import read_features, read_training_rows
 from boostloss.estimators.base import DecisionClassifier
+from boostloss.selection.calibrating import Calibrate
 from boostloss.selection.fit import fit
 from boostloss.selection.settings import CrossValidation, Losses, Settings
 
@@ -51,15 +52,18 @@ class TailoredLinearClassifier(DecisionClassifier):
     min_recall, max_fpr : float, optional
         In place of all those: the share of the positives to catch, or of the negatives that may be
         flagged. The cutoff that does so on average is learned. Sample weights count.
+    min_precision : float, optional
+        Or flag as many rows as possible, of which at least this share is positive on average.
     confidence : float, optional
-        Meet ``min_recall`` or ``max_fpr`` in at least this share of fits, such as 0.95. A quarter
+        Meet one of those three targets in at least this share of fits, such as 0.95. A quarter
         of the rows or more then only set the cutoff.
     pos_label : optional
         The class that the cutoff applies to. Needed unless the classes are 0 and 1, -1 and 1, or
         False and True.
-    calibrate : bool, default=False
-        Correct `predict_proba` by an increasing map that is fitted on out-of-fold predictions.
-        With one fixed cutoff, it changes no decision.
+    calibrate : "auto" or bool, default "auto"
+        Whether to correct `predict_proba` by an increasing map that is fitted on validation rows.
+        "auto" does so for a tailored loss, and for any other model that is clearly off. A decision
+        moves only as far as validation shows it to be wrong.
     l2 : float, default=0
         Adds ``l2 / 2 * sum(coef_ ** 2)`` to the sum of ``loss.normalized()`` over the rows; it is
         1 / C of ``LogisticRegression``. Coefficients that would run away get a light penalty, and
@@ -76,7 +80,7 @@ class TailoredLinearClassifier(DecisionClassifier):
     Attributes
     ----------
     coef_, intercept_ : ndarray of shape (1, n_features) and (1,)
-        The log-odds of ``classes_[1]``.
+        The log-odds of ``classes_[1]``, which give the decisions also after a calibration.
     loss_ : Loss
         The loss that was fitted. ``BetaLoss(0, 0)`` is logistic regression.
     candidates_ : dict of lists
@@ -115,9 +119,10 @@ class TailoredLinearClassifier(DecisionClassifier):
         budget: float | None = None,
         min_recall: float | None = None,
         max_fpr: float | None = None,
+        min_precision: float | None = None,
         confidence: float | None = None,
         pos_label: object = None,
-        calibrate: bool = False,
+        calibrate: Calibrate = "auto",
         l2: float = 0.0,
         max_iter: int = 100,
         tol: float = 1e-6,
@@ -133,6 +138,7 @@ class TailoredLinearClassifier(DecisionClassifier):
         self.budget = budget
         self.min_recall = min_recall
         self.max_fpr = max_fpr
+        self.min_precision = min_precision
         self.confidence = confidence
         self.pos_label = pos_label
         self.calibrate = calibrate
@@ -163,7 +169,8 @@ class TailoredLinearClassifier(DecisionClassifier):
         y : array-like of shape (n_rows,)
             Labels of two classes.
         sample_weight : array-like of shape (n_rows,), optional
-            For a given loss, a weight of 2 gives the same coefficients as holding the row twice.
+            For a given loss and before any calibration, a weight of 2 gives the same coefficients
+            as holding the row twice.
         fp, fn, tp, tn : float or array-like of shape (n_rows,), optional
             The costs that the constructor was not given, each a number or one value per row.
         groups : array-like of shape (n_rows,), optional
@@ -188,7 +195,7 @@ class TailoredLinearClassifier(DecisionClassifier):
                 blend=0.0,
                 calibrate=self.calibrate,
                 cv=self.cv,
-                seed=as_seed(self.random_state),
+                seed=as_seed(self.random_state) or 0,
             )
             trainer = LinearTrainer(
                 self.l2 and as_positive(self.l2, "l2"),
@@ -199,6 +206,7 @@ class TailoredLinearClassifier(DecisionClassifier):
             result = fit(trainer, rows, context.decision, settings)
             self._keep(result, context)
             self._keep_model(result.model)
+            self._settle()
         return self
 
     def _keep_model(self, model: LinearModel) -> None:
@@ -211,6 +219,14 @@ class TailoredLinearClassifier(DecisionClassifier):
         self._feature_means = model.feature_means
         self.loss_curve_ = solution.losses
         self.n_iter_ = solution.n_iter
+
+    def _settle(self) -> None:
+        if line := self._split_calibration():
+            slope, shift = line
+            self.coef_ = slope * self.coef_
+            self.intercept_ = slope * self.intercept_ + (
+                shift if self._context.positive else -shift
+            )
 
     def _dense(self, features: Features) -> Floats:
         return np.asarray(check_array(features, dtype=np.float64, input_name="X", estimator=self))

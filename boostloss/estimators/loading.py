@@ -26,7 +26,7 @@ def load_classifier(path: str | os.PathLike[str]) -> TailoredClassifier:
     -------
     TailoredClassifier
         Fitted, with the file's cutoff or costs, classes, categories and calibration. The file does
-        not hold the settings that it was trained with, so do not fit it again.
+        not hold the settings that it was trained with, so it cannot be fitted again.
 
     Examples
     --------
@@ -39,8 +39,11 @@ def load_classifier(path: str | os.PathLike[str]) -> TailoredClassifier:
     >>> bool((loaded.predict(X) == model.predict(X)).all())
     True
     """
+    path = os.path.expanduser(path)
     host = host_of_file(path)
-    booster = host.load(os.fspath(path))
+    booster = host.load(path)
+    if host.stopped_early(booster):
+        booster = host.at_best_round(booster)
     if (text := host.read_record(booster)) is None:
         raise ValueError(
             f"{os.fspath(path)!r} holds no boostloss record, so its cutoff is not known. Load it "
@@ -48,6 +51,11 @@ def load_classifier(path: str | os.PathLike[str]) -> TailoredClassifier:
         )
     record = record_from_json(text)
     context = ModelContext.from_record(text)
+    if record.cutoff is None and not context.decision.per_row:
+        raise ValueError(
+            f"{path!r} was trained for three or more actions, so it has no one cutoff. Load it "
+            "with its own library, and pass its probabilities to boostloss.decide(actions=...)."
+        )
     numbers: dict[str, Any] = {
         name: cost
         for name in ("fp", "fn", "tp", "tn")
@@ -59,13 +67,15 @@ def load_classifier(path: str | os.PathLike[str]) -> TailoredClassifier:
         budget=record.budget,
         min_recall=record.min_recall,
         max_fpr=record.max_fpr,
+        min_precision=record.min_precision,
         confidence=record.confidence,
         pos_label=record.pos_label,
-        calibrate=record.calibration is not None,
+        calibrate=record.calibration is not None or "auto",
         **numbers,
     )
     model.classes_ = np.array(context.classes, context.class_dtype)
-    model._settings, model.booster_ = model.estimator, booster
+    model._settings = model._loaded_estimator = model.estimator
+    model.booster_ = booster
     model.n_iter_, model.n_features_in_, names = host.shape(booster)
     model.loss_, model.blend_, model.candidates_ = record.loss, record.blend, {}
     model.report_ = unmeasured(record.loss != BetaLoss.log_loss(), "it was loaded from a file")

@@ -8,42 +8,51 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from boostloss._features import Features
+from boostloss._features import Estimator, Features
 from boostloss._rows import Rows
-from boostloss._training import with_cutoff
 from boostloss._validation import (
     Floats,
     Seed,
     as_sample_weight,
     as_seed,
     check_lengths,
-    warn,
 )
-from boostloss.additive.summary import with_missing_columns, with_typical_points
+from boostloss.additive.summary import (
+    with_missing_columns,
+    with_typical_points,
+    without_typical_points,
+)
 from boostloss.boosting._arguments import as_loss
+from boostloss.decisions.calibration import margins_of
 from boostloss.decisions.costs import COST_NAMES
-from boostloss.estimators.arguments import GivenCosts, read_features, read_training_rows
+from boostloss.estimators._boosters import (
+    booster_features,
+    booster_margin,
+    without_private_categories,
+)
+from boostloss.estimators.arguments import GivenCosts, read_training_rows
 from boostloss.estimators.base import DecisionClassifier
-from boostloss.estimators.frozen.model import Deployed
+from boostloss.estimators.frozen.any_classifier import FrozenClassifier, unwrapped
 from boostloss.estimators.frozen.recent_rows import RecentRows
+from boostloss.estimators.frozen.scoring import score_rows
 from boostloss.hosts import default_estimator, find_host, host_of, host_of_classifier
-from boostloss.hosts._frames import as_codes, category_dtypes
 from boostloss.hosts._shared import listed
 from boostloss.hosts.protocols import Overrides
-from boostloss.inputs import Categories, Frame, categories_of, sparsity_problem
+from boostloss.inputs import Inputs
 from boostloss.losses.beta import BetaLoss
-from boostloss.selection.calibrating import check_can_calibrate
+from boostloss.selection.calibrating import Calibrate, as_calibrate
 from boostloss.selection.fit import fit
 from boostloss.selection.report import unmeasured
 from boostloss.selection.settings import CrossValidation, Losses, Settings
 
 _UNVALIDATED_ROUNDS = 100
-_FEW_ROWS = 5000  # Beyond this, copying a frame takes longer than a host takes to look it over.
+_SMALL_WEIGHT = 0.1
 
 
 class TailoredClassifier(DecisionClassifier):
@@ -53,9 +62,9 @@ class TailoredClassifier(DecisionClassifier):
     ----------
     estimator : LGBMClassifier, XGBClassifier or CatBoostClassifier, optional
         Supplies the library and its settings, and is not changed. By default LightGBM with up to
-        1,000 trees at a learning rate of 0.05, stopped early. Or a trained classifier or booster
-        in scikit-learn's ``FrozenEstimator``: then only the calibration and the decision are
-        learned, from rows that it was not trained on.
+        1,000 trees at a learning rate of 0.05, stopped early. Or any fitted classifier or
+        booster in scikit-learn's ``FrozenEstimator``: then only the calibration and the decision
+        are learned, from rows that it was not trained on.
     cutoff : float, optional
         Predict the positive class where its probability exceeds this. Without a cutoff, costs or
         a budget, it is the loss's own cutoff, or 0.5. A frozen model that boostloss trained then
@@ -69,40 +78,45 @@ class TailoredClassifier(DecisionClassifier):
     min_recall, max_fpr : float, optional
         In place of all those: the share of the positives to catch, or of the negatives that may be
         flagged. The cutoff that does so on average is learned. Sample weights count.
+    min_precision : float, optional
+        Or flag as many rows as possible, of which at least this share is positive on average.
     confidence : float, optional
-        Meet ``min_recall`` or ``max_fpr`` in at least this share of fits, such as 0.95. A quarter
+        Meet one of those three targets in at least this share of fits, such as 0.95. A quarter
         of the rows or more then only set the cutoff, unless the estimator is frozen.
     loss : "auto", Loss or list of them, default "auto"
-        With "auto", several tailored losses, and fewer rounds, challenge the estimator as you gave
-        it. It stays unless one of them costs less on validation rows, by one standard error or,
-        where the risk is higher, by two or three. The losses in a list compete on the same terms.
-        A single `Loss` is used as given.
+        With "auto", a tailored loss and fewer rounds compete with the estimator as you gave it. It
+        stays unless one of them clearly costs less on validation rows. The losses in a list
+        compete on the same terms. A single `Loss` is used as given.
     blend : float, optional
         The share of log-loss mixed in. By default 0.02 for "auto" and 0 for a given loss.
     pos_label : optional
         The class that you act on. Needed unless the classes are 0 and 1, -1 and 1, or False and
         True.
-    calibrate : bool, default False
-        Correct `predict_proba` by an increasing map that is fitted on validation rows and stored in
-        the model. With one fixed cutoff it changes no decision, unless the estimator is frozen.
+    calibrate : "auto" or bool, default "auto"
+        Whether to correct `predict_proba` by an increasing map that is fitted on validation rows.
+        "auto" does so for a tailored loss, and for a frozen model or a winning log-loss one that
+        is clearly off. A decision moves only as far as validation shows it to be wrong.
     learning_rates : float or sequence of float, optional
         Tried for every loss, in place of the estimator's learning rate.
     early_stopping_rounds : int, optional
         Stop after this many rounds without a lower validation cost. By default the estimator's.
     cv : int, splitter or iterable of splits, optional
-        How to validate, if `fit` gets no ``X_val``. By default stratified quarters, as many as
+        How to validate, if `fit` gets no ``X_val``. By default stratified thirds, as many as
         give 10,000 rows; hopeless losses are then dropped early, and on large data the losses
         compete on a sample. With a ``cv``, every loss is tried on every split in full. The choice
         is refitted on all rows. For rows in time order, pass ``TimeSeriesSplit``.
     progress : bool, default False
         Show a progress bar.
     random_state : int, optional
-        Seeds the split, and the estimator unless it has its own seed.
+        Seeds the split, and the estimator unless it has its own seed. Without it, the same rows
+        always get the same split.
 
     Attributes
     ----------
     booster_ : lightgbm.Booster, xgboost.Booster or catboost.CatBoostClassifier
         An ordinary binary model of the probability of ``pos_label``, with a `training_record`.
+        Its own probability, cut at ``cutoff_``, gives the decisions. A frozen model of another
+        library has none.
     loss_, blend_, learning_rate_, n_iter_
         What it was trained with. ``n_iter_`` counts its rounds.
     candidates_ : dict of lists
@@ -125,7 +139,10 @@ class TailoredClassifier(DecisionClassifier):
     (0.3, 0.3)
     """
 
-    booster_: Any
+    booster_: Estimator
+    learning_rate_: float | None
+    _frozen: FrozenClassifier | None = None  # It is set in place of ``booster_``.
+    _loaded_estimator: Estimator = None  # What `load_classifier` put in place of the lost settings.
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {
         f"{name}_val": True for name in COST_NAMES
@@ -133,7 +150,7 @@ class TailoredClassifier(DecisionClassifier):
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: Estimator = None,
         *,
         cutoff: float | None = None,
         fp: float | None = None,
@@ -143,11 +160,12 @@ class TailoredClassifier(DecisionClassifier):
         budget: float | None = None,
         min_recall: float | None = None,
         max_fpr: float | None = None,
+        min_precision: float | None = None,
         confidence: float | None = None,
         loss: Losses = "auto",
         blend: float | None = None,
         pos_label: object = None,
-        calibrate: bool = False,
+        calibrate: Calibrate = "auto",
         learning_rates: float | Sequence[float] | None = None,
         early_stopping_rounds: int | None = None,
         cv: CrossValidation = None,
@@ -163,6 +181,7 @@ class TailoredClassifier(DecisionClassifier):
         self.budget = budget
         self.min_recall = min_recall
         self.max_fpr = max_fpr
+        self.min_precision = min_precision
         self.confidence = confidence
         self.loss = loss
         self.blend = blend
@@ -220,6 +239,13 @@ class TailoredClassifier(DecisionClassifier):
         costs_val = {"fp": fp_val, "fn": fn_val, "tp": tp_val, "tn": tn_val}
         validation = X_val, y_val, sample_weight_val
         with self._all_or_nothing():
+            self._frozen = None
+            self.__dict__.pop("booster_", None)
+            if self.estimator is not None and self.estimator is self._loaded_estimator:
+                raise ValueError(
+                    "This classifier was loaded from a file, which does not hold the settings of "
+                    "its training. Give it an estimator, or wrap it in FrozenEstimator."
+                )
             if isinstance(self.estimator, FrozenEstimator):
                 self._check_nothing_is_for_training(*validation, *costs_val.values())
                 self._fit_frozen(X, y, sample_weight, costs, groups)
@@ -227,9 +253,7 @@ class TailoredClassifier(DecisionClassifier):
             estimator = default_estimator() if self.estimator is None else self.estimator
             host, seed = host_of_classifier(estimator), as_seed(self.random_state)
             declared = host.declared_categories(estimator)
-            rows, context = read_training_rows(
-                self, X, y, sample_weight, costs, groups, declared_categories=declared
-            )
+            rows, context = read_training_rows(self, X, y, sample_weight, costs, groups, declared)
             inputs = replace(context.inputs, settings=host.prediction_settings(estimator))
             self._context = context = replace(
                 context, inputs=with_missing_columns(inputs, estimator, rows)
@@ -244,17 +268,16 @@ class TailoredClassifier(DecisionClassifier):
                 calibrate=self.calibrate,
                 cv=self.cv,
                 validation=self._validation_rows(*validation, costs_val),
-                seed=seed,
+                seed=seed or 0,
                 progress=self.progress,
                 unvalidated_rounds=_UNVALIDATED_ROUNDS if self.estimator is None else None,
                 record=lambda candidate: context.to_record(candidate.loss, candidate.blend),
             )
             result = fit(trainer, rows, context.decision, settings)
-            inputs = with_typical_points(context.inputs, result.model, estimator, rows)
-            self._keep(result, replace(context, inputs=inputs))
+            self._keep(result, context)
             self.booster_ = result.model
-            self.learning_rate_: float | None = result.candidate.learning_rate
-            self._store_record()
+            self.learning_rate_ = result.candidate.learning_rate
+            self._finish(estimator, rows)
         return self
 
     def _check_nothing_is_for_training(self, *validation: object) -> None:
@@ -280,54 +303,48 @@ class TailoredClassifier(DecisionClassifier):
         costs: GivenCosts,
         groups: ArrayLike | None,
     ) -> None:
-        deployed = Deployed.of(self.estimator)
-        host = host_of(deployed.booster)
-        self._settings = deployed.settings
-        declared = host.declared_categories(self._settings)
-        stored = deployed.own if deployed.is_ours else None
-        rows, self._context = read_training_rows(
-            self,
-            X,
-            y,
-            sample_weight,
-            costs,
-            groups,
-            declared_categories=declared,
-            inputs=deployed.inputs_for(X),
-            stored=stored,
-            categories_for=self._unrecorded_categories,
-        )
-        self._learn_prediction_settings()
-        deployed = deployed.towards(self._context)
-        self.booster_ = deployed.booster
-        rows = replace(rows, prediction=self._margin(X))
-        uncut_margin = None
-        if deployed.uncut is not None:
-            uncut_margin = self._margin_of(deployed.uncut, X)
-            deployed.warn_if_cut_too_early(rows, uncut_margin)
-        if self.calibrate:
-            check_can_calibrate(rows, "rows")
+        calibrate = as_calibrate(self.calibrate)
+        scored = score_rows(self, unwrapped(self.estimator), X, y, sample_weight, costs, groups)
         recent = RecentRows.of(
-            replace(self._context, calibration=deployed.calibration),
-            rows,
-            deployed.flags(rows, uncut_margin),
-            calibrate=self.calibrate,
-            cv=self.cv,
-            seed=as_seed(self.random_state),
+            scored.context, scored.rows, calibrate, self.cv, as_seed(self.random_state) or 0
         )
-        self._context = recent.learned()
-        self.report_ = recent.report(deployed.opening(rows))
-        self.candidates_ = {}
-        self.loss_ = deployed.loss
-        self.blend_ = deployed.blend
-        self.n_iter_ = host.shape(self.booster_)[0]
-        self.learning_rate_ = None
+        self._context, report = recent.learn(scored.own_flags)
+        self.report_ = replace(report, sentence=f"{scored.opening} {report}")
+        self.candidates_, self.learning_rate_ = {}, None
+        if isinstance(model := scored.model, FrozenClassifier):
+            self._frozen, self.loss_, self.blend_, self.n_iter_ = model, None, 0.0, 0
+            return
+        self.booster_, self._settings = model.booster, model.settings
+        self.loss_, self.blend_ = model.loss, model.blend
+        self.n_iter_ = host_of(model.booster).shape(model.booster)[0]
+        self._keep_inputs(without_private_categories(self._context.inputs, model.booster))
+        self._settle()
+
+    def _finish(self, estimator: Estimator, rows: Rows) -> None:
+        """Note what a scorecard needs of the final booster, and write its record."""
+        if rows.weight.mean() < _SMALL_WEIGHT and not np.any(self.feature_importances_):
+            raise ValueError(
+                f"No tree split, and the sample weights average only {rows.weight.mean():.2g}. The "
+                "library's limits on a leaf count weight, so divide the weights by their mean."
+            )
+        self._fold_calibration()
+        inputs = with_typical_points(self._context.inputs, self.booster_, estimator, rows)
+        self._keep_inputs(without_private_categories(inputs, self.booster_, rows))
         self._store_record()
 
-    def _learn_prediction_settings(self) -> None:
-        settings = host_of(self._settings).prediction_settings(self._settings)
-        inputs = replace(self._context.inputs, settings=settings)
+    def _keep_inputs(self, inputs: Inputs) -> None:
         self._context = replace(self._context, inputs=inputs)
+
+    def _settle(self) -> None:
+        if self._frozen is None:
+            self._fold_calibration()
+            self._store_record()
+
+    def _fold_calibration(self) -> None:
+        """The booster's own probability must give the decisions, so that its file alone does."""
+        if line := self._split_calibration():
+            self.booster_ = host_of(self.booster_).rescaled(self.booster_, *line)
+            self._keep_inputs(without_typical_points(self._context.inputs))
 
     def _store_record(self) -> None:
         host = host_of(self.booster_)
@@ -366,48 +383,25 @@ class TailoredClassifier(DecisionClassifier):
             )
         return Rows(labels, as_sample_weight(weight, labels), features, costs=checked)
 
-    def _store_cutoff(self) -> None:
-        host = host_of(self.booster_)
-        record = with_cutoff(host.read_record(self.booster_) or "", self.cutoff_)
-        self.booster_ = host.with_record(self.booster_, record)
-
-    def _new_features(self, X: Features) -> Any:
-        host = host_of(self._settings)
-        is_raw = bool(host.declared_categories(self._settings))
-        inputs = self._context.inputs
-        features = read_features(
-            self, inputs, X, is_raw, categories_for=self._unrecorded_categories
-        )
-        problem = sparsity_problem(features, self._context.inputs.sparse)
-        if problem and host.sparse_zeros_are_missing:
-            warn(problem)
-        return features
-
-    def _unrecorded_categories(self, frame: Frame) -> Categories | None:
-        host = host_of(self._settings)
-        if host.reads_text(self._settings):
-            return None
-        if declared := host.declared_categories(self._settings):  # CatBoost takes any value.
-            return categories_of(frame, declared)
-        return host.categories(self.booster_, categories_of(frame))
+    def _new_features(self, X: Features) -> Features:
+        booster = getattr(self, "booster_", None)
+        return booster_features(self, booster, self._settings, self._context.inputs, X)
 
     def _margin(self, X: Features) -> Floats:
-        return self._margin_of(self.booster_, X)
+        if self._frozen is not None:
+            return margins_of(self._frozen.probability(X))
+        return booster_margin(self.booster_, self._settings, self._new_features(X))
 
-    def _margin_of(self, booster: Any, X: Features) -> Floats:
-        features = self._new_features(X)
-        host = host_of(booster)
-        categories = category_dtypes(features) if host.predicts_from_codes else {}
-        if categories and len(features):
-            # XGBoost refuses integer categories of another width than it was trained on.
-            kinds = (dtype.categories.inferred_type for dtype in categories.values())
-            if len(features) <= _FEW_ROWS or any(kind != "string" for kind in kinds):
-                features = as_codes(features, categories, host.precision)
-        return host.margin(booster, self._settings, features)
+    def _probability(self, X: Features) -> Floats:
+        if self._frozen is not None and self._context.calibration is None:
+            return self._frozen.probability(X)  # A trip through the log-odds would round them.
+        return super()._probability(X)
 
     @property
     def feature_importances_(self) -> Floats:
         """Each feature's importance, as the estimator's own would be measured."""
+        if self._frozen is not None:
+            return np.asarray(self._frozen.model.feature_importances_)
         check_is_fitted(self, "booster_")
         return host_of(self.booster_).importances(self.booster_, self._settings)
 
@@ -418,6 +412,8 @@ class TailoredClassifier(DecisionClassifier):
         cloned: Self = super(TailoredClassifier, bare).__sklearn_clone__()
         if host is not None:
             cloned.estimator = host.unfitted_copy(self.estimator)
+        if self.estimator is self._loaded_estimator:
+            cloned._loaded_estimator = cloned.estimator
         return cloned
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -426,7 +422,8 @@ class TailoredClassifier(DecisionClassifier):
             if (host := find_host(estimator)) is not None:
                 host.upgrade(estimator)
         if "_positive" in state and "_settings" in state:
-            self._learn_prediction_settings()
+            settings = host_of(self._settings).prediction_settings(self._settings)
+            self._keep_inputs(replace(self._context.inputs, settings=settings))
         if "cutoff_" in state and "booster_" in state:
             self.report_ = unmeasured(
                 self.loss_ != BetaLoss.log_loss(), "an older boostloss fitted it"

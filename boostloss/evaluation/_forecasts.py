@@ -1,7 +1,7 @@
 """Checked forecasts, and their totals by distinct probability."""
 
 from collections.abc import Hashable, Mapping
-from itertools import pairwise
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,16 +18,18 @@ from boostloss._validation import (
     check_probabilities,
     label_column,
     paired,
-    warn,
 )
-from boostloss.decisions.costs import Costs, Flags, check_aligned
+from boostloss.decisions.actions import Actions
+from boostloss.decisions.costs import Costs, Flags, check_aligned, check_same_order
 from boostloss.losses.rules import has_class_columns
 
 
 def by_name(forecasts: Any) -> dict[Hashable, ArrayLike]:
-    """Each model's probabilities, from a mapping or the columns of any data frame."""
+    """Each model's probabilities, from a mapping, the columns of any data frame, or one vector."""
     if isinstance(forecasts, Mapping):
         return dict(forecasts)
+    if not hasattr(type(forecasts), "columns") and np.ndim(forecasts) == 1:
+        return {"model": forecasts}
     import narwhals.stable.v2 as nw  # This import is slow.
 
     frame = nw.from_native(forecasts, pass_through=True)
@@ -43,16 +45,9 @@ def by_name(forecasts: Any) -> dict[Hashable, ArrayLike]:
 
 def named_inputs(y: ArrayLike, forecasts: Mapping[Hashable, ArrayLike]) -> dict[str, object]:
     """The arguments that costs and groups must be aligned with, under their names in messages."""
-    inputs: dict[str, Any] = {"y": y}
+    inputs: dict[str, object] = {"y": y}
     inputs |= {f"the probability of {name!r}": own for name, own in forecasts.items()}
-    indexes = [(name, own.index) for name, own in inputs.items() if hasattr(own, "iloc")]
-    # Unrelated indexes are common, as a forecast often gets a fresh one. Reordered ones are not.
-    for (name, index), (other_name, other) in pairwise(indexes):
-        if not index.equals(other) and len(index) == len(other) and index.isin(other).all():
-            warn(
-                f"The pandas index of {other_name} is that of {name} in another order, but rows "
-                "are matched by position. Align them with .loc, or pass NumPy arrays."
-            )
+    check_same_order(inputs)
     return inputs
 
 
@@ -89,11 +84,17 @@ def checked_rows(
     tables: bool = False,
     costs: Costs | None = None,
     groups: NDArray[np.intp] | None = None,
+    actions: Actions | None = None,
 ) -> Rows:
     """The rows of positive weight, so that 0 * inf never arises.
 
-    With ``tables``, an (n, K) probability passes, for the rule to accept or refuse.
+    With ``tables``, an (n, K) probability passes, for the rule to accept or refuse. With
+    ``actions``, so does a column of their names.
     """
+    check_same_order({"y": y, name: probability, "sample_weight": sample_weight})
+    taken = None if actions is None else actions.read(probability, name)
+    if actions is not None and taken is not None:  # An interval needs a rough chance for each row.
+        probability = taken / (len(actions.names) - 1)
     if tables and has_class_columns(probability):
         labels = np.atleast_1d(label_column(y)).astype(np.float64)
         q = as_numbers(probability, name).astype(np.float64, copy=False)
@@ -102,7 +103,8 @@ def checked_rows(
     else:
         labels, q = paired(np.atleast_1d(as_labels(y)), as_probability(probability, name), name)
     weight = as_sample_weight(sample_weight, labels)
-    return weighted_only(Rows(labels, weight, prediction=q, groups=groups, costs=costs))
+    rows = Rows(labels, weight, prediction=q, groups=groups, costs=costs)
+    return weighted_only(rows if costs is not None else replace(rows, actions=actions, taken=taken))
 
 
 def weighted_only(rows: Rows) -> Rows:

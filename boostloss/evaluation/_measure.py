@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from boostloss._rows import Rows
-from boostloss._validation import Floats, as_cutoff, warn
+from boostloss._validation import Floats, as_cutoff
+from boostloss.decisions.actions import Actions, Choices
 from boostloss.decisions.budget import as_budget, priority, rows_allowed, top_rows, within_budget
 from boostloss.decisions.costs import Cost, Costs, Flags, exceeds
 from boostloss.evaluation._forecasts import is_decision
 from boostloss.losses.rules import CostLoss, Rule, apply_rule, representable
 
 _MISSES = Costs(fp=0.0, fn=1.0)
-_BEYOND_CHANCE = 4  # standard errors
 _WINDOW_POWER = 0.8  # A local mean errs least when its window grows as this power of the rows.
 
 
@@ -66,6 +66,7 @@ class Measure:
     rule: Rule | None = None
     costs: Costs | None = None
     budget: int | float | None = None
+    actions: Actions | None = None  # Two actions are judged as their ``costs`` are.
 
     @classmethod
     def of(
@@ -78,8 +79,13 @@ class Measure:
         cutoff: float | None = None,
         budget: object = None,
         cutoff_range: object = None,
+        actions: object = None,
     ) -> Measure:
         """Check the user's arguments. ``costs`` holds fp, fn, tp and tn by name."""
+        if actions is not None:
+            others = {"rule": rule, "cutoff": cutoff, "cutoff_range": cutoff_range, **costs}
+            checked_actions = Actions.of(n_rows, actions, aligned_with, **others)
+            return cls._of_actions(checked_actions, None if budget is None else as_budget(budget))
         has_costs = any(cost is not None for cost in costs.values())
         rule = rule_or_cutoff(rule, cutoff, has_costs)
         if cutoff_range is not None:
@@ -115,11 +121,24 @@ class Measure:
             )
         return cls(f"Mean {name}", None, Costs.at(rule.cutoff))._within(limit)
 
+    @classmethod
+    def _of_actions(cls, actions: Actions, budget: int | float | None) -> Measure:
+        is_yes_or_no = len(actions.names) == 2 or budget is not None
+        costs = actions.as_costs_for("A budget") if is_yes_or_no else None
+        name = f"Cost per row (actions {', '.join(map(str, actions.names))})"
+        return cls(name, None, costs, None, actions)._within(budget)
+
     def _within(self, budget: int | float | None) -> Measure:
         if budget is None:
             return self
-        name = f"{self.name} with a budget of {describe_budget(budget)}"
-        return Measure(name, None, self.costs, budget)
+        return replace(
+            self, name=f"{self.name} with a budget of {describe_budget(budget)}", budget=budget
+        )
+
+    @property
+    def many_actions(self) -> Actions | None:
+        """The actions, if they are more than a yes and a no."""
+        return self.actions if self.costs is None else None
 
     @property
     def takes_tables(self) -> bool:
@@ -129,13 +148,28 @@ class Measure:
     @property
     def depends_on_calibration(self) -> bool:
         """Whether this is a cost that a rising map of the probabilities can change."""
-        return self.costs is not None or isinstance(self.rule, RangeLoss | CostLoss)
+        return bool(self.costs or self.actions) or isinstance(self.rule, RangeLoss | CostLoss)
+
+    @property
+    def cutoff(self) -> float | None:
+        """The one cutoff at which all rows are decided, if there is one."""
+        if isinstance(self.rule, CostLoss):
+            return self.rule.cutoff
+        is_fixed = self.costs is not None and not self.costs.per_row and self.budget is None
+        return float(self.costs.cutoff) if self.costs and is_fixed and self.costs.ordinary else None
 
     def flags(self, rows: Rows) -> Flags | None:
         """The rows that are acted on, or None if no single decision is judged."""
         if isinstance(self.rule, CostLoss):
             return exceeds(rows.prediction, self.rule.cutoff)
-        return acted_on(rows, self.budget) if self.rule is None else None
+        return acted_on(rows, self.budget) if self.rule is None and not rows.actions else None
+
+    def totals_by_action(self, rows: Rows) -> Floats:
+        """The weight of the rows that get each action. It is empty if none are named."""
+        if self.actions is None:
+            return np.empty(0)
+        chosen = chosen_for(rows) if rows.actions else acted_on(rows, self.budget).astype(np.intp)
+        return np.bincount(chosen, rows.weight, len(self.actions.names)).astype(np.float64)
 
     def overspends(self, flags: Flags) -> bool | None:
         if self.budget is None:
@@ -144,6 +178,8 @@ class Measure:
 
     def values(self, rows: Rows, model: Hashable) -> Floats:
         """The model's loss on each row."""
+        if rows.actions is not None:
+            return rows.actions.incurred(rows.y, chosen_for(rows))
         if self.rule is None:
             return costs_of(rows).incurred(rows.y, acted_on(rows, self.budget))
         values = apply_rule(self.rule, rows.y, rows.prediction)
@@ -161,18 +197,23 @@ class Measure:
             if_other = apply_rule(self.rule, other_y, rows.prediction)
             # An infinite loss marks an outcome that the model rules out.
             return Losses(actual, np.where(np.isinf(if_other), actual, if_other))
+        if rows.actions is not None:
+            chosen = chosen_for(rows)
+            return Losses(*(rows.actions.incurred(each, chosen) for each in (rows.y, other_y)))
         costs, acted = costs_of(rows), acted_on(rows, self.budget)
         crowding = self._crowding(rows, acted)
         return Losses(costs.incurred(rows.y, acted), costs.incurred(other_y, acted), crowding)
-
-    def warn_of_ordered_ties(self, rows: Rows, model: Hashable) -> None:
-        if self.budget is not None and not is_decision(rows.prediction):
-            _warn_of_ordered_ties(rows, acted_on(rows, self.budget), model)
 
     def without_model(self, rows: Rows) -> dict[str, float]:
         """The mean costs of flagging none and, if the budget allows, all. A rule has neither."""
         if self.rule is not None:
             return {}
+        if rows.actions is not None:
+            costs_by_action = _by_action(rows.actions, rows.y)
+            return {
+                f"always {name!r}": rows.mean(each)
+                for name, each in zip(rows.actions.names, costs_by_action, strict=True)
+            }
         policies = {"flagging none": False}
         if self.budget is None or rows_allowed(self.budget, len(rows)) == len(rows):
             policies["flagging all"] = True
@@ -183,6 +224,8 @@ class Measure:
         """The mean cost of the cheaper action on every row, which no forecast can avoid."""
         if self.rule is not None:
             return 0.0
+        if rows.actions is not None:
+            return rows.mean(np.min(_by_action(rows.actions, rows.y), axis=0))
         costs = costs_of(rows)
         return rows.mean(np.minimum(costs.incurred(rows.y, True), costs.incurred(rows.y, False)))
 
@@ -223,7 +266,17 @@ def acted_on(rows: Rows, budget: int | float | None = None) -> Flags:
         return np.asarray(rows.prediction == 1)
     if budget is None:
         return costs_of(rows).act(rows.prediction)
-    return within_budget(rows.prediction, budget, rows.costs)
+    return _spread_over_ties(rows, within_budget(rows.prediction, budget, rows.costs))
+
+
+def chosen_for(rows: Rows) -> Choices:
+    """The actions that were taken, or else those that `decide` would take."""
+    assert rows.actions is not None
+    return rows.actions.choose(rows.prediction) if rows.taken is None else rows.taken
+
+
+def _by_action(actions: Actions, y: Floats) -> list[Floats]:
+    return [actions.incurred(y, np.full(len(y), place)) for place in range(len(actions.names))]
 
 
 def costs_of(rows: Rows) -> Costs:
@@ -241,20 +294,20 @@ def check_ordinary(costs: Costs) -> None:
         )
 
 
-def _warn_of_ordered_ties(rows: Rows, acted: Flags, model: Hashable) -> None:
-    """Earlier rows win ties, which is fair only if their order says nothing of their outcome."""
+def _spread_over_ties(rows: Rows, acted: Flags) -> Flags:
+    """Give the budget's last places to a cross-section of the rows that tie for them.
+
+    `decide` takes the earlier rows, whose outcomes may differ from the later ones'.
+    """
     score = priority(rows.prediction, rows.costs)
-    tied = score == score[acted].min(initial=np.inf)
-    won, lost = rows.y[tied & acted], rows.y[tied & ~acted]
-    if not (len(won) and len(lost)):
-        return
-    error = rows.y[tied].std() * math.sqrt(1 / len(won) + 1 / len(lost))
-    if abs(won.mean() - lost.mean()) > _BEYOND_CHANCE * error:
-        warn(
-            f"Many rows tie at the edge of the budget for {model!r}. The earlier ones win, and "
-            "their outcomes differ from the later ones', so the result depends on the order of the "
-            "rows. Shuffle them first."
-        )
+    tied = np.flatnonzero(score == score[acted].min(initial=np.inf))
+    places = np.count_nonzero(acted[tied])
+    if places < len(tied):
+        keys = rows.weight[tied], np.broadcast_to(costs_of(rows).saving(rows.y), len(rows))[tied]
+        tied = tied[np.lexsort((*keys, rows.y[tied]))]
+        acted[tied] = False
+        acted[tied[(2 * np.arange(places) + 1) * len(tied) // (2 * places)]] = True
+    return acted
 
 
 def describe_budget(budget: int | float) -> str:

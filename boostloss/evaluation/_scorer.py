@@ -4,18 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boostloss._labels import forecast_of, label_array, positive_index
+from boostloss._labels import forecast_of, label_array, last_step, positive_index
 from boostloss._rows import Rows
 from boostloss._validation import Floats
+from boostloss.decisions.actions import Actions, GivenActions
 from boostloss.decisions.costs import COST_NAMES, Costs, as_cost
 from boostloss.evaluation._forecasts import checked_rows
-from boostloss.evaluation._measure import acted_on, check_ordinary, costs_of
-from boostloss.losses.rules import Rule, apply_rule, representable, rule_name
+from boostloss.evaluation._measure import Measure, acted_on, check_ordinary, costs_of
+from boostloss.losses.rules import (
+    CostLoss,
+    Rule,
+    apply_rule,
+    is_symmetric,
+    representable,
+    rule_name,
+)
+
+# These do not cut their probabilities where the costs say, so their own decisions are priced.
+_WITH_OWN_THRESHOLD = ("TunedThresholdClassifierCV", "FixedThresholdClassifier")
 
 
 class RuleScorer:
@@ -24,6 +35,7 @@ class RuleScorer:
     # Scorers that were pickled without these attributes get them from the class.
     costs: Mapping[str, float] = MappingProxyType({})
     cost_requests: Mapping[str, bool | str | None] = MappingProxyType({})
+    actions: GivenActions | None = None  # Two actions become costs, and only more are kept here.
 
     def __init__(self, rule: Rule | None, pos_label: object, costs: Mapping[str, Any]) -> None:
         self.costs = {name: _fixed(cost, name) for name, cost in costs.items() if cost is not None}
@@ -37,6 +49,22 @@ class RuleScorer:
         self.pos_label = pos_label
         self.weight_request: bool | str | None = True
 
+    @classmethod
+    def of_actions(cls, actions: GivenActions, pos_label: object, **others: object) -> Self:
+        pairs = actions.values() if isinstance(actions, Mapping) else ()
+        if any(np.ndim(cost) for pair in pairs if isinstance(pair, tuple | list) for cost in pair):
+            raise ValueError(
+                "scorer takes the costs of actions only as numbers, as it cannot know which rows a "
+                "fold holds. For costs by row, use compare_estimators, or call scorer()(estimator, "
+                "X, y, actions=...) yourself."
+            )
+        checked = Actions.of(1, actions, {}, **others)
+        if len(checked.names) == 2:
+            return cls(None, pos_label, checked.between(0, 1).by_name())
+        scorer = cls(None, pos_label, {})
+        scorer.actions = dict(actions)
+        return scorer
+
     def __call__(
         self,
         estimator: Any,
@@ -48,14 +76,48 @@ class RuleScorer:
         fn: ArrayLike | None = None,
         tp: ArrayLike | None = None,
         tn: ArrayLike | None = None,
+        actions: GivenActions | None = None,
     ) -> float:
         """Minus the mean loss of the estimator's probabilities. Higher is better."""
-        labels, probability = forecast_of(estimator, X, y_true, self.pos_label)
         passed = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
+        labels, probability = forecast_of(
+            estimator, X, y_true, self.pos_label, is_symmetric=self._is_symmetric
+        )
+        if (actions := actions or self.actions) is not None:
+            others = {"rule": self.rule, **passed, **self.costs}
+            checked = Actions.of(len(labels), actions, {"X": X, "y": y_true}, **others)
+            rows = checked_rows(labels, probability, sample_weight, actions=checked)
+            return -rows.mean(Measure("").values(rows, None))
+        last = last_step(estimator)
+        judges_decisions = self.rule is None or isinstance(self.rule, CostLoss)
+        if judges_decisions and type(last).__name__ in _WITH_OWN_THRESHOLD:
+            is_right = np.ravel(estimator.predict(X)) == np.ravel(y_true)
+            probability = np.where(is_right, labels, 1 - labels)
+        if self.rule is None and hasattr(last, "context_"):
+            self._check_has(last.context_.decision.per_row_names, passed)
         rows = self._rows(labels, probability, sample_weight, passed, {"X": X, "y": y_true})
         if self.rule is not None:
             return -rows.mean(apply_rule(self.rule, rows.y, rows.prediction))
         return -rows.mean(costs_of(rows).incurred(rows.y, acted_on(rows)))
+
+    @property
+    def _is_symmetric(self) -> bool:
+        if self.rule is not None:
+            return is_symmetric(self.rule)
+        fp, fn, tp, tn = (self.costs.get(name, 0.0) for name in COST_NAMES)
+        return fp == fn != 0 and tp == tn
+
+    def _check_has(self, by_row: list[str], passed: Mapping[str, object]) -> None:
+        """Without routing, a cost that the estimator was fitted with would count as 0."""
+        if lost := [name for name in by_row if name not in self.costs and passed[name] is None]:
+            self._refuse_missing(lost)
+
+    def _refuse_missing(self, names: list[str]) -> NoReturn:
+        raise ValueError(
+            f"{self!r} did not get {' and '.join(names)}. Give scorer() the costs that are "
+            "numbers. For costs by row, call sklearn.set_config(enable_metadata_routing=True), and "
+            "pass them to the search's fit, or in cross_validate's params."
+        )
 
     def _rows(
         self,
@@ -70,12 +132,8 @@ class RuleScorer:
         if self.rule is not None:
             return checked_rows(labels, probability, sample_weight, tables=True)
         given |= self.costs
-        if missing := " and ".join(name for name in ("fp", "fn") if name not in given):
-            raise ValueError(
-                f"{self!r} did not get {missing}. Give scorer() the costs that are numbers. For "
-                "costs by row, call sklearn.set_config(enable_metadata_routing=True), and pass "
-                "them to the search's fit, or in cross_validate's params."
-            )
+        if missing := [name for name in ("fp", "fn") if name not in given]:
+            self._refuse_missing(missing)
         costs = Costs.of(len(labels), **given, aligned_with=aligned_with)
         if not any(map(np.ndim, given.values())):
             check_ordinary(costs)
@@ -84,7 +142,9 @@ class RuleScorer:
     @property
     def _open_costs(self) -> list[str]:
         """The costs that may come with the rows."""
-        return [name for name in COST_NAMES if self.rule is None and name not in self.costs]
+        return [
+            name for name in COST_NAMES if not (self.rule or self.actions or name in self.costs)
+        ]
 
     def _check_open(self, names: Mapping[str, object]) -> None:
         for name in names:
@@ -145,10 +205,16 @@ class RuleScorer:
         **passed: ArrayLike,
     ) -> float:
         """The mean loss of predicted classes, each taken as a probability of 0 or 1."""
+        if self.actions is not None:
+            raise ValueError("One threshold cannot choose among three or more actions.")
         truth, predicted = np.ravel(label_array(y_true)), np.ravel(y_pred)
         if pos_label is None:
             classes = np.union1d(truth, predicted)
-            pos_label = classes[positive_index(classes, None)] if len(classes) == 2 else 1
+            pos_label = (
+                classes[positive_index(classes, None, is_symmetric=self._is_symmetric)]
+                if len(classes) == 2
+                else 1
+            )
         labels, acted = (np.asarray(each == pos_label, np.float64) for each in (truth, predicted))
         rows = self._rows(labels, acted, sample_weight, passed, {"y": y_true})
         if self.rule is None:
@@ -163,6 +229,7 @@ class RuleScorer:
 
     def __repr__(self) -> str:
         fixed = [f"{name}={cost:g}" for name, cost in self.costs.items()]
+        fixed += [f"actions={self.actions}"] if self.actions else []
         parts = fixed if self.rule is None else [rule_name(self.rule)]
         return f"scorer({', '.join([*parts, f'pos_label={self.pos_label!r}'])})"
 

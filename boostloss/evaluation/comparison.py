@@ -13,6 +13,7 @@ from scipy.special import expit, logit
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats, label_column, warn
+from boostloss.decisions.actions import GivenActions
 from boostloss.evaluation._forecasts import (
     as_groups,
     by_name,
@@ -39,8 +40,8 @@ _RANGE_STEPS = 25
 
 
 def baseline_name(names: Collection[Hashable], baseline: Hashable | None) -> Hashable:
-    if len(names) < 2:
-        raise ValueError("A comparison needs at least two models: a baseline and another.")
+    if not names:
+        raise ValueError("A comparison needs at least one model.")
     if baseline is not None and baseline not in names:
         raise ValueError(
             f"baseline={baseline!r} is not one of the models {list(names)}. Name one of them, or "
@@ -58,7 +59,9 @@ def has_evidence(rows: Rows) -> bool:
 
 
 def _interval(first: Rows, second: Rows, reference: Losses, own: Losses) -> Interval:
-    if np.array_equal(first.prediction, second.prediction):
+    if np.array_equal(first.prediction, second.prediction) and (first.taken is None) == (
+        second.taken is None
+    ):
         return Interval(0.0, 0.0, 0.0)
     return paired_interval(reference, own, first, chance_of(other_outcome(first), first, second))
 
@@ -126,13 +129,14 @@ def compare(
     tn: ArrayLike | None = None,
     budget: int | float | None = None,
     cutoff_range: tuple[float, float] | None = None,
+    actions: GivenActions | None = None,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
 ) -> Report:
     """Compare models on one test set: each one's mean loss, and its difference from a baseline.
 
-    Say what to judge by with a ``cutoff``, costs, a ``budget``, a ``cutoff_range`` or a ``rule``. A
-    budget can also go with a cutoff or costs. Lower is better.
+    Say what to judge by with a ``cutoff``, costs, a ``budget``, a ``cutoff_range``, ``actions``
+    or a ``rule``. A budget can also go with a cutoff or costs. Lower is better.
 
     Parameters
     ----------
@@ -141,7 +145,8 @@ def compare(
     forecasts : mapping or data frame
         Each model's probabilities of the positive class, by the model's name. A forecast of only 0s
         and 1s, or of booleans, holds decisions that were already made. They are priced as they
-        stand, and marked if they flag more rows than the budget allows.
+        stand, and marked if they flag more rows than the budget allows. One model alone may be
+        given as a vector.
     rule : callable, optional
         A loss for each row, such as ``LogLoss()``.
     baseline : hashable, optional
@@ -153,10 +158,14 @@ def compare(
         The costs, as in `decide`. Each model acts as `decide` would, and the report is in money.
     budget : int or float, optional
         The most rows that each model may flag, as in `decide`. It counts rows, whatever their
-        weights. Without costs, the loss is the number of positives missed, per row.
+        weights. Without costs, the loss is the number of positives missed, per row. Its last
+        places go to a cross-section of the rows that tie for them, whatever their order.
     cutoff_range : (float, float), optional
         The lowest and highest cutoff that could be right, if costs are known only roughly. The loss
         is `CostLoss` averaged over that range, and the report says where in it each model wins.
+    actions : dict, optional
+        Each action's two costs, as in `decide`. A forecast may then also be a column of the names
+        of the actions that were taken.
     sample_weight : array-like of shape (n_rows,), optional
         How important each row is; not a count of copies. Rows of weight 0 are left out.
     groups : array-like of shape (n_rows,), optional
@@ -168,8 +177,8 @@ def compare(
     Report
         A `ModelResult` for each name, with a 95% interval for the difference and a verdict. With
         fewer than 20 positives or 20 negatives, the verdict is "cannot tell". A report on decisions
-        also gives each model's flag rate, recall and false-positive rate, and says if
-        miscalibration raises its cost.
+        also gives each model's flag rate, recall, precision and false-positive rate, or each
+        action's share, and says if miscalibration raises its cost.
 
     Examples
     --------
@@ -184,7 +193,14 @@ def compare(
     n_rows = label_column(y).size
     costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
     measure = Measure.of(
-        n_rows, rule, costs, inputs, cutoff=cutoff, budget=budget, cutoff_range=cutoff_range
+        n_rows,
+        rule,
+        costs,
+        inputs,
+        cutoff=cutoff,
+        budget=budget,
+        cutoff_range=cutoff_range,
+        actions=actions,
     )
     baseline = baseline_name(named, baseline)
     units = as_groups(groups, n_rows, inputs)
@@ -198,6 +214,7 @@ def compare(
             tables=measure.takes_tables,
             costs=measure.costs,
             groups=units,
+            actions=measure.actions,
         )
 
     forecast = {name: rows_of(name) for name in named}
@@ -205,7 +222,7 @@ def compare(
     other_y = other_outcome(first)
     losses = {name: measure.losses(rows, other_y, name) for name, rows in forecast.items()}
     reference_mean = first.mean(losses[baseline].actual)
-    can_tell = has_evidence(first)
+    can_tell = has_evidence(first) if len(named) > 1 else lack_of_evidence(first) is None
 
     def against_baseline(name: Hashable) -> ModelResult:
         rows = forecast[name]
@@ -230,7 +247,6 @@ def compare(
 
     results = {}
     for name, rows in forecast.items():
-        measure.warn_of_ordered_ties(rows, name)
         if name == baseline:
             result = ModelResult._of_baseline(reference_mean)
         else:
@@ -238,10 +254,13 @@ def compare(
         if (flags := measure.flags(rows)) is not None:
             result = result._with_rates(outcome_totals(rows, flags))
             result = replace(result, over_budget=measure.overspends(flags))
+        result = result._with_shares(measure.actions, measure.totals_by_action(rows))
         if can_tell:
             result = result._with_calibration(saving_by_calibration(measure, rows, losses[name]))
         results[name] = result
     basis = f"on {len(first):,} rows"
     if first.groups is not None:
         basis += f" in {len(np.unique(first.groups)):,} groups"
-    return Report._of(results, baseline, measure.name, basis, measure.without_model(first))
+    return Report._of(
+        results, baseline, measure.name, basis, measure.without_model(first), measure.actions
+    )

@@ -117,5 +117,6 @@ def gain_by_budget(rows: Rows) -> Floats:
         gain = rows.costs.saving(rows.y) * acted_on(rows)
     # Decisions that were made come first, whatever they are expected to save.
     costs = None if is_decision(rows.prediction) else rows.costs
-    order = np.argsort(-priority(rows.prediction, costs), kind="stable")
-    return np.append(0.0, np.cumsum((rows.shares * gain)[order]))
+    _, rank, tied = np.unique(-priority(rows.prediction, costs), False, True, True)
+    # Rows that tie share their gain, so that their order does not matter.
+    return np.append(0.0, np.cumsum(np.repeat(np.bincount(rank, rows.shares * gain) / tied, tied)))

@@ -12,7 +12,7 @@ from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.evaluation._forecasts import by_probability, checked_rows, frozen
 from boostloss.evaluation.scores import expected_loss
-from boostloss.losses.rules import Rule, apply_rule, warn_of_underflow
+from boostloss.losses.rules import Rule, apply_rule, check_representable
 
 
 class Reliability(NamedTuple):
@@ -100,7 +100,7 @@ def decompose(
     >>> parts.miscalibration, parts.discrimination, parts.uncertainty
     (0.0625, 0.25, 0.25)
     """
-    warn_of_underflow(rule)
+    check_representable(rule)
     rows = checked_rows(y, probability, sample_weight)
     score, steps = rows.mean(apply_rule(rule, rows.y, rows.prediction)), _reliability(rows)
     recalibrated = float(steps.share @ expected_loss(rule, steps.observed, steps.observed))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from boostloss._validation import Floats
+from boostloss.decisions.actions import Actions
 from boostloss.evaluation._tables import as_html, as_html_paragraph, as_text, printable
 
 CANNOT_TELL = "cannot tell"
@@ -14,6 +15,7 @@ _COLUMNS = ("mean", "difference", "low", "high", "saving", "verdict")
 _RATES = {
     "flag_rate": "flag rate",
     "recall": "recall",
+    "precision": "precision",
     "false_positive_rate": "false-positive rate",
 }
 _OPTIONAL_COLUMNS = ("saving_over_no_model", *_RATES, "over_budget", "calibrated_mean")
@@ -66,6 +68,10 @@ class ModelResult:
     flag_rate, recall, false_positive_rate : float or None
         With a cutoff, costs or a budget, the share that it flags of all rows, of the positives and
         of the negatives, by weight. A share of no rows is NaN.
+    precision : float or None
+        The share of positives among the rows that it flags, or NaN if it flags none.
+    shares : dict or None
+        With ``actions``, the share of the rows that gets each, by weight.
     over_budget : bool or None
         With a budget, whether it flags more rows than that allows. Only decisions that were given
         as 0s and 1s can.
@@ -87,6 +93,8 @@ class ModelResult:
     false_positive_rate: float | None = field(default=None, repr=False)
     over_budget: bool | None = field(default=None, repr=False)
     calibrated_mean: float | None = field(default=None, repr=False)
+    precision: float | None = field(default=None, repr=False)
+    shares: dict[Hashable, float] | None = field(default=None, repr=False, hash=False)
 
     @classmethod
     def _of_baseline(cls, mean: float, split_costs: Floats | None = None) -> "ModelResult":
@@ -117,7 +125,15 @@ class ModelResult:
             self,
             flag_rate=(caught + false_alarms) / (positives + negatives),
             recall=caught / positives if positives else math.nan,
+            precision=caught / (caught + false_alarms) if caught + false_alarms else math.nan,
             false_positive_rate=false_alarms / negatives if negatives else math.nan,
+        )
+
+    def _with_shares(self, actions: Actions | None, totals: Floats) -> "ModelResult":
+        if actions is None:
+            return self
+        return replace(
+            self, shares=dict(zip(actions.names, (totals / totals.sum()).tolist(), strict=True))
         )
 
     def _with_calibration(self, saving: float | None) -> "ModelResult":
@@ -138,9 +154,11 @@ class Report(Mapping[Hashable, ModelResult]):
         What was measured, and on which data, in words.
     no_model : str or None
         With costs or a budget, the cheaper of "flagging all" and "flagging none". Flagging all
-        counts only if the budget allows it.
+        counts only if the budget allows it. With more actions, it is the cheapest for all rows.
     no_model_cost : float or None
         The cost per row of doing that.
+    never_cheapest : tuple
+        The ``actions`` that are not the cheapest at any probability.
     """
 
     _results: dict[Hashable, ModelResult]
@@ -149,6 +167,7 @@ class Report(Mapping[Hashable, ModelResult]):
     basis: str
     no_model: str | None = None
     no_model_cost: float | None = None
+    never_cheapest: tuple[Hashable, ...] = ()
 
     @classmethod
     def _of(
@@ -158,6 +177,7 @@ class Report(Mapping[Hashable, ModelResult]):
         measure: str,
         basis: str,
         without_model: Mapping[str, float],
+        actions: Actions | None,
     ) -> "Report":
         if not without_model:
             return cls(results, baseline, measure, basis)
@@ -167,7 +187,15 @@ class Report(Mapping[Hashable, ModelResult]):
             name: replace(result, saving_over_no_model=cost - result.mean)
             for name, result in results.items()
         }
-        return cls(results, baseline, measure, basis, policy, cost)
+        return cls(
+            results,
+            baseline,
+            measure,
+            basis,
+            policy,
+            cost,
+            actions.never_cheapest if actions else (),
+        )
 
     def __getitem__(self, name: Hashable) -> ModelResult:
         return self._results[name]
@@ -191,31 +219,34 @@ class Report(Mapping[Hashable, ModelResult]):
 
         columns = [*_COLUMNS, *filter(self._has, _OPTIONAL_COLUMNS)]
         rows = [[getattr(result, column) for column in columns] for result in self.values()]
+        for row, result in zip(rows, self.values(), strict=True):
+            row += (result.shares or {}).values()
+        columns += [f"share of {name}" for name in self[self.baseline].shares or ()]
         return pd.DataFrame(rows, pd.Index(self, name="model", tupleize_cols=False), columns)
 
     def _has(self, column: str) -> bool:
         return any(getattr(result, column) is not None for result in self.values())
 
     def _main_table(self) -> tuple[str, list[list[str]]]:
-        rows = [["model", "mean", "difference", "95% interval", "saving", "verdict"]]
-        if self.no_model:
-            rows[0].append(f"saved over {self.no_model}")
-        rates = list(filter(self._has, _RATES))
-        rows[0] += [_RATES[rate] for rate in rates]
-        for name, result in self.items():
-            versus = [
-                _number(result.difference, "+"),
-                f"{_number(result.low, '+')} to {_number(result.high, '+')}",
-                "" if math.isnan(result.saving) else f"{result.saving:+.1%}",
-            ]
-            shown = [""] * 3 if name == self.baseline else versus
-            verdict = f"{result.verdict} ({OVER_BUDGET})" if result.over_budget else result.verdict
-            rows.append([str(name), _number(result.mean, "", 4), *shown, verdict])
-            if (saved := result.saving_over_no_model) is not None:
-                share = f" ({saved / abs(self.no_model_cost):+.1%})" if self.no_model_cost else ""
-                rows[-1].append(_number(saved, "+") + share)
-            rows[-1] += [_percent(getattr(result, rate)) for rate in rates]
+        table = [self._cells(name, result) for name, result in self.items()]
+        rows = [list(table[0]), *(list(cells.values()) for cells in table)]
         return f"{self.measure}, {self.basis}; lower is better", rows
+
+    def _cells(self, name: Hashable, result: ModelResult) -> dict[str, str]:
+        cells = {"model": str(name)}
+        if len(self) > 1:
+            ends = (result.difference, result.high, result.low)
+            saving, low, high = (_saving(-each, self[self.baseline].mean) for each in ends)
+            cells["verdict"] = result.verdict + f" ({OVER_BUDGET})" * bool(result.over_budget)
+            cells["saving"] = "" if name == self.baseline else saving
+            cells["95% interval"] = "" if name == self.baseline else f"{low} to {high}"
+        cells["mean"] = _number(result.mean, "", 4)
+        if (saved := result.saving_over_no_model) is not None:
+            cells[f"saving over {self.no_model}"] = _saving(saved, self.no_model_cost or 0)
+        cells |= {f"share of {each}": _percent(own) for each, own in (result.shares or {}).items()}
+        return cells | {
+            _RATES[rate]: _percent(getattr(result, rate)) for rate in _RATES if self._has(rate)
+        }
 
     def _tables(self) -> list[tuple[str, list[list[str]]]]:
         rows = [
@@ -227,7 +258,10 @@ class Report(Mapping[Hashable, ModelResult]):
         return [self._main_table(), by_cutoff] if rows else [self._main_table()]
 
     def _remarks(self) -> list[str]:
-        remarks = []
+        remarks = [
+            f"{name} is never the cheapest action, so no probability leads to it."
+            for name in self.never_cheapest
+        ]
         for name, result in self.items():
             if result.over_budget:
                 remarks.append(
@@ -251,6 +285,11 @@ class Report(Mapping[Hashable, ModelResult]):
     def _repr_html_(self) -> str:
         tables = [as_html(*table) for table in self._tables()]
         return "".join([*tables, *map(as_html_paragraph, self._remarks())])
+
+
+def _saving(amount: float, cost: float) -> str:
+    """In percent of the cost, or as it is if that is zero."""
+    return f"{amount / abs(cost):+z.1%}" if cost else _number(amount, "+z")
 
 
 def _percent(share: float) -> str:

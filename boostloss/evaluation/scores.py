@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,11 +10,12 @@ from boostloss._validation import (
     as_probability,
     paired,
 )
+from boostloss.decisions.actions import GivenActions
 from boostloss.evaluation._forecasts import checked_rows
 from boostloss.evaluation._measure import rule_or_cutoff
 from boostloss.evaluation._scorer import RuleScorer
 from boostloss.losses.base import Loss
-from boostloss.losses.rules import Rule, apply_rule, representable, warn_of_underflow
+from boostloss.losses.rules import Rule, apply_rule, check_representable, representable
 
 
 def mean_score(
@@ -46,7 +45,7 @@ def mean_score(
     >>> mean_score([0, 1], [0.25, 0.75], BrierScore())
     0.0625
     """
-    warn_of_underflow(rule)
+    check_representable(rule)
     rows = checked_rows(y, probability, sample_weight, tables=True)
     return rows.mean(apply_rule(rule, rows.y, rows.prediction))
 
@@ -198,11 +197,13 @@ def scorer(
     fn: float | None = None,
     tp: float | None = None,
     tn: float | None = None,
-) -> Any:
+    actions: GivenActions | None = None,
+) -> RuleScorer:
     """Make a scikit-learn scorer from a cutoff, from costs, or from a rule.
 
     It judges ``predict_proba``, and gives minus the mean loss, because in scikit-learn higher is
-    better. It works in ``GridSearchCV``, ``cross_validate`` and ``TunedThresholdClassifierCV``.
+    better. A model with a tuned or fixed threshold is judged by its own ``predict``.
+    It works in ``GridSearchCV``, ``cross_validate`` and ``TunedThresholdClassifierCV``.
 
     Parameters
     ----------
@@ -211,8 +212,7 @@ def scorer(
         `decide` would. As in `compare`, a forecast of only 0s and 1s is priced as it stands.
     pos_label : optional
         The positive class. The default is the ``pos_label`` of the estimator, or of one that it
-        wraps, or else 1 or True. Of other numbers the larger is taken, with a warning, and text is
-        refused.
+        wraps, or else 1 or True. Other classes need it.
         ``TunedThresholdClassifierCV`` does not show its estimator to the scorer, so there the
         estimator's ``pos_label`` must be repeated here.
     cutoff : float, optional
@@ -222,11 +222,14 @@ def scorer(
         The costs that are the same for all rows. The others can come with the rows, through
         scikit-learn's metadata routing, like ``sample_weight``. Scoring without fp or fn is an
         error, while tp and tn default to 0.
+    actions : dict, optional
+        Each action's two costs, as in `decide`. Those that differ by row can only be passed
+        when you call the scorer yourself.
 
     Returns
     -------
     callable
-        ``score(estimator, X, y, sample_weight=None, *, fp, fn, tp, tn)``.
+        ``score(estimator, X, y, sample_weight=None, *, fp, fn, tp, tn, actions)``.
 
     Examples
     --------
@@ -237,5 +240,7 @@ def scorer(
     -1.25
     """
     costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
+    if actions is not None:
+        return RuleScorer.of_actions(actions, pos_label, rule=rule, cutoff=cutoff, **costs)
     has_costs = any(cost is not None for cost in costs.values())
     return RuleScorer(rule_or_cutoff(rule, cutoff, has_costs), pos_label, costs)

@@ -27,7 +27,8 @@ from tqdm import tqdm
 from boostloss._labels import agreed_pos_label, forecast_of, label_array, positive_index
 from boostloss._rows import Rows
 from boostloss._validation import Floats, as_sample_weight
-from boostloss.decisions.costs import COST_NAMES
+from boostloss.decisions.actions import GivenActions
+from boostloss.decisions.costs import COST_NAMES, Costs
 from boostloss.evaluation._forecasts import (
     as_groups,
     checked_rows,
@@ -40,18 +41,19 @@ from boostloss.evaluation._measure import Measure
 from boostloss.evaluation._miscalibration import saving_by_calibration
 from boostloss.evaluation.comparison import baseline_name, has_evidence
 from boostloss.evaluation.report import ModelResult, Report
-from boostloss.losses.rules import Rule
+from boostloss.losses.rules import Rule, is_symmetric
 
 # A classifier that has one of these parameters takes no costs beside it.
-_DECISIONS = {"cutoff", "min_recall", "max_fpr"}
+_DECISIONS = {"cutoff", "min_recall", "max_fpr", "min_precision"}
 
 
 class _Score(NamedTuple):
-    """How one model did on one split. Only a decision has more than its cost."""
+    """How one model did on one split."""
 
     cost: float
-    totals: Floats = np.zeros((2, 2))
-    probability: Floats = np.empty(0)
+    totals: Floats  # See `outcome_totals`.
+    by_action: Floats
+    probability: Floats
 
 
 def _final_step(estimator: Any) -> tuple[str, Any]:
@@ -140,6 +142,7 @@ def compare_estimators(
     fn: ArrayLike | None = None,
     tp: ArrayLike | None = None,
     tn: ArrayLike | None = None,
+    actions: GivenActions | None = None,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     cv: Any = None,
@@ -170,6 +173,8 @@ def compare_estimators(
         The costs, as in `decide`. Every model is judged at each row's own cutoff. A classifier
         whose ``fit`` takes costs is also trained with them, unless it has a cutoff, a target, or
         both fp and fn, of its own.
+    actions : dict, optional
+        Each action's two costs, as in `decide`. Three or more only judge the models.
     sample_weight : array-like of shape (n_rows,), optional
         How important each row is, in training and in scoring.
     pos_label : optional
@@ -204,7 +209,13 @@ def compare_estimators(
     given = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
     cost_names = [name for name, cost in given.items() if cost is not None]
     labels = column_or_1d(label_array(y))
-    measure = Measure.of(len(labels), rule, given, {"X": X, "y": y}, cutoff=cutoff)
+    measure = Measure.of(len(labels), rule, given, {"X": X, "y": y}, cutoff=cutoff, actions=actions)
+    if actions is not None:
+        cost_names = [
+            name
+            for name, cost in (measure.costs or Costs(0, 0)).by_name().items()
+            if name in ("fp", "fn") or np.any(cost)
+        ]
     baseline = baseline_name(estimators, baseline)
     X, labels, groups = indexable(X, labels, groups)
     weight = as_sample_weight(sample_weight, labels)
@@ -212,7 +223,11 @@ def compare_estimators(
     if len(classes) < 2:
         raise ValueError("y holds only one class. A comparison needs rows of at least two.")
     if len(classes) == 2:
-        positive = positive_index(classes, agreed_pos_label(pos_label, estimators.values()))
+        aimed = agreed_pos_label(pos_label, estimators.values())
+        symmetric = measure.cutoff == 0.5 or (
+            measure.rule is not None and is_symmetric(measure.rule)
+        )
+        positive = positive_index(classes, aimed, is_symmetric=symmetric)
         pos_label = classes[positive]
         encoded = encoded == positive
     elif not measure.takes_tables:
@@ -223,7 +238,9 @@ def compare_estimators(
     splits = list(_splitter(cv, labels, groups, random_state).split(X, labels, groups))
     if len(splits) < 2:
         raise ValueError("An interval needs at least two splits. For one test set, use compare.")
-    rows = Rows(encoded.astype(np.float64), weight, costs=measure.costs)
+    rows = Rows(
+        encoded.astype(np.float64), weight, costs=measure.costs, actions=measure.many_actions
+    )
 
     def fit_and_score(name: Hashable, train: Any, test: Any) -> _Score:
         model = clone(estimators[name])
@@ -240,11 +257,16 @@ def compare_estimators(
         model.fit(_safe_indexing(X, train), labels[train], **prefixed)
         forecast = forecast_of(model, _safe_indexing(X, test), labels[test], pos_label)
         held_out = rows.take(test)
-        scored = checked_rows(*forecast, held_out.sample_weight, tables=True, costs=held_out.costs)
+        scored = checked_rows(
+            *forecast,
+            held_out.sample_weight,
+            tables=True,
+            costs=held_out.costs,
+            actions=held_out.actions,
+        )
         cost, flags = scored.mean(measure.values(scored, name)), measure.flags(scored)
-        if flags is None:
-            return _Score(cost)
-        return _Score(cost, outcome_totals(scored, flags), forecast[1])
+        totals = np.zeros((2, 2)) if flags is None else outcome_totals(scored, flags)
+        return _Score(cost, totals, measure.totals_by_action(scored), forecast[1])
 
     fits = [delayed(fit_and_score)(name, *split) for split in splits for name in estimators]
     finished = Parallel(n_jobs=n_jobs, return_as="generator")(fits)
@@ -273,9 +295,11 @@ def compare_estimators(
     if measure.depends_on_calibration:
         grouped = replace(rows, groups=as_groups(groups, len(rows), {}))
         for name, own_scores in scores.items():
-            results[name] = results[name]._with_rates(
-                np.sum([s.totals for s in own_scores], axis=0)
-            )
+            if measure.many_actions is None:
+                totals = np.sum([each.totals for each in own_scores], axis=0)
+                results[name] = results[name]._with_rates(totals)
+            by_action = np.sum([each.by_action for each in own_scores], axis=0)
+            results[name] = results[name]._with_shares(measure.actions, by_action)
             pooled = _pooled(grouped, splits, own_scores)
             if lack_of_evidence(pooled) is None:
                 losses = measure.losses(pooled, other_outcome(pooled), name)
@@ -283,4 +307,11 @@ def compare_estimators(
                 results[name] = results[name]._with_calibration(saving)
     by_split = [measure.without_model(rows.take(test)) for _, test in splits]
     without_model = {key: float(np.mean([each[key] for each in by_split])) for key in by_split[0]}
-    return Report._of(results, baseline, measure.name, f"over {len(splits)} splits", without_model)
+    return Report._of(
+        results,
+        baseline,
+        measure.name,
+        f"over {len(splits)} splits",
+        without_model,
+        measure.actions,
+    )

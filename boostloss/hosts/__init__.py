@@ -10,7 +10,7 @@ from boostloss.hosts.protocols import Host
 
 # Each folder is named after its host's package, and is imported when a model of it is first seen.
 # The values are the bytes with which the hosts' model files begin.
-_HOSTS = {"xgboost": b"{", "lightgbm": b"tree", "catboost": b"CBM1"}
+_HOSTS = {"xgboost": (b"{", b"binf"), "lightgbm": (b"tree",), "catboost": (b"CBM1",)}
 
 
 def _host_named(package: str) -> Host[Any]:

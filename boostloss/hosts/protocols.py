@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
+from boostloss._features import Estimator, Features
 from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.selection.trainer import Trainer
@@ -44,12 +45,20 @@ class Host(Protocol[Booster]):
     predicts_from_codes: bool = True  # Whether an array of category codes may replace a frame.
     precision: type[np.floating] = np.float64  # What it rounds the features to.
 
-    def booster_of(self, model: Any) -> Booster:
+    def booster_of(self, model: Estimator) -> Booster:
         """The trees that a booster or a fitted estimator predicts with."""
 
     def at_best_round(self, booster: Booster) -> Booster:
         """Without the rounds after that at which early stopping found it best."""
         return booster
+
+    def without_best_round(self, booster: Booster) -> Booster:
+        """The same booster, which now predicts with all its rounds."""
+        return booster
+
+    def stopped_early(self, booster: Booster) -> bool:
+        """Whether a train function left it with later rounds, and nobody has added any since."""
+        return False
 
     def convert(self, booster: Booster, intercept: float | None, record: str | None) -> Booster:
         """A copy that is an ordinary binary model, from one trained with a custom objective."""
@@ -57,7 +66,19 @@ class Host(Protocol[Booster]):
     def negated(self, booster: Booster) -> Booster:
         """An ordinary binary model of the other class, without a record."""
 
-    def own_cutoff(self, model: Any) -> float:
+    def rescaled(self, booster: Booster, slope: float, shift: float) -> Booster:
+        """A copy of an ordinary binary model, whose margin is ``slope * margin + shift``."""
+
+    def leaf_counts(
+        self, booster: Booster, estimator: Estimator, rows: Rows
+    ) -> tuple[Floats, Floats]:
+        """How many training rows reached each leaf of the first tree, and how many of these do."""
+
+    def gives_log_odds(self, model: Estimator) -> bool:
+        """Whether the model says so itself. That of a custom objective may not."""
+        return True
+
+    def own_cutoff(self, model: Estimator) -> float:
         """The probability above which the host's own ``predict`` says the second class."""
         return 0.5
 
@@ -72,10 +93,10 @@ class Host(Protocol[Booster]):
     def shape(self, booster: Booster) -> tuple[int, int, list[str] | None]:
         """The number of rounds, the number of features, and their names if it was given any."""
 
-    def prediction_settings(self, estimator: Any) -> dict[str, Any]:
+    def prediction_settings(self, estimator: Estimator) -> dict[str, Any]:
         """The parameters that `margin` needs and a model file does not hold, as JSON values."""
 
-    def classifier(self, booster: Booster, settings: dict[str, Any]) -> Any:
+    def classifier(self, booster: Booster, settings: dict[str, Any]) -> Estimator:
         """An estimator with these `prediction_settings`."""
 
     def read_record(self, booster: Booster) -> str | None: ...
@@ -83,28 +104,28 @@ class Host(Protocol[Booster]):
     def with_record(self, booster: Booster, record: str) -> Booster:
         """The booster with this record. The one that was passed may be changed."""
 
-    def margin(self, booster: Booster, estimator: Any, X: Any) -> Floats: ...
+    def margin(self, booster: Booster, estimator: Estimator, X: Features) -> Floats: ...
 
-    def importances(self, booster: Booster, estimator: Any) -> Floats: ...
+    def importances(self, booster: Booster, estimator: Estimator) -> Floats: ...
 
     def trainer(
-        self, estimator: Any, rows: Rows, names: list[str] | None, overrides: Overrides
+        self, estimator: Estimator, rows: Rows, names: list[str] | None, overrides: Overrides
     ) -> Trainer[Booster, Any]:
         """Refuses the settings that cannot take effect. The estimator is only read."""
 
-    def unfitted_copy(self, estimator: Any) -> Any:
+    def unfitted_copy(self, estimator: Estimator) -> Estimator:
         from sklearn.base import clone  # slow to import
 
         return clone(estimator)
 
-    def declared_categories(self, estimator: Any) -> Sequence[int | str]:
+    def declared_categories(self, estimator: Estimator) -> Sequence[int | str]:
         """The columns whose raw values the estimator is told to read as categories."""
         return ()
 
-    def reads_text(self, estimator: Any) -> bool:
+    def reads_text(self, estimator: Estimator) -> bool:
         """Whether some columns hold texts or vectors, which only the host can read."""
         return False
 
-    def upgrade(self, estimator: Any) -> None:
+    def upgrade(self, estimator: Estimator) -> None:
         """Complete an estimator that an older version of the host pickled."""
         return None

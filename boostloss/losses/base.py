@@ -371,3 +371,16 @@ class MixedLoss(Loss):
             f"{math.exp(own):.6g} * {loss!r}" if abs(own) < 700 else f"exp({own:.6g}) * {loss!r}"
             for own, loss in self.terms
         )
+
+
+@dataclass(frozen=True, repr=False)
+class ActionsLoss(MixedLoss):
+    """The loss for three or more actions, which has a peak between each two."""
+
+    @property
+    def cutoff(self) -> float:
+        """That of the peak with the most at stake, where training starts. It is not a decision."""
+        return max(self.terms, key=lambda term: term[0] + term[1].log_mass)[1].cutoff
+
+    def _scaled(self, log_factor: float) -> Loss:
+        return ActionsLoss(tuple((own + log_factor, loss) for own, loss in self.terms))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -18,14 +19,17 @@ from boostloss._validation import (
     as_positive,
     check_lengths,
     check_weight_values,
+    cutoff_from_costs,
 )
+from boostloss.decisions.actions import Actions, GivenActions
 from boostloss.decisions.costs import Cost, Costs
 from boostloss.losses._incomplete_beta import log_beta, log_incomplete_beta
-from boostloss.losses.base import Loss
+from boostloss.losses.base import ActionsLoss, Loss
 
 MAX_PARAMETER = 100_000.0
 DEFAULT_WIDTH = 0.7
 _WIDEST = 1e150  # The loss is log-loss long before this width, and a larger square overflows.
+_LARGEST_LOG_MASS = 5.0  # A peak as wide as log-loss has an infinite mass.
 _RANGE_STEPS = 1000
 _ROUNDING = 1e-6  # Proportional costs held as float32 give cutoffs that differ by less.
 
@@ -204,15 +208,16 @@ class BetaLoss(Loss):
     def from_costs(
         cls,
         *,
-        fp: ArrayLike,
-        fn: ArrayLike,
+        fp: ArrayLike | None = None,
+        fn: ArrayLike | None = None,
         tp: ArrayLike | None = None,
         tn: ArrayLike | None = None,
+        actions: GivenActions | None = None,
         sample_weight: ArrayLike | None = None,
         width: float | None = None,
         variance: float | None = None,
         match: Match = "mean",
-    ) -> BetaLoss:
+    ) -> Loss:
         """The loss for a decision with these costs, which may differ from row to row.
 
         A row's stake is (fp - tn) + (fn - tp), and its cutoff is (fp - tn) / stake. The weight
@@ -225,6 +230,9 @@ class BetaLoss(Loss):
             The cost of a false positive and of a false negative.
         tp, tn : float or array-like of shape (n_rows,), default=0
             The cost of a true positive and of a true negative. A gain is a negative cost.
+        actions : dict, optional
+            In place of those costs, as in `decide`. The weight then has a peak at each cutoff
+            between two actions, in proportion to what is at stake there.
         sample_weight : array-like of shape (n_rows,), optional
             How many rows each row stands for.
         width, variance : float, optional
@@ -234,8 +242,9 @@ class BetaLoss(Loss):
 
         Returns
         -------
-        BetaLoss
-            It holds no array. Its ``cutoff`` is the mean; still decide each row at its own.
+        Loss
+            A `BetaLoss`, or a sum of them for three or more actions. It holds no array. Its
+            ``cutoff`` is only the mean, so still decide by the costs themselves.
 
         Examples
         --------
@@ -244,27 +253,52 @@ class BetaLoss(Loss):
         >>> BetaLoss.from_costs(fp=5, fn=[1, 5, 20, 100])
         BetaLoss(a=0.320788, b=2.02096)
         """
-        shapes = [np.shape(each) for each in (fp, fn, tp, tn, sample_weight) if each is not None]
+        given = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
+        pairs = actions.values() if isinstance(actions, Mapping) else ()
+        listed = [cost for pair in pairs if isinstance(pair, tuple | list) for cost in pair]
+        shapes = [
+            np.shape(each) for each in (*given.values(), *listed, sample_weight) if each is not None
+        ]
         n_rows = next((shape[0] for shape in shapes if shape), 1)
-        if tp is None and tn is None and not any(shapes):
-            as_positive(fp, "The false-positive cost fp")
-            as_positive(fn, "The false-negative cost fn")
-        costs = Costs.of(
-            n_rows, fp=fp, fn=fn, tp=tp, tn=tn, aligned_with={"sample_weight": sample_weight}
-        )
-        stakes = costs.stake
+        weight = np.ones(n_rows)
         if sample_weight is not None:
             weight = np.atleast_1d(as_column(sample_weight, "sample_weight"))
             check_lengths(**{"each cost": range(n_rows), "sample_weight": weight})
             check_weight_values(weight)
-            stakes = stakes * weight
-        mean, spread = _spread(costs.cutoff, stakes)
-        if match == "mode" and math.sqrt(spread) > _ROUNDING * mean:
-            raise ValueError(
-                "match='mode' needs one cutoff, but these costs give the rows different ones. "
-                "Leave match out, and the weight is centred on their mean."
+
+        def peak(costs: Costs, stakes: Floats) -> BetaLoss:
+            mean, spread = _spread(costs.cutoff, stakes)
+            if match == "mode" and math.sqrt(spread) > _ROUNDING * mean:
+                raise ValueError(
+                    "match='mode' needs one cutoff, but these costs give the rows different ones. "
+                    "Leave match out, and the weight is centred on their mean."
+                )
+            narrowest = cls.from_cutoff(mean, width=width, variance=variance, match=match)
+            return _widened(narrowest, spread)
+
+        aligned = {"sample_weight": sample_weight}
+        if actions is None:
+            costs = Costs.of(n_rows, **given, aligned_with=aligned)
+            if tp is None and tn is None and not any(shapes):
+                cutoff_from_costs(fp, fn)  # Its error names the cost that is not positive.
+            return peak(costs, costs.stake * weight)
+        choice = Actions.of(n_rows, actions, aligned, **given)
+        if len(choice.names) == 2:
+            return peak(choice.between(0, 1), choice.between(0, 1).stake * weight)
+        stakes = [
+            (each.costs, each.costs.stake * each.holds * weight) for each in choice.boundaries()
+        ]
+        peaks = [(own.sum() / weight.sum(), peak(costs, own)) for costs, own in stakes if own.any()]
+        if not peaks:
+            raise ValueError("These actions leave nothing to decide: one is always the cheapest.")
+        if len(peaks) == 1:
+            return peaks[0][1]
+        return ActionsLoss(
+            tuple(
+                (math.log(stake) - min(loss.log_mass, _LARGEST_LOG_MASS), loss)
+                for stake, loss in peaks
             )
-        return _widened(cls.from_cutoff(mean, width=width, variance=variance, match=match), spread)
+        )
 
     @property
     def cutoff(self) -> float:

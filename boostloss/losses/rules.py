@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias, TypeGuard
@@ -67,9 +66,9 @@ def representable(rule: Rule) -> tuple[Rule, str]:
     return rule, rule_name(rule)
 
 
-def warn_of_underflow(rule: Rule) -> None:
+def check_representable(rule: Rule) -> None:
     if underflows(rule):
-        warnings.warn(f"{rule!r} is too small for floats. Use its .normalized().", stacklevel=3)
+        raise ValueError(f"The values of {rule!r} are too small for floats. Use its .normalized().")
 
 
 def has_class_columns(probability: ArrayLike) -> bool:
@@ -311,3 +310,11 @@ class AbsoluteDeviation:
         """
         labels, q = _binary(y, probability)
         return labels * (1 - q) + (1 - labels) * q
+
+
+def is_symmetric(rule: Rule) -> bool:
+    """Whether the rule scores the same whichever class is the positive one."""
+    y, probability = np.tile([0.0, 1.0], 4), np.repeat([0.02, 0.2, 0.4, 0.49], 2)
+    return np.allclose(
+        apply_rule(rule, y, probability), apply_rule(rule, 1 - y, 1 - probability), atol=0
+    )

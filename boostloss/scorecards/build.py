@@ -76,12 +76,12 @@ def scorecard(
         raise ValueError("y and sample_weight describe the rows of reference. Pass that too.")
     if isinstance(model, ScorecardClassifier):
         check_is_fitted(model, "n_iter_")
-        card = replace(model._card, threshold=threshold_of(model._context))
+        card = replace(model._card, threshold=threshold_of(model.context_))
     elif isinstance(model, TailoredLinearClassifier):
         card = _card_of_linear_model(model)
     elif isinstance(model, TailoredClassifier):
         check_is_fitted(model, "booster_")
-        card = card_of_booster(model.booster_, model._settings, model._context, reference)
+        card = card_of_booster(model.booster_, model._settings, model.context_, reference)
     elif find_host(model) is not None:
         card = card_of_host_model(model, reference)
     else:
@@ -97,7 +97,7 @@ def scorecard(
 
 def _card_of_linear_model(model: TailoredLinearClassifier) -> Scorecard:
     check_is_fitted(model, "coef_")
-    context = model._context
+    context = model.context_
     sign = 1 if context.positive else -1
     slopes = (sign * model.coef_[0]).tolist()
     reader = Reader(

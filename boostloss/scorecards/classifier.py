@@ -22,6 +22,7 @@ from boostloss.scorecards.reader import Reader, boolean_columns
 from boostloss.scorecards.report import priced, unpriced
 from boostloss.scorecards.table import with_known_rows
 from boostloss.scorecards.terms import total_points
+from boostloss.selection.calibrating import Calibrate
 from boostloss.selection.fit import fit
 from boostloss.selection.settings import Settings
 
@@ -47,8 +48,10 @@ class ScorecardClassifier(DecisionClassifier):
     min_recall, max_fpr : float, optional
         In place of all those: the share of the positives to catch, or of the negatives that may be
         flagged. The cutoff that does so on average is learned. Sample weights count.
+    min_precision : float, optional
+        Or flag as many rows as possible, of which at least this share is positive on average.
     confidence : float, optional
-        Meet ``min_recall`` or ``max_fpr`` in at least this share of fits, such as 0.95. A quarter
+        Meet one of those three targets in at least this share of fits, such as 0.95. A quarter
         of the rows or more then only set the cutoff.
     max_splits : int, default 20
         The most splits on the card. A feature with 4 ranges, or 4 groups of categories, has 3.
@@ -70,9 +73,10 @@ class ScorecardClassifier(DecisionClassifier):
     pos_label : optional
         The class that you act on. Needed unless the classes are 0 and 1, -1 and 1, or False and
         True.
-    calibrate : bool, default False
-        Pass `predict_proba` through an increasing map that is fitted on validation rows. With one
-        fixed cutoff, it changes no decision.
+    calibrate : "auto" or bool, default "auto"
+        Whether to correct `predict_proba` by an increasing map that is fitted on validation rows.
+        "auto" does so for a tailored loss, and for any other model that is clearly off. A decision
+        moves only as far as validation shows it to be wrong.
     cv : int, splitter or iterable of splits, optional
         How to validate, as in `TailoredClassifier`. The choice is refitted on all rows.
     random_state : int or None, default 0
@@ -115,6 +119,7 @@ class ScorecardClassifier(DecisionClassifier):
         budget: float | None = None,
         min_recall: float | None = None,
         max_fpr: float | None = None,
+        min_precision: float | None = None,
         confidence: float | None = None,
         max_splits: int = 20,
         max_features: int | None = 10,
@@ -124,7 +129,7 @@ class ScorecardClassifier(DecisionClassifier):
         categorical_features: Sequence[str | int] | None = None,
         loss: Loss | str | Sequence[Loss | str] = "auto",
         pos_label: object = None,
-        calibrate: bool = False,
+        calibrate: Calibrate = "auto",
         cv: Any = None,
         random_state: Seed = 0,
     ) -> None:
@@ -136,6 +141,7 @@ class ScorecardClassifier(DecisionClassifier):
         self.budget = budget
         self.min_recall = min_recall
         self.max_fpr = max_fpr
+        self.min_precision = min_precision
         self.confidence = confidence
         self.max_splits = max_splits
         self.max_features = max_features
@@ -185,9 +191,7 @@ class ScorecardClassifier(DecisionClassifier):
             limits = checked_limits(self.max_splits, self.max_features, self.min_bin_share)
             declared = categorical_positions(_dense(X), self.categorical_features)
             costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
-            rows, context = read_training_rows(
-                self, X, y, sample_weight, costs, groups, declared_categories=declared
-            )
+            rows, context = read_training_rows(self, X, y, sample_weight, costs, groups, declared)
             if len(rows) < _FEWEST_ROWS:
                 raise ValueError(
                     f"X has too few rows for a scorecard: {len(rows)}. It takes at least "

@@ -17,8 +17,8 @@ from boostloss.inputs import (
     Frame,
     as_frame,
     check_names,
+    held_as,
     host_features,
-    sparsity_problem,
 )
 from boostloss.scorecards.terms import UNSEEN, Columns
 
@@ -72,9 +72,8 @@ class Reader:
         self._check_width(width)
         if self.finite_only:
             features = check_array(features, dtype=np.float64, input_name="X")
-        problem = sparsity_problem(features, self.fitted_on_sparse)
-        if problem and self.sparse_zeros_are_missing:
-            raise ValueError(problem)
+        if self.sparse_zeros_are_missing:
+            features = held_as(features, self.fitted_on_sparse)
         coded = column_reader(features, self.sparse_zeros_are_missing)
 
         def at(position: int) -> Floats:

@@ -41,11 +41,10 @@ def unpriced(report: FitReport) -> CardReport:
 def priced(report: FitReport, trials: Trials[Model, Data], chosen: Option) -> CardReport:
     n_folds = trials.n_folds(chosen)
     margins = _unconstrained_margins(trials.folds, n_folds)
-    unconstrained = trials.aim.outcome(margins, trials.folds.validation_rows(n_folds))
-    saving = saving_between(unconstrained, trials.outcome(chosen, n_folds), trials, n_folds)
-    sentence = f"The price of the limits: the card {saving.over('unconstrained boosted trees')}."
-    if not saving.can_tell:
-        sentence = "There are too few rows of one class, or too few groups, to price the limits."
+    unconstrained = trials.aim.evaluate(margins, trials.folds.validation_rows(n_folds))
+    saving = saving_between(unconstrained, trials.evaluate(chosen, n_folds), trials, n_folds)
+    price = saving._replace(mean=-saving.mean, low=-saving.high, high=-saving.low)
+    sentence = price.in_words("price of the limits, over unconstrained boosted trees")
     return replace(
         _extended(report, sentence),
         unconstrained_cost=saving.baseline,
@@ -67,7 +66,7 @@ def _unconstrained_margins(folds: Folds, n_folds: int) -> list[Floats]:
     for fold in range(n_folds):
         data = trainer.data(_with_unit_weight(folds.training(fold)))
         validation = folds.validation(fold)
-        run = Run.watching(trainer, candidate, data, validation, metric(candidate.loss))
+        run = Run.validated(trainer, candidate, data, validation, metric(candidate.loss))
         margins.append(trainer.margin(trainer.trial(data, run)[0], validation.X))
     return margins
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import expit, log_expit
+from scipy.special import expit
 
 from boostloss._validation import Floats, warn
+from boostloss.decisions.calibrator import Calibrator, Histogram
 from boostloss.scorecards.known import KnownRows
 from boostloss.scorecards.terms import NEUTRAL, Term, trend_of
 
@@ -91,24 +91,15 @@ def in_whole_points(
 
 def _true_odds(margin: Floats, counts: Floats, positives: Floats) -> tuple[float, float]:
     """The slope and the shift of a logistic regression of the outcomes on the card's log-odds."""
-    centre = np.average(margin, weights=counts)
-    design, n_rows = np.column_stack([margin - centre, np.ones(len(margin))]), counts.sum()
-    unchanged = np.array([1, centre])
-
-    def mean_loss(line: Floats) -> tuple[float, Floats]:
-        # A light pull towards no change keeps the line finite if the classes are separated.
-        log_odds, change = design @ line, line - unchanged
-        fit = positives @ log_expit(log_odds) + (counts - positives) @ log_expit(-log_odds)
-        gradient = (counts * expit(log_odds) - positives) @ design + change
-        return (change @ change / 2 - fit) / n_rows, gradient / n_rows
-
-    slope, level = minimize(mean_loss, unchanged, jac=True, method="BFGS", tol=1e-9).x
-    if slope <= 0:
+    if (margin - np.average(margin, weights=counts)) @ positives < 0:
         raise ValueError(
             "In the rows that the card knows, more points do not go with more positives, so no "
             "scale is true. Check that y belongs to the rows of reference, in the same order."
         )
-    return float(slope), float(level - slope * centre)
+    order = np.argsort(margin)
+    totals = (each[None, order].astype(np.float64) for each in (counts * margin, positives, counts))
+    at_zero, at_one = Calibrator(Histogram(*totals)).straight([0.0, 1.0]).tolist()
+    return at_one - at_zero, at_zero
 
 
 def _rounded(term: Term, points: Floats) -> Floats:

@@ -27,22 +27,23 @@ from boostloss.decisions.rule import Decision
 from boostloss.decisions.thresholds import Target, expected_costs
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import covering_loss
-from boostloss.selection.constants import FEWEST_FLAGGED, JUDGING_WIDTH
+from boostloss.selection.constants import FEWEST_FLAGGED, SMOOTHING_WIDTH
 
 # Where no row is near the cutoff the cost is flat, and this much log-loss picks the best round.
 _TIE_BREAK = 1e-6
+_LEAST_SHORTFALL = 0.05
 _EDGE = 1e-4  # A row's cutoff counts as no closer than this to 0 or 1.
 
 
 @functools.lru_cache(maxsize=16)
-def judging_loss(cutoff: float) -> Loss:
+def smoothed_cost(cutoff: float) -> Loss:
     """Scaled to a weight of mass 1, so that its values are costs."""
-    loss = covering_loss(cutoff, 1.0, JUDGING_WIDTH)
+    loss = covering_loss(cutoff, 1.0, SMOOTHING_WIDTH)
     return loss.with_unit_mass
 
 
 @dataclass(frozen=True, eq=False)
-class _RowJudge(Metric):
+class _ReweightedMetric(Metric):
     """The smoothed cost of one validation set, with its rows shifted and reweighted."""
 
     shift: Floats | float = field(repr=False)
@@ -55,7 +56,7 @@ class _RowJudge(Metric):
 
 
 @dataclass(frozen=True, eq=False)
-class _RankJudge(Metric):
+class _RankingMetric(Metric):
     """The smoothed cost of one validation set's ranking."""
 
     target: Target
@@ -65,11 +66,11 @@ class _RankJudge(Metric):
         own = self.validation
         if len(rows) != len(own):  # CatBoost also passes the training rows.
             return 0.0
-        flagged = self.target.flags(expit(rows.prediction.astype(np.float64)), own, JUDGING_WIDTH)
+        flagged = self.target.flags(expit(rows.prediction.astype(np.float64)), own, SMOOTHING_WIDTH)
         return own.mean(expected_costs(self.target.mistakes(own), own.y, flagged))
 
 
-class Outcome(NamedTuple):
+class Evaluation(NamedTuple):
     """How one model did on some validation rows."""
 
     cost: float  # The mean cost of its decisions.
@@ -87,7 +88,7 @@ class Aim:
     @classmethod
     def of(cls, decision: Decision, rows: Rows) -> "Aim":
         """With a target, the cutoff is only known once a model has been `located`."""
-        cutoff = decision.cutoff or cls(0.5).covering(rows, JUDGING_WIDTH).cutoff
+        cutoff = decision.cutoff or cls(0.5).covering(rows, SMOOTHING_WIDTH).cutoff
         return cls(cutoff, decision.target)
 
     def located(self, margin: Floats, rows: Rows) -> "Aim":
@@ -98,18 +99,20 @@ class Aim:
         threshold = target.threshold(priority(probability, rows.costs), rows)
         if by_row(rows):
             priced = replace(self, price=max(threshold, 0.0))
-            return replace(priced, cutoff=priced.covering(rows, JUDGING_WIDTH).cutoff)
+            return replace(priced, cutoff=priced.covering(rows, SMOOTHING_WIDTH).cutoff)
         cutoff = float(np.clip(threshold, _EDGE, 1 - _EDGE))
         if rows.costs is not None:
             cutoff = max(cutoff, self.cutoff)
             return Aim(cutoff, self.target, max(float(rows.costs.saving(np.array(cutoff))), 0.0))
         # An overfitted model's probability is no guide to what a row at the edge is worth.
-        flagged = target.flags(probability, rows, JUDGING_WIDTH)
+        flagged = target.flags(probability, rows, SMOOTHING_WIDTH)
         nearness = 4 * flagged * (1 - flagged)
         one_row = 1 / len(rows)
         rate = (rows.mean(nearness * rows.y) + one_row * cutoff) / (rows.mean(nearness) + one_row)
         odds = rate / (1 - rate)
-        price = {"budget": rate, "max_fpr": odds, "min_recall": -1 / odds}[target.kind]
+        prices = {"budget": rate, "max_fpr": odds, "min_recall": -1 / odds}
+        # Under a precision, a row at the edge brings its chance and uses up what that lacks.
+        price = prices.get(target.kind, rate / max(target.share - rate, _LEAST_SHORTFALL))
         return Aim(cutoff, self.target, price)
 
     def costs(self, rows: Rows) -> Costs:
@@ -127,8 +130,9 @@ class Aim:
         if self.target is None:
             return rows.costs or self.costs(rows)
         mistakes = self.target.mistakes(rows)
-        on_negatives = 0.0 if self.target.kind == "min_recall" else self.price
-        on_positives = 0.0 if self.target.kind == "max_fpr" else self.price
+        share = self.target.share
+        uses = {"min_recall": (0, 1), "max_fpr": (1, 0), "min_precision": (share, share - 1)}
+        on_negatives, on_positives = np.multiply(self.price, uses.get(self.target.kind, (1, 1)))
         return replace(mistakes, fp=mistakes.fp + on_negatives, tp=mistakes.tp + on_positives)
 
     def covering(self, rows: Rows, width: float) -> Loss:
@@ -158,31 +162,31 @@ class Aim:
             importance = np.sqrt(np.abs(np.broadcast_to(self.costs(rows).stake, len(rows))))
         return replace(rows, importance=importance / rows.mean(importance))
 
-    def judge(self, validation: Rows, drift: float = 0.0) -> Metric:
+    def stopping_metric(self, validation: Rows, drift: float = 0.0) -> Metric:
         """What early stopping follows. It undoes this drift of the base rate, in log-odds."""
         common: tuple[Loss, float, Predictions, str]
-        common = judging_loss(self.cutoff), _TIE_BREAK, "margin", "smoothed_cost"
+        common = smoothed_cost(self.cutoff), _TIE_BREAK, "margin", "smoothed_cost"
         if self.target is not None:
-            return _RankJudge(*common, self.target, replace(validation, X=None))
+            return _RankingMetric(*common, self.target, replace(validation, X=None))
         weight = _weight_of(validation) * np.exp(-drift * validation.y)
         if by_row(validation):
             shift, outcome, stake = self._centring(validation)
             if (weight * outcome * stake).any():
-                return _RowJudge(*common, shift, weight * outcome * stake)
-        return _RowJudge(*common, 0.0, weight) if drift else Metric(*common)
+                return _ReweightedMetric(*common, shift, weight * outcome * stake)
+        return _ReweightedMetric(*common, 0.0, weight) if drift else Metric(*common)
 
-    def outcome(self, margins: Sequence[Floats], rows: Rows) -> Outcome:
+    def evaluate(self, margins: Sequence[Floats], rows: Rows) -> Evaluation:
         """From the margins of the folds whose validation rows these are."""
         if self.target is None:
             margin = np.concatenate(margins)
             costs = self.costs(rows)
             cost = rows.mean(costs.incurred(rows.y, costs.act(expit(margin))))
-            return Outcome(cost, self.smoothed_costs(rows, margin), expit(margin))
-        flagged, blurred = (self._flags(margins, rows, blur) for blur in (0.0, JUDGING_WIDTH))
+            return Evaluation(cost, self.smoothed_costs(rows, margin), expit(margin))
+        flagged, blurred = (self._flags(margins, rows, blur) for blur in (0.0, SMOOTHING_WIDTH))
         mistakes = self.target.mistakes(rows)
         smoothed = expected_costs(self.priced(rows), rows.y, blurred)
         smoothed += rows.mean(expected_costs(mistakes, rows.y, blurred) - smoothed)
-        return Outcome(rows.mean(expected_costs(mistakes, rows.y, flagged)), smoothed, flagged)
+        return Evaluation(rows.mean(expected_costs(mistakes, rows.y, flagged)), smoothed, flagged)
 
     def _flags(self, margins: Sequence[Floats], rows: Rows, blur: float) -> Floats:
         """Unless it is tiny, each fold meets the target alone, as its model has its own scale."""
@@ -201,20 +205,13 @@ class Aim:
 
     def smoothed_costs(self, rows: Rows, margin: Floats) -> Floats:
         """Each row's cost in money, averaged over cutoffs near its own."""
-        costs, judge = self.costs(rows), judging_loss(self.cutoff)
+        costs, loss = self.costs(rows), smoothed_cost(self.cutoff)
         unavoidable = rows.y * costs.tp + (1 - rows.y) * costs.tn
         if not by_row(rows):
-            return np.asarray(costs.stake * tabulated_values(judge, rows.y, margin) + unavoidable)
+            return np.asarray(costs.stake * tabulated_values(loss, rows.y, margin) + unavoidable)
         shift, outcome, stake = self._centring(rows)
-        smoothed = stake * outcome * tabulated_values(judge, rows.y, margin + shift) + unavoidable
+        smoothed = stake * outcome * tabulated_values(loss, rows.y, margin + shift) + unavoidable
         return np.where(costs.ordinary, smoothed, costs.incurred(rows.y, costs.act(expit(margin))))
-
-    def avoidable_cost(self, rows: Rows, margin: Floats) -> float:
-        """The mean smoothed cost, less that of deciding in hindsight."""
-        costs = self.costs(rows)
-        hindsight = np.minimum(costs.incurred(rows.y, True), costs.incurred(rows.y, False))
-        weight = np.broadcast_to(_weight_of(rows), len(rows))
-        return float(weight @ (self.smoothed_costs(rows, margin) - hindsight) / (weight.sum() or 1))
 
 
 def by_row(rows: Rows) -> bool:

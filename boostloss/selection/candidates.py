@@ -15,7 +15,7 @@ from boostloss.selection.settings import Settings
 from boostloss.selection.trainer import Candidate, Data, Model, Trainer
 
 
-def own_candidate(settings: Settings, own_rate: float) -> Candidate:
+def requested_candidate(settings: Settings, own_rate: float) -> Candidate:
     """The one to beat. If other rates replace the estimator's, the nearest stands for it."""
     rates = settings.learning_rates or [own_rate]
     rate = min(rates, key=lambda each: abs(math.log(each / own_rate)))
@@ -28,7 +28,7 @@ def candidates_for(
     trainer: Trainer[Model, Data], settings: Settings, aim: Aim, rows: Rows
 ) -> list[Candidate]:
     """Those with the loss of the user's own model come first."""
-    own = own_candidate(settings, trainer.learning_rate)
+    own = requested_candidate(settings, trainer.learning_rate)
     rates = settings.learning_rates or [own.learning_rate]
     candidates = [replace(own, learning_rate=rate) for rate in rates]
     for loss in settings.losses if settings.competes else ():
@@ -49,12 +49,9 @@ def _auto_candidates(
         # Only the rows with something to decide would train these.
         undecided = rows.y[np.broadcast_to(aim.costs(rows).ordinary, len(rows))]
         if min(undecided.sum(), (1 - undecided).sum()) >= constants.FEWEST_OF_A_CLASS:
-            losses += [
-                (covering_loss(aim.cutoff, 1.0, each), "row cutoffs")
-                for each in constants.WIDTHS[:2]
-            ]
+            losses.append((covering_loss(aim.cutoff, 1.0, constants.WIDTH), "row cutoffs"))
     else:
-        losses = [(covering_loss(aim.cutoff, 1.0, width), "none") for width in constants.WIDTHS]
+        losses = [(covering_loss(aim.cutoff, 1.0, constants.WIDTH), "none")]
     return [
         Candidate(loss, blend, rate, loss.cutoff if weighting == "row cutoffs" else None, weighting)
         for loss, weighting in losses

@@ -2,7 +2,7 @@
 
 # Folds
 FEWEST_OF_A_CLASS = 20  # With fewer, a validation split says nothing.
-N_FOLDS = 4
+N_FOLDS = 3
 ENOUGH_VALIDATION_ROWS = 10_000
 # Trees of the hosts' default size lost up to 3% when 65,000 rows chose their loss. So a sample is
 # only that small if it keeps nearly all that the rows can tell, as it does if one class is rare.
@@ -20,29 +20,17 @@ NOTABLE_DRIFT = 0.2  # in log-odds
 FEWEST_EVENTS_TO_SEE_DRIFT = 5
 
 # Candidates
-WIDTHS = (1.0, 0.7, 0.5)
+WIDTH = 0.5  # Trying a second width saved 0.1% of the cost, for a third more time.
 BLEND = 0.02  # It keeps a gradient on rows far from the cutoff.
 STAGE_RATIO = 0.6  # Each cut that is tried keeps this share of the rounds of the one before.
 FEWEST_ROUNDS = 3
 
-# Judging
-JUDGING_WIDTH = 0.3  # The cost averaged over nearby cutoffs is steadier than the cost at one.
-EVIDENCE = 1.0  # The standard errors by which any rival must beat the user's own model.
+# Choosing
+SMOOTHING_WIDTH = 0.3  # The cost averaged over nearby cutoffs is steadier than the cost at one.
+EVIDENCE = 1.0  # A rival must beat the requested model by so many standard errors.
 EVIDENCE_TO_CUT = 2.0  # A trial has fewer rows than the final model, and so overfits sooner.
-EVIDENCE_IF_DRIFTING = 3.0  # The next period differs from these by more than chance.
-EVIDENCE_AT_WORST = 1.0  # On the latest rows alone, and at the other base rates that were seen.
-# A model that does much better on its training rows lacks data rather than capacity. Tailoring
-# seldom helps then, and each candidate's best round flatters it on the rows that chose that round.
-EVIDENCE_IF_OVERFITTING = 3.0
-OVERFITTING_GAP = 0.12  # as a share of the avoidable cost in validation
-ROWS_TO_MEASURE_OVERFITTING = 20_000
-
-# Short cuts
-HOPELESS = 2.0  # standard errors behind the lead that would win in the end
+FUTILITY = 2.0  # A rival is dropped if it is so many standard errors short of winning in the end.
 FEWEST_OF_A_CLASS_TO_DROP = 50  # With fewer, a standard error is too rough.
-RIVALS_AFTER_FIRST_FOLD = 2  # Only one goes on after that.
-CONCLUSIVE = 4.0  # After a cut that leads by this, the later folds need not train all rounds.
-PROMISING = 0.0  # Where the widest loss goes first, the others follow if it leads by this.
 
 # Calibrations and thresholds
 FEWEST_FLAGGED = 10  # A threshold that rests on fewer validation rows is mostly noise.
@@ -50,7 +38,12 @@ FEWEST_EFFECTIVE_ROWS = 3  # With fewer beyond it, a weighted threshold overshoo
 LEAST_TRAINING_SHARE = 0.6  # A trial on fewer of the rows does not resemble the final model.
 ROWS_TO_MATCH_SCALES = 20_000
 NO_SPREAD = 1e-9
+OVERFITTING_DISTANCE = 0.1  # This is the Kolmogorov-Smirnov distance of seen from unseen margins.
 LARGE_TIE = 0.1  # as a share of what a target allows
 ENOUGH_OF_A_BUDGET = 0.8
-MOST_OVERRUN = 0.15
+# Under calibrate="auto", a log-loss model is left alone unless its log-odds are off by this much.
+# The trials overfit more than the final model does, so theirs must be further off.
+FROZEN_TOLERANCE = 0.15
+TRIAL_TOLERANCE = 0.4
+TAILORED_ERRORS = 2.0  # A tailored decision moves only if it is off by so many standard errors.
 HELD_OUT_SHARE = 0.25  # of the rows, for a threshold with a guarantee

@@ -1,5 +1,6 @@
 """The one fit: split, search, calibrate, train the winner, and set its threshold."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Generic
 
@@ -7,18 +8,18 @@ from tqdm import tqdm
 
 from boostloss._rows import Rows
 from boostloss._validation import warn
-from boostloss.decisions.calibration import Calibration, calibration_for
+from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.rule import Decision
 from boostloss.selection import constants, targets
 from boostloss.selection.aim import Aim
-from boostloss.selection.calibrating import check_can_calibrate, warn_if_wrong_at
-from boostloss.selection.candidates import candidates_for, own_candidate
+from boostloss.selection.calibrating import calibrator_for, check_can_calibrate
+from boostloss.selection.candidates import candidates_for, requested_candidate
 from boostloss.selection.folds import Folds
 from boostloss.selection.out_of_fold import OutOfFoldMargins
-from boostloss.selection.report import FitReport, report_on, report_without_search
-from boostloss.selection.search import Choice, Table, search
+from boostloss.selection.report import FitReport, on_calibration, report_on, report_without_search
+from boostloss.selection.search import Choice, Results, search
 from boostloss.selection.settings import Settings
-from boostloss.selection.splitting import splits_of
+from boostloss.selection.splitting import check_validation_weights, splits_of, with_copies_grouped
 from boostloss.selection.trainer import Candidate, Data, Model, Run, Trainer
 from boostloss.selection.trials import Trials
 
@@ -32,7 +33,7 @@ class FitResult(Generic[Model, Data]):
     decision: Decision  # With the threshold that was learned, if any.
     calibration: Calibration | None
     report: FitReport
-    table: Table  # The validation results of every candidate.
+    table: Results  # The validation results of every candidate.
     # These are None if nothing was validated.
     trials: Trials[Model, Data] | None = None
     choice: Choice | None = None
@@ -57,9 +58,10 @@ def fit(
     return result
 
 
-def _learns_from_margins(decision: Decision, settings: Settings) -> bool:
-    """Whether the trials' margins must show what the final model will do on new rows."""
-    return settings.calibrate or (decision.target is not None and decision.confidence is None)
+def _needs_margins(decision: Decision, settings: Settings) -> bool:
+    """Whether the trials must show what the final model will do on new rows, whoever wins."""
+    learns_threshold = decision.target is not None and decision.confidence is None
+    return settings.calibrate is True or learns_threshold
 
 
 def _plan(
@@ -69,13 +71,18 @@ def _plan(
     if validation is not None and (settings.cv is not None or rows.groups is not None):
         raise ValueError("Validate either on X_val and y_val, or by cv and groups; not both.")
     chooses = bool(settings.competes or trainer.patience or len(settings.learning_rates) > 1)
-    learns = _learns_from_margins(decision, settings) or trainer.needs_validation
+    learns = _needs_margins(decision, settings) or trainer.needs_validation
+    is_tailored = requested_candidate(settings, trainer.learning_rate).is_tailored
+    calibrates = settings.calibrate == "auto" and is_tailored
+    if validation is not None:
+        check_validation_weights(rows, validation, is_needed=learns or target is not None)
     if target is not None:
         targets.check_independent(target, rows, validation)
-        targets.warn_if_weights_are_left_out(target, rows, validation)
     if validation is not None:
-        folds = Folds(rows, own_validation=validation)
-    elif chooses or learns or settings.cv is not None:
+        folds = Folds(rows, given_validation=validation)
+    elif chooses or learns or calibrates or settings.cv is not None:
+        if settings.cv is None and (target is None or target.confidence is None):
+            rows = with_copies_grouped(rows)
         folds = Folds(rows, splits_of(rows, settings.cv, seed))
     else:
         folds = Folds(rows)
@@ -93,7 +100,7 @@ def _plan(
             f"and the model is trained with {loss}. To validate anyway, pass cv=3."
         )
     # A calibration or a threshold is only right for a model that has seen about as many rows.
-    if folds and settings.takes_short_cuts and not _learns_from_margins(decision, settings):
+    if folds and settings.takes_short_cuts and not _needs_margins(decision, settings):
         return folds.thinned(seed)
     return folds
 
@@ -101,7 +108,7 @@ def _plan(
 def _check_enough_rows(folds: Folds, decision: Decision, settings: Settings) -> None:
     """If the user's cv leaves too few validation rows, the default folds will be used too."""
     rows = folds.validation_rows() if folds and settings.cv is None else folds.rows
-    if settings.calibrate:
+    if settings.calibrate is True:
         check_can_calibrate(rows)
     if decision.target is not None:
         unseen = folds.held_out or (rows if folds else None)
@@ -111,11 +118,11 @@ def _check_enough_rows(folds: Folds, decision: Decision, settings: Settings) -> 
 def _train_unvalidated(
     trainer: Trainer[Model, Data], folds: Folds, decision: Decision, settings: Settings, bar: tqdm
 ) -> FitResult[Model, Data]:
-    candidate = own_candidate(settings, trainer.learning_rate)
+    candidate = requested_candidate(settings, trainer.learning_rate)
     run = Run[Data](candidate, settings.unvalidated_rounds or trainer.rounds, first=True)
     model, rounds = trainer.final(trainer.data(folds.rows), run, settings.record(candidate))
     bar.update()
-    report = report_without_search(settings)
+    report = report_without_search(settings, candidate)
     return FitResult(model, candidate, rounds, folds.rows, decision, None, report, {})
 
 
@@ -128,33 +135,29 @@ def _search_and_train(
     aim = Aim.of(decision, folds.rows)
     n_candidates = len(candidates_for(trainer, settings, aim, folds.rows))
     may_cut = settings.competes and not trainer.patience
-    is_one_training = folds.own_validation is not None and n_candidates == 1 and not may_cut
+    is_one_training = folds.given_validation is not None and n_candidates == 1 and not may_cut
     bar.reset(len(folds) * n_candidates + 1)
     trials = Trials(trainer, folds, aim, bar.update, train_to_keep if is_one_training else None)
-    learns = _learns_from_margins(decision, settings)
-    choice = search(trials, settings, needs_all_folds=learns or settings.needs_all_folds)
-    report = report_on(trials, choice, settings)
-    margins = (
-        OutOfFoldMargins.of(trials, choice.best, choice.rounds, settings.seed) if learns else None
-    )
-    calibration = None
-    if margins is not None and settings.calibrate:
-        unseen = margins.unseen()
-        check_can_calibrate(unseen)
-        calibration = calibration_for(decision, unseen)
-        if decision.target is None and decision.cutoff is not None:
-            warn_if_wrong_at(decision.cutoff, _calibrated(unseen, calibration))
+    needs_margins = _needs_margins(decision, settings)
+    choice = search(trials, settings, needs_all_folds=needs_margins or settings.needs_all_folds)
+    report, candidate = report_on(trials, choice, settings), choice.best.candidate
+    margins = None
+    if needs_margins or (settings.calibrate and candidate.is_tailored):
+        margins = OutOfFoldMargins.of(trials, choice.best, choice.rounds, settings.seed)
+    elif settings.calibrate:  # Log-loss is checked on the margins that the search has left.
+        margins = OutOfFoldMargins.at_hand(trials, choice.best)
     trials.release_data()  # The final training needs the memory.
 
-    candidate = choice.best.candidate
     trial = trials.of[candidate][0]
     # The user's callbacks are owed a training of the model that is kept.
     is_final = is_one_training or not trainer.has_callbacks
-    if folds.own_validation is not None and is_final and trial.rounds <= choice.rounds:
+    if folds.given_validation is not None and is_final and trial.rounds <= choice.rounds:
         model, rounds = trial.model, trial.rounds
     else:
         model, rounds = train_to_keep(*_final_run(trainer, folds, trials.aim, choice))
         bar.update()
+    calibration = None if margins is None else _calibration(margins, model, decision, settings)
+    report = report.followed_by(on_calibration(calibration, decision))
     result = FitResult(
         model,
         candidate,
@@ -163,14 +166,14 @@ def _search_and_train(
         decision,
         calibration,
         report,
-        choice.table,
+        choice.results,
         trials,
         choice,
     )
     if margins is None or decision.target is None or folds.held_out is not None:
         return result
-    if folds.own_validation is not None:
-        unseen, seen = _scored(trainer, result, folds.own_validation), None
+    if folds.given_validation is not None:
+        unseen, seen = _scored(trainer, result, folds.given_validation), None
     else:
         unseen = _calibrated(margins.rescaled_to(model), calibration)
         seen = _scored(trainer, result, folds.rows)
@@ -178,16 +181,44 @@ def _search_and_train(
     return replace(result, decision=targets.meeting_target(decision, unseen, seen))
 
 
+def _calibration(
+    margins: OutOfFoldMargins[Model, Data], final: Model, decision: Decision, settings: Settings
+) -> Calibration | None:
+    """By default a tailored model is calibrated, and a log-loss one only if it is clearly off."""
+    if not settings.calibrate:
+        return None
+    folds, is_tailored = margins.trials.folds, margins.option.candidate.is_tailored
+    # The margins of a model that saw only a sample of the rows are on another scale.
+    unseen = margins.rescaled_to(final) if folds.share < 1 and is_tailored else margins.unseen()
+    if settings.calibrate is True:
+        check_can_calibrate(unseen)
+    elif unseen.class_sizes.min() < constants.FEWEST_OF_A_CLASS:
+        return None
+    calibrator = calibrator_for(decision, unseen)
+    if settings.calibrate == "auto" and not is_tailored:
+        # A user who names log-loss gets the host's own model.
+        is_open = settings.competes and not folds.may_drift
+        is_off = is_open and calibrator.is_off_by(constants.TRIAL_TOLERANCE)
+        return calibrator.calibration() if is_off else None
+    # Rows from another period cannot show where the decision should lie in the next one.
+    errors = math.inf if folds.may_drift else constants.TAILORED_ERRORS if is_tailored else 1.0
+    return calibrator.calibration(errors)
+
+
 def _final_run(
     trainer: Trainer[Model, Data], folds: Folds, aim: Aim, choice: Choice
 ) -> tuple[Data, Run[Data]]:
     candidate = choice.best.candidate
     data = trainer.data(aim.training_rows(folds.rows, candidate.weighting))
-    if (validation := folds.own_validation) is None:
+    if (validation := folds.given_validation) is None:
         return data, Run(candidate, choice.rounds)
-    judge = aim.judge(validation, folds.shift_to_undo(0))  # Callbacks may want to see these rows.
+    stopping_metric = aim.stopping_metric(
+        validation, folds.base_rate_shift(0)
+    )  # Callbacks may want to see these rows.
     rounds = trainer.rounds if trainer.patience else choice.rounds
-    return data, replace(Run.watching(trainer, candidate, data, validation, judge), rounds=rounds)
+    return data, replace(
+        Run.validated(trainer, candidate, data, validation, stopping_metric), rounds=rounds
+    )
 
 
 def _calibrated(rows: Rows, calibration: Calibration | None) -> Rows:

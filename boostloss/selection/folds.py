@@ -1,7 +1,7 @@
 """Which rows train, and which validate."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -23,11 +23,6 @@ class Drift(NamedTuple):
     lowest: float
     highest: float
 
-    @property
-    def reach(self) -> float:
-        """How far, in log-odds, the base rate may move next."""
-        return float(logit(self.highest) - logit(self.lowest)) / 2
-
 
 def are_in_time_order(splits: Sequence[Split]) -> bool:
     return bool(splits) and all(training.max() < later.min() for training, later in splits)
@@ -39,29 +34,29 @@ class Folds:
 
     rows: Rows
     splits: list[Split] = field(default_factory=list)
-    own_validation: Rows | None = None  # The user's, in which case nothing is refitted.
+    given_validation: Rows | None = None  # The user's, in which case nothing is refitted.
     class_shares: Floats | None = None  # What is left of each class, if the folds were thinned.
     held_out: Rows | None = None  # No fold has these, and no model is trained on them.
     _pooled: dict[int, Rows] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
-        return len(self.splits) if self.own_validation is None else 1
+        return len(self.splits) if self.given_validation is None else 1
 
     def training(self, fold: int, most_rows: int | None = None) -> Rows:
-        if self.own_validation is not None and most_rows is None:
+        if self.given_validation is not None and most_rows is None:
             return self.rows
-        index = self.splits[fold][0] if self.own_validation is None else np.arange(len(self.rows))
+        index = self.splits[fold][0] if self.given_validation is None else np.arange(len(self.rows))
         return self._take(self.rows, index[:: math.ceil(len(index) / (most_rows or len(index)))])
 
     def validation(self, fold: int) -> Rows:
-        if self.own_validation is not None:
-            return self.own_validation
+        if self.given_validation is not None:
+            return self.given_validation
         return self._take(self.rows, self.splits[fold][1])
 
     def validation_rows(self, n_folds: int | None = None) -> Rows:
         """Those of the first folds in turn, without their features."""
-        if self.own_validation is not None:
-            return self.own_validation
+        if self.given_validation is not None:
+            return self.given_validation
         n_folds = n_folds or len(self)
         if n_folds not in self._pooled:
             index = np.concatenate([validation for _, validation in self.splits[:n_folds]])
@@ -94,27 +89,31 @@ class Folds:
     def may_drift(self) -> bool:
         return self.in_time_order or self.drift is not None
 
-    def shift_to_undo(self, fold: int) -> float:
+    def drift_weights(self, n_folds: int) -> Iterator[Floats]:
+        """Weights that make the first folds' validation rows look as the next rows might.
+
+        They pick out the latest fold, and move the base rate to each end of its range.
+        """
+        y = self.validation_rows(n_folds).y
+        if self.in_time_order:
+            yield (np.arange(len(y)) < len(self.splits[0][1])).astype(np.float64)
+        if self.drift is not None:
+            reach = (logit(self.drift.highest) - logit(self.drift.lowest)) / 2
+            yield from (np.exp(sign * reach * y) for sign in (-1, 1))
+
+    def base_rate_shift(self, fold: int) -> float:
         """The log-odds by which a fold's base rate has drifted from that of its training rows."""
         before, after, differ = self._base_rates[fold]
         return float(logit(after) - logit(before)) if differ else 0.0
 
     def n_like_the_final_training(self) -> int:
         """How many of the first folds train on most rows, and validate on rows like new ones."""
-        if self.own_validation is not None:
+        if self.given_validation is not None:
             return 1
         if self.drift and not self.in_time_order:
             return 0
         least = constants.LEAST_TRAINING_SHARE * len(self.rows)
         return ([len(training) >= least for training, _ in self.splits] + [False]).index(False)
-
-    @cached_property
-    def rounds_factor(self) -> float:
-        """How many times more rounds all rows bear than a fold's, beyond those of default folds."""
-        if self.own_validation is not None or self.class_shares is not None:
-            return self.growth
-        usual = len(self.rows) * (1 - 1 / constants.N_FOLDS)
-        return math.sqrt(max(1, usual / float(np.mean([len(each) for each, _ in self.splits]))))
 
     def _take(self, rows: Rows, index: NDArray[np.intp]) -> Rows:
         taken = rows.take(index)
@@ -127,21 +126,21 @@ class Folds:
 
     def holding_out(self, chosen: NDArray[np.bool_]) -> "Folds":
         """Without the chosen rows, which are of the user's validation rows if there are any."""
-        if (own := self.own_validation) is not None:
-            return replace(self, own_validation=own.take(~chosen), held_out=own.take(chosen))
+        if (own := self.given_validation) is not None:
+            return replace(self, given_validation=own.take(~chosen), held_out=own.take(chosen))
         place = np.cumsum(~chosen) - 1
         splits = [(place[a[~chosen[a]]], place[b[~chosen[b]]]) for a, b in self.splits]
         rest = self.rows.take(~chosen)
         usable = [(a, b) for a, b in splits if len(b) and 0 < rest.y[a].sum() < len(a)]
         return Folds(rest, usable, held_out=self.rows.take(chosen))
 
-    def thinned(self, seed: int | None) -> "Folds":
+    def thinned(self, seed: int) -> "Folds":
         """On many rows, a sample tells the candidates apart. It favours the rarer class."""
         small = self._thinned_to(constants.FEWEST_TRAINING_ROWS, seed)
         is_harmless = small.growth < constants.HARMLESS_GROWTH
         return small if is_harmless else self._thinned_to(constants.ENOUGH_TRAINING_ROWS, seed)
 
-    def _thinned_to(self, training_rows: int, seed: int | None) -> "Folds":
+    def _thinned_to(self, training_rows: int, seed: int) -> "Folds":
         sizes = self.rows.class_sizes
         share = max(
             constants.SMALLEST_SAMPLE, training_rows / (sizes.sum() * (1 - 1 / constants.N_FOLDS))
@@ -167,7 +166,7 @@ class Folds:
     def growth(self) -> float:
         """How many times noisier thinning has made a mean over a fold's rows.
 
-        The best number of rounds shrinks by about this factor, and overfitting grows by it.
+        The best number of rounds shrinks by about this factor.
         """
         if self.class_shares is None:
             return 1.0

@@ -1,7 +1,7 @@
 """What the chosen model will do on new rows, as far as its trials can tell.
 
 A calibration and a threshold need margins of rows that the model has not seen. The final model has
-seen them all, so those of its trials stand in.
+seen them all, so the margins of its trials on their validation rows are used.
 """
 
 from dataclasses import dataclass, replace
@@ -26,12 +26,12 @@ class OutOfFoldMargins(Generic[Model, Data]):
 
     @classmethod
     def of(
-        cls, trials: Trials[Model, Data], option: Option, rounds: int, seed: int | None
+        cls, trials: Trials[Model, Data], option: Option, rounds: int, seed: int
     ) -> "OutOfFoldMargins[Model, Data]":
         """If the user's folds are too small, or unlike the other rows, default ones are trained."""
         folds = trials.folds
         n_folds = folds.n_like_the_final_training()
-        if folds.own_validation is not None or (n_folds and _are_enough(trials, n_folds)):
+        if folds.given_validation is not None or (n_folds and _are_enough(trials, n_folds)):
             return cls(trials, option, n_folds)
         others = trials.on_shuffled_folds(seed)
         if not others.folds:
@@ -41,17 +41,27 @@ class OutOfFoldMargins(Generic[Model, Data]):
         others.run(option, len(others.folds))
         return cls(others, option, len(others.folds))
 
+    @classmethod
+    def at_hand(
+        cls, trials: Trials[Model, Data], option: Option
+    ) -> "OutOfFoldMargins[Model, Data] | None":
+        """Those that need no further training, if any resemble the final training."""
+        folds = trials.folds
+        n_folds = min(folds.n_like_the_final_training(), trials.n_folds(option))
+        is_like = n_folds and folds.growth < constants.HARMLESS_GROWTH
+        return cls(trials, option, n_folds) if is_like else None
+
     def unseen(self) -> Rows:
         """The validation rows, with their margins as predictions."""
         rows = self.trials.folds.validation_rows(self.n_folds)
         return replace(rows, X=None, prediction=self.trials.margins(self.option, self.n_folds))
 
     def rescaled_to(self, final: Model) -> Rows:
-        """The same, with the margins moved to the final model's scale."""
+        """The validation rows, with their margins moved to the final model's scale."""
         margins = []
         for fold in range(self.n_folds):
             seen = self.trials.folds.training(fold, constants.ROWS_TO_MATCH_SCALES)
-            own = replace(seen, prediction=self.trials.predict(self.option, fold, seen.X))
+            own = self.trials.predict(self.option, fold, seen.X)
             wanted = self.trials.trainer.margin(final, seen.X)
             margins.append(rescaled(self.trials.margin(self.option, fold), own, wanted))
         return replace(self.unseen(), prediction=np.concatenate(margins))
@@ -68,18 +78,18 @@ def _are_enough(trials: Trials[Model, Data], n_folds: int) -> bool:
     return bool(min(rows.class_sizes.min(), beyond) >= constants.FEWEST_OF_A_CLASS)
 
 
-def rescaled(margin: Floats, seen: Rows, final: Floats) -> Floats:
-    """A trial's margins on the final model's scale. Both were trained on the rows ``seen``.
+def rescaled(margin: Floats, trial: Floats, final: Floats) -> Floats:
+    """A trial's margins of its validation rows, moved to the final model's scale.
 
-    How far a model's margins spread depends on its rows and its rounds. So they get the shift and
-    stretch that make the trial's margins of those rows match the ``final`` ones.
+    ``trial`` and ``final`` are the two models' margins of rows that both were trained on. Matching
+    their quantiles is the most precise, but only if such rows look like new ones. The more the
+    trial overfits, the more a shift and a stretch take its place.
     """
-    own_mean, own_spread = _moments(seen.prediction, seen)
-    mean, spread = _moments(final, seen)
-    stretch = spread / own_spread if own_spread > constants.NO_SPREAD else 1.0
-    return mean + stretch * (margin - own_mean)
-
-
-def _moments(margin: Floats, rows: Rows) -> tuple[float, float]:
-    mean = rows.mean(margin)
-    return mean, rows.mean((margin - mean) ** 2) ** 0.5
+    stretch = final.std() / trial.std() if trial.std() > constants.NO_SPREAD else 1.0
+    by_moments = final.mean() + stretch * (margin - trial.mean())
+    levels = np.linspace(0, 1, 101)
+    source, wanted = np.quantile([trial, final], levels, axis=1).T
+    by_quantiles = margin + np.interp(margin, source, wanted - source)
+    distance = np.abs(np.searchsorted(np.sort(margin), source) / len(margin) - levels).max()
+    overfitting = min(distance / constants.OVERFITTING_DISTANCE, 1)
+    return np.asarray(overfitting * by_moments + (1 - overfitting) * by_quantiles)

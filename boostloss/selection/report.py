@@ -1,20 +1,19 @@
 """What a fit changed in the user's own model, and on what evidence."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from scipy.special import ndtri
+from scipy.special import logit, ndtri
 
 from boostloss._rows import Rows
-from boostloss.decisions.thresholds import Target
+from boostloss.decisions.calibration import Calibration
+from boostloss.decisions.rule import Decision
 from boostloss.evaluation import CANNOT_TELL, compare_rows
-from boostloss.losses.beta import BetaLoss
-from boostloss.selection import constants
-from boostloss.selection.aim import Outcome
+from boostloss.selection.aim import Evaluation
 from boostloss.selection.folds import Folds
 from boostloss.selection.search import Choice
 from boostloss.selection.settings import Settings
-from boostloss.selection.trainer import Data, Model
+from boostloss.selection.trainer import Candidate, Data, Model
 from boostloss.selection.trials import Option, Trials
 
 
@@ -50,18 +49,32 @@ class FitReport:
     def __repr__(self) -> str:
         return self.sentence
 
+    def followed_by(self, *sentences: str) -> Self:
+        """The same report with more words.
+
+        Parameters
+        ----------
+        *sentences : str
+            Those that are empty are left out.
+
+        Returns
+        -------
+        FitReport
+            A copy with the longer text.
+        """
+        return replace(self, sentence=" ".join(filter(None, [self.sentence, *sentences])))
+
 
 def unmeasured(tailored: bool, why: str) -> FitReport:
-    return FitReport(
-        f"Whether tailoring is worth it here was not measured, because {why}.", tailored
-    )
+    loss = "a tailored loss" if tailored else "log-loss"
+    return FitReport(f"Trained with {loss}. No saving was measured, because {why}.", tailored)
 
 
-def report_without_search(settings: Settings) -> FitReport:
+def report_without_search(settings: Settings, candidate: Candidate) -> FitReport:
     if settings.competes:
-        return unmeasured(False, "one class has too few rows, so log-loss was kept")
-    tailored = settings.losses[0] != BetaLoss.log_loss()
-    return unmeasured(tailored, "no other loss competed (as in loss=[your_loss] or 'auto')")
+        return unmeasured(candidate.is_tailored, "one class has too few rows")
+    why = "no other loss competed (as in loss=[your_loss] or 'auto')"
+    return unmeasured(candidate.is_tailored, why)
 
 
 class Saving(NamedTuple):
@@ -84,43 +97,42 @@ class Saving(NamedTuple):
         high = mean + widening * (result.difference - result.low)
         return cls(baseline, mean, low, high, result.verdict != CANNOT_TELL)
 
-    def over(self, other: str) -> str:
-        """In words that keep one direction: less is always a saving."""
-        share = f" ({abs(self.mean / self.baseline):.1%})" if self.baseline > 0 else ""
-        low, high = _amount(abs(self.low)), _amount(abs(self.high))
-        if self.low >= 0:
-            interval = f"{low} to {high} less"
-        elif self.high <= 0:
-            interval = f"{high} to {low} more"
-        else:
-            interval = f"from {low} more to {high} less"
-        direction = "less" if self.mean >= 0 else "more"
-        return (
-            f"cost {_amount(abs(self.mean))} per row {direction} than {other}{share}; "
-            f"with 95% confidence, {interval}"
+    def in_words(self, what: str) -> str:
+        """In percent of the baseline's cost, or per row if that is zero."""
+        if not self.can_tell:
+            return (
+                f"There are too few rows of one class, or too few groups, to estimate the {what}."
+            )
+        mean, low, high = (
+            f"{each / abs(self.baseline):z.1%}" if self.baseline else f"{each:z.3g} per row"
+            for each in (self.mean, self.low, self.high)
         )
+        return f"Estimated {what}: {mean} (95% interval: {low} to {high})."
 
 
-def on_units(cutoff: float | None, rows: Rows, target: Target | None = None) -> str:
-    """What a cost counts, unless it is the user's own money."""
-    if rows.costs is not None:
+def on_calibration(calibration: Calibration | None, decision: Decision) -> str:
+    if calibration is None:
         return ""
-    if target is not None:
-        mistake = "false alarm" if target.kind == "min_recall" else "missed positive"
-        return f"Each {mistake} costs 1 here, once the rows meet {target}."
-    assert cutoff is not None
-    return f"A false alarm costs {cutoff:.3g} here, and a miss {1 - cutoff:.3g}."
+    if decision.target is not None or decision.cutoff is None:
+        return "The probabilities were calibrated."
+    if calibration.moves(float(logit(decision.cutoff))):
+        return "The probabilities were calibrated, and the decision moved with them."
+    return "The probabilities were calibrated, which changed no decision."
 
 
 def _saving(trials: Trials[Model, Data], option: Option, over: Option, n_tried: int) -> Saving:
     n_folds = trials.n_folds(option, over)
-    first, second = (trials.outcome(each, n_folds) for each in (over, option))
+    first, second = (trials.evaluate(each, n_folds) for each in (over, option))
     saving = saving_between(first, second, trials, n_folds, n_tried)
-    return saving._replace(baseline=trials.outcome(over, trials.n_folds(over)).cost)
+    return saving._replace(baseline=trials.evaluate(over, trials.n_folds(over)).cost)
 
 
 def saving_between(
-    first: Outcome, second: Outcome, trials: Trials[Model, Data], n_folds: int, n_tried: int = 1
+    first: Evaluation,
+    second: Evaluation,
+    trials: Trials[Model, Data],
+    n_folds: int,
+    n_tried: int = 1,
 ) -> Saving:
     rows = trials.folds.validation_rows(n_folds)
     target = trials.aim.target
@@ -137,18 +149,12 @@ def saving_between(
 
 
 def report_on(trials: Trials[Model, Data], choice: Choice, settings: Settings) -> FitReport:
-    where = "in validation" if trials.folds.share == 1 else "on a sample of the rows"
     if choice.rivals:
-        report = _on_tailoring(trials, choice, where)
+        report = _on_tailoring(trials, choice)
     else:
-        report = report_without_search(replace(settings, competes=False))
-        report = replace(report, tailored=choice.best.candidate.loss != BetaLoss.log_loss())
-    changes = _on_other_changes(trials, choice, where)
-    sentences = [report.sentence, changes]
-    if choice.rivals or changes:
-        sentences.append(on_units(trials.aim.cutoff, trials.folds.rows, trials.aim.target))
-    sentences.append(on_drift(trials.folds))
-    return replace(report, sentence=" ".join(filter(None, sentences)))
+        report = report_without_search(replace(settings, competes=False), choice.best.candidate)
+    sample = "The losses were compared on a sample of the rows." if trials.folds.share < 1 else ""
+    return report.followed_by(_on_other_changes(trials, choice), sample, on_drift(trials.folds))
 
 
 def on_drift(folds: Folds) -> str:
@@ -160,52 +166,28 @@ def on_drift(folds: Folds) -> str:
     )
 
 
-def _on_tailoring(trials: Trials[Model, Data], choice: Choice, where: str) -> FitReport:
-    rival, case = next(iter(choice.rivals.items()))
-    saving = _saving(trials, rival, choice.baseline, len(choice.rivals))
+def _on_tailoring(trials: Trials[Model, Data], choice: Choice) -> FitReport:
+    saving = _saving(trials, choice.rivals[0], choice.baseline, len(choice.rivals))
     tailored = choice.best != choice.baseline
-    if not saving.can_tell:
-        kept = "a tailored loss was used" if tailored else "log-loss was kept"
-        answer = f"There are too few rows of one class, or too few groups, to tell, and {kept}"
-    elif tailored and saving.low > 0:
-        answer = "Tailoring was worth it"
-    elif tailored:
-        answer = "Tailoring was used, but its gain is unproven"
-    elif saving.low > 0:
-        if case.lead.at_worst <= constants.EVIDENCE_AT_WORST:
-            reason = "its lead does not hold on the latest rows, or at other base rates"
-        elif case.is_clear:
-            reason = "its lead does not hold on shuffled rows, and may be an accident of the drift"
-        elif trials.n_folds(rival) < len(trials.folds):
-            reason = "it fell behind on the folds so far at nearby cutoffs"
-        else:
-            reason = "its lead is too small for the risk of a change"
-        answer = f"Tailoring looked better, but {reason}, so log-loss was kept"
-    elif saving.high < 0:
-        answer = "Tailoring did worse, so log-loss was kept"
+    if tailored:
+        sentence = f"Trained with a tailored loss. {saving.in_words('saving over log-loss')}"
     else:
-        answer = "Tailoring was not clearly worth it, so log-loss was kept"
-    sentence = f"{answer}: {where}, the best tailored model {saving.over('log-loss')}."
+        sentence = f"Kept log-loss. {saving.in_words('saving of the best tailored loss')}"
+    if saving.can_tell and saving.low > 0 and not tailored:
+        where = "nearby cutoffs, or on other rows" if trials.folds.may_drift else "nearby cutoffs"
+        sentence += f" That saving did not clearly hold at {where}."
     return FitReport(sentence, tailored, saving.baseline, saving.mean, saving.low, saving.high)
 
 
-def _on_other_changes(trials: Trials[Model, Data], choice: Choice, where: str) -> str:
-    own, best = choice.own, choice.best
+def _on_other_changes(trials: Trials[Model, Data], choice: Choice) -> str:
+    own, best = choice.requested, choice.best
     changes = []
     if choice.rounds < own.rounds and not trials.trainer.patience:
-        changes.append(f"{choice.rounds:,} rounds in place of your {own.rounds:,}")
+        changes.append(f"Kept {choice.rounds:,} of your {own.rounds:,} trees.")
     if best.candidate.learning_rate != own.candidate.learning_rate:
         rates = [each.candidate.learning_rate for each in (best, own)]
-        changes.append("a learning rate of {:g} in place of {:g}".format(*rates))
+        changes.append("Used a learning rate of {:g} in place of {:g}.".format(*rates))
     if not changes:
         return ""
     saving = _saving(trials, best, own, choice.n_variants + len(choice.rivals))
-    unproven = "" if saving.low > 0 else ", whose gain is unproven"
-    return (
-        f"The model has {' and '.join(changes)}{unproven}: {where}, it "
-        f"{saving.over('your own model')}."
-    )
-
-
-def _amount(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
+    return " ".join([*changes, saving.in_words("saving over your own model")])

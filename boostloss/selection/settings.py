@@ -10,6 +10,7 @@ from boostloss._rows import Rows
 from boostloss._validation import as_positive
 from boostloss.boosting._arguments import as_blend, as_loss
 from boostloss.losses.base import Loss
+from boostloss.selection.calibrating import Calibrate, as_calibrate
 from boostloss.selection.trainer import Candidate
 
 Losses: TypeAlias = Loss | str | Sequence[Loss | str]
@@ -22,10 +23,10 @@ class Settings:
     competes: bool  # Otherwise there is one loss, which is used as given.
     blend: float | None = None
     learning_rates: tuple[float, ...] = ()  # If there are none, the estimator's own is used.
-    calibrate: bool = False
+    calibrate: Calibrate = False
     cv: CrossValidation = None
     validation: Rows | None = None  # The user's own validation rows, in place of ``cv``.
-    seed: int | None = 0
+    seed: int = 0
     progress: bool = False
     unvalidated_rounds: int | None = None  # Those to train if nothing is validated, if not all.
     needs_all_folds: bool = False  # Whether the caller wants the winner's margins on every fold.
@@ -37,6 +38,7 @@ class Settings:
         cls,
         loss: object,
         *,
+        calibrate: object,
         blend: float | None = None,
         learning_rates: float | Iterable[float] | None = None,
         **others: Any,
@@ -54,6 +56,7 @@ class Settings:
         return cls(
             losses=tuple(each if isinstance(each, Loss) else "auto" for each in given),
             competes=not isinstance(as_loss(loss), Loss),
+            calibrate=as_calibrate(calibrate),
             blend=None if blend is None else as_blend(blend),
             learning_rates=tuple(as_positive(each, "Each of learning_rates") for each in rates),
             **others,

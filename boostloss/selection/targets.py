@@ -1,6 +1,7 @@
-"""Set the cutoff at which a fitted model meets a budget, a recall or a false-positive rate."""
+"""Set the cutoff at which a fitted model meets a budget or another target."""
 
 from collections.abc import Sequence
+from typing import NoReturn
 
 import numpy as np
 from scipy.special import expit
@@ -9,11 +10,14 @@ from boostloss._rows import Rows, effective_size
 from boostloss._validation import Floats, warn
 from boostloss.decisions.budget import priority
 from boostloss.decisions.costs import Flags
+from boostloss.decisions.precision import precision_curve
 from boostloss.decisions.rule import Decision
 from boostloss.decisions.thresholds import Target
 from boostloss.selection import constants
+from boostloss.selection.splitting import shuffled_order
 
 _PER_BATCH = "decide(probability, budget=...)"
+_ROUNDING = 1e-9
 
 
 def check_enough_rows(target: Target, rows: Rows | None, what: str) -> None:
@@ -32,6 +36,7 @@ def check_enough_rows(target: Target, rows: Rows | None, what: str) -> None:
         "budget": f"fit without a budget and call {_PER_BATCH}",
         "min_recall": "lower min_recall",
         "max_fpr": "raise max_fpr",
+        "min_precision": "lower min_precision",
     }[target.kind]
     sure = "" if target.confidence is None else f" with confidence={target.confidence:g}"
     raise ValueError(
@@ -44,7 +49,7 @@ def rows_needed(target: Target) -> int:
     if target.confidence is not None:
         return target.rows_needed
     # A class may be rare, so a target on one asks only for a row beyond the threshold.
-    beyond = constants.FEWEST_FLAGGED if target.kind == "budget" else 1
+    beyond = constants.FEWEST_FLAGGED if target.counted_name == "rows" else 1
     return int(np.ceil(round(beyond / target.slack, 6)))
 
 
@@ -62,29 +67,19 @@ def check_independent(target: Target, *parts: Rows | None) -> None:
             )
 
 
-def warn_if_weights_are_left_out(target: Target, rows: Rows, validation: Rows | None) -> None:
-    is_weighted = rows.sample_weight is not None and np.ptp(rows.sample_weight) > 0
-    if is_weighted and validation is not None and validation.sample_weight is None:
-        warn(
-            f"{target} is met on the validation rows, which have no weights, so it counts rows and "
-            "not sample_weight. Pass sample_weight_val too; if rows are what you mean, as ones."
-        )
-
-
-def _warn_if_few_rows_decide(target: Target, rows: Rows) -> None:
+def _check_effective_rows(target: Target, rows: Rows) -> None:
     """A quantile of n effective rows overshoots a small share by about 0.5 / n on average."""
     weight = target.weights(rows)
-    weight = weight[weight > 0]
-    effective = effective_size(weight)
-    if effective < len(weight) / 2 and effective * target.slack < constants.FEWEST_EFFECTIVE_ROWS:
-        warn(
-            f"A few rows hold most of the weight: these {len(weight):,} {target.counted_name} are "
-            f"worth only {effective:.0f} of equal weight. So new rows will miss {target} even on "
+    n_rows, effective = np.count_nonzero(weight), effective_size(weight)
+    if effective < n_rows / 2 and effective * target.slack < constants.FEWEST_EFFECTIVE_ROWS:
+        raise ValueError(
+            f"A few rows hold most of the weight: these {n_rows:,} {target.counted_name} are "
+            f"worth only {effective:.0f} of equal weight. So new rows would miss {target} even on "
             "average. Use more rows, or cap the largest weights."
         )
 
 
-def held_out(target: Target, rows: Rows, seed: int | None, what: str = "rows") -> Flags:
+def held_out(target: Target, rows: Rows, seed: int, what: str = "rows") -> Flags:
     """Which rows are kept from training and choosing, so that they can give the guarantee."""
     counted = np.count_nonzero(target.weights(rows))
     needed = target.rows_needed
@@ -95,11 +90,10 @@ def held_out(target: Target, rows: Rows, seed: int | None, what: str = "rows") -
             f"chosen on, and so {2 * needed:,} in all. Use more rows, or a lower confidence."
         )
     share = max(constants.HELD_OUT_SHARE, needed / counted)
-    generator = np.random.default_rng(seed)
-    chosen = np.zeros(len(rows), bool)
+    order, chosen = shuffled_order(rows, seed), np.zeros(len(rows), bool)
     for label in (0, 1):
-        places = np.flatnonzero(rows.y == label)
-        chosen[generator.permutation(places)[: round(share * len(places))]] = True
+        places = order[rows.y[order] == label]
+        chosen[places[: round(share * len(places))]] = True
     return chosen
 
 
@@ -107,41 +101,49 @@ def _scores(rows: Rows) -> Floats:
     return priority(expit(rows.prediction), rows.costs)
 
 
-def _reached(target: Target, score: Floats, rows: Rows, threshold: float) -> float:
-    return float(np.average(score > threshold, weights=target.weights(rows)))
-
-
 def meeting_target(asked: Decision, unseen: Rows, seen: Rows | None = None) -> Decision:
     """The decision with its threshold, from rows that hold calibrated log-odds.
 
     If ``unseen`` holds those of the trials, ``seen`` holds the final model's, of its training rows.
     """
-    target = asked.target
-    assert target is not None
+    assert asked.target is not None
+    target = asked.target.as_share(_scores(unseen), unseen)
+    if not target.share:
+        _refuse_precision(asked.target, unseen)
+    if target.share >= 1:
+        return asked.with_threshold(0.0)
     rows = seen if seen is not None and _has_large_tie(target, seen) else unseen
-    score = _scores(rows)
-    threshold = target.threshold(score, rows)
-    if rows is seen and target.kind == "budget":
-        threshold = _nearer_side_of_tie(target, score, rows, threshold)
-    decision = asked.with_threshold(threshold)
+    if rows is seen:
+        target = asked.target.as_share(_scores(rows), rows)
+    decision = asked.with_threshold(target.threshold(_scores(rows), rows))
     flagged = decision.act(expit(rows.prediction), rows.costs)
     reached = float(np.average(flagged, weights=target.weights(rows)))
-    used = (1 - reached if target.kind == "min_recall" else reached) / target.slack
-    if used > 1 + constants.MOST_OVERRUN:
+    used = (1 - reached if target.kind == "min_recall" else reached) / (target.slack or 1)
+    if used > 1 + _ROUNDING:
         raise ValueError(
-            f"No cutoff can meet {target}: so many probabilities round to 0 or 1 that the nearest "
-            f"flags {reached:.1%} of the {target.counted_name}. Regularise the model, or pass "
-            "calibrate=True."
+            f"No cutoff can meet {asked.target}: so many probabilities round to 0 or 1 that the "
+            f"nearest flags {reached:.1%} of the {target.counted_name}. Regularise the model, or "
+            "pass calibrate=True."
         )
     costs_forbid_more = decision == asked and rows.costs is not None
     is_wasted = used < constants.ENOUGH_OF_A_BUDGET and not costs_forbid_more
     if target.confidence is not None:  # A guarantee leaves some of the share unused anyway.
         n_counted = int(np.count_nonzero(target.weights(rows)))
         is_wasted = used == 0 and n_counted >= 2 * target.rows_needed
-    if is_wasted and _has_large_tie(target, rows):
+    if is_wasted and target == asked.target and _has_large_tie(target, rows):
         warn(_ties_message(target, reached))
-    _warn_if_few_rows_decide(target, rows)
+    _check_effective_rows(asked.target, rows)
     return decision
+
+
+def _refuse_precision(target: Target, rows: Rows) -> NoReturn:
+    count, _, reached = precision_curve(_scores(rows), rows)
+    sure = "" if target.confidence is None else f" with confidence={target.confidence:g}"
+    raise ValueError(
+        f"No cutoff reaches {target}{sure}. The best precision found is {reached.max():.3g}, on "
+        f"the {count[reached.argmax()]:,.0f} likeliest of {len(rows):,} rows. Lower min_precision, "
+        "or use a better model or more rows."
+    )
 
 
 def _ties_message(target: Target, reached: float) -> str:
@@ -175,40 +177,29 @@ def _has_large_tie(target: Target, rows: Rows) -> bool:
     return bool(is_large and len(tied) >= constants.FEWEST_FLAGGED)
 
 
-def _nearer_side_of_tie(target: Target, score: Floats, rows: Rows, threshold: float) -> float:
-    """A budget is met on average, so a tie that overruns it a little beats leaving much unspent."""
-    levels = np.unique(score[score <= threshold])
-    if len(levels) < 2:
-        return threshold
-    below = float(levels[-2:].mean())
-    over = _reached(target, score, rows, below) / target.share - 1
-    under = 1 - _reached(target, score, rows, threshold) / target.share
-    return below if over < min(under, constants.MOST_OVERRUN) else threshold
-
-
 def warn_if_target_drifts(decision: Decision, periods: Sequence[Rows]) -> None:
     """``periods`` hold the final model's log-odds, on stretches of rows in time order."""
     target = decision.target
     assert target is not None
     shares, errors = [], []
     for rows in periods:
-        weight = target.weights(rows)
+        flagged = decision.act(expit(rows.prediction), rows.costs).astype(np.float64)
+        values, weight = flagged, target.weights(rows)
+        if target.kind == "min_precision":
+            values, weight = rows.y, flagged * weight
         if target.slack * np.count_nonzero(weight) >= constants.FEWEST_FLAGGED / 2:
-            probability = expit(rows.prediction)
-            flagged = decision.act(probability, rows.costs).astype(np.float64)
             counted = Rows(rows.y, weight, groups=rows.groups)
-            shares.append(counted.mean(flagged))
-            errors.append(counted.standard_error(flagged))
+            shares.append(counted.mean(values))
+            errors.append(counted.standard_error(values))
     if len(shares) < 2:
         return
     low, high = np.argmin(shares), np.argmax(shares)
     gap = shares[high] - shares[low]
     beyond_chance = gap > constants.DRIFT_ERRORS * np.hypot(errors[low], errors[high])
-    if beyond_chance and gap > constants.NOTABLE_DRIFT * target.slack:
+    if beyond_chance and gap > constants.NOTABLE_DRIFT * min(target.slack, target.share):
         remedy = f"For a hard cap on each batch, use {_PER_BATCH}."
         warn(
             f"The rows drift, so no fixed cutoff can promise {target}: the one that was learned "
-            f"flags from {shares[low]:.1%} to {shares[high]:.1%} of the {target.counted_name}, "
-            "depending on the period. "
+            f"gives from {shares[low]:.1%} to {shares[high]:.1%}, depending on the period. "
             + (remedy if target.kind == "budget" else "Learn it again often, from recent rows.")
         )

@@ -8,6 +8,7 @@ from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.boosting.metric import Metric
 from boostloss.losses.base import Loss
+from boostloss.losses.beta import BetaLoss
 
 Model = TypeVar("Model")
 Data = TypeVar("Data")
@@ -23,6 +24,10 @@ class Candidate:
     base_score: float | None = None  # The model's intercept, if the rows have an ``offset``.
     weighting: str = "none"  # How costs that differ by row shape the training rows.
 
+    @property
+    def is_tailored(self) -> bool:
+        return self.blend < 1 and self.loss != BetaLoss.log_loss()
+
 
 @dataclass(frozen=True)
 class Run(Generic[Data]):
@@ -32,22 +37,24 @@ class Run(Generic[Data]):
     rounds: int
     validation: Data | None = None
     patience: int | None = None
-    judge: Metric | None = None  # What early stopping follows, unless the estimator names a metric.
+    stopping_metric: Metric | None = (
+        None  # What early stopping follows, unless the estimator names a metric.
+    )
     first: bool = False  # A tuner's pruning follows the first training of a fit.
 
     @classmethod
-    def watching(
+    def validated(
         cls,
         trainer: "Trainer[Model, Data]",
         candidate: Candidate,
         data: Data,
         validation: Rows,
-        judge: Metric,
+        stopping_metric: Metric,
     ) -> "Run[Data]":
         """With all the trainer's rounds, and the validation rows if anything will look at them."""
         is_watched = trainer.patience or trainer.has_callbacks or trainer.needs_validation
         watched = trainer.data(validation, data) if is_watched else None
-        return cls(candidate, trainer.rounds, watched, trainer.patience, judge)
+        return cls(candidate, trainer.rounds, watched, trainer.patience, stopping_metric)
 
 
 class Trainer(Protocol[Model, Data]):

@@ -1,6 +1,5 @@
 """Train candidates on folds, and measure them on the validation rows."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -8,13 +7,11 @@ from itertools import takewhile
 from typing import Generic, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
-from boostloss.selection import constants
-from boostloss.selection.aim import Aim, Outcome
-from boostloss.selection.choose import Lead
+from boostloss.selection.aim import Aim, Evaluation
+from boostloss.selection.choose import Improvement
 from boostloss.selection.folds import Folds
 from boostloss.selection.splitting import splits_of
 from boostloss.selection.trainer import Candidate, Data, Model, Run, Trainer
@@ -60,8 +57,7 @@ class Trials(Generic[Model, Data]):
         self._train = train or self.trainer.trial
         self._prepared: dict[tuple[int, str], tuple[Data, Run[Data]]] = {}
         self._validation: dict[int, Rows] = {}
-        self._outcomes: dict[tuple[Option, int, Aim], Outcome] = {}
-        self._fit_costs: dict[tuple[Option, int], tuple[float, float]] = {}
+        self._evaluations: dict[tuple[Option, int, Aim], Evaluation] = {}
 
     def run(self, option: Option, n_folds: int) -> None:
         """Train the candidate on those of the first folds that it has not met yet."""
@@ -82,17 +78,17 @@ class Trials(Generic[Model, Data]):
             training = self.aim.training_rows(self.folds.training(fold), candidate.weighting)
             data = self.trainer.data(training)
             validation = self.validation(fold)
-            judge = self.aim.judge(validation, self.folds.shift_to_undo(fold))
+            stopping_metric = self.aim.stopping_metric(validation, self.folds.base_rate_shift(fold))
             self._prepared[key] = (
                 data,
-                Run.watching(self.trainer, candidate, data, validation, judge),
+                Run.validated(self.trainer, candidate, data, validation, stopping_metric),
             )
         return self._prepared[key]
 
     def release_data(self) -> None:
         self._prepared.clear()
         self._validation.clear()
-        self._outcomes.clear()
+        self._evaluations.clear()
 
     def validation(self, fold: int) -> Rows:
         if fold not in self._validation:
@@ -127,56 +123,26 @@ class Trials(Generic[Model, Data]):
         folds = range(n_folds or self.n_folds(option))
         return np.concatenate([self.margin(option, fold) for fold in folds])
 
-    def outcome(self, option: Option, n_folds: int) -> Outcome:
+    def evaluate(self, option: Option, n_folds: int) -> Evaluation:
         key = option, n_folds, self.aim
-        if key not in self._outcomes:
+        if key not in self._evaluations:
             margins = [self.margin(option, fold) for fold in range(n_folds)]
-            self._outcomes[key] = self.aim.outcome(margins, self.folds.validation_rows(n_folds))
-        return self._outcomes[key]
+            self._evaluations[key] = self.aim.evaluate(margins, self.folds.validation_rows(n_folds))
+        return self._evaluations[key]
 
-    def lead(self, option: Option, over: Option) -> Lead:
+    def improvement(self, option: Option, over: Option, weight: Floats | float = 1) -> Improvement:
+        """``weight`` multiplies each validation row's smoothed saving."""
         n_folds = self.n_folds(option, over)
         rows = self.folds.validation_rows(n_folds)
-        own = self.outcome(option, n_folds)
-        other = self.outcome(over, n_folds)
-        savings = other.smoothed - own.smoothed
-        error = rows.standard_error(savings)
-        return Lead(other.cost - own.cost, rows.mean(savings), error, self._at_worst(savings, rows))
-
-    def _at_worst(self, savings: Floats, rows: Rows) -> float:
-        """The least lead under the changes that the folds have shown to be possible."""
-        weights: list[NDArray[np.floating]] = []
-        if self.folds.in_time_order:
-            weights.append(np.float64(1) * (np.arange(len(rows)) < len(self.validation(0))))
-        if drift := self.folds.drift:
-            weights += [np.exp(sign * drift.reach * rows.y) for sign in (-1, 1)]
-        errors = [rows.standard_error(weight * savings) for weight in weights]
-        leads = [rows.mean(weight * savings) for weight in weights]
-        return min(
-            (lead / error if error else 0.0 for lead, error in zip(leads, errors, strict=True)),
-            default=math.inf,
+        after, before = self.evaluate(option, n_folds), self.evaluate(over, n_folds)
+        savings = weight * (before.smoothed - after.smoothed)
+        return Improvement(
+            before.cost - after.cost, rows.mean(savings), rows.standard_error(savings)
         )
 
-    def on_shuffled_folds(self, seed: int | None) -> "Trials[Model, Data]":
+    def on_shuffled_folds(self, seed: int) -> "Trials[Model, Data]":
         """New trials of the same rows, on the default folds. There are none if a class is rare."""
         rows = self.folds.rows
-        # With the user's own folds and no seed, a fit still gives the same model every time.
-        others = Trials(self.trainer, Folds(rows, splits_of(rows, None, seed or 0)), self.aim)
+        others = Trials(self.trainer, Folds(rows, splits_of(rows, None, seed)), self.aim)
         others.reports_to_tuner = False
         return others
-
-    def overfits(self, option: Option) -> bool:
-        """Whether its avoidable cost is clearly lower on the rows that it was trained on."""
-        folds = range(min(self.n_folds(option), constants.N_FOLDS))
-        training, validation = np.sum([self._costs_of_fit(option, each) for each in folds], axis=0)
-        gap = constants.OVERFITTING_GAP * self.folds.growth
-        return bool(validation - training > gap * validation)
-
-    def _costs_of_fit(self, option: Option, fold: int) -> tuple[float, float]:
-        if (option, fold) not in self._fit_costs:
-            seen = self.folds.training(fold, constants.ROWS_TO_MEASURE_OVERFITTING)
-            self._fit_costs[option, fold] = (
-                self.aim.avoidable_cost(seen, self.predict(option, fold, seen.X)),
-                self.aim.avoidable_cost(self.validation(fold), self.margin(option, fold)),
-            )
-        return self._fit_costs[option, fold]

@@ -144,7 +144,7 @@ def test_a_compiler_that_gives_wrong_results_is_not_used(unchecked_compiler, mon
             gradient, _ = objective(loss)(Y[:99], MARGIN[:99])
     (warning,) = caught
     assert "other results than NumPy" in str(warning.message)
-    expected = derivatives_of(loss, 0).steps.scale * loss.normalized().gradient(Y[:99], MARGIN[:99])
+    expected = loss.normalized().gradient(Y[:99], MARGIN[:99])
     assert_allclose(gradient, expected, rtol=1e-4, atol=1e-12)
 
 

@@ -44,7 +44,7 @@ def test_gradient_is_a_multiple_of_the_loss_gradient(loss, blend):
     assert 0.1 < factor < 1.001
     assert gradient.dtype == hessian.dtype == np.float32
 
-    # The Hessian is the largest of three terms, as docs/mathematics.md says.
+    # The Hessian is the largest of three terms, as docs/method.md says.
     expected = target.hessian(MARGIN)
     floor = np.sqrt(expected * BetaLoss.log_loss().hessian(MARGIN))
     caution = steps_for(target).hessian_floor * np.abs(target.gradient(Y, MARGIN))

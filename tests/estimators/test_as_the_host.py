@@ -5,7 +5,6 @@ is given a value to try, or a reason not to.
 """
 
 import inspect
-import warnings
 from decimal import Decimal
 
 import lightgbm
@@ -31,7 +30,7 @@ from host_settings import (
     lightgbm_defaults,
     xgboost_names,
 )
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from boostloss import BetaLoss, TailoredClassifier
 
@@ -161,11 +160,7 @@ def test_sparse_matrices(host, form):
     expected = estimator(host).fit(canonical, Y).predict_proba(canonical)
     model = TailoredClassifier(estimator(host), loss=BetaLoss(0, 0)).fit(sparse, Y)
     assert_allclose(model.predict_proba(sparse), expected, atol=2e-6)
-    if host == "xgboost":
-        with pytest.warns(UserWarning, match="dense, but was sparse"):
-            model.predict(dense)
-    else:
-        assert_allclose(model.predict_proba(dense), expected, atol=2e-6)
+    assert_allclose(model.predict_proba(dense), expected, atol=2e-6)
 
 
 CHANGES = {
@@ -248,13 +243,13 @@ def test_a_few_rows_with_categories_are_predicted_as_among_many(host, params, na
         pd.testing.assert_frame_equal(few, before)
 
 
-def test_respelled_categories_warn():
-    model = TailoredClassifier(estimator("lightgbm"), loss=BetaLoss(0, 0)).fit(CATEGORIES, Y)
-    with (
-        warnings.catch_warnings(action="error"),
-        pytest.raises(UserWarning, match="No value of column 'e'"),
-    ):
-        model.predict(LETTERS.assign(e=LETTERS.e.str.upper()))
+@pytest.mark.parametrize("host", HOSTS)
+def test_categories_match_in_any_case_and_a_column_of_new_ones_is_refused(host):
+    model = TailoredClassifier(estimator(host), loss=BetaLoss(0, 0)).fit(CATEGORIES, Y)
+    respelt = LETTERS.assign(e=" " + LETTERS.e.str.upper())
+    assert_array_equal(model.predict_proba(respelt), model.predict_proba(CATEGORIES))
+    with pytest.raises(ValueError, match="No value of column 'e'"):
+        model.predict(LETTERS.assign(e=LETTERS.e + "!"))
 
 
 STOPPING = [

@@ -26,7 +26,7 @@ from boostloss import (
 )
 from boostloss._rows import Rows
 from boostloss.datasets import make_changing_roles, make_fanning_contours
-from boostloss.decisions.calibration import fit_calibration
+from boostloss.decisions.calibrator import Calibrator, Histogram
 
 X, Y, WEIGHT = logistic_data()
 NARROW = BetaLoss.from_cutoff(0.3, width=0.5)
@@ -34,6 +34,10 @@ FRAME = pd.DataFrame(
     {"the x": X[:, 0], "kind": pd.Categorical(np.where(X[:, 1] > 0, 'a: "]', "b"))}
 )
 LABELS, AMOUNT = np.where(Y, "bad", "good"), np.exp(2 + X[:, 4])
+
+
+def fit_calibration(rows):
+    return Calibrator(Histogram.of(rows)).calibration()
 
 
 def decile_error(q, truth):
@@ -66,14 +70,14 @@ def test_the_map_undoes_a_known_distortion(slope, shift, seed):
     generator = np.random.default_rng(seed)
     truth = generator.normal(0, 1.5, 4000)
     y = generator.binomial(1, expit(truth)).astype(float)
-    calibration = fit_calibration(Rows(y, prediction=slope * truth + shift), None)
+    calibration = fit_calibration(Rows(y, prediction=slope * truth + shift))
     assert np.abs(expit(calibration(slope * truth + shift)) - expit(truth)).mean() < 0.035
     assert_allclose(calibration.inverse(calibration([-99, 0.5, 99])), [-99, 0.5, 99])
 
 
 def test_the_map_heeds_weights_and_survives_a_constant_model():
     y, weight = np.arange(4000.0) % 2, np.tile([9.0, 1.0], 2000)
-    calibration = fit_calibration(Rows(y, weight, prediction=np.zeros(4000)), None)
+    calibration = fit_calibration(Rows(y, weight, prediction=np.zeros(4000)))
     assert expit(calibration(0.0)) == pytest.approx(0.1, abs=0.01)
 
 

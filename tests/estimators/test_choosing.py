@@ -49,7 +49,7 @@ def test_a_booster_that_cannot_be_cut_is_trained_again_to_its_best_round(params)
 
 def test_lightgbms_dart_says_that_it_cannot_stop():
     estimator = stumps(boosting_type="dart", n_estimators=5, early_stopping_round=2)
-    with pytest.warns(UserWarning, match="cannot stop early with dart"):
+    with pytest.raises(ValueError, match="cannot stop early with dart"):
         TailoredClassifier(estimator, loss=LOG_LOSS).fit(X, Y)
 
 
@@ -98,7 +98,8 @@ def test_the_users_callback_sees_the_training_of_the_kept_model_only(validation)
             return model
 
     estimator = xgboost.XGBClassifier(n_estimators=5, max_depth=1, callbacks=[Keeper()])
-    model = TailoredClassifier(estimator, cutoff=0.3).fit(ROLES.X, ROLES.y, **validation)
+    model = TailoredClassifier(estimator, cutoff=0.3, calibrate=False)
+    model.fit(ROLES.X, ROLES.y, **validation)
     (seen,) = estimator.callbacks[0].kept
     assert_allclose(
         seen[: model.n_iter_].inplace_predict(ROLES.X), model.predict_proba(ROLES.X)[:, 1], 1e-6
@@ -115,7 +116,7 @@ def test_the_users_losses_compete_with_log_loss():
     assert fitted([bad, good, LogLoss()]).candidates_["loss"] == [LOG_LOSS, bad, good]
     assert fitted([bad, good]).loss_ == good
     assert fitted([bad]).loss_ == LOG_LOSS
-    assert len(fitted(["auto", bad]).candidates_["loss"]) == 5
+    assert len(fitted(["auto", bad]).candidates_["loss"]) == 3
     for wrong in ([], [CostLoss(0.3)]):
         with pytest.raises(ValueError, match="loss must be"):
             fitted(wrong)
@@ -123,10 +124,10 @@ def test_the_users_losses_compete_with_log_loss():
 
 def test_the_report_gives_the_saving_in_money_and_widens_its_interval():
     tailored, plain = (
-        TailoredClassifier(stumps(early_stopping_round=50), fp=30, fn=70, loss=loss).fit(
-            ROLES.X, ROLES.y, **VALIDATION
-        )
-        for loss in ("auto", LOG_LOSS)
+        TailoredClassifier(
+            stumps(early_stopping_round=50), fp=30, fn=70, loss=loss, calibrate=False
+        ).fit(ROLES.X, ROLES.y, **VALIDATION)
+        for loss in ([BetaLoss.from_cutoff(0.3, width=each) for each in (1, 0.7, 0.5)], LOG_LOSS)
     )
     forecasts = {
         name: m.predict_proba(ROLES_VAL.X)[:, 1] for name, m in enumerate([plain, tailored])
@@ -136,15 +137,15 @@ def test_the_report_gives_the_saving_in_money_and_widens_its_interval():
     assert report.high - report.low == pytest.approx(
         2.394 / 1.96 * (result.high - result.low), 1e-3
     )
-    assert str(report).startswith("Tailoring was worth it")
-    assert f"{report.saving:.3g} per row less" in str(report)
-    assert "not measured" in str(plain.report_)
+    assert str(report).startswith("Trained with a tailored loss")
+    assert f"{report.saving / report.log_loss_cost:.1%} (95%" in str(report)
+    assert "No saving was measured" in str(plain.report_)
 
 
 def test_the_report_says_when_log_loss_was_kept():
     model = TailoredClassifier(stumps(learning_rate=0.2), cutoff=0.3, random_state=0).fit(X, Y)
     assert not model.report_.tailored
-    assert "log-loss was kept" in str(model.report_)
+    assert "Kept log-loss" in str(model.report_)
     assert model.report_.low < 0 < model.report_.high
     assert model.report_.log_loss_cost == pytest.approx(pd.DataFrame(model.candidates_).cost[0])
 

@@ -145,7 +145,8 @@ def test_auto_trains_for_each_rows_cutoff_and_judges_in_money(make):
     assert excess["auto"] < 0.6 * excess["plain"]
     table = pd.DataFrame(model.candidates_)
     assert table.cost[table.chosen].item() == pytest.approx(
-        -model.score(X_val, y_val, fn=amount_val)
+        -model.score(X_val, y_val, fn=amount_val),
+        rel=0.01,  # The calibration came afterwards.
     )
     assert_allclose(table.smoothed_cost, table.cost, rtol=0.05)
     record = training_record(model)

@@ -69,7 +69,7 @@ def test_pos_label_decides_which_class_the_loss_aims_at(model):
     labels, expected = np.where(Y, "bad", "good"), clone(model).fit(X, Y)
     with pytest.raises(ValueError, match=r"'bad', 'good'.*Set pos_label"):
         model.fit(X, labels)
-    with pytest.warns(UserWarning, match="Set pos_label"):
+    with pytest.raises(ValueError, match="Set pos_label"):
         model.fit(X, Y + 1)
     model.set_params(pos_label="bad").fit(X, labels)
     assert_array_equal(model.predict_proba(X), expected.predict_proba(X)[:, ::-1])
@@ -120,11 +120,12 @@ def test_grid_search_over_the_loss_fits_distinct_models(model):
     assert_array_equal(pickle.loads(pickle.dumps(search)).predict_proba(X), search.predict_proba(X))
 
 
-def test_a_score_whose_cost_moves_with_the_loss_warns(model):
+def test_a_search_whose_cost_moves_with_the_loss_is_refused(model):
     model.set_params(cutoff=None, loss=BetaLoss(1, 3)).fit(X, Y)
     assert model.cutoff_ == 0.25
-    with pytest.warns(UserWarning, match="cannot be compared"):
-        model.score(X, Y)
+    search = GridSearchCV(model, {"loss": [BetaLoss(1, 3), BetaLoss(1, 9)]}, error_score="raise")
+    with pytest.raises(ValueError, match="different units"):
+        search.fit(X, Y)
 
 
 def test_metadata_routing(model):

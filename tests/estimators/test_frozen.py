@@ -13,10 +13,10 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
 from support import logistic_data
 
 from boostloss import BetaLoss, TailoredClassifier, load_classifier, scorecard, training_record
@@ -108,7 +108,7 @@ def test_early_stopped_classifiers_and_native_boosters_predict_as_they_did(tmp_p
         model = clone(frozen(deployed, budget=0.1)).fit(X_RECENT, Y_RECENT)
         assert_allclose(model.predict_proba(X)[:, 1], expected, atol=1e-6)
         assert "FrozenEstimator" in repr(model)
-        assert ("9 rounds after" in str(model.report_)) == (deployed is whole)
+        assert ("up to its best round" in str(model.report_)) == (deployed is whole)
         if deployed is not native:
             model.booster_.save_model(tmp_path / "model.json")
             served = xgboost.XGBClassifier()
@@ -119,7 +119,7 @@ def test_early_stopped_classifiers_and_native_boosters_predict_as_they_did(tmp_p
 def test_xgboosts_missing_value_is_kept():
     holes = np.where(X < -0.5, -999, X)
     deployed = xgboost.XGBClassifier(missing=-999, **SMALL).fit(holes, Y)
-    model = frozen(deployed, budget=0.1).fit(holes, Y)
+    model = frozen(deployed, budget=0.1).fit(np.where(X_RECENT < -0.5, -999, X_RECENT), Y_RECENT)
     assert_allclose(model.predict_proba(holes), deployed.predict_proba(holes), atol=1e-6)
 
 
@@ -157,7 +157,7 @@ def test_categories_that_the_model_knows_only_by_code_draw_a_warning():
     codes = frame.assign(city=frame.city.cat.codes).to_numpy()
     deployed = small().fit(codes, Y, categorical_feature=[1])
     with pytest.warns(UserWarning, match="only by their codes"):
-        model = frozen(deployed, budget=0.1).fit(frame, Y)
+        model = frozen(deployed, budget=0.1).fit(with_cities(X_RECENT, list("abcd")), Y_RECENT)
     assert_allclose(model.predict_proba(frame)[:, 1], deployed.booster_.predict(codes))
 
 
@@ -170,19 +170,19 @@ def test_calibration_comes_near_the_best_threshold_in_hindsight(fault, tmp_path)
         "base rate": lambda: small().fit(*logistic_data(4000, -4.5)[:2]),
     }[fault]()
     best = best_cost(deployed.predict_proba(X_NEW)[:, 1])
-    with pytest.warns(UserWarning, match="not probabilities.*calibrate=True"):
-        raw = frozen(deployed, fp=1, fn=10).fit(X_RECENT, Y_RECENT)
-    model = frozen(deployed, fp=1, fn=10, calibrate=True).fit(X_RECENT, Y_RECENT)
+    with pytest.warns(UserWarning, match="not probabilities.*calibrate=False"):
+        raw = frozen(deployed, fp=1, fn=10, calibrate=False).fit(X_RECENT, Y_RECENT)
+    model = frozen(deployed, fp=1, fn=10).fit(X_RECENT, Y_RECENT)
     assert cost(model.predict(X_NEW)) < 1.02 * best < cost(raw.predict(X_NEW)) / 1.1
     assert model.predict_proba(X_NEW)[:, 1].mean() == pytest.approx(Y_NEW.mean(), rel=0.08)
     model.booster_.save_model(tmp_path / "model.txt")
     assert_array_equal(load_classifier(tmp_path / "model.txt").predict(X), model.predict(X))
 
 
-def test_scores_that_are_right_on_average_but_far_too_sure_draw_the_warning():
+def test_scores_that_are_right_on_average_but_far_too_sure_are_calibrated():
     overfitted = small(n_estimators=40, max_depth=-1, learning_rate=0.4).fit(X, Y)
-    with pytest.warns(UserWarning, match="once calibrated"):
-        frozen(overfitted, fp=1, fn=10).fit(X_RECENT, Y_RECENT)
+    model = frozen(overfitted, fp=1, fn=10).fit(X_RECENT, Y_RECENT)
+    assert cost(model.predict(X_NEW)) < 1.02 * best_cost(overfitted.predict_proba(X_NEW)[:, 1])
 
 
 def test_the_report_judges_each_row_by_a_map_that_was_fitted_without_it():
@@ -198,7 +198,7 @@ def test_the_report_judges_each_row_by_a_map_that_was_fitted_without_it():
     )
     assert (report.log_loss_cost, report.saving) == pytest.approx((today, today - new))
     assert report.low < report.saving < report.high
-    assert "No tree was trained" in str(report)
+    assert "Kept the frozen model's trees" in str(report)
 
 
 def test_costs_by_row_with_and_without_a_budget():
@@ -226,12 +226,9 @@ def test_one_of_our_own_classifiers_can_be_frozen_with_its_calibration(pos_label
     assert training_record(own).cutoff == 0.2
 
 
-def test_a_pipeline_is_frozen_in_two_parts_and_a_search_does_not_unfit_it():
+def test_a_pipeline_is_frozen_whole_and_a_search_does_not_unfit_it():
     deployed = make_pipeline(StandardScaler(), xgboost.XGBClassifier(**SMALL)).fit(3 * X + 5, Y)
-    with pytest.raises(TypeError, match=r"pipeline\[:-1\]"):
-        frozen(deployed).fit(X, Y)
-    model = make_pipeline(FrozenEstimator(deployed[:-1]), frozen(deployed[-1], budget=0.1))
-    search = GridSearchCV(model, {"tailoredclassifier__calibrate": [False]}, cv=2)
+    search = GridSearchCV(frozen(deployed, budget=0.1), {"calibrate": [False]}, cv=2)
     search.fit(3 * X_RECENT + 5, Y_RECENT)
     assert_allclose(search.predict_proba(X), deployed.predict_proba(X), atol=1e-6)
 
@@ -270,7 +267,7 @@ def test_rows_that_the_model_cannot_be_meant_for_are_refused():
         (PLAIN, (X, Y + 1), ValueError, "was trained on .*0, 1"),
         (small(), (X, Y), NotFittedError, None),
         (regression, (X, Y), ValueError, "not binary log-odds"),
-        (LogisticRegression().fit(X, Y), (X, Y), TypeError, "got LogisticRegression"),
+        (LinearSVC().fit(X, Y), (X, Y), TypeError, "got LinearSVC"),
     ]:
         with pytest.raises(error, match=cause):
             frozen(model, pos_label=1).fit(*arguments)
@@ -314,12 +311,9 @@ def test_a_model_with_costs_by_row_is_priced_as_it_decides_by_its_own_costs():
     assert model.report_.log_loss_cost == pytest.approx(today.mean())
 
 
-def test_a_booster_that_was_trained_further_warns_and_can_keep_its_rounds():
+def test_a_booster_that_was_trained_further_keeps_its_rounds():
     stopped, params = booster_that_stopped(60)
     further = xgboost.train(params, xgboost.DMatrix(X, Y), 30, xgb_model=stopped)
-    with pytest.warns(UserWarning, match="trained further"):
-        frozen(further, budget=0.1).fit(X_RECENT, Y_RECENT)
-    further.set_attr(best_iteration=None)
     model = frozen(further, budget=0.1).fit(X_RECENT, Y_RECENT)
     assert model.n_iter_ == further.num_boosted_rounds()
 

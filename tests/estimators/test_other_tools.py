@@ -130,14 +130,14 @@ WRAPPERS = {
 def test_wrappers_work_and_never_recode_the_positive_class_in_silence(wrapper):
     wrap = WRAPPERS[wrapper]
     assert (wrap(tailored()).fit(X, Y, sample_weight=WEIGHT).predict(X) == Y).mean() > 0.7
-    with pytest.warns(UserWarning, match="pos_label=1 may no longer name.*encode y"):
+    with pytest.raises(ValueError, match=r"pos_label=1 may no longer name.*encode y"):
         wrap(tailored(pos_label=1)).fit(X, np.where(Y, 1, 2))
     with pytest.raises(ValueError, match=r"recode the labels.*encode y"):
         wrap(tailored(pos_label="bad")).fit(X, np.where(Y, "bad", "good"))
 
 
 def test_out_of_fold_predictions():
-    with pytest.warns(UserWarning, match="pos_label=1 may no longer name"):
+    with pytest.raises(ValueError, match="pos_label=1 may no longer name"):
         cross_val_predict(tailored(pos_label=1), X, np.where(Y, 1, 2), cv=2, method="predict_proba")
     assert_array_equal(
         cross_val_predict(tailored(pos_label=1), X, Y, cv=2),

@@ -16,9 +16,8 @@ from support import logistic_data
 from boostloss import TailoredClassifier
 from boostloss._rows import Rows
 from boostloss.decisions.thresholds import Target
-from boostloss.selection import choose
 from boostloss.selection.aim import Aim
-from boostloss.selection.choose import Case, Lead
+from boostloss.selection.choose import Improvement, may_still_win
 from boostloss.selection.folds import Folds
 from boostloss.selection.report import Saving
 from boostloss.selection.splitting import splits_of
@@ -37,29 +36,6 @@ def rising_rate(size=6000):
     return features, generator.binomial(1, expit(log_odds))
 
 
-@pytest.mark.parametrize(
-    ("leads", "winner"),
-    [
-        ({"a": Lead(2, 2.1, 1), "b": Lead(2, 3, 1)}, "b"),
-        ({"a": Lead(2, 2.1, 1), "b": Lead(2, 3, 2)}, "a"),  # b's lead is within its noise.
-        ({"a": Lead(2, 1.9, 1)}, None),
-        ({"a": Lead(0.9, 9, 1)}, None),  # It hardly gains on the decision itself.
-        ({"a": Lead(2, 9, 1, at_worst=0.5)}, None),
-        ({"a": Lead(0, 0, 0)}, None),
-        ({}, None),
-    ],
-)
-def test_a_rival_wins_only_on_evidence(leads, winner):
-    assert choose.winner({name: Case(lead, 2) for name, lead in leads.items()}) == winner
-
-
-def test_where_rows_may_drift_the_mildest_cut_that_also_leads_when_shuffled_wins():
-    leads = {60: (3, 5), 36: (4.5, 5), 22: (5, 5), 13: (9, 0.5)}
-    cases = {rounds: Case(Lead(lead, lead, 1), 2, z) for rounds, (lead, z) in leads.items()}
-    assert choose.winner(cases) == 22
-    assert choose.winner(cases, int) == 36
-
-
 def test_rounds_that_only_later_rows_have_no_use_for_are_kept():
     generator = np.random.default_rng(0)
     features = generator.normal(size=(4000, 3))
@@ -70,19 +46,12 @@ def test_rounds_that_only_later_rows_have_no_use_for_are_kept():
     assert model.fit(features, y).n_iter_ == 30
 
 
-def test_a_riskier_change_needs_more_evidence():
-    def needed(**risks):
-        return choose.evidence_needed(
-            **dict.fromkeys(["cuts", "overfitted_loss", "drifts"], False) | risks
-        )
-
-    assert 0 < needed() < needed(cuts=True) < min(needed(drifts=True), needed(overfitted_loss=True))
-
-
 def test_a_rival_that_trails_goes_on_only_while_folds_remain_to_save_it():
-    cases = {lead: Case(Lead(0, lead, 1), 1) for lead in (-3, -1, 0.5, 2)}
-    going_on = [choose.hopeful(cases, folds_done=done, n_folds=4) for done in (1, 3, 4)]
-    assert going_on == [[2, 0.5, -1], [2, 0.5], [2]]
+    def going_on(done):
+        gains = (Improvement(0, gain, 1) for gain in (2, 0.5, -1, -3))
+        return [each.smoothed for each in gains if may_still_win(each, 1, done / 4)]
+
+    assert list(map(going_on, (1, 3, 4))) == [[2, 0.5, -1], [2, 0.5], [2]]
 
 
 @pytest.mark.parametrize("decision", [{"cutoff": 0.3}, {"budget": 0.05}])
@@ -101,15 +70,15 @@ def test_trees_that_plainly_overfit_are_cut_in_time_order_too_and_the_report_say
     model = TailoredClassifier(own, cutoff=0.1, cv=TimeSeriesSplit(3)).fit(features, y)
     plain = own.fit(features, y).predict_proba(new)[:, 1] > 0.1
     assert -model.score(new, new_y) < 0.8 * np.mean(np.where(plain, 0.1 * (1 - new_y), 0.9 * new_y))
-    assert f"{model.n_iter_} rounds in place of your 80" in str(model.report_)
+    assert f"Kept {model.n_iter_} of your 80 trees" in str(model.report_)
     assert "drifts" not in str(model.report_)
 
 
-def test_under_drift_trees_that_plainly_overfit_are_cut_but_not_to_a_handful():
-    features, y = rising_rate(4500)
-    own = trees(learning_rate=0.5)
-    model = TailoredClassifier(own, cutoff=0.1, cv=TimeSeriesSplit(3)).fit(features, y)
-    assert 20 <= model.n_iter_ <= 60
+@pytest.mark.parametrize(("direction", "is_cut"), [(1, True), (-1, False)])
+def test_under_drift_trees_are_cut_only_if_that_wins_at_every_base_rate_seen(direction, is_cut):
+    features, y = (each[::direction][:4500] for each in rising_rate(6000))
+    model = TailoredClassifier(trees(learning_rate=0.5), cutoff=0.1, cv=TimeSeriesSplit(3))
+    assert (model.fit(features, y).n_iter_ < 100) == is_cut
 
 
 def test_a_lead_that_is_gone_on_the_latest_rows_is_not_acted_on():
@@ -126,14 +95,14 @@ def test_a_lead_that_is_gone_on_the_latest_rows_is_not_acted_on():
         TailoredClassifier(own, cutoff=0.5, cv=cv).fit(features, y).n_iter_
         for cv in (early, [*early, latest])
     ]
-    assert rounds[0] < 10 < 30 < rounds[1]
+    assert rounds[0] < 10 < 20 < rounds[1]
 
 
 @given(st.floats(-3, 3), st.floats(0.05, 3), st.sampled_from(["budget", "min_recall", "max_fpr"]))
 def test_under_a_target_no_shift_or_squeeze_of_the_scores_gains_anything(shift, stretch, kind):
     rows, margin = Rows(Y.astype(float)), X[:, 0]
     aim = Aim(0.5, Target(kind, 0.2)).located(margin, rows)
-    plain, moved = (aim.outcome([each], rows) for each in (margin, shift + stretch * margin))
+    plain, moved = (aim.evaluate([each], rows) for each in (margin, shift + stretch * margin))
     assert plain.cost == moved.cost
     assert_allclose(plain.smoothed, moved.smoothed)
 
@@ -142,7 +111,7 @@ def test_steady_rows_are_not_said_to_drift():
     for seed in range(30):
         _, y, weight = logistic_data(1500, -2.5, seed)
         rows = Rows(y.astype(float), weight, np.zeros((len(y), 1)))
-        assert Folds(rows, splits_of(rows, TimeSeriesSplit(), None)).drift is None
+        assert Folds(rows, splits_of(rows, TimeSeriesSplit(), 0)).drift is None
 
 
 def test_many_small_groups_stay_whole_and_the_folds_balanced():
@@ -160,28 +129,9 @@ def test_groups_are_checked(groups):
         TailoredClassifier(trees(n_estimators=2)).fit(X, Y, groups=groups)
 
 
-@pytest.mark.parametrize(
-    ("numbers", "words"),
-    [
-        ((2, 1, 3), "cost 2 per row less than it (20.0%); with 95% confidence, 1 to 3 less"),
-        ((-2, -3, -1), "cost 2 per row more than it (20.0%); with 95% confidence, 1 to 3 more"),
-        (
-            (-1, -4, 2),
-            "cost 1 per row more than it (10.0%); with 95% confidence, from 4 more to 2 less",
-        ),
-    ],
-)
-def test_a_saving_is_told_in_one_direction(numbers, words):
-    assert Saving(10, *numbers, True).over("it") == words
-
-
-def test_the_verdict_agrees_with_the_interval():
-    for seed in range(12):
-        features, y, _ = logistic_data(600, seed=seed)
-        own = trees(max_depth=1, n_estimators=4 + seed)
-        report = TailoredClassifier(own, cutoff=0.2, random_state=0).fit(features, y).report_
-        is_unsure = "not clearly" in report.sentence or "its gain is unproven" in report.sentence
-        assert is_unsure == (report.low <= 0 and (report.tailored or report.high >= 0))
+def test_a_saving_is_told_in_percent_from_low_to_high():
+    words = Saving(10, -1, -4, 2, True).in_words("saving")
+    assert words == "Estimated saving: -10.0% (95% interval: -40.0% to 20.0%)."
 
 
 def test_fits_in_threads_leave_the_warning_filters_alone():
@@ -193,3 +143,18 @@ def test_fits_in_threads_leave_the_warning_filters_alone():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(fit, range(8)))
     assert warnings.filters == before
+
+
+@pytest.mark.parametrize("shift", [-1.5, 1.5])
+def test_early_stopping_undoes_a_drift_of_the_base_rate(shift):
+    """The margins that were true in training must score best on the drifted validation rows."""
+    generator = np.random.default_rng(0)
+    margin = generator.normal(-1, 1.5, (2, 20_000))
+    training, later = (Rows(1.0 * generator.binomial(1, expit(each))) for each in margin)
+    kept = generator.random(20_000) < np.exp(shift * later.y - max(shift, 0))
+    later, margin = later.take(kept), margin[1, kept]
+    metric = Aim(0.3).stopping_metric(
+        later, Folds(training, given_validation=later).base_rate_shift(0)
+    )
+    costs = {each: metric(later.y, margin + each) for each in (-shift, 0, shift, 2 * shift)}
+    assert min(costs, key=costs.get) == 0

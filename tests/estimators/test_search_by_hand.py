@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, logit, ndtri
+from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
 from support import logistic_data
 
@@ -25,7 +26,10 @@ def test_a_calibrated_model_spends_its_budget():
     timid = lightgbm.LGBMClassifier(num_leaves=12, learning_rate=0.03, n_estimators=30)
     model = TailoredClassifier(timid, loss=LOG_LOSS, budget=0.1, calibrate=True, random_state=0)
     model.fit(ROLES.X, ROLES.y)
-    raw, calibrated = model.booster_.predict(LATER.X), model.predict_proba(LATER.X)[:, 1]
+    raw, calibrated = (
+        clone(timid).fit(ROLES.X, ROLES.y).booster_.predict(LATER.X),
+        model.predict_proba(LATER.X)[:, 1],
+    )
     assert abs(np.quantile(raw, 0.9) - np.quantile(calibrated, 0.9)) > 0.1
     assert model.predict(LATER.X).mean() == pytest.approx(0.1, rel=0.15)
 

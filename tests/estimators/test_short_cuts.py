@@ -19,9 +19,14 @@ from boostloss._rows import Rows
 from boostloss.datasets import make_changing_roles
 from boostloss.selection import constants as tuned
 from boostloss.selection.folds import Folds
+from boostloss.selection.splitting import splits_of
 
 LOG_LOSS = BetaLoss(0, 0)
 SAME_FOLDS = StratifiedKFold(4, shuffle=True, random_state=0)
+
+
+def default_folds(X, y):
+    return splits_of(Rows(y.astype(float), X=X), None, 0)
 
 
 def fitted(estimator, X, y, **options):
@@ -32,30 +37,31 @@ def stumps(rounds=60):
     return lightgbm.LGBMClassifier(max_depth=1, learning_rate=0.5, n_estimators=rounds)
 
 
-def test_hopeless_rivals_are_dropped_and_log_loss_still_learns_its_rounds():
+def test_dropping_a_hopeless_loss_changes_nothing_else():
     X, y, _ = logistic_data(1000)
     deep = lightgbm.LGBMClassifier(learning_rate=0.3, n_estimators=40)
-    quick, full = (fitted(deep, X, y, cv=cv) for cv in (None, SAME_FOLDS))
-    assert full.candidates_["folds"] == [4] * 4
-    assert min(quick.candidates_["folds"]) == 1
-    assert quick.candidates_["folds"][0] == 4
+    hopeless = [BetaLoss.from_cutoff(0.95, width=0.3)]
+    quick, full = (fitted(deep, X, y, cv=cv, loss=hopeless) for cv in (None, default_folds(X, y)))
+    assert full.candidates_["folds"] == [tuned.N_FOLDS] * 2
+    assert min(quick.candidates_["folds"]) < tuned.N_FOLDS
+    assert quick.candidates_["folds"][0] == tuned.N_FOLDS
     assert quick.loss_ == LOG_LOSS
-    assert quick.n_iter_ == full.n_iter_ < 20
+    assert quick.n_iter_ == full.n_iter_
     assert_array_equal(quick.predict_proba(X), full.predict_proba(X))
 
 
 def test_nothing_is_dropped_on_a_few_rows_of_a_class():
     X, y, _ = logistic_data(1000, intercept=-4.5)
-    assert fitted(stumps(5), X, y).candidates_["folds"] == [4] * 4
+    assert fitted(stumps(5), X, y).candidates_["folds"] == [tuned.N_FOLDS] * 2
 
 
 def test_a_dropped_rival_is_shown_on_the_scale_of_log_loss():
     X, y, _ = logistic_data(1000)
     options = {"loss": [BetaLoss.from_cutoff(0.95, width=0.3)], "early_stopping_rounds": 9}
     quick = pd.DataFrame(fitted(stumps(), X, y, **options).candidates_)
-    first_fold = [next(SAME_FOLDS.split(X, y))]
+    first_fold = default_folds(X, y)[:1]
     alone = pd.DataFrame(fitted(stumps(), X, y, cv=first_fold, **options).candidates_)
-    assert quick.folds.tolist() == [4, 1]
+    assert quick.folds.tolist() == [tuned.N_FOLDS, 1]
     assert quick.cost[0] != alone.cost[0]
     for column in ("cost", "smoothed_cost", "standard_error"):
         assert quick[column].diff()[1] == pytest.approx(alone[column].diff()[1])
@@ -63,16 +69,16 @@ def test_a_dropped_rival_is_shown_on_the_scale_of_log_loss():
 
 def test_a_winner_is_judged_on_all_folds():
     X, y, _ = make_changing_roles(8000, random_state=0)
-    model = fitted(stumps(30), X, y)
-    assert sorted(model.candidates_["folds"]) == [1, 2, 4, 4]
+    model = fitted(stumps(30), X, y, loss=["auto", BetaLoss(3, 7)])
+    assert sorted(model.candidates_["folds"]) == [1, tuned.N_FOLDS, tuned.N_FOLDS]
     assert model.report_.low > 0
 
 
 def test_log_loss_is_calibrated_on_all_folds_when_no_rival_is_left():
     X, y, _ = logistic_data(1000)
     options = {"calibrate": True, "loss": [BetaLoss.from_cutoff(0.95, width=0.3)]}
-    quick, full = (fitted(stumps(10), X, y, cv=cv, **options) for cv in (None, SAME_FOLDS))
-    assert quick.candidates_["folds"] == [4, 1]
+    quick, full = (fitted(stumps(10), X, y, cv=cv, **options) for cv in (None, default_folds(X, y)))
+    assert quick.candidates_["folds"] == [tuned.N_FOLDS, 1]
     assert_allclose(quick.predict_proba(X), full.predict_proba(X), atol=0.02)
 
 
@@ -96,7 +102,7 @@ def test_a_sample_of_many_rows_gives_as_good_a_model_as_all_would(estimator, mon
     quick = fitted(estimator, X, y, **options)
     full = fitted(estimator, X, y, cv=[next(SAME_FOLDS.split(X, y))], **options)
     assert "on a sample" in str(quick.report_)
-    assert "in validation" in str(full.report_)
+    assert "on a sample" not in str(full.report_)
     assert quick.report_.high - quick.report_.low > 1.3 * (full.report_.high - full.report_.low)
     assert quick.report_.log_loss_cost == pytest.approx(full.report_.log_loss_cost, rel=0.03)
     assert quick.loss_ == full.loss_
@@ -117,7 +123,7 @@ def test_all_rows_get_more_rounds_than_their_sample_did(monkeypatch):
     assert model.n_iter_ == pytest.approx(2 * model.candidates_["rounds"][0], abs=2)
 
 
-@pytest.mark.parametrize(("rate", "share"), [(0.3, 1), (0.02, 1 / 3)])
+@pytest.mark.parametrize(("rate", "share"), [(0.3, 1), (0.02, 3 / 8)])
 def test_fewer_rows_are_sampled_only_if_a_class_is_rare(rate, share):
     index = np.arange(240_000)
     plan = Folds(Rows(np.float64(index % 100 < 100 * rate)), [(index, index)])
@@ -137,16 +143,16 @@ def test_rows_without_weight_do_not_make_a_class_look_common():
 @given(st.floats(0.001, 0.999), st.booleans())
 def test_a_sample_keeps_a_rare_class_and_its_weights_restore_the_base_rate(rate, weighted):
     generator = np.random.default_rng(0)
-    y, index = (generator.random(800_000) < rate).astype(float), np.arange(800_000)
+    y, index = (generator.random(900_000) < rate).astype(float), np.arange(900_000)
     rows = Rows(y, 1 + y if weighted else None, index)
-    plan = Folds(rows, [(index[200_000:], index[:200_000])]).thinned(0)
+    plan = Folds(rows, [(index[300_000:], index[:300_000])]).thinned(0)
     training, validation = plan.training(0), plan.validation(0)
     size = 150_000 if plan.share < 0.3 else 200_000
     assert len(training) == pytest.approx(size, rel=0.02)
     assert size == 200_000 or plan.growth < 1.1
     assert training.X.min() > validation.X.max()
     rarer = y == (rate < 0.5)
-    assert rarer[training.X].sum() >= 0.98 * min(rarer[200_000:].sum(), size / 2)
+    assert rarer[training.X].sum() >= 0.98 * min(rarer[300_000:].sum(), size / 2)
     assert training.mean(training.y) == pytest.approx(rows.mean(y), abs=0.005)
     assert 1 <= plan.growth < 1.74
 

@@ -65,7 +65,9 @@ def test_without_evidence_auto_is_the_plain_model(host):
 
 
 def test_a_fixed_loss_is_used_as_given():
-    model = tailored(xgboost.XGBClassifier(n_estimators=7), loss=LOSS).fit(X, Y, WEIGHT)
+    model = tailored(xgboost.XGBClassifier(n_estimators=7), loss=LOSS, calibrate=False).fit(
+        X, Y, WEIGHT
+    )
     expected = boostloss.xgboost.train({}, xgboost.DMatrix(X, Y, weight=WEIGHT), 7, loss=LOSS)
     assert_allclose(model.predict_proba(X)[:, 1], expected.inplace_predict(X), atol=1e-6)
     assert model.candidates_ == {}
@@ -88,12 +90,14 @@ def test_lightgbm_aliases_count():
 def test_own_validation_set_is_not_trained_on(host):
     X_val, y_val, weight_val = logistic_data(seed=1)
     options = {"loss": LOSS, "learning_rates": [0.001, 0.2], "early_stopping_rounds": 10}
-    model = tailored(host(n_estimators=200), **options)
+    model = tailored(host(n_estimators=200), calibrate=False, **options)
     model.fit(X, Y, X_val=X_val, y_val=y_val, sample_weight_val=weight_val)
     assert model.learning_rate_ == 0.2
     assert model.n_iter_ < 190
     assert model.candidates_["cost"][1] == pytest.approx(-model.score(X_val, y_val, weight_val))
-    plain = tailored(host(n_estimators=model.n_iter_, learning_rate=0.2), loss=LOSS).fit(X, Y)
+    plain = tailored(
+        host(n_estimators=model.n_iter_, learning_rate=0.2), loss=LOSS, calibrate=False
+    ).fit(X, Y)
     assert_allclose(model.predict_proba(X), plain.predict_proba(X), atol=1e-6)
 
 
@@ -103,6 +107,8 @@ def test_repeated_rows_do_not_leak_into_validation(host, kind):
     groups = np.repeat(np.arange(300), 6)
     features, y = X[groups], np.random.default_rng(0).integers(2, size=300)[groups]
     model = tailored(host(n_estimators=200), loss=LOG_LOSS, early_stopping_rounds=10)
+    assert model.fit(features, y).candidates_["cost"][0] > 0.12  # Exact copies are noticed.
+    features[:, 4] += 1e-4 * X[: len(y), 0]
     assert model.fit(features, y).candidates_["cost"][0] < 0.05
     if kind == "groups":
         model.fit(features, y, groups=groups.astype(str))
@@ -117,7 +123,7 @@ def test_categories_missing_values_and_polars(host):
     columns = {"kind": kind, "x": np.where(X[:, 4] > 1, np.nan, X[:, 1]), "flag": X[:, 2] > 0}
     frame = pd.DataFrame(columns).astype({"kind": "category", "x": "Float64"})
     polars = pl.DataFrame(columns).cast({"kind": pl.Categorical}).fill_nan(None)
-    model = tailored(host(n_estimators=10)).fit(frame, Y)
+    model = tailored(host(n_estimators=10), calibrate=False).fit(frame, Y)
     expected = model.predict_proba(frame)
     assert model.feature_importances_[0] > 0
     reordered = frame.assign(kind=frame.kind.cat.set_categories(["other", "new", "low", "high"]))
@@ -152,7 +158,7 @@ def test_weights_undo_down_sampling(host):
 
 def test_calibration_mends_probabilities_far_from_the_cutoff(host):
     X, y, _ = make_changing_roles(20_000, random_state=0)
-    model = tailored(host(max_depth=3), loss=BetaLoss(30, 70))
+    model = tailored(host(max_depth=3), loss=BetaLoss(30, 70), calibrate=False)
     calibrated = CalibratedClassifierCV(model, method="isotonic", cv=3)
     before, after = (
         boostloss.decompose(
@@ -199,7 +205,7 @@ def test_splits_that_cannot_train(host):
     model = tailored(
         host(n_estimators=3), cv=TimeSeriesSplit(4), random_state=np.random.default_rng(0)
     )
-    assert len(model.fit(X[order], y).candidates_["cost"]) == 4
+    assert len(model.fit(X[order], y).candidates_["cost"]) == 2
     with pytest.raises(ValueError, match="no split"):
         model.set_params(cv=iter([])).fit(X, Y)
 

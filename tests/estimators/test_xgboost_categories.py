@@ -63,7 +63,7 @@ def test_a_model_that_holds_garbled_names_predicts_rightly():
 def test_the_names_survive_a_file_and_a_scorecard(tmp_path):
     X = frame("αβγδ")
     estimator = xgboost.XGBClassifier(n_estimators=8, max_depth=1)
-    model = TailoredClassifier(estimator, cutoff=0.5, random_state=0).fit(X, Y)
+    model = TailoredClassifier(estimator, cutoff=0.5, calibrate=False).fit(X, Y)
     model.booster_.save_model(tmp_path / "model.json")
     loaded = boostloss.load_classifier(tmp_path / "model.json")
     assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))

@@ -92,7 +92,7 @@ def test_names_stay_text():
         (FORECASTS, {}, "either rule"),
         (FORECASTS, {"rule": COST, "fp": 1, "fn": 1}, "either rule"),
         (FORECASTS, {"rule": COST, "baseline": "best"}, "not one of the models"),
-        ({"one": Y}, {"rule": COST}, "at least two"),
+        ({}, {"rule": COST}, "at least one"),
         (FORECASTS | {"raw": 2.0 * Y}, {"rule": COST}, "'raw'.*margins"),
         (FORECASTS | {"short": Y[1:]}, {"rule": COST}, "Lengths differ"),
         (FORECASTS | {"sure": 1 - Y}, {"rule": LogLoss()}, "'sure' has an infinite loss"),
@@ -138,7 +138,7 @@ def test_costs_by_row_and_the_saving_over_no_model(fp, budget):
     none, everyone = (bill(np.full(len(Y), acted), **costs) for acted in (False, True))
     assert (everyone < none) == (fp == 2)
     flags_all = everyone < none and budget in (None, 5000)
-    assert f"saved over flagging {'all' if flags_all else 'none'}" in repr(report)
+    assert f"saving over flagging {'all' if flags_all else 'none'}" in repr(report)
     for name, row in report.to_frame().iterrows():
         expected = bill(decide(FORECASTS[name], **costs, budget=budget), **costs)
         assert row["mean"] == pytest.approx(expected)
@@ -203,28 +203,26 @@ def test_a_range_of_cutoffs_says_where_each_model_is_cheaper():
         assert report[name].mean == pytest.approx(cost_curve(y, q)(cutoffs).mean(), rel=1e-3)
 
 
-def test_forecasts_in_another_pandas_order_warn():
+def test_forecasts_in_another_pandas_order_are_refused():
     forecasts = {
         "rough": pd.Series(FORECASTS["rough"]),
         "sharp": pd.Series(FORECASTS["sharp"])[::-1],
     }
-    with pytest.warns(UserWarning, match="'sharp' is that of .*'rough' in another order"):
+    with pytest.raises(ValueError, match=r"'sharp' is that of .*'rough' in another order"):
         compare(Y, forecasts, rule=COST)
 
 
-def test_ties_on_sorted_rows_warn_under_a_budget():
+def test_ties_on_sorted_rows_gain_nothing_under_a_budget():
     order = np.argsort(-Y)
-    forecasts = {"sharp": FORECASTS["sharp"][order], "constant": np.full(len(Y), 0.3)}
-    with pytest.warns(UserWarning, match="tie at the edge of the budget for 'constant'"):
-        compare(Y[order], forecasts, budget=0.1)
+    report = compare(Y[order], {"constant": np.full(len(Y), 0.3)}, budget=0.1)
+    assert report["constant"].recall == pytest.approx(0.1, abs=0.002)
 
 
 def test_checked_rows_compare_alike_and_in_silence():
     order = np.argsort(-Y)
     y, weight = Y[order], WEIGHT * (WEIGHT > 0.5)
     pair = {"sharp": FORECASTS["sharp"][order], "constant": np.full(len(Y), 0.3)}
-    with pytest.warns(UserWarning, match="tie at the edge"):
-        report = compare(y, pair, fp=1, fn=9, budget=0.1, sample_weight=weight)
+    report = compare(y, pair, fp=1, fn=9, budget=0.1, sample_weight=weight)
     rows = [Rows(y, weight, prediction=q, costs=Costs(1.0, 9.0)) for q in pair.values()]
     baseline, result = compare_rows(*rows, 0.1)
     expected = report["constant"]

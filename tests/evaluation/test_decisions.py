@@ -97,8 +97,9 @@ def test_every_row_gives_the_rates_of_its_decisions(decision, weight):
     table = report.to_frame()[["flag_rate", "recall", "false_positive_rate"]]
     assert table.to_numpy().tolist() == [rates(each, weight) for each in flags]
     heading, *_, last = repr(report).split("\n\n")[0].splitlines()[1:]
-    assert heading.endswith("flag rate  recall  false-positive rate")
-    assert last.split()[-3:] == [f"{rate:.1%}" for rate in rates_of(report["today"])]
+    assert heading.endswith("flag rate  recall  precision  false-positive rate")
+    shown = [*last.split()[-4:-2], last.split()[-1]]
+    assert shown == [f"{rate:.1%}" for rate in rates_of(report["today"])]
     assert report == pickle.loads(pickle.dumps(report))
 
 
@@ -109,7 +110,7 @@ def test_a_rule_has_no_rates_and_a_class_without_rows_has_none():
     with pytest.warns(UserWarning, match="too few positives"):
         report = compare([0] * 9999, {"a": [0] * 9999, "b": [1] + [0] * 9998}, cutoff=0.3)
     assert np.isnan(report["b"].recall)
-    assert repr(report).split()[-2:] == ["0.010%", "0.010%"]
+    assert repr(report).split()[-3:] == ["0.010%", "0.0%", "0.010%"]
 
 
 def test_a_cutoff_is_its_cost_loss():

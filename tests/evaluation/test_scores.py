@@ -97,7 +97,7 @@ def test_a_rule_cannot_change_the_callers_arrays():
 def test_skill_of_a_loss_too_small_for_floats():
     X, y, _ = logistic_data()
     q = LogisticRegression().fit(X, y).predict_proba(X)[:, 1]
-    with pytest.warns(UserWarning, match="too small for floats"):
+    with pytest.raises(ValueError, match="too small for floats"):
         mean_score(y, q, BetaLoss(30_000, 70_000))
     assert scorer(BetaLoss(30_000, 70_000))(LogisticRegression().fit(X, y), X, y) < -1e-4
     narrow, hard = (skill_score(y, q, rule) for rule in (BetaLoss(30_000, 70_000), CostLoss(0.3)))

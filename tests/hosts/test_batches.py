@@ -59,7 +59,7 @@ def test_a_sparse_matrix_means_what_it_means_to_scipy(host):
 @pytest.mark.parametrize("host", HOSTS[:2], ids=lambda host: host.name)
 def test_a_categorical_column_that_is_all_blank_changes_nothing(host):
     frame = pd.DataFrame({"x": X[:, 0], "kind": pd.Categorical([None] * len(Y))})
-    model = TailoredClassifier(estimator(host.name), loss=LOSS)
+    model = TailoredClassifier(estimator(host.name), loss=LOSS, calibrate=False)
     expected = model.fit(frame[["x"]], Y).predict_proba(frame[["x"]])
     many = pd.concat([frame] * 11)
     assert_allclose(model.fit(frame, Y).predict_proba(many)[: len(Y)], expected)

@@ -121,7 +121,7 @@ def test_auto_searches_with_text_categories_and_leaves_no_files(tmp_path, monkey
     model = TailoredClassifier(estimator, cutoff=0.3, cv=2, random_state=0)
     best = GridSearchCV(model, {"estimator__depth": [1, 2]}, cv=2).fit(frame, Y).best_estimator_
     new = frame.assign(kind=np.where(X[:, 2] > 1, "unseen", frame.kind))
-    assert len(best.candidates_["loss"]) == 4
+    assert len(best.candidates_["loss"]) == 2
     assert_array_equal(pickle.loads(pickle.dumps(best)).predict(new), best.booster_.predict(new))
     assert not list(tmp_path.iterdir())
     assert capfd.readouterr() == ("", "")
@@ -137,9 +137,9 @@ def test_the_logged_loss_is_that_of_the_returned_model(policy):
     assert min(model.evals_result_["validation"]["MeanLoss"]) == pytest.approx(expected, abs=1e-6)
 
 
-def test_a_flat_built_in_metric_that_keeps_one_tree_warns():
+def test_a_flat_built_in_metric_that_keeps_one_tree_is_refused():
     params = {"eval_metric": "Accuracy", "learning_rate": 0.01}
-    with pytest.warns(UserWarning, match="kept one tree, as Accuracy"):
+    with pytest.raises(ValueError, match="kept one tree, as eval_metric"):
         train(HOST, params, eval_set=(X, Y), early_stopping_rounds=2)
 
 

@@ -151,6 +151,7 @@ def _check_trees(trees: _Table, n_splits: int) -> None:
     require(n_weights * outputs in (0, len(values)), "leaves are missing")
     steps = trees.vector("steps", np.dtype(("<u2", 2)))  # From each node to its two children.
     if not len(steps):
+        require(not len(trees.vector("leaf_of_node")), "its symmetric trees have nodes")
         is_whole = (sizes <= _DEEPEST).all() and (2**sizes).sum() * outputs == len(values)
         require(is_whole, "leaves are missing")
         return
@@ -174,7 +175,10 @@ def _check_statistics(content: bytes, place: int) -> None:
         # A look-up wraps round by a bit mask, and goes on until it meets an empty slot.
         require(len(rows) < len(slots) and len(slots).bit_count() == 1, "a table is misshapen")
         row_size = 4 * max(table.number("classes"), 1)
-        fits = (rows.max(initial=-1) + 1) * row_size <= len(table.vector("counts", "u1"))
+        # Exporting a model reads the rows of the empty slots too.
+        fits = (int(slots["row"].max(initial=0)) + 1) * row_size <= len(
+            table.vector("counts", "u1")
+        )
         require(fits and "counts" in table.places, "a category's statistics are missing")
 
 

@@ -16,10 +16,12 @@ _COUNT_DECISIONS = (
 )
 
 
+def counts_decisions(metric: object) -> bool:
+    return isinstance(metric, str) and metric.partition(":")[0] in _COUNT_DECISIONS
+
+
 def cuts_at_one_half(metric: object) -> bool:
-    if not isinstance(metric, str):
-        return False
-    return metric.partition(":")[0] in _COUNT_DECISIONS and "proba_border" not in metric
+    return counts_decisions(metric) and "proba_border" not in str(metric)
 
 
 @dataclass(frozen=True)

@@ -57,14 +57,10 @@ def to_probability_model(
     booster: catboost.CatBoost, intercept: float | None, record: str | None
 ) -> catboost.CatBoostClassifier:
     _check_log_odds(booster)
-    # CatBoost's own copy of a model has leaves that cannot be changed. If the model has text
-    # features, the copy also saves a file that ends the process when it is read.
-    is_copy_enough = not intercept and not booster.get_text_feature_indices()
-    converted = booster.copy() if is_copy_enough else _reloaded(booster)
-    if intercept:  # As the model's bias, the intercept would be misread by ONNX Runtime.
-        leaves, (scale, _) = converted.get_leaf_values(), converted.get_scale_and_bias()
-        leaves[: converted.get_tree_leaf_counts()[0]] += intercept / scale
-        converted.set_leaf_values(leaves)
+    if intercept:
+        converted = rescaled(booster, 1, intercept)
+    else:  # CatBoost's own copy of a model with text saves a file that ends the process when read.
+        converted = _reloaded(booster) if booster.get_text_feature_indices() else booster.copy()
     metadata = converted.get_metadata()
     if dict(metadata).get("params"):  # Loading a sum of models leaves them empty.
         params = json.loads(metadata["params"])
@@ -86,12 +82,19 @@ def _compact(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
+def rescaled(booster: catboost.CatBoost, slope: float, shift: float) -> catboost.CatBoostClassifier:
+    """The leaves change, since exporters misread a model's own scale and bias."""
+    copied = _reloaded(booster)
+    (scale, bias), leaves = copied.get_scale_and_bias(), slope * copied.get_leaf_values()
+    leaves[: copied.get_tree_leaf_counts()[0]] += shift / scale
+    copied.set_leaf_values(leaves)
+    copied.set_scale_and_bias(scale, slope * bias + 0.0)
+    return copied
+
+
 def negated(booster: catboost.CatBoost) -> catboost.CatBoostClassifier:
     """Its classes are 0 and 1, where 1 stands for the original's first class."""
-    opposite = to_probability_model(booster, None, None)
-    scale, bias = opposite.get_scale_and_bias()
-    opposite.set_leaf_values(-opposite.get_leaf_values())  # Exporters ignore a scale of -1.
-    opposite.set_scale_and_bias(scale, 0 - bias)
+    opposite = rescaled(booster, -1, 0)
     metadata = opposite.get_metadata()
     entries = dict(metadata)
     metadata["class_params"] = _compact(_CLASSES)

@@ -139,8 +139,8 @@ class CatBoostTrainer(Trainer[catboost.CatBoostClassifier, catboost.Pool]):
     ) -> tuple[catboost.CatBoostClassifier, int]:
         candidate, options = run.candidate, {}
         params = self.params | {"iterations": run.rounds, "learning_rate": candidate.learning_rate}
-        if run.patience and run.judge is not None:
-            params |= {"eval_metric": MeanLoss(run.judge)} | self.stopping
+        if run.patience and run.stopping_metric is not None:
+            params |= {"eval_metric": MeanLoss(run.stopping_metric)} | self.stopping
             options["eval_set"] = run.validation
         task = Task.of_run(run, record)
         model = boost(params, data, task, options, candidate.base_score)

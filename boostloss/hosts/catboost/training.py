@@ -9,7 +9,6 @@ from typing import Any
 import catboost
 from scipy.special import logit
 
-from boostloss._validation import warn
 from boostloss.boosting._derivatives import derivatives_of
 from boostloss.boosting._steps import start_of
 from boostloss.boosting.metric import metric
@@ -23,7 +22,7 @@ from boostloss.hosts.catboost.gradients import (
     size_per_round,
     step_at,
 )
-from boostloss.hosts.catboost.metrics import Border, WithPlainNames
+from boostloss.hosts.catboost.metrics import Border, WithPlainNames, counts_decisions
 from boostloss.hosts.catboost.model import to_continue, to_probability_model
 from boostloss.hosts.catboost.params import (
     LOGGING,
@@ -180,9 +179,9 @@ def boost(
     first_tree = 0 if previous is None else previous.tree_count_
     if task.warns and not (model.get_tree_leaf_counts()[first_tree:] > 1).any():
         warn_no_split("min_data_in_leaf")
-    if task.warns and patience and isinstance(judge, str) and model.best_iteration_ == 0:
-        warn(
-            f"Early stopping kept one tree, as {judge} did not improve at first. A metric that "
+    if task.warns and patience and counts_decisions(judge) and model.best_iteration_ == 0:
+        raise ValueError(
+            "Early stopping kept one tree, as eval_metric did not improve at first. A metric that "
             "counts decisions can stay flat for many rounds. Leave eval_metric out to stop on the "
             "loss, or raise early_stopping_rounds."
         )

@@ -5,10 +5,17 @@ from typing import TYPE_CHECKING, Any
 import lightgbm
 import numpy as np
 
+from boostloss._features import Estimator, Features
+from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.hosts._frames import warn_of_codes
-from boostloss.hosts.lightgbm.files import load
-from boostloss.hosts.lightgbm.model import at_best_round, negated, read_record, to_probability_model
+from boostloss.hosts.lightgbm.files import load, parsed
+from boostloss.hosts.lightgbm.model import (
+    at_best_round,
+    read_record,
+    rescaled,
+    to_probability_model,
+)
 from boostloss.hosts.lightgbm.trainer import LightGBMTrainer, thread_count
 from boostloss.hosts.protocols import Host
 
@@ -19,16 +26,27 @@ if TYPE_CHECKING:
 class LightGBM(Host[lightgbm.Booster]):
     convert = staticmethod(to_probability_model)
     load = staticmethod(load)
-    negated = staticmethod(negated)
+    rescaled = staticmethod(rescaled)
     read_record = staticmethod(read_record)
     trainer = staticmethod(LightGBMTrainer.of)
 
-    def booster_of(self, model: Any) -> lightgbm.Booster:
+    def booster_of(self, model: Estimator) -> lightgbm.Booster:
         if isinstance(model, lightgbm.Booster):
             return at_best_round(model)
         if not isinstance(model, lightgbm.LGBMModel):
             raise TypeError(f"Expected one fitted LightGBM model; got {type(model).__name__}.")
         return at_best_round(model.booster_)
+
+    def negated(self, booster: lightgbm.Booster) -> lightgbm.Booster:
+        return rescaled(booster, -1, 0)
+
+    def leaf_counts(
+        self, booster: lightgbm.Booster, estimator: Estimator, rows: Rows
+    ) -> tuple[Floats, Floats]:
+        stored = np.array(parsed(booster.model_to_string(1))[1][0].get("leaf_count", []), float)
+        threads = thread_count(estimator.__dict__)
+        leaf = booster.predict(rows.X, num_iteration=1, pred_leaf=True, num_threads=threads)
+        return stored, np.bincount(np.ravel(leaf), minlength=len(stored)).astype(np.float64)
 
     def shape(self, booster: lightgbm.Booster) -> tuple[int, int, list[str] | None]:
         names = booster.feature_name()
@@ -48,21 +66,21 @@ class LightGBM(Host[lightgbm.Booster]):
         pairs = zip(found.items(), stored, strict=True)
         return {place: (list(values), ordered) for (place, (_, ordered)), values in pairs}
 
-    def prediction_settings(self, estimator: Any) -> dict[str, Any]:
-        settings = vars(estimator)
+    def prediction_settings(self, estimator: Estimator) -> dict[str, Any]:
+        settings = estimator.__dict__
         return {name: settings[name] for name in settings if name.startswith("pred_early_stop")}
 
-    def classifier(self, booster: lightgbm.Booster, settings: dict[str, Any]) -> Any:
+    def classifier(self, booster: lightgbm.Booster, settings: dict[str, Any]) -> Estimator:
         return lightgbm.LGBMClassifier(**settings)
 
     def with_record(self, booster: lightgbm.Booster, record: str) -> lightgbm.Booster:
         return to_probability_model(booster, None, record)
 
-    def margin(self, booster: lightgbm.Booster, estimator: Any, X: Any) -> Floats:
-        options, threads = self.prediction_settings(estimator), thread_count(vars(estimator))
+    def margin(self, booster: lightgbm.Booster, estimator: Estimator, X: Features) -> Floats:
+        options, threads = self.prediction_settings(estimator), thread_count(estimator.__dict__)
         return np.asarray(booster.predict(X, raw_score=True, num_threads=threads, **options))
 
-    def importances(self, booster: lightgbm.Booster, estimator: Any) -> Floats:
+    def importances(self, booster: lightgbm.Booster, estimator: Estimator) -> Floats:
         return np.asarray(booster.feature_importance(estimator.importance_type))
 
 

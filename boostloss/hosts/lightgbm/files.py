@@ -33,6 +33,7 @@ def load(path: str | os.PathLike[str]) -> lightgbm.Booster:
     source = repr(os.fspath(path))
     with reading(source, "LightGBM"):
         text = Path(path).read_text(encoding="utf-8-sig")  # This undoes Windows's line ends too.
+        text = re.sub(r"^(end of \w+|parameters:|Tree=\d+|tree)[ \t]+$", r"\1", text, flags=re.M)
         require(text, "it is empty")
         require("\0" not in text, "it holds zero bytes")
         written = re.match(r"tree\nversion=v(\d+)\n", text)
@@ -128,7 +129,7 @@ def _check_ending(text: str, *, has_categories: bool) -> None:
     if not start:
         return
     parameters, end, rest = rest.partition("\nend of parameters")
-    require(end, "its last parameters are missing")
+    require(end and rest[:1] in ("", "\n"), "its last parameters are missing")
     for line in parameters.splitlines():
         require(re.fullmatch(r"(\[[^:]+: .*\])?", line), f"{line[:40]!r} is no parameter")
     # Python always writes the line of categories. Without it, a frame's own codes would be taken.

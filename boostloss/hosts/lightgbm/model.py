@@ -1,7 +1,6 @@
 """Edit LightGBM's model text, the only way to give a trained model an intercept and a link."""
 
 import copy
-import operator
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -113,20 +112,21 @@ def at_best_round(booster: lightgbm.Booster) -> lightgbm.Booster:
     return booster
 
 
-def negated(booster: lightgbm.Booster) -> lightgbm.Booster:
+def rescaled(booster: lightgbm.Booster, slope: float, shift: float) -> lightgbm.Booster:
+    """A negative slope turns the monotone constraints round too."""
+
     def reverse_signs(line: re.Match[str]) -> str:
         return re.sub(r"-?1", lambda sign: str(-int(sign[0])), line[0])
 
-    text = completed(booster.model_to_string(num_iteration=-1), 0, None)
-    trees, end, rest = text.partition("\nend of trees\n")
-    trees = _mapped(trees, "leaf_value|internal_value|leaf_const|leaf_coeff", operator.neg)
-    text = trees + end + RECORD_LINE.sub("", rest)
-    text = re.sub(
-        r"^(monotone_constraints=|\[monotone_constraints: ).*", reverse_signs, text, flags=re.M
-    )
-    opposite = lightgbm.Booster(model_str=text)
-    opposite.best_iteration = booster.best_iteration
-    return opposite
+    trees, end, rest = booster.model_to_string(num_iteration=-1).partition("\nend of trees\n")
+    trees = _mapped(trees, "leaf_value|internal_value|leaf_const|leaf_coeff", lambda v: slope * v)
+    text = completed(trees + end + RECORD_LINE.sub("", rest), shift, None)
+    if slope < 0:
+        constraints = r"^(monotone_constraints=|\[monotone_constraints: ).*"
+        text = re.sub(constraints, reverse_signs, text, flags=re.M)
+    copied = lightgbm.Booster(model_str=text)
+    copied.best_iteration = booster.best_iteration
+    return copied
 
 
 def binary_params(params: Mapping[str, Any]) -> dict[str, Any]:

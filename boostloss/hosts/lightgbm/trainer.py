@@ -9,7 +9,7 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from boostloss._rows import Rows
-from boostloss._validation import Floats, as_seed, warn
+from boostloss._validation import Floats, as_seed
 from boostloss.hosts import host_of
 from boostloss.hosts._frames import category_dtypes
 from boostloss.hosts._shared import (
@@ -116,8 +116,10 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
         if patience and not own_metric and params.get("early_stopping_min_delta"):
             refuse_min_delta("early_stopping_min_delta", "metric")
         if patience and _drops_trees(params):
-            warn(f"LightGBM cannot stop early with dart, so all {rounds} rounds are trained.")
-            patience = None
+            raise ValueError(
+                "LightGBM cannot stop early with dart. Leave the early stopping rounds out, or "
+                "use boosting_type='gbdt'."
+            )
         params["seed"] = as_seed(pop_first(params, ALIASES["seed"], overrides.seed))
         params["verbosity"] = pop_first(params, ALIASES["verbosity"], -1)
         params = without(params, "learning_rate", "num_threads", *[] if own_metric else ["metric"])
@@ -175,7 +177,7 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
         if run.patience:
             params["early_stopping_round"] = run.patience
             options["valid_sets"] = [run.validation]
-            options["feval"] = None if self.stops_on_own_metric else run.judge
+            options["feval"] = None if self.stops_on_own_metric else run.stopping_metric
         if task.is_log_loss and _drops_trees(params) and candidate.base_score is None:
             # The built-in objective lets dart rescale the intercept too, which no other can copy.
             engine = lightgbm.train if task.tracked else lightgbm.engine.train

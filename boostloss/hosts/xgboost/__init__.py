@@ -1,5 +1,6 @@
 """XGBoost as a host."""
 
+from dataclasses import replace
 from inspect import Parameter, signature
 from typing import Any
 
@@ -7,15 +8,21 @@ import numpy as np
 import xgboost
 from scipy.special import expit
 
+from boostloss._features import Estimator, Features
+from boostloss._rows import Rows
 from boostloss._validation import Floats
+from boostloss.hosts._frames import as_codes, category_dtypes
 from boostloss.hosts.protocols import Host
 from boostloss.hosts.xgboost.categories import for_prediction, trained_categories
 from boostloss.hosts.xgboost.files import load
 from boostloss.hosts.xgboost.model import (
     RECORD_ATTRIBUTE,
+    ROUNDS_ATTRIBUTE,
+    WITH_LINK,
     cut,
+    leaf_counts,
     learner_of,
-    negated,
+    rescaled,
     to_probability_model,
 )
 from boostloss.hosts.xgboost.trainer import XGBoostTrainer
@@ -27,10 +34,10 @@ class XGBoost(Host[xgboost.Booster]):
     categories = staticmethod(trained_categories)
     convert = staticmethod(to_probability_model)
     load = staticmethod(load)
-    negated = staticmethod(negated)
+    rescaled = staticmethod(rescaled)
     trainer = staticmethod(XGBoostTrainer.of)
 
-    def booster_of(self, model: Any) -> xgboost.Booster:
+    def booster_of(self, model: Estimator) -> xgboost.Booster:
         if isinstance(model, xgboost.Booster):
             return model
         if not isinstance(model, xgboost.XGBModel):
@@ -43,20 +50,40 @@ class XGBoost(Host[xgboost.Booster]):
             return booster
         return cut(booster, booster.best_iteration + 1)
 
+    def without_best_round(self, booster: xgboost.Booster) -> xgboost.Booster:
+        booster.set_attr(best_iteration=None, best_score=None)
+        return booster
+
+    def stopped_early(self, booster: xgboost.Booster) -> bool:
+        return booster.attr(ROUNDS_ATTRIBUTE) == str(booster.num_boosted_rounds())
+
+    def negated(self, booster: xgboost.Booster) -> xgboost.Booster:
+        return rescaled(booster, -1, 0)
+
+    def leaf_counts(
+        self, booster: xgboost.Booster, estimator: Estimator, rows: Rows
+    ) -> tuple[Floats, Floats]:
+        X = as_codes(rows.X, coded, np.float32) if (coded := category_dtypes(rows.X)) else rows.X
+        return leaf_counts(booster, estimator, replace(rows, X=X))
+
+    def gives_log_odds(self, model: Estimator) -> bool:
+        name = learner_of(self.booster_of(model))["objective"]["name"]
+        return name in (*WITH_LINK, "binary:logitraw")
+
     def shape(self, booster: xgboost.Booster) -> tuple[int, int, list[str] | None]:
         names = list(booster.feature_names or ()) or None
         return booster.num_boosted_rounds(), booster.num_features(), names
 
-    def own_cutoff(self, model: Any) -> float:
+    def own_cutoff(self, model: Estimator) -> float:
         # XGBoost cuts whatever the model puts out at 0.5, also if that is a margin.
         objective = learner_of(self.booster_of(model))["objective"]["name"]
         return float(expit(0.5)) if objective == "binary:logitraw" else 0.5
 
-    def prediction_settings(self, estimator: Any) -> dict[str, Any]:
+    def prediction_settings(self, estimator: Estimator) -> dict[str, Any]:
         missing = estimator.missing
         return {} if missing is None or np.isnan(missing) else {"missing": float(missing)}
 
-    def classifier(self, booster: xgboost.Booster, settings: dict[str, Any]) -> Any:
+    def classifier(self, booster: xgboost.Booster, settings: dict[str, Any]) -> Estimator:
         kind = learner_of(booster)["gradient_booster"]["name"]
         return xgboost.XGBClassifier(booster=kind, **settings)
 
@@ -67,7 +94,7 @@ class XGBoost(Host[xgboost.Booster]):
         booster.set_attr(**{RECORD_ATTRIBUTE: record})
         return booster
 
-    def margin(self, booster: xgboost.Booster, estimator: Any, X: Any) -> Floats:
+    def margin(self, booster: xgboost.Booster, estimator: Estimator, X: Features) -> Floats:
         X = for_prediction(X)
         if estimator.booster == "gblinear":
             matrix = xgboost.DMatrix(X, missing=estimator.missing, nthread=estimator.n_jobs)
@@ -78,13 +105,13 @@ class XGBoost(Host[xgboost.Booster]):
             )
         return np.asarray(margin, dtype=np.float64)
 
-    def upgrade(self, estimator: Any) -> None:
+    def upgrade(self, estimator: Estimator) -> None:
         # Without the parameters that XGBoost has added since, it can be neither printed nor cloned.
         for name, parameter in signature(xgboost.XGBModel.__init__).parameters.items():
             if parameter.default is not Parameter.empty:
-                vars(estimator).setdefault(name, parameter.default)
+                estimator.__dict__.setdefault(name, parameter.default)
 
-    def importances(self, booster: xgboost.Booster, estimator: Any) -> Floats:
+    def importances(self, booster: xgboost.Booster, estimator: Estimator) -> Floats:
         default = "weight" if estimator.booster == "gblinear" else "gain"
         scores = booster.get_score(importance_type=estimator.importance_type or default)
         names = booster.feature_names or [f"f{index}" for index in range(booster.num_features())]

@@ -14,7 +14,7 @@ from boostloss.boosting.metric import Metric, with_probabilities
 from boostloss.hosts._shared import Task
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.xgboost import private
-from boostloss.hosts.xgboost.model import RECORD_ATTRIBUTE, restore_categories
+from boostloss.hosts.xgboost.model import RECORD_ATTRIBUTE, ROUNDS_ATTRIBUTE, restore_categories
 
 History = TrainingCallback.EvalsLog
 
@@ -77,6 +77,8 @@ class Supervisor(TrainingCallback):
         return False
 
     def after_training(self, model: Any) -> Any:
+        if model.attr("best_iteration") is not None:
+            model.set_attr(**{ROUNDS_ATTRIBUTE: str(model.num_boosted_rounds())})
         if self.restore_default_metric:
             model.set_param({"disable_default_eval_metric": False})
         return model

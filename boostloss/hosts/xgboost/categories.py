@@ -5,6 +5,7 @@ ASCII come out garbled, and two that come out alike are taken for one. A classif
 always coded as in training, so they can do without the names.
 """
 
+import math
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
@@ -13,7 +14,7 @@ import numpy as np
 import xgboost
 
 from boostloss.hosts._frames import as_codes, category_dtypes, warn_of_codes
-from boostloss.hosts.xgboost.document import category_columns, document_of, values_of
+from boostloss.hosts.xgboost.document import category_columns, document_of, forest_of, values_of
 from boostloss.hosts.xgboost.model import VERSION
 
 if TYPE_CHECKING:
@@ -97,7 +98,9 @@ def trained_categories(booster: xgboost.Booster, found: "Categories") -> "Catego
             f"The columns at {strange} have a categorical dtype, but the model was trained on "
             "numbers there."
         )
-    warn_of_codes(found.keys() - stored.keys())
+    if unnamed := found.keys() - stored.keys():
+        _check_codes(booster, {place: len(found[place][0]) for place in unnamed})
+        warn_of_codes(unnamed)
     categories = dict(found)
     for place, names in stored.items():
         given, ordered = found.get(place, ([], False))
@@ -109,3 +112,17 @@ def trained_categories(booster: xgboost.Booster, found: "Categories") -> "Catego
                 f"{place} needs the very dtype that it had in training, with all its categories."
             )
     return categories
+
+
+def _check_codes(booster: xgboost.Booster, sizes: dict[int, int]) -> None:
+    """A dtype with fewer categories than the trees have codes cannot be that of the training."""
+    for tree in forest_of(document_of(booster)).get("trees", ()):
+        keys = "categories_nodes", "categories_segments", "categories_sizes"
+        for node, start, size in zip(*(tree[key] for key in keys), strict=True):
+            place = tree["split_indices"][node]
+            if max(tree["categories"][start : start + size]) >= sizes.get(place, math.inf):
+                raise ValueError(
+                    f"The model knows the categories of the column at {place} only by their codes, "
+                    "and X lacks some of them. Give that column the very dtype that it had in "
+                    "training, with all its categories."
+                )

@@ -37,8 +37,14 @@ def load(path: str | os.PathLike[str] | bytearray) -> xgboost.Booster:
     else:
         source, content = repr(os.fspath(path)), Path(path).expanduser().read_bytes()
     content = content.removeprefix(codecs.BOM_UTF8).lstrip()
+    is_old_format = content.startswith(b"binf")
+    if is_old_format and VERSION >= (3, 1):
+        raise ValueError(
+            f"{source} is in XGBoost's old binary format, which it no longer reads from version "
+            "3.1. Load it with an earlier version, and save it as .json or .ubj."
+        )
     with reading(source, "XGBoost"):
-        if content.startswith(b"binf"):  # The format before JSON, which version 3.1 gave up.
+        if is_old_format:
             return xgboost.Booster(model_file=bytearray(content))
         require(content, "it is empty")
         document = parsed(content)

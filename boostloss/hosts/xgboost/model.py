@@ -7,6 +7,9 @@ import numpy as np
 import xgboost
 from scipy.special import expit, logit
 
+from boostloss._features import Estimator
+from boostloss._rows import Rows
+from boostloss._validation import Floats
 from boostloss.hosts.xgboost.document import (
     Document,
     document_of,
@@ -17,6 +20,7 @@ from boostloss.hosts.xgboost.document import (
 
 BINARY = "binary:logistic"
 RECORD_ATTRIBUTE = "boostloss"
+ROUNDS_ATTRIBUTE = "boostloss_rounds"  # How many it had when a train function returned it.
 VERSION = tuple(map(int, xgboost.__version__.split(".")[:2]))
 
 WITH_LINK = (BINARY, "reg:logistic")
@@ -112,16 +116,34 @@ def to_probability_model(
     return converted
 
 
-def negated(booster: xgboost.Booster) -> xgboost.Booster:
-    document = document_of(to_probability_model(booster, None, None))
+def rescaled(booster: xgboost.Booster, slope: float, shift: float) -> xgboost.Booster:
+    document = document_of(booster)
     forest = forest_of(document)
     if "weights" in forest:
-        forest["weights"] = [-weight for weight in forest["weights"]]
+        forest["weights"] = [slope * weight for weight in forest["weights"]]
     for tree in forest.get("trees", ()):
-        _map_leaves(tree, -1, 0)
-    set_intercept(document, -intercept_of(document))
+        _map_leaves(tree, slope, 0)
+    set_intercept(document, slope * intercept_of(document) + shift)
     document["learner"]["attributes"].pop(RECORD_ATTRIBUTE, None)
     return xgboost.Booster(model_file=serialized(document))
+
+
+def leaf_counts(
+    booster: xgboost.Booster, estimator: Estimator, rows: Rows
+) -> tuple[Floats, Floats]:
+    """With log-loss, all rows have the same Hessian in the first tree, but for a class weight."""
+    learner = learner_of(booster)
+    if learner["gradient_booster"]["name"] == "gblinear" or not booster.num_boosted_rounds():
+        return np.empty(0), np.empty(0)
+    first = cut(booster, 1)
+    tree, start = forest_of(document_of(first))["trees"][0], _base_score(learner)
+    data = xgboost.DMatrix(rows.X, missing=estimator.missing, enable_categorical=True)
+    leaf = first.predict(data, pred_leaf=True, validate_features=False).reshape(len(rows), -1)[:, 0]
+    class_weight = float(learner["objective"]["reg_loss_param"]["scale_pos_weight"])
+    stored = np.array(tree["sum_hessian"]) / (start * (1 - start))
+    seen = np.bincount(leaf.astype(np.intp), np.where(rows.y, class_weight, 1), len(stored))
+    is_leaf = np.array(tree["left_children"]) == -1
+    return stored[is_leaf] / class_weight**0.5, seen[is_leaf] / class_weight**0.5
 
 
 def cut(booster: xgboost.Booster, rounds: int) -> xgboost.Booster:

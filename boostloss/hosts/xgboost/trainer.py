@@ -176,13 +176,15 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
             # A callback may know the validation rows by either name.
             names = ["validation", "validation_0"] if callbacks else ["validation_0"]
             options["evals"] = [(run.validation, name) for name in names]
-            options["custom_metric"] = run.judge
+            options["custom_metric"] = run.stopping_metric
         if callbacks or self.own_stopping:
             metrics = listed(self.estimator.eval_metric) or ["logloss"]
             params["eval_metric"] = [each for each in metrics if not callable(each)]
             if self.own_stopping or not run.patience:
                 own = [_as_custom_metric(each) for each in metrics if callable(each)]
-                options["custom_metric"] = own[-1] if own else None if run.patience else run.judge
+                options["custom_metric"] = (
+                    own[-1] if own else None if run.patience else run.stopping_metric
+                )
         if run.patience:
             stopping = copy.deepcopy(self.own_stopping) or EarlyStopping(rounds=run.patience)
             stopping.save_best = self.can_be_cut

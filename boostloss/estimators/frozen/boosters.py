@@ -1,47 +1,62 @@
-"""A trained model that the user has frozen, read as a booster of the positive class's log-odds."""
+"""A frozen model of a host, read as a booster of the positive class's log-odds.
+
+Unlike any other frozen classifier, it is copied, and the copy can be saved as a file.
+"""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy.special import expit
 from scipy.stats import rankdata
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from boostloss._features import Estimator, FeaturesLike
 from boostloss._rows import Rows
 from boostloss._training import ModelContext, record_from_json
-from boostloss._validation import Floats, preview, warn
+from boostloss._validation import Floats, preview
 from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.costs import Costs, Flags
 from boostloss.decisions.rule import PER_ROW, Decision
 from boostloss.estimators.base import DecisionClassifier
+from boostloss.estimators.frozen.any_classifier import place_of_positive
 from boostloss.hosts import find_host, host_of
 from boostloss.inputs import Inputs, as_frame, categories_of, check_names
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 
-_CLEARLY = 3.0  # standard errors
+_CLEARLY = 2.0  # In standard errors.
 
 
 @dataclass(frozen=True)
-class Deployed:
-    booster: Any  # A copy, which is an ordinary binary model.
-    settings: Any  # An unfitted estimator, with what predicting needs.
+class FrozenBooster:
+    booster: Estimator  # A copy, which is an ordinary binary model.
+    settings: Estimator  # An unfitted estimator, with what predicting needs.
     own: ModelContext  # How it decides today.
     loss: Loss | None
     blend: float = 0.0
     is_ours: bool = False  # Whether ``own`` was stored in it.
-    uncut: Any = None  # With the rounds after its best one, if its own predict uses those.
+    uncut: Estimator = None  # With the rounds after its best one, if its own predict uses those.
+    has_link: bool = True  # Otherwise nothing but its scores shows whether they are log-odds.
     is_negated: bool = False  # Whether the booster gives the log-odds of ``own``'s other class.
 
     @classmethod
-    def of(cls, frozen: FrozenEstimator) -> "Deployed":
-        model = _host_model(frozen)
-        host = host_of(model)
+    def of(cls, model: Estimator) -> "FrozenBooster | None":
+        """None for a model that must be read through its ``predict_proba``."""
+        if isinstance(model, DecisionClassifier):
+            check_is_fitted(model)
+            model = getattr(model, "booster_", model)
+        if (host := find_host(model)) is None:
+            return None
         whole = host.booster_of(model)
-        booster = host.convert(host.at_best_round(whole), None, None)
+        is_classifier = hasattr(model, "predict_proba")
+        if is_classifier and not host.gives_log_odds(model):
+            return None
+        try:
+            booster = host.convert(host.at_best_round(whole), None, None)
+        except ValueError:  # Its margins are not log-odds, as in LightGBM's random forest.
+            if is_classifier:
+                return None
+            raise
         known = host.prediction_settings(model) if hasattr(model, "get_params") else {}
         if (text := host.read_record(booster)) is None:
             classes = tuple(np.asarray(getattr(model, "classes_", ())).tolist()) or (0, 1)
@@ -50,33 +65,28 @@ class Deployed:
         else:
             own = ModelContext.from_record(text)
             record = record_from_json(text)
+            is_stated = record.cutoff is not None or own.decision.per_row
             settings = host.classifier(booster, own.inputs.settings | known)
-            deployed = cls(booster, settings, own, record.loss, record.blend, is_ours=True)
+            deployed = cls(booster, settings, own, record.loss, record.blend, is_ours=is_stated)
         for name in ("n_jobs", "importance_type"):
             if hasattr(model, name):
                 setattr(deployed.settings, name, getattr(model, name))
+        deployed = replace(deployed, has_link=host.gives_log_odds(model))
         if host.shape(whole)[0] > host.shape(booster)[0]:
             return replace(deployed, uncut=host.convert(whole, None, None))
         return deployed
 
-    @property
-    def rounds_left_out(self) -> int:
-        host = host_of(self.booster)
-        return 0 if self.uncut is None else host.shape(self.uncut)[0] - host.shape(self.booster)[0]
-
     def opening(self, rows: Rows) -> str:
         """The first words of the report."""
-        opening = "No tree was trained."
-        if self.rounds_left_out:
-            opening = (
-                f"No tree was trained, but the {self.rounds_left_out:,} rounds after the model's "
-                "best one were left out."
-            )
+        opening, host = "Kept the frozen model's trees.", host_of(self.booster)
+        if self.uncut is not None:
+            kept, whole = (host.shape(each)[0] for each in (self.booster, self.uncut))
+            opening = f"Kept {kept:,} of the frozen model's {whole:,} trees, up to its best round."
         if self.own.decision.per_row and self._own_costs(rows) is None:
             opening += " Its own predict needs costs that these rows lack, so 0.5 stands for that."
         return opening
 
-    def inputs_for(self, X: Any) -> Inputs:
+    def inputs_for(self, X: FeaturesLike) -> Inputs:
         """Those of the recent rows, with the model's own categories."""
         host = host_of(self.booster)
         declared = host.declared_categories(self.settings)
@@ -101,23 +111,15 @@ class Deployed:
         if self.own.inputs.categories is not None:
             sparse = self.own.inputs.sparse
             return replace(inputs, categories=self.own.inputs.categories, sparse=sparse)
+        if self.own.inputs.checksums:
+            return replace(inputs, categories=None, checksums=self.own.inputs.checksums)
         if frame is None:
             return replace(inputs, categories=None) if names else inputs
         return replace(inputs, categories=host.categories(self.booster, categories_of(frame)))
 
-    def towards(self, context: ModelContext) -> "Deployed":
+    def for_positive_class(self, context: ModelContext) -> "FrozenBooster":
         """With a booster of the log-odds of that context's positive class."""
-        own = self.own.classes
-        # A model that has only seen 0 and 1 reads -1 as 0, and a file may hold classes as text.
-        given = (0, 1) if context.classes == (-1, 1) and own == (0, 1) else context.classes
-        if set(given) != set(own):
-            given, own = tuple(map(str, given)), tuple(map(str, own))
-        if set(given) != set(own):
-            raise ValueError(
-                f"y has the classes {preview(context.classes)}, but the frozen model was trained "
-                f"on {preview(self.own.classes)}. Write y as it was written in that training."
-            )
-        if given[context.positive] == own[self.own.positive]:
+        if place_of_positive(self.own.classes, context) == self.own.positive:
             return self
         loss = self.loss
         mirrored = None
@@ -138,10 +140,10 @@ class Deployed:
         probability = expit(self.own.log_odds(margin if uncut_margin is None else uncut_margin))
         decision = self.own.decision
         if (costs := self._own_costs(rows)) is not None:
-            says_its_own = decision.act(probability, costs)
+            is_flagged = decision.act(probability, costs)
         else:
-            says_its_own = probability > (decision.cutoff or 0.5)
-        return np.asarray(says_its_own != self.is_negated)
+            is_flagged = probability > (decision.cutoff or 0.5)
+        return np.asarray(is_flagged != self.is_negated)
 
     def _own_costs(self, rows: Rows) -> Costs | None:
         """If it decides by row: the costs that it stores, and these rows' own for the others."""
@@ -152,37 +154,23 @@ class Deployed:
         by_row = {name: given[name] for name in given if getattr(decision, name) == PER_ROW}
         return decision.costs_of(len(rows), by_row, {})
 
-    def warn_if_cut_too_early(self, rows: Rows, uncut_margin: Floats) -> None:
+    def ranks_better_uncut(self, rows: Rows, uncut_margin: Floats) -> bool:
         """A booster that is trained further keeps the best round of its earlier training."""
         whole = -uncut_margin if self.is_negated else uncut_margin
         gain = (rankdata(whole) - rankdata(rows.prediction)) * (rows.y - rows.mean(rows.y))
-        if rows.mean(gain) > _CLEARLY * rows.standard_error(gain):
-            warn(
-                f"The {self.rounds_left_out:,} rounds after the booster's best_iteration were left "
-                "out, but it ranks these rows better with them. If it was trained further after "
-                "it stopped, keep them: call booster.set_attr(best_iteration=None) first."
+        return rows.mean(gain) > _CLEARLY * rows.standard_error(gain)
+
+    def with_all_rounds(self) -> "FrozenBooster":
+        host = host_of(self.uncut)
+        whole = host.without_best_round(self.uncut)
+        return replace(self, booster=host.negated(whole) if self.is_negated else whole, uncut=None)
+
+    def check_scale(self, margin: Floats) -> None:
+        """A model of squared error gives probabilities, which must not be read as log-odds."""
+        scores = -margin if self.is_negated else margin
+        if not self.has_link and np.mean((scores > -0.25) & (scores < 1.25)) > 0.99:
+            raise ValueError(
+                "The frozen booster's scores lie between 0 and 1, as those of reg:squarederror do, "
+                "so they are not log-odds. Train it with objective='binary:logistic'. If they are "
+                "log-odds, pass it through boostloss.to_probability_model first."
             )
-
-
-def _host_model(frozen: FrozenEstimator) -> Any:
-    model = frozen.estimator
-    if isinstance(model, FrozenEstimator):
-        return _host_model(model)
-    if isinstance(model, DecisionClassifier):
-        check_is_fitted(model)
-        if hasattr(model, "booster_"):
-            return model.booster_
-    if find_host(model) is not None:
-        return model
-    remedy = "For another kind of model, pass its probabilities to boostloss.decide."
-    if isinstance(model, Pipeline):
-        remedy = (
-            "Freeze a pipeline in two parts: make_pipeline(FrozenEstimator(pipeline[:-1]), "
-            "TailoredClassifier(FrozenEstimator(pipeline[-1]), ...))."
-        )
-    elif hasattr(model, "best_estimator_"):
-        remedy = "Freeze its best_estimator_."
-    raise TypeError(
-        "FrozenEstimator must hold a fitted XGBoost, LightGBM or CatBoost classifier or booster; "
-        f"got {type(model).__name__}. {remedy}"
-    )

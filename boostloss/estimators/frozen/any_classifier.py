@@ -1,0 +1,67 @@
+"""Any fitted classifier that the user has frozen, read through its ``predict_proba``."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import check_is_fitted
+
+from boostloss._features import Estimator, FeaturesLike
+from boostloss._labels import last_step
+from boostloss._training import ModelContext
+from boostloss._validation import Floats, as_probability, preview
+from boostloss.decisions.costs import Flags
+from boostloss.estimators.base import DecisionClassifier
+
+
+def unwrapped(model: Estimator) -> Estimator:
+    return unwrapped(model.estimator) if isinstance(model, FrozenEstimator) else model
+
+
+def place_of_positive(own: tuple[object, ...], context: ModelContext) -> int:
+    """Which of a frozen model's ``own`` classes is the context's positive one."""
+    # A model that has only seen 0 and 1 reads -1 as 0, and a file may hold classes as text.
+    given = (0, 1) if context.classes == (-1, 1) and own == (0, 1) else context.classes
+    for spelt, known in [(given, own), (tuple(map(str, given)), tuple(map(str, own)))]:
+        if set(spelt) == set(known):
+            return known.index(spelt[context.positive])
+    raise ValueError(
+        f"y has the classes {preview(context.classes)}, but the frozen model was trained "
+        f"on {preview(np.array(own))}. Write y as it was written in that training."
+    )
+
+
+@dataclass(frozen=True)
+class FrozenClassifier:
+    model: Estimator  # It is the user's own object, as in scikit-learn's FrozenEstimator.
+    column: int  # That of the positive class in its ``predict_proba``.
+
+    @staticmethod
+    def check(model: Estimator) -> ModelContext | None:
+        """Refuse what cannot be frozen. Returns its context if it is one of our classifiers."""
+        if not hasattr(model, "predict_proba"):
+            raise TypeError(
+                "FrozenEstimator must hold a fitted classifier with predict_proba, or a booster of "
+                f"XGBoost or LightGBM; got {type(model).__name__}."
+            )
+        if not hasattr(model, "classes_"):
+            check_is_fitted(model, "classes_")
+        return last.context_ if isinstance(last := last_step(model), DecisionClassifier) else None
+
+    def probability(self, X: FeaturesLike) -> Floats:
+        table = np.asarray(self.model.predict_proba(X))
+        if table.shape[1:] != (2,):
+            raise ValueError(
+                "The frozen model's predict_proba must give one column for each of two classes, "
+                f"but gives the shape {table.shape}."
+            )
+        return as_probability(table[:, self.column], "The frozen model's predict_proba")
+
+    def own_flags(self, X: FeaturesLike, places: NDArray[np.intp]) -> Flags:
+        """Where its own ``predict`` says the positive class. Costs by row are not passed on."""
+        rows, stored = _safe_indexing(X, places), self.check(self.model)
+        if stored is not None and stored.decision.per_row:
+            return self.probability(rows) > 0.5
+        return np.asarray(np.ravel(self.model.predict(rows)) == self.model.classes_[self.column])

@@ -1,0 +1,90 @@
+"""Read the rows that a frozen model is fitted on, and predict for them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from boostloss._features import Estimator, FeaturesLike
+from boostloss._rows import Rows
+from boostloss._training import ModelContext
+from boostloss._validation import check_lengths
+from boostloss.decisions.calibration import margins_of
+from boostloss.decisions.costs import Flags
+from boostloss.estimators._boosters import booster_features, booster_margin
+from boostloss.estimators.arguments import GivenCosts, read_rows
+from boostloss.estimators.base import DecisionClassifier
+from boostloss.estimators.frozen.any_classifier import FrozenClassifier, place_of_positive
+from boostloss.estimators.frozen.boosters import FrozenBooster
+from boostloss.estimators.frozen.training_rows import check_forest, check_leaf_counts
+from boostloss.hosts import host_of
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    """Recent rows with a frozen model's margins, and the decisions that it makes today."""
+
+    model: FrozenBooster | FrozenClassifier
+    rows: Rows
+    context: ModelContext
+    own_flags: Callable[[NDArray[np.intp]], Flags]
+    opening: str  # The first words of the report.
+
+
+def score_rows(
+    classifier: DecisionClassifier,
+    model: Estimator,
+    X: FeaturesLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    costs: GivenCosts,
+    groups: ArrayLike | None,
+) -> ScoredRows:
+    """Read the arguments of a frozen model's ``fit``, and predict for its rows."""
+    booster = FrozenBooster.of(model)
+    if booster is None:
+        stored = FrozenClassifier.check(model)
+    else:
+        stored = booster.own if booster.is_ours else None
+    rows, context = read_rows(classifier, X, y, sample_weight, costs, groups, stored)
+    if booster is not None:
+        return _by_booster(classifier, booster.for_positive_class(context), X, rows, context)
+
+    own_classes = tuple(np.asarray(model.classes_).tolist())
+    frozen = FrozenClassifier(model, place_of_positive(own_classes, context))
+    margin = margins_of(frozen.probability(X))
+    check_lengths(X=margin, y=rows.y)
+    check_forest(model, X)
+    for name in ("n_features_in_", "feature_names_in_"):
+        if hasattr(model, name):
+            setattr(classifier, name, getattr(model, name))
+    rows = replace(rows, prediction=margin)
+    return ScoredRows(
+        frozen, rows, context, lambda at: frozen.own_flags(X, at), "Kept the frozen model."
+    )
+
+
+def _by_booster(
+    classifier: DecisionClassifier,
+    frozen: FrozenBooster,
+    X: FeaturesLike,
+    rows: Rows,
+    context: ModelContext,
+) -> ScoredRows:
+    host, settings = host_of(frozen.booster), frozen.settings
+    inputs = replace(frozen.inputs_for(X), settings=host.prediction_settings(settings))
+    features = booster_features(classifier, frozen.booster, settings, inputs, X, reset=True)
+    check_lengths(X=range(features.shape[0]), y=rows.y)
+    inputs = replace(inputs, named=hasattr(classifier, "feature_names_in_"))
+    rows = replace(rows, prediction=booster_margin(frozen.booster, settings, features))
+    frozen.check_scale(rows.prediction)
+    own_labels = rows.y != frozen.is_negated
+    check_leaf_counts(*host.leaf_counts(frozen.booster, settings, Rows(own_labels, X=features)))
+    uncut = None if frozen.uncut is None else booster_margin(frozen.uncut, settings, features)
+    today = frozen.flags(rows, uncut)
+    if uncut is not None and frozen.ranks_better_uncut(rows, uncut):
+        frozen = frozen.with_all_rounds()
+        rows = replace(rows, prediction=-uncut if frozen.is_negated else uncut)
+    context = replace(context, inputs=inputs, calibration=frozen.calibration)
+    return ScoredRows(frozen, rows, context, today.__getitem__, frozen.opening(rows))

@@ -1,0 +1,84 @@
+"""Any fitted classifier can be frozen."""
+
+import pickle
+
+import lightgbm
+import numpy as np
+import pytest
+import xgboost
+from catboost import CatBoostClassifier
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support import logistic_data
+
+from boostloss import ScorecardClassifier, TailoredClassifier
+
+(X, Y, _), (X_RECENT, Y_RECENT, _) = (logistic_data(4000, -2.5, seed) for seed in (0, 1))
+X_NEW, Y_NEW, _ = logistic_data(20_000, -2.5, 2)
+MODELS = {
+    "forest": RandomForestClassifier(30, random_state=0),  # It gives exact zeros and ones.
+    "weighted": HistGradientBoostingClassifier(max_iter=30, class_weight="balanced"),
+    "squeezed": AdaBoostClassifier(n_estimators=30),
+    "pipeline": make_pipeline(StandardScaler(), LogisticRegression(class_weight={0: 3, 1: 1})),
+    "card": ScorecardClassifier(cutoff=0.3),
+}
+
+
+def frozen(model, **decision):
+    return TailoredClassifier(FrozenEstimator(model), **decision)
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def deployed(request):
+    return clone(MODELS[request.param]).fit(X, Y)
+
+
+def test_its_decision_comes_near_the_best_in_hindsight(deployed):
+    model = pickle.loads(pickle.dumps(frozen(deployed, fp=1, fn=9).fit(X_RECENT, Y_RECENT)))
+    score = deployed.predict_proba(X_NEW)[:, 1]
+    thresholds = np.quantile(score, np.linspace(0, 1, 200))
+    best = min(np.where(score > each, 1 - Y_NEW, 9 * Y_NEW).mean() for each in thresholds)
+    assert -model.score(X_NEW, Y_NEW) < 1.025 * best
+    assert model.predict_proba(X_NEW)[:, 1].mean() == pytest.approx(Y_NEW.mean(), rel=0.1)
+    assert "over the model as deployed" in str(model.report_)
+
+
+def test_it_meets_a_precision(deployed):
+    flagged = frozen(deployed, min_precision=0.45).fit(X_RECENT, Y_RECENT).predict(X_NEW)
+    assert 0.41 < Y_NEW[flagged == 1].mean() < 0.6  # Ties can leave some of the room unused.
+
+
+def test_a_sound_model_is_left_exactly_as_it_is():
+    sound = LogisticRegression().fit(X, Y)
+    model = frozen(sound, cutoff=0.2).fit(X_RECENT, Y_RECENT)
+    assert_array_equal(model.predict_proba(X_NEW)[:, 1], sound.predict_proba(X_NEW)[:, 1])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        MODELS["forest"],
+        lightgbm.LGBMClassifier(n_estimators=5, verbose=-1),
+        xgboost.XGBClassifier(n_estimators=5),
+        CatBoostClassifier(5, verbose=0, allow_writing_files=False),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_its_own_training_rows_are_refused(model):
+    with pytest.raises(ValueError, match="own training rows"):
+        frozen(clone(model).fit(X, Y), min_recall=0.9).fit(X[::-1], Y[::-1])
+
+
+def test_a_booster_of_squared_error_is_refused():
+    booster = xgboost.train({}, xgboost.DMatrix(X, Y), 10)
+    with pytest.raises(ValueError, match="not log-odds"):
+        frozen(booster, cutoff=0.2).fit(X_RECENT, Y_RECENT)
