@@ -1,162 +1,296 @@
-"""The speed and memory of single calls, within one run. Name sections to run only those."""
+"""Time every public call beside what a user would otherwise run.
 
-import subprocess
-import sys
-import tracemalloc
-from functools import partial
-from importlib.util import find_spec
-
-import numpy as np
-import xgboost
-from scipy.special import beta, betainc, expit
-from timing import median_seconds, run_sections, seconds, show
-
-import boostloss
-from boostloss import BetaLoss, beta_metric, beta_objective
-
-ROWS = 1_000_000
-FIRST_CALL = """
-import time, boostloss
-start = time.perf_counter()
-boostloss.beta_objective(6, 14)([0, 1], [0.0, 0.0])
-print(time.perf_counter() - start)
+Each figure is our time over the peer's in the same run. The cases cross the number of rows, arrays
+and frames, one thread and two, and data on which tailoring wins or loses. Name calls to run only
+those, and add --all to print every case.
 """
 
+import argparse
+import tempfile
+import warnings
+from functools import cache, partial
+from itertools import cycle, product
+from typing import NamedTuple
 
-def forecasts(size, dtype=np.float32):
-    generator = np.random.default_rng(0)
-    margin = generator.normal(-1, 1.5, size)
-    return generator.binomial(1, expit(margin)).astype(np.float32), margin.astype(dtype)
+import catboost
+import lightgbm
+import numpy as np
+import pandas as pd
+import scipy.stats
+import xgboost
+from scipy.special import expit
+from sklearn import metrics
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+from sklearn.isotonic import IsotonicRegression
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from tables import markdown
+from threadpoolctl import threadpool_limits
+from timing import ratio
 
+import boostloss as bl
 
-def table():
-    generator = np.random.default_rng(0)
-    X = generator.standard_normal((ROWS, 20), np.float32)
-    return X, generator.binomial(1, expit(X @ np.linspace(-0.5, 0.5, 20) + X[:, 0] * X[:, 1] - 1))
-
-
-def peak_bytes(work):
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
-
-
-def plain_numpy(y, margin, a, b):
-    q = expit(margin.astype(np.float64))
-    tilt = q**a * (1 - q) ** b
-    return (q - y) * tilt, tilt * q * (1 - q)
-
-
-def start_up():
-    def python(code):
-        return partial(subprocess.run, [sys.executable, "-c", code], check=True)
-
-    imports = {"base": "import numpy, scipy.special", "ours": "import boostloss"}
-    time = median_seconds({name: python(code) for name, code in imports.items()}, 9)
-    show("import boostloss / import numpy, scipy.special", time["ours"] / time["base"])
-    first_calls = [float(python(FIRST_CALL)(capture_output=True).stdout) for _ in range(5)]
-    show("first call in a process, seconds", float(np.median(first_calls)), "< 0.55")
-    show("  over importing NumPy and scipy.special", np.median(first_calls) / time["base"])
+SIZES = (3_000, 300_000)
+LOSS = bl.BetaLoss(6, 14)
+ACTIONS = {"approve": (0, 100), "review": (8, 15), "decline": (20, 0)}
+CALLS = {}
 
 
-def peer_objectives(y, margin):
-    peers = {}
-    if find_spec("imxgboost"):
-        from imxgboost.focal_loss import Focal_Binary_Loss
+class Case(NamedTuple):
+    rows: int
+    threads: int
+    host: str
+    is_frame: bool
+    wins: (
+        bool  # Tailoring wins for stumps on one simulation, and loses for default trees on another.
+    )
 
-        focal = Focal_Binary_Loss(gamma_indct=2.0).focal_binary_object
-        peers["imbalance-xgboost"] = partial(focal, margin, xgboost.DMatrix(y[:, None], y))
-    if find_spec("empulse"):
-        from empulse.models.boosting._backends import cy_boost_grad_hess
+    def data(self, seed=0):
+        X, y = simulated(self.rows, self.wins, seed)
+        return pd.DataFrame(X).add_prefix("x") if self.is_frame else X, y
 
-        costs = np.where(y, -0.7, 0.3)
-        peers["empulse"] = partial(cy_boost_grad_hess, y, margin, grad_const=costs)
-    return peers
+    def estimator(self, rounds=100):
+        shape = {"max_depth": 1, "learning_rate": 0.3} if self.wins else {}
+        if self.host == "XGBoost":
+            return xgboost.XGBClassifier(n_estimators=rounds, n_jobs=self.threads, **shape)
+        if self.host == "LightGBM":
+            shape |= {"n_jobs": self.threads, "verbose": -1}
+            return lightgbm.LGBMClassifier(n_estimators=rounds, **shape)
+        shape |= {"thread_count": self.threads, "verbose": 0, "allow_writing_files": False}
+        return catboost.CatBoostClassifier(rounds, **shape)
 
-
-def objectives():
-    for dtype, (a, b) in [
-        (np.float32, (6.5, 14.5)),
-        (np.float64, (6.5, 14.5)),
-        (np.float64, (300, 700)),
-    ]:
-        y, margin = forecasts(ROWS, dtype)
-        contenders = {
-            "ours": partial(beta_objective(a, b), y, margin),
-            "one": partial(beta_objective(a, b, n_threads=1), y, margin),
-            "full": partial(beta_objective(a, b, blend=0.05), y, margin, np.full_like(y, 2)),
-            "NumPy": partial(plain_numpy, y, margin, a, b),
-        }
-        peers = peer_objectives(y, margin) if dtype is np.float32 else {}
-        time, case = median_seconds(contenders | peers, 9, 5), f"Beta({a},{b}), {dtype.__name__}"
-        show(f"{case}: NumPy / objective", time["NumPy"] / time["ours"], ">= 10")
-        show("  on one thread", time["NumPy"] / time["one"])
-        show("  with weights and blend", time["NumPy"] / time["full"])
-        for peer in peers:
-            show(f"  {peer} / objective", time[peer] / time["ours"], "> 1")
+    def forecasts(self):
+        X, y = simulated(self.rows, self.wins, 0)
+        columns = y, expit(X[:, 0] - 1.0, dtype=float), expit(X[:, :2].sum(axis=1), dtype=float)
+        return map(pd.Series, columns) if self.is_frame else columns
 
 
-def metrics():
-    y, margin = forecasts(ROWS, np.float64)
-
-    def closed_form(a=6, b=14):
-        q, positive = expit(margin), y == 1
-        total = beta(a, b + 1) * betainc(b + 1, a, 1 - q[positive]).sum()
-        total += beta(a + 1, b) * betainc(a + 1, b, q[~positive]).sum()
-        peak = (a + 1) / (a + b + 2)
-        return total / ROWS / (peak**a * (1 - peak) ** b)
-
-    ours = partial(beta_metric(6, 14), y, margin)
-    time = median_seconds({"ours": ours, "SciPy": closed_form}, 9)
-    show("SciPy's closed form / metric", time["SciPy"] / time["ours"], ">= 20")
-    show("  relative error of the mean, millionths", abs(ours() / closed_form() - 1) * 1e6, "<= 1")
+@cache
+def simulated(n_rows, wins, seed):
+    generator = np.random.default_rng([seed, 1])
+    X = generator.normal(size=(n_rows, 15)).astype(np.float32)
+    if wins:
+        X[:, :4], y, _ = bl.datasets.make_changing_roles(n_rows, random_state=seed)
+        return X, y
+    return X, generator.binomial(1, expit(X @ np.linspace(0.8, 0, 15) - 1.5))
 
 
-def scaling():
-    obj = beta_objective(6, 14)
-    calls = {size: partial(obj, *forecasts(size, np.float64)) for size in (ROWS, 10 * ROWS)}
-    time = median_seconds(calls, 9)
-    show("objective, time for 10 million rows / 1 million", time[10 * ROWS] / time[ROWS], "~ 10")
-    show("  bytes per row, results included", peak_bytes(calls[10 * ROWS]) / 10 / ROWS, "< 16")
+def timed(
+    name,
+    peer,
+    *,
+    sizes=SIZES,
+    hosts=("",),
+    threads=(1, 2),
+    frames=(False, True),
+    wins=(True, False),
+):
+    """Register a function that takes a case, and returns our call and the peer's."""
+
+    def register(function):
+        cases = [Case(*each) for each in product(sizes, threads, hosts, frames, wins)]
+        CALLS[function.__name__] = name, peer, function, cases
+        return function
+
+    return register
 
 
-def cost_curves():
-    cutoffs = np.arange(1, 1000) / 1000
-
-    def curve_of(size):
-        y, margin = forecasts(size, np.float64)
-        y, q = y.astype(int), expit(margin)
-        return y, q, lambda: boostloss.cost_curve(y, q)(cutoffs)
-
-    y, q, large = curve_of(5 * ROWS)
-    time = median_seconds({"ours": large, "sort": q.argsort}, 5)
-    show("cost curve on 5 million rows / one argsort", time["ours"] / time["sort"], "<= 1.5")
-    y, q, ours = curve_of(ROWS)
-    show("  bytes per row on 5 million rows", peak_bytes(large) / 5 / ROWS)
-    show("  bytes per row on 1 million rows", peak_bytes(ours) / ROWS)
-    if find_spec("model_diagnostics"):
-        from model_diagnostics.scoring import ElementaryScore
-
-        theirs = seconds(lambda: [ElementaryScore(eta=c, functional="mean")(y, q) for c in cutoffs])
-        ratio = theirs / median_seconds({"ours": ours}, 5)["ours"]
-        show("  model-diagnostics / cost curve, 1 million rows", ratio, ">= 20")
+TWO_HOSTS = ("XGBoost", "LightGBM")
+ALL_SIZES = (*SIZES, 1_000_000)
 
 
-def linear():
-    from linear import unpenalised
+def native_training(case, rounds=100):
+    """The host's train function on its own data set, and the same through ours."""
+    X, y = case.data()
+    shape = {"max_depth": 1, "eta": 0.3} if case.wins else {}
+    if case.host == "XGBoost":
+        params = shape | {"objective": "binary:logistic", "nthread": case.threads}
+        arguments = params, xgboost.QuantileDMatrix(X, y), rounds
+        return (
+            lambda obj=None, **options: xgboost.train(*arguments, obj=obj, **options),
+            partial(bl.xgboost.train, *arguments, loss=LOSS),
+            arguments[1],
+        )
+    params, data = shape | {"verbose": -1, "num_threads": case.threads}, lightgbm.Dataset(X, y)
+    return (
+        lambda obj="binary", **extra: lightgbm.train(
+            params | {"objective": obj}, data, rounds, **extra
+        ),
+        partial(bl.lightgbm.train, params, data, rounds, loss=LOSS),
+        data,
+    )
 
-    X, y = table()
-    X = X.astype(np.float64)
-    contenders = {
-        "ours": partial(boostloss.TailoredLinearClassifier(loss=BetaLoss(6, 14)).fit, X, y),
-        "theirs": partial(unpenalised(solver="newton-cholesky").fit, X, y),
-    }
-    time = median_seconds(contenders, 5)
-    show("linear model / newton-cholesky", time["ours"] / time["theirs"], "<= 3")
-    show("  peak memory / size of X", peak_bytes(contenders["ours"]) / X.nbytes)
+
+@timed("The one line", "the built-in loss", sizes=ALL_SIZES, hosts=TWO_HOSTS, frames=[False])
+def one_line(case):
+    train, _, _ = native_training(case)
+    return partial(train, bl.objective(LOSS)), train
+
+
+@timed("The one line", "an objective that does no work", sizes=SIZES[:1], hosts=TWO_HOSTS)
+def one_line_overhead(case):
+    train, _, _ = native_training(case)
+    stored, obj = [], bl.objective(LOSS)
+    train(lambda *arguments: stored.append(obj(*arguments)) or stored[-1])
+    replay = cycle(stored)
+    return partial(train, obj), partial(train, lambda *_: next(replay))
+
+
+@timed("The train functions", "the built-in loss", hosts=TWO_HOSTS, frames=[False])
+def train_function(case):
+    train, ours, _ = native_training(case)
+    return ours, train
+
+
+@timed("CatBoost's train function", "the built-in loss", hosts=["CatBoost"], frames=[False])
+def catboost_train_function(case):
+    estimator, pool = case.estimator(50), catboost.Pool(*case.data())
+    ours = partial(bl.catboost.train, estimator.get_params(), pool, loss=LOSS)
+    return ours, partial(estimator.fit, pool)
+
+
+@timed("`beta_metric`", "scikit-learn's `log_loss`", wins=[True])
+def metric(case):
+    y, q, _ = case.forecasts()
+    return partial(bl.metric(LOSS), y, scipy.special.logit(q)), partial(metrics.log_loss, y, q)
+
+
+@timed('`loss="auto"`', "one plain fit", sizes=ALL_SIZES, hosts=TWO_HOSTS)
+def auto(case):
+    plain, data = case.estimator(), case.data()
+    return partial(bl.TailoredClassifier(plain, cutoff=0.3).fit, *data), partial(plain.fit, *data)
+
+
+@timed("`predict_proba`", "the library's", sizes=(1, *SIZES), hosts=TWO_HOSTS)
+def predict(case):
+    plain, data = case.estimator(), case._replace(rows=SIZES[0]).data()
+    ours = bl.TailoredClassifier(plain, cutoff=0.3, loss=LOSS).fit(*data)
+    X, _ = case.data()
+    return partial(ours.predict_proba, X), partial(plain.fit(*data).predict_proba, X)
+
+
+@timed("A frozen fit", "`CalibratedClassifierCV`", hosts=TWO_HOSTS)
+def frozen(case):
+    old = case._replace(rows=SIZES[0]).data(seed=1)
+    model = FrozenEstimator(case.estimator().set_params(scale_pos_weight=5).fit(*old))
+    fits = bl.TailoredClassifier(model, cutoff=0.3).fit, CalibratedClassifierCV(model).fit
+    return [partial(fit, *case.data()) for fit in fits]
+
+
+@timed("The linear default", "`LogisticRegression`")
+def linear(case):
+    fits = bl.TailoredLinearClassifier(cutoff=0.3).fit, LogisticRegression().fit
+    return [partial(fit, *case.data()) for fit in fits]
+
+
+@timed(
+    "`load_classifier`, 500 trees",
+    "the library's loader",
+    sizes=SIZES[:1],
+    hosts=(*TWO_HOSTS, "CatBoost"),
+    frames=[True],
+)
+def load(case):
+    suffix, read = {
+        "XGBoost": (
+            "ubj" if case.threads == 2 else "json",
+            lambda at: xgboost.Booster(model_file=at),
+        ),
+        "LightGBM": ("txt", lambda at: lightgbm.Booster(model_file=at)),
+        "CatBoost": ("cbm", lambda at: catboost.CatBoost().load_model(at)),
+    }[case.host]
+    path = f"{FOLDER.name}/model.{suffix}"
+    model = bl.TailoredClassifier(case.estimator(500), loss=bl.LogLoss(), cutoff=0.3)
+    model.fit(*case.data()).booster_.save_model(path)
+    return partial(bl.load_classifier, path), partial(read, path)
+
+
+@timed("`decide`, with costs by row", "NumPy, unchecked", threads=[1], wins=[True])
+def decide(case):
+    _, q, other = case.forecasts()
+    amount = 100 * other
+    return partial(bl.decide, q, fp=5, tp=5, fn=amount), lambda: 5 * q + 5 * (1 - q) < q * amount
+
+
+@timed("`decide`, with three actions", "NumPy, unchecked", threads=[1], wins=[True])
+def actions(case):
+    _, q, _ = case.forecasts()
+
+    def by_hand():
+        costs = [(1 - q) * negative + q * positive for negative, positive in ACTIONS.values()]
+        return np.array(list(ACTIONS))[np.argmin(costs, axis=0)]
+
+    return partial(bl.decide, q, actions=ACTIONS), by_hand
+
+
+@timed("`compare`", "SciPy's t interval and scikit-learn's rates", threads=[1], wins=[True])
+def compare(case):
+    y, *forecasts = case.forecasts()
+
+    def by_hand():
+        for q in forecasts:
+            metrics.precision_recall_fscore_support(y, q > 0.3)
+        costs = (np.where(q > 0.3, 3 * (1 - y), 7 * y) for q in forecasts)
+        return scipy.stats.ttest_rel(*costs).confidence_interval()
+
+    return partial(bl.compare, y, dict(enumerate(forecasts)), fp=3, fn=7), by_hand
+
+
+def cost(y, q):
+    return np.where(q > 0.3, 3 * (1 - y), 7 * y).mean()
+
+
+COST = metrics.make_scorer(cost, response_method="predict_proba")
+
+
+@timed("`scorer`", "`make_scorer`", threads=[1], wins=[True])
+def scorer(case):
+    arguments = LogisticRegression().fit(*case.data()), *case.data()
+    return partial(bl.scorer(fp=3, fn=7), *arguments), partial(COST, *arguments)
+
+
+@timed("`compare_estimators`", "`cross_val_score`", threads=[1], wins=[True])
+def compare_estimators(case):
+    models = {c: LogisticRegression(tol=c) for c in (1e-3, 1e-4)}
+    return (
+        partial(bl.compare_estimators, models, *case.data(), fp=3, fn=7, cv=3),
+        lambda: [cross_val_score(m, *case.data(), scoring=COST, cv=3) for m in models.values()],
+    )
+
+
+@timed("`cost_curve`", "`roc_curve`", threads=[1], wins=[True])
+def cost_curve(case):
+    y, q, _ = case.forecasts()
+    return partial(bl.cost_curve, y, q), partial(metrics.roc_curve, y, q)
+
+
+@timed("`decompose`", "`IsotonicRegression`", threads=[1], wins=[True])
+def decompose(case):
+    y, q, _ = case.forecasts()
+    return partial(bl.decompose, y, q, bl.BrierScore()), partial(
+        IsotonicRegression().fit_transform, q, y
+    )
+
+
+def measured(function, case):
+    with threadpool_limits(case.threads), warnings.catch_warnings(action="ignore"):
+        return ratio(*function(case))
 
 
 if __name__ == "__main__":
-    run_sections(start_up, objectives, metrics, scaling, cost_curves, linear)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("calls", nargs="*", help=", ".join(CALLS))
+    parser.add_argument("--all", action="store_true")
+    parser.add_argument("--rows", type=int, nargs="*", default=[1, *ALL_SIZES])
+    options, FOLDER, lines = parser.parse_args(), tempfile.TemporaryDirectory(), []
+    for name, peer, function, cases in (CALLS[each] for each in options.calls or CALLS):
+        ratios = {}
+        for case in (each for each in cases if each.rows in options.rows):
+            ratios.setdefault(case.rows, []).append(measured(function, case))
+            if options.all:
+                print(f"{ratios[case.rows][-1]:6.2f} {function.__name__} {case}", flush=True)
+        cells = {f"{n:,} rows": f"{np.median(r):.2f} ({max(r):.2f})" for n, r in ratios.items()}
+        lines.append({"Call": name, "Over": peer} | cells)
+    print("The median over the cases, and the worst case.\n")
+    print(markdown(pd.DataFrame(lines).set_index("Call")))

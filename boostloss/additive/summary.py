@@ -1,6 +1,7 @@
 """What a scorecard needs to know of the training rows, and a booster does not store.
 
-A classifier keeps this summary in its `Inputs`, and so in its record. docs/reference.md has the keys.
+A classifier keeps this summary in its `Inputs`, and so in its record.
+docs/reference.md has the keys.
 """
 
 from dataclasses import replace

@@ -94,6 +94,13 @@ class Calibrator:
             float(np.average(self.margins, weights=self.totals)) if anchor is None else anchor
         )
 
+    def refitted(self, histogram: Histogram) -> "Calibrator":
+        """A calibrator of other rows that keeps this one's bends and priors, which is quick."""
+        other = Calibrator(histogram, self.anchor)
+        other.has_cutoff = self.has_cutoff
+        vars(other)["_best"] = other._fitted(*self._best[:4])
+        return other
+
     @property
     def straight(self) -> Calibration:
         """The best straight line."""

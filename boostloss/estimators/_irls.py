@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 
 _BLOCK = 1 << 13
-_PILOT_ROWS = 50_000
+_PILOT_ROWS = 20_000
 ROUGH = 1e-3  # Stages that only prepare a start stop at this tolerance.
 
 # A fit has run away if this share of the rows lies this far from the cutoff in log-odds, and yet
@@ -49,13 +49,10 @@ class Problem:
     share: Floats
     penalty: Floats
 
-    def value(self, loss: Loss, coefficients: Floats) -> float:
-        values = self.row_values(loss, self.design @ coefficients)
+    def value(self, loss: Loss, coefficients: Floats, *, exact: bool) -> float:
+        margin = self.design @ coefficients
+        values = loss.value(self.y, margin) if exact else tabulated_values(loss, self.y, margin)
         return float(self.share @ values + self.penalty @ coefficients**2 / 2)
-
-    def row_values(self, loss: Loss, margin: Floats) -> Floats:
-        large = len(margin) >= _PILOT_ROWS  # This many rows repay building the table.
-        return tabulated_values(loss, self.y, margin) if large else loss.value(self.y, margin)
 
     def blocks(self) -> list[slice]:
         return [slice(start, start + _BLOCK) for start in range(0, len(self.y), _BLOCK)]
@@ -133,8 +130,13 @@ def _step(gradient: Floats, hessian: Floats) -> Floats | None:
     return np.asarray(-(directions[:, kept] @ along) / scale)
 
 
-def _minimise(problem: Problem, loss: Loss, start: Floats, tol: float, max_iter: int) -> Solution:
-    coefficients, losses, near = start, [problem.value(loss, start)], False
+def _minimise(
+    problem: Problem, loss: Loss, start: Floats, tol: float, max_iter: int, *, near: bool = False
+) -> Solution:
+    """``near`` says that the start is close to the optimum."""
+    # A table of the loss is many times faster, but would hide the last digits of a small fit.
+    value_at = partial(problem.value, loss, exact=tol < ROUGH and len(problem.y) < _PILOT_ROWS)
+    coefficients, losses = start, [value_at(start)]
     shortening = 1.0
     for _ in range(max_iter):
         # Fisher scoring slows to a crawl where the model is wrong, which is where tailoring is
@@ -152,7 +154,7 @@ def _minimise(problem: Problem, loss: Loss, start: Floats, tol: float, max_iter:
         longest = min(1.0, 2 / size) if size else 1.0
         length = shortening * longest
         for _ in range(1 if size <= tol or stalled else 30):
-            value = problem.value(loss, coefficients + length * step)
+            value = value_at(coefficients + length * step)
             if value <= losses[-1]:
                 coefficients = coefficients + length * step
                 losses.append(value)
@@ -162,7 +164,9 @@ def _minimise(problem: Problem, loss: Loss, start: Floats, tol: float, max_iter:
             length /= 2
         else:
             stalled = True
-        if size <= tol or stalled or losses[-1] == losses[-2]:
+        # A full Newton step squares the error, so another pass would only confirm this one.
+        is_done = size <= tol or (exact and length == 1 and (10 * size) ** 2 <= tol)
+        if is_done or stalled or losses[-1] == losses[-2]:
             # A long step that gains nothing means that the loss falls all the way to infinity.
             # One that promises much and fails has met a kink, as a jump in omega makes.
             flat = size > max(tol, 1e-3) and promised < 1e-9 * losses[0]
@@ -192,7 +196,7 @@ def _descend(
     if len(problem.y) > 3 * _PILOT_ROWS:  # A sample takes the early stages, and all rows the last.
         pilot = _descend(problem.sample(), loss, ROUGH, max_iter, logistic)
         if pilot.status == "converged":
-            fit = _minimise(problem, target, pilot.coefficients, tol, max_iter)
+            fit = _minimise(problem, target, pilot.coefficients, tol, max_iter, near=True)
             if fit.status == "converged":
                 return fit._replace(n_iter=pilot.n_iter + fit.n_iter)
 
@@ -203,7 +207,7 @@ def _descend(
     for wider in _wider_losses(loss):
         stage = _minimise(problem, wider, start, ROUGH, max_iter)
         start, n_iter = stage.coefficients, n_iter + stage.n_iter
-    start = min(start, logistic.coefficients, key=lambda each: problem.value(target, each))
+    start = min(start, logistic.coefficients, key=partial(problem.value, target, exact=False))
     fit = _minimise(problem, target, start, tol, max_iter)
     status = "unbounded" if logistic.status == "unbounded" else fit.status
     return fit._replace(status=status, n_iter=n_iter + fit.n_iter)

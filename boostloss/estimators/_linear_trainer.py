@@ -35,14 +35,15 @@ class Design:
 
 def _standardized(X: Floats, share: Floats) -> tuple[Floats, Floats, Floats]:
     """Columns of mean 0 and mean size 1, then one of ones; with the means and scales."""
-    design = np.empty((len(X), X.shape[1] + 1))
+    design = np.empty((len(X), X.shape[1] + 1), order="F")  # Work on whole columns is quicker.
     features, design[:, -1] = design[:, :-1], 1
-    np.subtract(X, X[0], out=features)  # This makes a constant column exactly zero.
+    for start in range(0, len(X), 1024):
+        rows = slice(start, start + 1024)
+        features[rows] = X[rows] - X[0]  # This makes a constant column exactly zero.
     centre = share @ features
     features -= centre
     # The mean absolute value cannot overflow or underflow as the squares can.
-    blocks = [slice(start, start + 8192) for start in range(0, len(X), 8192)]
-    scale = np.sum([share[rows] @ np.abs(features[rows]) for rows in blocks], axis=0)
+    scale = np.array([share @ np.abs(column) for column in features.T])
     scale[scale <= 1e-14 * np.abs(X[0])] = np.inf  # These are constant but for rounding.
     features /= scale
     return design, X[0] + centre, scale
@@ -58,6 +59,7 @@ class LinearTrainer(Trainer[LinearModel, Design]):
     competes: bool
     takes_offsets: bool = False
     is_boosted = False
+    enough_rows = 30_000
 
     def data(self, rows: Rows, reference: Design | None = None) -> Design:
         weight = rows.weight if rows.training_weight is None else rows.training_weight

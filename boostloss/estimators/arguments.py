@@ -108,7 +108,10 @@ def read_features(
     """
     frame = as_frame(X, raw_categories)
     if frame is None:
-        return validate_data(classifier, inputs.read(X, None), reset=reset, skip_check_array=True)
+        features = inputs.read(X, None)
+        if not (reset or inputs.named) and features.shape[1] == classifier.n_features_in_:
+            return features  # scikit-learn's check would take as long as predicting one row.
+        return validate_data(classifier, features, reset=reset, skip_check_array=True)
     # Names come first, as they explain more than a wrong dtype does.
     is_as_fitted = not reset and frame.columns == list(
         getattr(classifier, "feature_names_in_", [None])

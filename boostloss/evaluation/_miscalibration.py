@@ -23,7 +23,7 @@ from boostloss.evaluation._measure import Losses, Measure
 # benchmarks/miscalibration.py measures the false remarks and the power that these settings give.
 _CONFIDENCE = 0.95
 _LEAST_SAVING = 0.005  # A smaller share of what the mistakes cost is not worth a remark.
-_FOLDS = 5
+_FOLDS = 3
 _FARTHEST = 30.0  # The log-loss of a wrong forecast of exactly 0 or 1 counts as this much.
 
 
@@ -73,10 +73,10 @@ def _calibrated_out_of_fold(margin: Floats, rows: Rows, cutoff: float | None) ->
     folds = _folds(rows)
     histogram = Histogram.of(replace(rows, prediction=margin), folds)
     anchor = None if cutoff is None else float(logit(cutoff))
-    calibrated = np.empty(len(rows))
+    whole, calibrated = Calibrator(histogram, anchor), np.empty(len(rows))
     for fold in range(folds.max() + 1):
-        own = folds == fold
-        calibrated[own] = Calibrator(histogram.without(fold), anchor).calibration()(margin[own])
+        places = np.flatnonzero(folds == fold)
+        calibrated[places] = whole.refitted(histogram.without(fold)).calibration()(margin[places])
     return calibrated
 
 

@@ -10,7 +10,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -322,7 +322,7 @@ class MixedLoss(Loss):
         return MixedLoss(tuple((own, loss._unlabelled()) for own, loss in self.terms))
 
     def _log_sum(self, logarithm: Callable[[Loss], Floats]) -> Floats:
-        return np.asarray(np.logaddexp.reduce([own + logarithm(loss) for own, loss in self.terms]))
+        return np.asarray(reduce(np.logaddexp, [own + logarithm(loss) for own, loss in self.terms]))
 
     def _log_weight(self, t: Floats) -> Floats:
         return self._log_sum(lambda loss: loss._log_weight(t))

@@ -4,9 +4,7 @@
 FEWEST_OF_A_CLASS = 20  # With fewer, a validation split says nothing.
 N_FOLDS = 3
 ENOUGH_VALIDATION_ROWS = 10_000
-# Trees of the hosts' default size lost up to 3% when 65,000 rows chose their loss. So a sample is
-# only that small if it keeps nearly all that the rows can tell, as it does if one class is rare.
-ENOUGH_TRAINING_ROWS = 200_000
+# A sample may be this small if it keeps nearly all that the rows can tell, as with a rare class.
 FEWEST_TRAINING_ROWS = 60_000
 HARMLESS_GROWTH = 1.1
 SMALLEST_SAMPLE = 0.25

@@ -19,7 +19,12 @@ from boostloss.selection.out_of_fold import OutOfFoldMargins
 from boostloss.selection.report import FitReport, on_calibration, report_on, report_without_search
 from boostloss.selection.search import Choice, Results, search
 from boostloss.selection.settings import Settings
-from boostloss.selection.splitting import check_validation_weights, splits_of, with_copies_grouped
+from boostloss.selection.splitting import (
+    check_validation_weights,
+    shuffled_order,
+    splits_of,
+    with_copies_grouped,
+)
 from boostloss.selection.trainer import Candidate, Data, Model, Run, Trainer
 from boostloss.selection.trials import Trials
 
@@ -101,7 +106,7 @@ def _plan(
         )
     # A calibration or a threshold is only right for a model that has seen about as many rows.
     if folds and settings.takes_short_cuts and not _needs_margins(decision, settings):
-        return folds.thinned(seed)
+        return folds.thinned(trainer.enough_rows, lambda: shuffled_order(folds.rows, seed + 1))
     return folds
 
 
@@ -200,9 +205,10 @@ def _calibration(
         is_open = settings.competes and not folds.may_drift
         is_off = is_open and calibrator.is_off_by(constants.TRIAL_TOLERANCE)
         return calibrator.calibration() if is_off else None
-    # Rows from another period cannot show where the decision should lie in the next one.
-    errors = math.inf if folds.may_drift else constants.TAILORED_ERRORS if is_tailored else 1.0
-    return calibrator.calibration(errors)
+    # Trials of another period, or of a small sample, cannot show where the decision should lie.
+    if folds.may_drift or folds.growth >= constants.HARMLESS_GROWTH:
+        return calibrator.calibration(errors=math.inf)
+    return calibrator.calibration(constants.TAILORED_ERRORS if is_tailored else 1.0)
 
 
 def _final_run(

@@ -1,7 +1,7 @@
 """Which rows train, and which validate."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -112,7 +112,7 @@ class Folds:
             return 1
         if self.drift and not self.in_time_order:
             return 0
-        least = constants.LEAST_TRAINING_SHARE * len(self.rows)
+        least = constants.LEAST_TRAINING_SHARE * self.share * len(self.rows)
         return ([len(training) >= least for training, _ in self.splits] + [False]).index(False)
 
     def _take(self, rows: Rows, index: NDArray[np.intp]) -> Rows:
@@ -134,13 +134,25 @@ class Folds:
         usable = [(a, b) for a, b in splits if len(b) and 0 < rest.y[a].sum() < len(a)]
         return Folds(rest, usable, held_out=self.rows.take(chosen))
 
-    def thinned(self, seed: int) -> "Folds":
-        """On many rows, a sample tells the candidates apart. It favours the rarer class."""
-        small = self._thinned_to(constants.FEWEST_TRAINING_ROWS, seed)
-        is_harmless = small.growth < constants.HARMLESS_GROWTH
-        return small if is_harmless else self._thinned_to(constants.ENOUGH_TRAINING_ROWS, seed)
+    def thinned(self, enough_rows: int, order: Callable[[], NDArray[np.intp]]) -> "Folds":
+        """On many rows, a sample tells the candidates apart. It favours the rarer class.
 
-    def _thinned_to(self, training_rows: int, seed: int) -> "Folds":
+        ``order`` gives the rows in a random order, of which the first are kept.
+        """
+        small = self._thinned_to(min(constants.FEWEST_TRAINING_ROWS, enough_rows))
+        sampled = (
+            small if small.growth < constants.HARMLESS_GROWTH else self._thinned_to(enough_rows)
+        )
+        if sampled.class_shares is None:
+            return self
+        draws = np.empty(len(self.rows))
+        draws[order()] = np.arange(len(self.rows)) / len(self.rows)
+        kept = draws < sampled.class_shares[self.rows.y.astype(np.int8)]
+        splits = [(first[kept[first]], second[kept[second]]) for first, second in self.splits]
+        return replace(sampled, splits=splits)
+
+    def _thinned_to(self, training_rows: int) -> "Folds":
+        """With only the ``class_shares`` of such a sample."""
         sizes = self.rows.class_sizes
         share = max(
             constants.SMALLEST_SAMPLE, training_rows / (sizes.sum() * (1 - 1 / constants.N_FOLDS))
@@ -150,10 +162,7 @@ class Folds:
         wanted = share * sizes.sum()
         rarer = min(sizes.min(), wanted / 2)
         shares = np.where(np.arange(2) == sizes.argmin(), rarer, wanted - rarer) / sizes
-        draws = np.random.default_rng(seed).random(len(self.rows), np.float32)
-        kept = draws < shares.astype(np.float32)[self.rows.y.astype(np.int8)]
-        splits = [(first[kept[first]], second[kept[second]]) for first, second in self.splits]
-        return replace(self, splits=splits, class_shares=shares)
+        return replace(self, class_shares=shares)
 
     @property
     def share(self) -> float:

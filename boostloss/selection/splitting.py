@@ -90,7 +90,11 @@ def _stratified(rows: Rows, n_folds: int, seed: int) -> Iterable[Split]:
 def shuffled_order(rows: Rows, seed: int) -> NDArray[np.intp]:
     """The rows in a random order that depends on what they hold, and not on how they came."""
     key = (_keys(rows) if rows.key is None else rows.key) + (rows.y > 0)
-    return np.argsort(key, kind="stable")[np.random.default_rng(seed).permutation(len(rows))]
+    # Sorting keys that carry their positions is several times faster than a stable argsort.
+    ordered = np.sort(key.astype(np.uint64) << np.uint64(32) | np.arange(len(key), dtype=np.uint64))
+    return ordered.astype(np.uint32).astype(np.intp)[
+        np.random.default_rng(seed).permutation(len(rows))
+    ]
 
 
 def with_copies_grouped(rows: Rows) -> Rows:

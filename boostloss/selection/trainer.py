@@ -61,6 +61,9 @@ class Trainer(Protocol[Model, Data]):
     """The settings of the user's estimator, frozen for one fit."""
 
     is_boosted: ClassVar[bool] = True  # Otherwise it has neither rounds nor a learning rate.
+    # The losses may compete on a sample of so many training rows. Trees of the hosts' default size
+    # lost up to 3% when 65,000 rows chose their loss.
+    enough_rows: ClassVar[int] = 200_000
 
     @property
     def rounds(self) -> int:

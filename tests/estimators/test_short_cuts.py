@@ -20,6 +20,7 @@ from boostloss.datasets import make_changing_roles
 from boostloss.selection import constants as tuned
 from boostloss.selection.folds import Folds
 from boostloss.selection.splitting import splits_of
+from boostloss.selection.trainer import Trainer
 
 LOG_LOSS = BetaLoss(0, 0)
 SAME_FOLDS = StratifiedKFold(4, shuffle=True, random_state=0)
@@ -96,7 +97,7 @@ MANY = make_changing_roles(240_000, random_state=0)
     ids=["gamma", "min_child_samples"],
 )
 def test_a_sample_of_many_rows_gives_as_good_a_model_as_all_would(estimator, monkeypatch):
-    monkeypatch.setattr(tuned, "ENOUGH_TRAINING_ROWS", 60_000)
+    monkeypatch.setattr(Trainer, "enough_rows", 60_000)
     X, y, _ = MANY
     options = {"loss": [BetaLoss(6, 14)], "blend": 0.02}
     quick = fitted(estimator, X, y, **options)
@@ -127,13 +128,17 @@ def test_all_rows_get_more_rounds_than_their_sample_did(monkeypatch):
 def test_fewer_rows_are_sampled_only_if_a_class_is_rare(rate, share):
     index = np.arange(240_000)
     plan = Folds(Rows(np.float64(index % 100 < 100 * rate)), [(index, index)])
-    assert plan.thinned(0).share == pytest.approx(share)
+    assert plan.thinned(
+        200_000, lambda: np.random.default_rng(1).permutation(index)
+    ).share == pytest.approx(share)
 
 
 def test_rows_without_weight_do_not_make_a_class_look_common():
     index = np.arange(len(MANY.y))
     weight = np.where((MANY.y == 0) | (index < 99), 1.0, 0.0)
-    plan = Folds(Rows(MANY.y, weight), [(index, index[:9])]).thinned(0)
+    plan = Folds(Rows(MANY.y, weight), [(index, index[:9])]).thinned(
+        200_000, lambda: np.random.default_rng(1).permutation(index)
+    )
     training = plan.training(0)
     assert len(training) < len(index)
     assert training.y @ training.sample_weight == MANY.y @ weight
@@ -145,7 +150,9 @@ def test_a_sample_keeps_a_rare_class_and_its_weights_restore_the_base_rate(rate,
     generator = np.random.default_rng(0)
     y, index = (generator.random(900_000) < rate).astype(float), np.arange(900_000)
     rows = Rows(y, 1 + y if weighted else None, index)
-    plan = Folds(rows, [(index[300_000:], index[:300_000])]).thinned(0)
+    plan = Folds(rows, [(index[300_000:], index[:300_000])]).thinned(
+        200_000, lambda: np.random.default_rng(1).permutation(index)
+    )
     training, validation = plan.training(0), plan.validation(0)
     size = 150_000 if plan.share < 0.3 else 200_000
     assert len(training) == pytest.approx(size, rel=0.02)

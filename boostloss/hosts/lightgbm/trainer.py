@@ -178,13 +178,16 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
             params["early_stopping_round"] = run.patience
             options["valid_sets"] = [run.validation]
             options["feval"] = None if self.stops_on_own_metric else run.stopping_metric
-        if task.is_log_loss and _drops_trees(params) and candidate.base_score is None:
-            # The built-in objective lets dart rescale the intercept too, which no other can copy.
+        # The built-in objective lets dart rescale the intercept too, which no other can copy. It
+        # also spares a trial the editing of its text.
+        prefers_built_in = _drops_trees(params) or (record is None and not run.patience)
+        if task.is_log_loss and prefers_built_in and candidate.base_score is None:
             engine = lightgbm.train if task.tracked else lightgbm.engine.train
             plain = without(params, "objective") | {"objective": "binary"}
             with in_our_words(params):
-                built_in = engine(plain, data, run.rounds)
-            booster = to_probability_model(built_in, None, task.record)
+                booster = engine(plain, data, run.rounds)
+            if record is not None:
+                booster = to_probability_model(booster, None, task.record)
         else:
             booster = boost(params, data, run.rounds, task, options)
         return booster, booster.current_iteration()
