@@ -1,4 +1,4 @@
-"""Public data sets as a scorecard's builder holds them, with their categories and blanks.
+"""Public data sets as a scorecard's builder holds them, with their categories and missing values.
 
 benchmarks/README.md credits each. No default may be tuned on those that are kept aside.
 """

@@ -10,10 +10,11 @@ from boostloss import BetaLoss, ScorecardClassifier
 
 LOG_LOSS = BetaLoss.log_loss()
 HOMES = ["own", "rent", "family", "boat", "never listed"]
+ACTIONS = {"approve": (0, 100), "review": (8, 45), "decline": (25, 0)}
 
 
 def applicants(size=4000, seed=0):
-    """Income has blanks, and months has a special code. No other column has either."""
+    """Income has missing values, and months has a special code. No other column has either."""
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(
         {

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NoReturn, TypeAlias
 
 import numpy as np
@@ -113,6 +113,9 @@ class Ensemble:
     rounding: float = 1e-11  # How far the host's own sum may be from the exact one.
     rounds_integers: bool = False  # Whether an array of integers is read in single precision.
     ignores_weights: bool = False  # Whether leaves count rows, although the rows had weights.
+    # By position, the codes of the categories that had too few rows for the host to tell apart.
+    rare: Mapping[int, list[int]] = field(default_factory=dict)
+    counts_rows: bool = True  # Otherwise a leaf's weight is the sum of its rows' Hessians.
     records_missing: bool = True  # Whether a branch always shows if training had missing values.
 
     def by_feature(self) -> dict[int, FeatureTrees]:

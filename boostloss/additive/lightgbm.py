@@ -43,16 +43,27 @@ def read_trees(booster: lightgbm.Booster, estimator: object, known: CategoryName
     factor = float(objective.partition("sigmoid:")[2] or 1)
     listed = booster.feature_name()
     names = None if listed == [f"Column_{position}" for position in range(len(listed))] else listed
+    categories = _categories(header, ending, known)
     return Ensemble(
         [_tree(tree, factor, names) for tree in trees],
         0.0,
         len(listed),
         names,
-        _categories(header, ending, known),
+        categories,
         dict(enumerate(map(int, header.get("monotone_constraints", ())))),
+        rare=_without_bins(header["feature_infos"], categories),
         rounds_integers=True,
         ignores_weights=_had_weights(trees, ending),
     )
+
+
+def _without_bins(infos: list[str], categories: CategoryNames) -> dict[int, list[int]]:
+    """List the categories that LightGBM left out for being rare. It names the others' codes."""
+    return {
+        position: sorted(set(range(len(names))) - set(map(int, infos[position].split(":"))))
+        for position, names in categories.items()
+        if infos[position] != "none" and not infos[position].startswith("[")
+    }
 
 
 def _had_weights(trees: list[Fields], ending: str) -> bool:

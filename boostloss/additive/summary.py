@@ -5,22 +5,31 @@ docs/reference.md has the keys.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 from sklearn.base import BaseEstimator
 
-from boostloss._features import column_reader
+from boostloss._features import column_reader, frame_column
 from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.additive.ensemble import Bound, Ensemble, FeatureTrees, category_names
 from boostloss.additive.reading import read_ensemble
-from boostloss.hosts import host_of
+from boostloss.hosts import host_name, host_of
 from boostloss.inputs import Inputs
 
 
+class Summary(NamedTuple):
+    """Each field goes by the columns' positions, and is None or empty where it is not known."""
+
+    had_missing: set[int] | None
+    typical: dict[int, float]  # These are the features' weighted mean points.
+    single: dict[int, list[int]] | None  # These are the codes of categories that may name a person.
+
+
 def with_missing_columns(inputs: Inputs, estimator: BaseEstimator, rows: Rows) -> Inputs:
-    """Record which columns have missing values, if the estimator can train an additive model."""
+    """Record missing values and single rows' categories, if the model may be additive."""
     settings = estimator.get_params()
     is_stump = 1 in (settings.get("max_depth"), settings.get("depth"))
     has_two_leaves = 2 in (settings.get("num_leaves"), settings.get("max_leaves"))
@@ -39,12 +48,24 @@ def with_missing_columns(inputs: Inputs, estimator: BaseEstimator, rows: Rows) -
         code, column = np.float32(inputs.settings["missing"]), column_reader(X, zeros_are_missing)
         has_code = [code in column(each).astype(np.float32) for each in range(X.shape[1])]
         has_missing = has_missing | has_code
-    return replace(inputs, summary={"blanks": np.flatnonzero(has_missing).tolist()})
+    summary: dict[str, object] = {"blanks": np.flatnonzero(has_missing).tolist()}
+    if inputs.categories:
+        summary["single"] = [
+            [position, single_codes(frame_column(X, position), len(names))]
+            for position, (names, _) in inputs.categories.items()
+        ]
+    return replace(inputs, summary=summary)
+
+
+def single_codes(codes: Floats, n_categories: int) -> list[int]:
+    """Return the categories of one row. Where there are such, those of no row count too."""
+    counts = np.bincount(codes[codes >= 0].astype(np.intp), minlength=n_categories)
+    return np.flatnonzero(counts <= 1).tolist() if (counts == 1).any() else []
 
 
 def with_typical_points(inputs: Inputs, booster: object, estimator: object, rows: Rows) -> Inputs:
-    """Record each feature's weighted mean points, if an additive model was fitted with weights."""
-    if inputs.summary is None or rows.sample_weight is None:
+    """Record each feature's weighted mean points, if the model is additive and lacks them."""
+    if inputs.summary is None or (rows.sample_weight is None and host_name(booster) != "xgboost"):
         return inputs
     try:
         ensemble = read_ensemble(booster, estimator, category_names(inputs.categories))
@@ -52,7 +73,7 @@ def with_typical_points(inputs: Inputs, booster: object, estimator: object, rows
         return inputs
     column = column_reader(rows.X, host_of(booster).sparse_zeros_are_missing)
     typical = [
-        [position, _mean_points(trees, column(position), rows.sample_weight)]
+        [position, _mean_points(trees, column(position), rows.weight)]
         for position, trees in ensemble.by_feature().items()
     ]
     summary = inputs.summary | {"trees": len(ensemble.trees), "typical": typical}
@@ -70,19 +91,19 @@ def _mean_points(trees: FeatureTrees, values: Floats, weight: Floats) -> float:
     return float(np.average(trees.points(distinct), weights=weights))
 
 
-def read_summary(inputs: Inputs, ensemble: Ensemble) -> tuple[set[int] | None, dict[int, float]]:
-    """Return the columns that had missing values, and each feature's weighted mean points.
-
-    The first is None, and the second is empty, where the summary does not hold them.
-    """
-    if inputs.summary is None:
-        return None, {}
+def read_summary(inputs: Inputs, ensemble: Ensemble) -> Summary:
+    if (stored := inputs.summary) is None:
+        return Summary(None, {}, None)
     try:
-        had_missing = set(map(int, inputs.summary["blanks"]))
         # A model that was cut or trained further keeps its record, but has other mean points.
-        is_current = inputs.summary.get("trees") == len(ensemble.trees)
-        listed = inputs.summary["typical"] if is_current else []
-        return had_missing, {int(position): float(mean) for position, mean in listed}
+        listed = stored["typical"] if stored.get("trees") == len(ensemble.trees) else []
+        # The codes are those of the record's own list of categories.
+        singles = stored.get("single") if inputs.categories else None
+        return Summary(
+            set(map(int, stored["blanks"])),
+            {int(position): float(mean) for position, mean in listed},
+            singles and {int(position): list(map(int, codes)) for position, codes in singles},
+        )
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError("The summary in this model's boostloss record is damaged.") from error
 
@@ -91,4 +112,5 @@ def without_typical_points(inputs: Inputs) -> Inputs:
     """Forget the mean points, which no longer hold once the model's leaves have changed."""
     if inputs.summary is None:
         return inputs
-    return replace(inputs, summary={"blanks": inputs.summary["blanks"]})
+    kept = {key: each for key, each in inputs.summary.items() if key not in ("trees", "typical")}
+    return replace(inputs, summary=kept)

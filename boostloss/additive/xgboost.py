@@ -56,6 +56,7 @@ def read_trees(booster: xgboost.Booster, estimator: object, known: CategoryNames
         {**known, **_stored_names(booster, estimator)},
         _constraints(booster, estimator),
         rounding=_FLOAT32_SUM_ERROR,
+        counts_rows=False,
         records_missing=False,
     )
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_scalar
+from sklearn.utils.validation import check_is_fitted
 
 from boostloss._features import Features
 from boostloss._validation import Floats, Seed, as_positive, as_seed
@@ -219,6 +220,12 @@ class TailoredLinearClassifier(DecisionClassifier):
         self._feature_means = model.feature_means
         self.loss_curve_ = solution.losses
         self.n_iter_ = solution.n_iter
+
+    @property
+    def feature_means_(self) -> Floats | None:
+        """Each feature's weighted mean in the training rows. None in the oldest pickles."""
+        check_is_fitted(self, "coef_")
+        return getattr(self, "_feature_means", None)
 
     def _settle(self) -> None:
         if line := self._split_calibration():

@@ -82,8 +82,8 @@ def plot_scorecard(
         ticks[place].set_fontweight("bold")
         ax.axhline(place - 0.5, color="0.85", linewidth=0.8)
     title = f"Base {formatted(card.base)}"
-    if card.pass_mark is not None:
-        title = f"Base {card.base}, pass mark {card.pass_mark}"
+    if card.scale is not None:
+        title = f"Base {card.base}, pass mark {' and '.join(map(str, card.scale.marks))}"
     elif card.threshold is not None:
         title += f", threshold {card.threshold:+.3g}"
     ax.use_sticky_edges = False

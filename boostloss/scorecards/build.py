@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
+import narwhals as nw
 import numpy as np
+import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from boostloss._features import FeaturesLike
-from boostloss._validation import as_sample_weight
+from boostloss.decisions.calibration import Calibration
+from boostloss.estimators.base import DecisionClassifier
+from boostloss.estimators.frozen.any_classifier import unwrapped
 from boostloss.estimators.linear import TailoredLinearClassifier
 from boostloss.estimators.trees import TailoredClassifier
 from boostloss.hosts import find_host
 from boostloss.inputs import as_frame
 from boostloss.scorecards.card import Scorecard
 from boostloss.scorecards.classifier import ScorecardClassifier
+from boostloss.scorecards.decision import with_decision
 from boostloss.scorecards.from_booster.build import card_of_booster, card_of_host_model
-from boostloss.scorecards.reader import Reader, boolean_columns
-from boostloss.scorecards.table import count_rows, with_known_rows
+from boostloss.scorecards.known import KnownRows
+from boostloss.scorecards.reader import Reader
+from boostloss.scorecards.scaling import with_calibration
+from boostloss.scorecards.scoring import read_outcomes, with_known_rows
 from boostloss.scorecards.terms import PERHAPS_UNTRAINED, Row, Term, direction
-from boostloss.scorecards.threshold import threshold_of
 
 
 def scorecard(
@@ -39,7 +46,8 @@ def scorecard(
     ----------
     model : fitted classifier or booster
         A `ScorecardClassifier`, a `TailoredClassifier`, a `TailoredLinearClassifier`, or a binary
-        model of XGBoost, LightGBM or CatBoost, also one loaded from a file. It is left as it was.
+        model of XGBoost, LightGBM or CatBoost, also one loaded from a file. A
+        `TailoredClassifier` may hold any of these frozen. The model is left as it was.
     reference : array-like or data frame of shape (n_rows, n_features), optional
         Rows whose mean points count as typical. By default these are the training rows, as the
         model summarises them. A model that does not store the names of its categories takes them
@@ -74,25 +82,62 @@ def scorecard(
     """
     if reference is None and (y is not None or sample_weight is not None):
         raise ValueError("y and sample_weight describe the rows of reference. Pass that too.")
+    card = _card_of(model, reference)
+    return _centred(
+        card if reference is None else _with_reference(card, reference, y, sample_weight)
+    )
+
+
+def _card_of(model: object, reference: FeaturesLike) -> Scorecard:
     if isinstance(model, ScorecardClassifier):
+        return model.card_
+    if isinstance(model, TailoredLinearClassifier):
+        return _card_of_linear_model(model)
+    if isinstance(model, TailoredClassifier):
         check_is_fitted(model, "n_iter_")
-        card = replace(model._card, threshold=threshold_of(model.context_))
-    elif isinstance(model, TailoredLinearClassifier):
-        card = _card_of_linear_model(model)
-    elif isinstance(model, TailoredClassifier):
-        check_is_fitted(model, "booster_")
-        card = card_of_booster(model.booster_, model._settings, model.context_, reference)
-    elif find_host(model) is not None:
-        card = card_of_host_model(model, reference)
-    else:
-        raise TypeError(
-            "scorecard takes a fitted classifier of boostloss, or a model of XGBoost, LightGBM or "
-            f"CatBoost; got {type(model).__name__}. Load a file first, and take the model out of "
-            "a pipeline or a search, as in pipeline[-1]."
-        )
-    if reference is not None:
-        card = _with_reference(card, reference, y, sample_weight)
-    return card if isinstance(model, TailoredLinearClassifier) else _centred(card)
+        if not hasattr(model, "booster_"):
+            return _card_of_frozen_classifier(model)
+        return card_of_booster(model.booster_, model.booster_, model.context_, reference)
+    if find_host(model) is not None:
+        return card_of_host_model(model, reference)
+    raise TypeError(
+        "scorecard takes a fitted classifier of boostloss, or a model of XGBoost, LightGBM or "
+        f"CatBoost; got {type(model).__name__}. Load a file first, and take the model out of "
+        "a pipeline or a search, as in pipeline[-1]."
+    )
+
+
+def _card_of_frozen_classifier(model: TailoredClassifier) -> Scorecard:
+    """Give the frozen model's own card the new calibration and decision."""
+    frozen: DecisionClassifier = model
+    context, calibration = model.context_, None
+    while isinstance(frozen, TailoredClassifier) and not hasattr(frozen, "booster_"):
+        calibration = _chained(frozen.context_.calibration, calibration)
+        inner = unwrapped(frozen.estimator)
+        if not isinstance(inner, DecisionClassifier):
+            raise ValueError(
+                f"This classifier holds a frozen {type(inner).__name__}, which has no card. Only a "
+                "ScorecardClassifier, a TailoredLinearClassifier or an additive booster has one. "
+                "Freeze such a model itself, not a pipeline or a search around it."
+            )
+        own = inner.context_.classes[inner.context_.positive]
+        if str(own) != str(context.classes[context.positive]):
+            raise ValueError(
+                f"The frozen model's points are for the class {own!r}, and the new decision is "
+                f"about the other. Leave out pos_label, or refit the frozen model for that class."
+            )
+        frozen = inner
+    card = replace(_card_of(frozen, None), classes=context.classes)
+    context = replace(context, calibration=_chained(frozen.context_.calibration, calibration))
+    if calibration is not None and context.calibration is not None:
+        # The outcomes in training no longer show the odds of recent rows.
+        card = replace(card, known=card.known and replace(card.known, positives=None))
+        card = with_calibration(card, context.calibration)
+    return with_decision(card, context)
+
+
+def _chained(first: Calibration | None, second: Calibration | None) -> Calibration | None:
+    return first.then(second) if first and second else first or second
 
 
 def _card_of_linear_model(model: TailoredLinearClassifier) -> Scorecard:
@@ -103,7 +148,7 @@ def _card_of_linear_model(model: TailoredLinearClassifier) -> Scorecard:
     reader = Reader(
         len(slopes), context.inputs.columns, context.inputs.categories or {}, finite_only=True
     )
-    means = getattr(model, "_feature_means", None)  # Older pickles lack them.
+    means = model.feature_means_
     terms = tuple(
         Term(
             position,
@@ -115,39 +160,48 @@ def _card_of_linear_model(model: TailoredLinearClassifier) -> Scorecard:
         for position, (name, slope) in enumerate(zip(reader.labels, slopes, strict=True))
     )
     base = sign * float(model.intercept_[0])
-    return Scorecard(base, threshold_of(context), context.classes, context.positive, terms, reader)
+    card = Scorecard(base, None, context.classes, context.positive, terms, reader)
+    return with_decision(card, context)
 
 
 def _with_reference(
     card: Scorecard, reference: FeaturesLike, y: ArrayLike | None, sample_weight: ArrayLike | None
 ) -> Scorecard:
     """Take the card's typical points, and its shares and rates, from the user's rows."""
-    reader = replace(card.reader, booleans=boolean_columns(reference))
-    columns = reader.read(reference)
-    if not columns.n_rows:
-        raise ValueError("reference has no rows. Pass rows that are typical, or leave it out.")
-    weight = as_sample_weight(sample_weight, range(columns.n_rows))
-    labels = reader.labels
-    if reader.names is not None and (frame := as_frame(reference)) is not None:
-        labels = list(map(str, frame.columns))  # LightGBM stores a name's spaces as underscores.
-    terms = []
-    for term in card.terms:
-        column = columns.at(term.position)
-        if term.rows[-1].note == PERHAPS_UNTRAINED and np.isnan(column).any():
+    reader, frame = card.reader, as_frame(reference)
+    if reader.fitted_on_sparse is None and scipy.sparse.issparse(reference):
+        reader = replace(reader, fitted_on_sparse=True)
+    scored, labels, weight = read_outcomes(
+        replace(card, reader=reader), reference, y, sample_weight
+    )
+    find, terms = None if frame is None else reader.finder(frame), []
+    for index, (term, bins) in enumerate(zip(card.terms, scored.bins, strict=True)):
+        if term.rows[-1].note == PERHAPS_UNTRAINED and (bins == len(term.rows) - 1).any():
             term = replace(term, rows=(*term.rows[:-1], replace(term.rows[-1], note=None)))
-        typical = float(np.average(term.points(column), weights=weight))
-        terms.append(replace(term, name=labels[term.position], typical=typical))
-    card = replace(card, terms=tuple(terms), reader=reader, ignores_weights=False)
+        values = scored.values[index]
+        points = term.points(np.empty(0) if values is None else values, bins)
+        term = replace(term, typical=float(np.average(points, weights=weight)))
+        if find is not None and (column := find(term.position)).dtype == nw.Boolean:
+            reader = replace(reader, booleans=tuple(sorted({*reader.booleans, term.position})))
+        # LightGBM stores a name's spaces as underscores.
+        if find is not None and str(column.name).replace(" ", "_") == term.name:
+            term = replace(term, name=str(column.name))
+        terms.append(term)
+    card = replace(card, terms=tuple(terms), reader=reader, ignores_weights=False, prepared=None)
     if any(term.is_linear for term in terms):
         if y is not None:
             raise ValueError("A linear card has no bins to give positive rates for. Leave y out.")
         return card
-    if y is None and card.known is not None:  # Keep the training rows, which have outcomes.
+    if y is not None:
+        card = replace(card, line=None, needs_outcomes=False)
+    elif not math.isnan(card.positive_rate):  # The training rows are kept, as they have outcomes.
         return card
-    return with_known_rows(card, count_rows(card, columns, y, weight))
+    return with_known_rows(card, KnownRows.of(scored.bins, labels, weight))
 
 
 def _centred(card: Scorecard) -> Scorecard:
     """Move each feature's typical points into the base, so that 0 points is typical."""
+    if any(term.is_linear for term in card.terms):
+        return card
     base = card.base + sum(term.typical or 0.0 for term in card.terms)
     return replace(card, base=base, terms=tuple(term.centred() for term in card.terms))

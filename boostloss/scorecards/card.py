@@ -4,29 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
 
 from boostloss._features import FeaturesLike
-from boostloss._labels import class_indices
-from boostloss._validation import Floats, as_float, as_positive, check_lengths, preview, warn
-from boostloss.additive.ensemble import PASS_REFERENCE
-from boostloss.scorecards.export import json, page
+from boostloss._validation import Array, Floats, as_float, as_positive
+from boostloss.decisions.actions import GivenActions
+from boostloss.decisions.costs import Flags
+from boostloss.scorecards import scaling
+from boostloss.scorecards.export import frame, json, page
+from boostloss.scorecards.export.json_reading import from_json
 from boostloss.scorecards.reasons import reasons_for
-from boostloss.scorecards.scale import PASS_OUTCOMES, Scale, bands_of, in_whole_points
-from boostloss.scorecards.table import PointsTable, count_rows, single_threshold, terms_with_base
-from boostloss.scorecards.terms import PERHAPS_UNTRAINED, Columns, total_points
+from boostloss.scorecards.scale import Scale
+from boostloss.scorecards.scoring import choices, score
+from boostloss.scorecards.table import PointsTable, check_names_no_one
+from boostloss.scorecards.validation import Validation, validate
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-_ROW_FIELDS = ("value", "points", "kind", "low", "high", "categories")
-_LAST_FIELDS = ("share", "positive_rate", "note")
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,13 +36,16 @@ class Scorecard(PointsTable):
     before any calibration. `scaled` turns them into whole points, where higher is safer. The card
     holds no model, and can be pickled.
 
+    Its methods take as X any data frame that has the card's features by name, or an array with all
+    the training columns. They refuse 200 rows or more in which a feature is suddenly unknown.
+
     Attributes
     ----------
     base : float or int
         The points that every row starts with.
     threshold : float or None
         The positive class is predicted where `log_odds` exceeds this. It allows for calibration.
-        None if costs give each row its own cutoff.
+        None if the model has no one cutoff.
     pos_label : str or number
         The class that a flagged row is given.
     pass_mark : int or None
@@ -76,102 +78,79 @@ class Scorecard(PointsTable):
             - ``trend``: "increasing" or "decreasing" if the feature's points only go one way.
             - ``constraint``: the same words for a monotone constraint that the model records. It
               is on the chance of the positive class, so scaled points go the other way.
-            - ``share`` and ``positive_rate``: of the known rows, by sample weight. Otherwise NaN.
+            - ``share``, ``positive_rate`` and ``n_rows``: of the known rows, the first two by
+              sample weight. They are NaN if not known, and so is the rate of fewer than 10 rows.
             - ``note``: says where points were not learnt from rows like these.
 
-        Examples
-        --------
-        >>> from boostloss import TailoredLinearClassifier, datasets, scorecard
-        >>> X, y, _ = datasets.make_fanning_contours(500, random_state=0)
-        >>> scorecard(TailoredLinearClassifier().fit(X, y)).to_frame()["kind"].tolist()
-        ['base', 'per unit', 'per unit']
+            Text that a spreadsheet would run as a formula gets an apostrophe before it.
         """
-        import pandas as pd
-
-        return pd.DataFrame(
-            {"feature": term.name}
-            | {name: getattr(row, name) for name in _ROW_FIELDS}
-            | {"trend": term.trend, "constraint": term.constraint}
-            | {name: getattr(row, name) for name in _LAST_FIELDS}
-            for term in terms_with_base(self)
-            for row in term.rows
-        )
+        return frame.to_frame(self)
 
     def log_odds(self, X: FeaturesLike) -> Floats:
         """Give each row's log-odds, from the table alone.
 
         Parameters
         ----------
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_features)
-            All the features that the model was trained on.
+        X : data frame, array-like or sparse matrix
+            The rows to score.
 
         Returns
         -------
         ndarray of shape (n_rows,)
             Those of the positive class, before any calibration. On a scaled card, those that the
             row's total promises.
-
-        Examples
-        --------
-        >>> from boostloss import TailoredLinearClassifier, datasets, scorecard
-        >>> X, y, _ = datasets.make_fanning_contours(500, random_state=0)
-        >>> model = TailoredLinearClassifier().fit(X, y)
-        >>> np.allclose(scorecard(model).log_odds(X), model.decision_function(X))
-        True
         """
         total = self.total(X)
         return total if self.scale is None else self.scale.log_odds(total)
 
-    def total(self, X: FeaturesLike) -> NDArray[Any]:
+    def total(self, X: FeaturesLike) -> Array:
         """Add up each row's points, from the table alone.
 
         Parameters
         ----------
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_features)
-            All the features that the model was trained on.
+        X : data frame, array-like or sparse matrix
+            The rows to score.
 
         Returns
         -------
         ndarray of shape (n_rows,)
             Integers on a scaled card, and otherwise `log_odds`.
         """
-        return total_points(self.base, self.terms, self._read(X))
+        return score(self, X).total
 
-    def flag(self, X: FeaturesLike) -> NDArray[np.bool_]:
+    def flag(self, X: FeaturesLike) -> Flags:
         """Say which rows are acted on, from the table alone.
 
         Parameters
         ----------
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_features)
-            All the features that the model was trained on.
+        X : data frame, array-like or sparse matrix
+            The rows to score.
 
         Returns
         -------
         ndarray of bool of shape (n_rows,)
             True where a row is given ``pos_label``: its total is below ``pass_mark`` on a scaled
-            card, and otherwise above ``threshold``.
+            card, and otherwise above ``threshold``. A row of which nothing is known is flagged
+            too, unless such rows were common in training.
         """
-        return self._flagged(self._read(X))
+        return choices(self, score(self, X)) > 0
 
-    def _read(self, X: FeaturesLike) -> Columns:
-        """Read X, and warn of values whose points a booster never learnt."""
-        columns = self.reader.read(X)
-        counts = [term.count_untrained(columns.at(term.position)) for term in self.terms]
-        if affected := [term for term, count in zip(self.terms, counts, strict=True) if count]:
-            names = [term.name for term in affected]
-            is_unsure = any(term.rows[-1].note == PERHAPS_UNTRAINED for term in affected)
-            warn(
-                "X has missing values or unseen categories that the model shows no sign of having "
-                f"met in training: {sum(counts):,}, in {preview(names)}. They get the booster's "
-                "points for a missing value, which may be the feature's safest. Check those rows, "
-                "or use a ScorecardClassifier, which gives them neutral points."
-                + (f" XGBoost may have met them. {PASS_REFERENCE}" if is_unsure else "")
-            )
-        return columns
+    def decide(self, X: FeaturesLike) -> Array:
+        """Give each row's action, on a card that was scaled with ``actions``.
 
-    def _flagged(self, columns: Columns) -> NDArray[np.bool_]:
-        total = total_points(self.base, self.terms, columns)
-        return total > single_threshold(self) if self.pass_mark is None else total < self.pass_mark
+        Parameters
+        ----------
+        X : data frame, array-like or sparse matrix
+            The rows to score.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The names of the actions. `flag` is True for all but the action of the highest totals.
+        """
+        if self.scale is None or not self.scale.actions:
+            raise ValueError("This card has no actions. Call scorecard(model).scaled(actions=...).")
+        return self.scale.as_actions().named(choices(self, score(self, X)))
 
     def reasons(
         self, X: FeaturesLike, *, top: int = 3, predicted: ArrayLike | None = None
@@ -183,8 +162,8 @@ class Scorecard(PointsTable):
 
         Parameters
         ----------
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_features)
-            All the features that the model was trained on.
+        X : data frame, array-like or sparse matrix
+            The rows to score.
         top : int, default 3
             The most reasons for one row.
         predicted : array-like of shape (n_rows,), optional
@@ -209,25 +188,21 @@ class Scorecard(PointsTable):
         0         1      x1
         """
         check_scalar(top, "top", Integral, min_val=1)
-        columns = self._read(X)
-        if predicted is None:
-            return reasons_for(self, columns, self._flagged(columns), top)
-        try:
-            classes = class_indices(predicted, np.array(self.classes))
-        except ValueError as error:
-            raise ValueError(
-                f"predicted must hold one of the classes {list(self.classes)} for each row, as "
-                "the result of model.predict does."
-            ) from error
-        check_lengths(X=range(columns.n_rows), predicted=classes)
-        return reasons_for(self, columns, classes == self.positive, top)
+        return reasons_for(self, score(self, X), predicted, top)
 
-    def scaled(self, score: float = 600, odds: float = 50, pdo: float = 20) -> Self:
+    def scaled(
+        self,
+        score: float = 600,
+        odds: float = 50,
+        pdo: float = 20,
+        *,
+        actions: GivenActions | None = None,
+    ) -> Self:
         """Give the same card in whole points, where a higher total means fewer positives.
 
-        The points are first stretched and shifted, so that the odds that a total promises are
-        those of the rows that the card knows. That changes no decision. Rounding changes a few:
-        the pass mark is the one that changes the fewest, and ``changed`` is their share.
+        The totals promise the model's calibrated odds, or those of the outcomes that `scorecard`
+        was given. Rounding changes a few decisions. The pass mark is the one that changes the
+        fewest, among those that keep the model's target or guarantee.
 
         Parameters
         ----------
@@ -237,11 +212,14 @@ class Scorecard(PointsTable):
             How many negatives there are to one positive at that total.
         pdo : float, default 20
             The points that double the odds.
+        actions : dict, optional
+            Each action's cost for a negative and for a positive row, as for `boostloss.decide`.
+            They replace the model's decision: a total gets the cheapest at the odds it promises.
 
         Returns
         -------
         Scorecard
-            Its `total`, `flag` and `reasons` use the printed integers alone.
+            Its `total`, `flag`, `decide` and `reasons` use the printed integers alone.
 
         Warns
         -----
@@ -252,19 +230,7 @@ class Scorecard(PointsTable):
         if not math.isfinite(as_float(score, "score")):
             raise ValueError(f"score must be finite; got {score!r}.")
         scale = Scale(float(score), as_positive(odds, "odds"), as_positive(pdo, "pdo"))
-        if self.scale is not None:
-            raise ValueError("This card is already scaled. Scale scorecard(model) instead.")
-        if any(term.is_linear for term in self.terms):
-            raise ValueError(
-                "A linear card gives points per unit, so it has no whole points. Fit a "
-                "ScorecardClassifier, which gives points by range."
-            )
-        base, terms, scale = in_whole_points(
-            self.base, single_threshold(self), self.terms, self.known, scale
-        )
-        reader = self.reader.restricted_to({term.position for term in terms})
-        whole = replace(self, base=base, threshold=scale.threshold, terms=terms, scale=scale)
-        return replace(whole, reader=reader, known=None)
+        return scaling.scaled(self, scale, actions)
 
     def bands(
         self,
@@ -277,7 +243,7 @@ class Scorecard(PointsTable):
 
         Parameters
         ----------
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_features), optional
+        X : data frame, array-like or sparse matrix, optional
             Rows to check on, such as recent ones. By default those that the card was scaled on.
         y : array-like of shape (n_rows,), optional
             Their classes.
@@ -291,20 +257,51 @@ class Scorecard(PointsTable):
             ``positive_rate``, ``promised_odds`` and ``observed_odds``. A band is ``off`` if these
             differ by more than a factor of 1.5 and by more than chance explains.
         """
-        import pandas as pd
-
         if self.scale is None:
             raise ValueError("Only whole points have bands. Call card.scaled(...).bands().")
-        bands = self.scale.bands
+        if X is not None and y is not None:
+            return self.validate(X, y, sample_weight=sample_weight).bands()
         if X is not None or y is not None or sample_weight is not None:
-            if X is None or y is None:
-                raise ValueError("To check the odds on other rows, pass both X and y.")
-            known = count_rows(self, self._read(X), y, sample_weight)
-            totals = known.totals(self.base, [term.points_by_row for term in self.terms])
-            bands = bands_of(self.scale, totals, known)
-        if not bands:
-            raise ValueError(f"The card knows no outcomes. {PASS_OUTCOMES} Or call bands(X, y).")
-        return pd.DataFrame(map(asdict, bands))
+            raise ValueError("To check the odds on other rows, pass both X and y.")
+        if not self.scale.bands:
+            raise ValueError(
+                "The card has no bands of its own, as it knows no outcomes or was edited. Call "
+                "bands(X, y)."
+            )
+        return frame.of_records(self.scale.bands)
+
+    def validate(
+        self,
+        X: FeaturesLike,
+        y: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        fp: ArrayLike | None = None,
+        fn: ArrayLike | None = None,
+        reference: FeaturesLike = None,
+    ) -> Validation:
+        """Check how well the card ranks these rows, whether its odds hold, and what has drifted.
+
+        Parameters
+        ----------
+        X : data frame, array-like or sparse matrix
+            Rows to check on, such as last quarter's.
+        y : array-like of shape (n_rows,), optional
+            Their classes. Without them, only stability is measured.
+        sample_weight : array-like of shape (n_rows,), optional
+            Their weights.
+        fp, fn : float or array-like of shape (n_rows,), optional
+            The costs by which the pass marks are priced. By default the card's own.
+        reference : data frame, array-like or sparse matrix, optional
+            The rows that stability is measured against. By default those that the card knows.
+
+        Returns
+        -------
+        Validation
+            It prints as a page. It has the numbers ``gini``, ``ks`` and ``psi``, and gives frames
+            by ``to_frame()`` for the features, by ``bands()`` and by ``pass_marks()``.
+        """
+        return validate(self, X, y, sample_weight, {"fp": fp, "fn": fn}, reference)
 
     def to_sql(
         self,
@@ -313,6 +310,7 @@ class Scorecard(PointsTable):
         dialect: str = "sqlite",
         keep: Sequence[str] = (),
         top: int = 3,
+        by_feature: bool = False,
     ) -> str:
         """Write a SELECT that scores a table inside a database. Needs ``boostloss[sql]``.
 
@@ -322,17 +320,20 @@ class Scorecard(PointsTable):
             The name of a table or view with a column for each feature on the card. With a schema,
             pass the parts, as in ``("risk", "applicants")``. Names are quoted, and never run.
         dialect : str, default "sqlite"
-            "sqlite", "duckdb" or "postgres". SQLGlot's others are written with a warning.
+            "sqlite", "duckdb", "postgres" or "mysql".
         keep : sequence of str, optional
             Columns to pass through, such as the table's key.
         top : int, default 3
             The number of reasons.
+        by_feature : bool, default False
+            Whether to add each feature's points, in columns such as ``points_age``.
 
         Returns
         -------
         str
-            Its columns are those kept, ``points`` as from `total`, ``flag`` as 1 or 0, and
-            ``reason_1`` and so on: the names of the features in `reasons`, or NULL.
+            Its columns are those kept, ``points`` as from `total`, ``flag`` as 1 or 0,
+            ``reason_1`` and so on with the features in `reasons` or NULL, ``n_unknown`` with the
+            number of missing values and unlisted categories, and ``action`` as from `decide`.
         """
         try:
             from boostloss.scorecards.export.sql import to_sql
@@ -340,7 +341,7 @@ class Scorecard(PointsTable):
             raise ImportError("to_sql needs SQLGlot: pip install 'boostloss[sql]'") from error
 
         check_scalar(top, "top", Integral, min_val=0)
-        return to_sql(self, table, dialect, keep, top)
+        return to_sql(self, table, dialect, keep, top, by_feature)
 
     def to_json(self) -> str:
         """Write the card as JSON that a person can review, with one line for each row.
@@ -351,29 +352,35 @@ class Scorecard(PointsTable):
             All that scoring needs. It holds shares and rates, but not the rows that `scaled`
             needs, so scale first. `from_json` reads it.
         """
-        return json.to_json(self)
+        return json.to_json(scaling.with_line(self))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         """Read a card that `to_json` wrote. It runs no code from the text.
 
+        If the text was edited, the card drops the figures that described it before the edit.
+
         Parameters
         ----------
         text : str or bytes
-            The JSON.
+            The JSON, of at most 20 MB and 20 levels of nesting.
 
         Returns
         -------
         Scorecard
             It gives the same totals, flags and reasons.
         """
-        return cls(**vars(json.from_json(text)))
+        return cls(**vars(from_json(text)))
 
     def __repr__(self) -> str:
-        return page.to_text(self)
+        return page.to_text(page.sections_of(self))
 
     def _repr_html_(self) -> str:
-        return page.to_html(self)
+        return page.to_html(page.sections_of(self, is_html=True))
+
+    def __getstate__(self) -> dict[str, object]:
+        check_names_no_one(self)
+        return vars(scaling.without_rows(self))
 
     def __setstate__(self, state: Mapping[str, object]) -> None:
         # In pickles of version 0.2 and earlier, most fields' names start with an underscore.

@@ -2,29 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
+import narwhals as nw
+import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted, validate_data
 
+from boostloss._features import Category, Features, FeaturesLike
 from boostloss._rows import Rows
-from boostloss._validation import Floats, Seed, as_seed, warn
-from boostloss.estimators.arguments import read_features, read_training_rows
+from boostloss._training import ModelContext
+from boostloss._validation import Array, Floats, Seed, as_seed, check_lengths, warn
+from boostloss.estimators.arguments import read_rows
 from boostloss.estimators.base import DecisionClassifier
-from boostloss.inputs import as_frame
-from boostloss.losses.base import Loss
-from boostloss.scorecards._settings import categorical_positions, checked_limits, features_of
-from boostloss.scorecards._trainer import CardTrainer, Table
+from boostloss.inputs import Frame, as_frame
+from boostloss.losses.beta import BetaLoss
 from boostloss.scorecards.card import Scorecard
+from boostloss.scorecards.columns import as_table
+from boostloss.scorecards.decision import with_decision
+from boostloss.scorecards.fitting.features import coded_features
+from boostloss.scorecards.fitting.inputs import repeats_in
+from boostloss.scorecards.fitting.settings import ColumnSettings, checked_limits
+from boostloss.scorecards.fitting.splits import n_splits
+from boostloss.scorecards.fitting.trainer import Binned, CardTrainer, FittedCard
 from boostloss.scorecards.known import KnownRows
 from boostloss.scorecards.reader import Reader, boolean_columns
-from boostloss.scorecards.report import priced, unpriced
-from boostloss.scorecards.table import with_known_rows
-from boostloss.scorecards.terms import total_points
+from boostloss.scorecards.report import card_report, on_card, on_forgone, on_limits
+from boostloss.scorecards.scaling import odds_hold, with_calibration
+from boostloss.scorecards.scoring import must_flag, score, with_known_rows
+from boostloss.scorecards.table import with_listed_categories
 from boostloss.selection.calibrating import Calibrate
-from boostloss.selection.fit import fit
-from boostloss.selection.settings import Settings
+from boostloss.selection.fit import FitResult, fit
+from boostloss.selection.settings import CrossValidation, Losses, Settings
+from boostloss.selection.trials import Option
 
 _FEWEST_ROWS = 10
 
@@ -32,8 +45,8 @@ _FEWEST_ROWS = 10
 class ScorecardClassifier(DecisionClassifier):
     """A short table of points, trained for your decision. `scorecard` gives the table.
 
-    It adds the best split one at a time, refits all points together after each, and then moves and
-    swaps splits while that pays. A tailored loss is used only if it costs less on validation rows.
+    A split gets on the card only if the data show that it is more than noise. A tailored loss is
+    used only if it costs less on validation rows, and if the card's odds still hold on a scale.
 
     Parameters
     ----------
@@ -57,16 +70,23 @@ class ScorecardClassifier(DecisionClassifier):
         The most splits on the card. A feature with 4 ranges, or 4 groups of categories, has 3.
     max_features : int or None, default 10
         The most features on the card.
-    min_bin_share : float, default 0.05
-        The least share of the rows, by sample weight, in each range or group of categories.
+    min_bin_share : "auto", float or dict by column, default "auto"
+        The least share of the rows, by sample weight, in each range or group of categories. "auto"
+        means 5%, or down to 1% where the evidence is overwhelming. A number is a hard limit.
     monotone : dict, optional
         By a column's name or position: 1 if the chance of the positive class may only rise with
-        it, and -1 if it may only fall. Categories must be ordered.
+        it, -1 if it may only fall, and 0 if it may turn freely. Any other numeric or ordered
+        feature turns only where the data clearly show it.
+    bins : dict or Scorecard, optional
+        By column: a list of edges, each the highest number in its range; a list of groups of
+        categories; or "auto", which puts the feature on the card with bins of the fit's choosing.
+        Or an earlier card, whose rows and constraints are all kept, with new points.
     special_codes : list, or dict of lists by column, optional
-        Values such as -999 that get a row of their own, as blanks do. Such rows stand outside
-        ``monotone`` and ``min_bin_share``. Fewer than 30 rows get neutral points.
+        Values such as -999 that get a row of their own, as missing values do. Such rows stand
+        outside ``monotone`` and ``min_bin_share``. Fewer than 30 rows get neutral points.
     categorical_features : list of str or int, optional
-        Columns of numbers that are categories. Text and categorical dtypes always are.
+        Columns of numbers that are categories, also if they are held as text. Other text and
+        categorical dtypes always are.
     loss : "auto", Loss or list of them, default "auto"
         "auto" tries log-loss and several tailored losses. The losses in a list compete with
         log-loss on the same terms. A single `Loss` is used as given.
@@ -91,9 +111,10 @@ class ScorecardClassifier(DecisionClassifier):
     candidates_ : dict of lists
         The validation results, ready for ``pandas.DataFrame``; lower costs are better.
     report_ : FitReport
-        Whether tailoring was worth it. It also has ``price``: how much more the card costs per
-        validation row than unconstrained LightGBM trees, which cost ``unconstrained_cost``, with a
-        95% interval from ``price_low`` to ``price_high``. They are None if nothing was validated.
+        What is on the card, what each limit kept off, and whether tailoring was worth it. It also
+        has ``price``: how much more the card costs per validation row than unconstrained LightGBM
+        trees, which cost ``unconstrained_cost``, with a 95% interval from ``price_low`` to
+        ``price_high``. They are None if nothing was validated.
     classes_ : ndarray of shape (2,)
         The sorted class labels.
 
@@ -107,6 +128,8 @@ class ScorecardClassifier(DecisionClassifier):
     >>> bool((scorecard(model).flag(X) == model.predict(X)).all())
     True
     """
+
+    bins: Mapping[Any, Sequence[Any] | str] | Scorecard | None = None  # Older pickles lack it.
 
     def __init__(
         self,
@@ -123,14 +146,15 @@ class ScorecardClassifier(DecisionClassifier):
         confidence: float | None = None,
         max_splits: int = 20,
         max_features: int | None = 10,
-        min_bin_share: float = 0.05,
+        min_bin_share: float | str | Mapping[Any, float | str] = "auto",
         monotone: Mapping[Any, int] | None = None,
-        special_codes: Sequence[Any] | Mapping[Any, Sequence[Any]] | None = None,
+        bins: Mapping[Any, Sequence[Any] | str] | Scorecard | None = None,
+        special_codes: Sequence[Category] | Mapping[Any, Sequence[Category]] | None = None,
         categorical_features: Sequence[str | int] | None = None,
-        loss: Loss | str | Sequence[Loss | str] = "auto",
+        loss: Losses = "auto",
         pos_label: object = None,
         calibrate: Calibrate = "auto",
-        cv: Any = None,
+        cv: CrossValidation = None,
         random_state: Seed = 0,
     ) -> None:
         self.cutoff = cutoff
@@ -147,6 +171,7 @@ class ScorecardClassifier(DecisionClassifier):
         self.max_features = max_features
         self.min_bin_share = min_bin_share
         self.monotone = monotone
+        self.bins = bins
         self.special_codes = special_codes
         self.categorical_features = categorical_features
         self.loss = loss
@@ -157,7 +182,7 @@ class ScorecardClassifier(DecisionClassifier):
 
     def fit(
         self,
-        X: Any,
+        X: FeaturesLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
@@ -188,69 +213,131 @@ class ScorecardClassifier(DecisionClassifier):
             If the fit fails or is interrupted, the classifier is left as it was.
         """
         with self._all_or_nothing():
-            limits = checked_limits(self.max_splits, self.max_features, self.min_bin_share)
-            declared = categorical_positions(_dense(X), self.categorical_features)
+            may_list = self.bins is not None or self.categorical_features is not None
+            table = self._checked(X, may_list, reset=True)
             costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
-            rows, context = read_training_rows(self, X, y, sample_weight, costs, groups, declared)
+            rows, context = read_rows(self, X, y, sample_weight, costs, groups)
+            check_lengths(X=range(table.shape[0]), y=rows.y)
             if len(rows) < _FEWEST_ROWS:
                 raise ValueError(
                     f"X has too few rows for a scorecard: {len(rows)}. It takes at least "
                     f"{_FEWEST_ROWS}, and a useful card takes hundreds."
                 )
-            inputs = context.inputs
-            reader = Reader(
-                rows.X.shape[1],
-                None if as_frame(X) is None else inputs.columns,
-                inputs.categories or {},
-                raw_categories=bool(declared),
-                booleans=boolean_columns(X),
-            )
-            frame, columns = as_frame(X, bool(declared)), reader.columns(rows.X)
-            features = features_of(reader, columns, frame, self.monotone, self.special_codes)
-            trainer = CardTrainer(reader, features, limits)
-            settings = Settings.of(
-                self.loss,
-                calibrate=self.calibrate,
-                cv=self.cv,
-                seed=as_seed(self.random_state),
-                needs_all_folds=True,  # The price of the limits is measured on all of them.
-            )
-            result = fit(trainer, rows, context.decision, settings)
-            self._keep(result, context)
-            self._keep_card(result.model, reader, result.rows)
-            if result.trials is None or result.choice is None:
-                self.report_ = unpriced(result.report)
-            else:
-                self.report_ = priced(result.report, result.trials, result.choice.best)
+            frame = as_frame(X)
+            names = None if frame is None else list(map(str, frame.columns))
+            reader = Reader(table.shape[1], names, {}, booleans=boolean_columns(frame))
+            trainer, rows = self._trainer(table, reader, rows, context)
+            self._fit_card(trainer, rows, context, reader)
         return self
 
-    def _keep_card(self, table: Table, reader: Reader, rows: Rows) -> None:
-        if not table.terms:
-            warn(
-                "No split within the limits tells the classes apart, so the card has only its "
-                "base, and gives every row the same decision. Check monotone, or use more rows."
-            )
-        # The threshold is left out, as cutoff_ may still be set.
-        context = self._context
-        card = Scorecard(table.base, None, context.classes, context.positive, table.terms, reader)
-        columns = reader.columns(rows.X)
-        known = KnownRows.of(table.terms, columns, rows.y, rows.sample_weight)
-        self._card = with_known_rows(card, known)
-        self.n_splits_ = table.n_splits
+    def _checked(self, X: FeaturesLike, has_categories: bool, *, reset: bool) -> Frame | Features:
+        if scipy.sparse.issparse(X):
+            raise TypeError("A ScorecardClassifier takes no sparse matrix. Pass X.toarray().")
+        table = as_table(X, has_categories)
+        native = table.to_native() if isinstance(table, nw.DataFrame) else table
+        validate_data(self, native, reset=reset, skip_check_array=True)
+        return table
 
-    def _margin(self, X: Any) -> Floats:
-        reader = self._card.reader
-        features = read_features(self, self._context.inputs, _dense(X), reader.raw_categories)
-        columns = reader.columns(features, as_frame(X, reader.raw_categories))
-        return total_points(self._card.base, self._card.terms, columns)
+    def _trainer(
+        self, table: Frame | Features, reader: Reader, rows: Rows, context: ModelContext
+    ) -> tuple[CardTrainer, Rows]:
+        """Check the settings, and return the rows with their features as the trainer's codes."""
+        limits = checked_limits(self.max_splits, self.max_features, reader.n_features)
+        labels, pos_label = reader.labels, context.classes[context.positive]
+        settings = ColumnSettings.of(self.get_params(deep=False), labels, pos_label)
+        settings.check_fits(limits)
+        copies = repeats_in(table, rows.y, rows.weight)
+        people = rows.weight if copies is None else np.sign(rows.weight) / copies
+        codings, codes = coded_features(table, labels, rows, people, settings)
+        codes.append(np.ones(len(rows), np.uint8) if copies is None else copies)
+        matrix = np.array(codes, np.min_scalar_type(max(each.max() for each in codes))).T
+        return CardTrainer(codings, limits, is_table=copies is None), replace(rows, X=matrix)
+
+    def _fit_card(
+        self, trainer: CardTrainer, rows: Rows, context: ModelContext, reader: Reader
+    ) -> None:
+        cv = list(self.cv) if isinstance(self.cv, Iterator) else self.cv  # It may be used twice.
+        seed = as_seed(self.random_state)
+        settings = Settings.of(self.loss, calibrate=self.calibrate, cv=cv, seed=seed)
+        result = searched = fit(trainer, rows, context.decision, settings)
+        self._keep_card(trainer, result, context, reader)
+        is_chosen = settings.competes and result.candidate.is_tailored
+        if is_chosen and not context.decision.per_row and not odds_hold(self.card_):
+            learns = context.decision.target is not None or settings.calibrate is True
+            plain = replace(settings, losses=(BetaLoss.log_loss(),), competes=False)
+            again = replace(trainer, known=(result.rows, result.model.data))
+            result = fit(again, rows, context.decision, replace(plain, cv=cv if learns else None))
+            self._keep_card(trainer, result, context, reader)
+            chosen = [loss == result.candidate.loss for loss in searched.table["loss"]]
+            self.candidates_ = searched.table | {"chosen": chosen}
+            self.report_ = on_forgone(searched, result)
+        if not self._card.terms:
+            warn(
+                "No split within the limits clearly tells the classes apart, so the card has only "
+                "its base, and gives every row the same decision. Check monotone, or use more rows."
+            )
+        limits = on_limits(result.model.data, result.rows, result.decision)
+        opening = f"{on_card(self._card, self.n_splits_)} {limits}"
+        option = Option(result.candidate, result.rounds)
+        self.report_ = card_report(opening, self.report_, searched.trials, option)
+
+    def _keep_card(
+        self,
+        trainer: CardTrainer,
+        result: FitResult[FittedCard, Binned],
+        context: ModelContext,
+        reader: Reader,
+    ) -> None:
+        self._keep(result, context)
+        model, rows, terms, places = result.model, result.rows, [], []
+        for index in model.fit.splits:
+            term, bins = trainer.term(model, index)
+            terms.append(term)
+            places.append(bins.take(rows.X[:, index]))
+        features = [coding.feature for coding in trainer.codings]
+        named = {f.position: (f.categories, False) for f in features if f.categories is not None}
+        reader = replace(reader, categories=named, raw_categories=bool(named))
+        card = Scorecard(model.base, None, context.classes, context.positive, tuple(terms), reader)
+        known = KnownRows.of(places, rows.y, rows.weight, trainer.people(rows))
+        card = with_known_rows(with_listed_categories(card), known)
+        # Unless it was asked for, a tailored card's calibration only serves to keep its decision.
+        is_true = not result.candidate.is_tailored or self.calibrate is True
+        if is_true and result.calibration is not None:
+            card = with_calibration(card, result.calibration)
+        elif is_true:
+            card = replace(card, line=(1.0, 0.0))
+        self._card, self.n_splits_ = card, n_splits(model.data.sample, model.fit.splits)
+
+    @property
+    def card_(self) -> Scorecard:
+        """The card with the current cutoff, for boostloss's own use. `scorecard` returns it."""
+        check_is_fitted(self, "n_iter_")
+        return with_decision(self._card, self._context)
+
+    def _margin(self, X: FeaturesLike) -> Floats:
+        self._checked(X, self._card.reader.raw_categories, reset=False)
+        return score(self._card, X).total
+
+    def predict(
+        self,
+        X: FeaturesLike,
+        *,
+        fp: ArrayLike | None = None,
+        fn: ArrayLike | None = None,
+        tp: ArrayLike | None = None,
+        tn: ArrayLike | None = None,
+    ) -> Array:
+        predicted = super().predict(X, fp=fp, fn=fn, tp=tp, tn=tn)
+        card, columns = self._card, self._card.reader.read(X)
+        bins = (term.bins(columns.at(term.position)) for term in card.terms)
+        predicted[must_flag(card, bins, columns.n_rows)] = self.classes_[card.positive]
+        return predicted
+
+    def __getstate__(self) -> dict[str, object]:
+        state: dict[str, object] = super().__getstate__()
+        return state | {"_card": self.card_} if "_card" in state else state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-
-def _dense(X: Any) -> Any:
-    if scipy.sparse.issparse(X):
-        raise TypeError("A ScorecardClassifier takes no sparse matrix. Pass X.toarray().")
-    return X

@@ -1,65 +1,150 @@
-"""The rows that a card knows: how many fall in each of its bins, and how many are positive."""
+"""The rows that a card knows, and the figures that it shows of them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from boostloss._validation import Floats
-from boostloss.scorecards.fitting.levels import as_counts, sums_by
-from boostloss.scorecards.fitting.points import one_member_of_each, subdivided
-from boostloss.scorecards.terms import Columns, Term
+from boostloss._rows import effective_size
+from boostloss._validation import Array, Floats
+from boostloss.scorecards.terms import FEWEST_TO_SHOW, Term, sums_by
+
+N_BANDS = 10
 
 
 @dataclass(frozen=True, eq=False)
 class KnownRows:
-    """Counts by cell, where a cell holds the rows that share a bin of every feature.
+    """Each row's bins, weight and outcome. They stay in memory: no pickle or file holds them."""
 
-    No value of any feature is kept.
-    """
-
-    places: tuple[NDArray[np.integer], ...]  # For each term, the bin of each cell.
-    counts: Floats  # How many rows each cell is worth, by their sample weights.
-    positives: Floats | None  # None if the outcomes are not known.
+    places: tuple[NDArray[np.integer], ...]  # For each term, the bin of each row.
+    counts: Floats  # The sample weights, scaled by `as_counts`.
+    positives: Floats | None  # The counts of the positive rows. None if outcomes are not known.
+    # How many real rows each stands for. Older pickles lack it, and hold merged rows.
+    people: Floats | None = None
 
     @classmethod
     def of(
-        cls, terms: Sequence[Term], columns: Columns, y: Floats | None, weight: Floats | None
-    ) -> "KnownRows":
-        """Count the rows that have positive weight. ``y`` holds 0 and 1, or is None."""
-        counted = np.arange(columns.n_rows) if weight is None else np.flatnonzero(weight)
-        count = np.ones(len(counted)) if weight is None else as_counts(weight[counted])
-        cell, places = np.zeros(len(counted), dtype=np.intp), []
-        for term in terms:
-            bins = term.bins(columns.at(term.position)[counted])
-            places.append(bins.astype(np.min_scalar_type(len(term.rows))))
-            cell = subdivided(cell, bins)
-        member = one_member_of_each(cell)
-        positives = None if y is None else sums_by(cell, count * y[counted])
-        return cls(tuple(each[member] for each in places), sums_by(cell, count), positives)
+        cls,
+        places: Sequence[NDArray[np.integer]],
+        y: Floats | None,
+        weight: Floats,
+        people: Floats | None = None,
+    ) -> Self:
+        """Keep the rows that have weight."""
+        kept = weight > 0
+        weight, y = weight[kept], None if y is None else y[kept]
+        people = np.ones(len(weight)) if people is None else people[kept]
+        counts = as_counts(weight, y, people)
+        positives = None if y is None else counts * y
+        return cls(tuple(each[kept] for each in places), counts, positives, people)
+
+    @property
+    def sizes(self) -> Floats:
+        return self.counts if self.people is None else self.people
 
     def totals(self, base: float, points: Sequence[Floats]) -> Floats:
-        """Return each cell's total, given for each term the points of its bins."""
+        """Return each row's total, given for each term the points of its bins."""
         total = np.full(len(self.counts), float(base))
         for by_bin, bins in zip(points, self.places, strict=True):
-            total += by_bin[bins]
+            total += by_bin.take(bins)
         return total
 
     @property
     def positive_rate(self) -> float:
-        return np.nan if self.positives is None else float(self.positives.sum() / self.counts.sum())
+        if self.positives is None or self.sizes.sum() < FEWEST_TO_SHOW:
+            return math.nan
+        return float(self.positives.sum() / self.counts.sum())
 
-    def with_shares_and_rates(self, terms: Sequence[Term]) -> tuple[Term, ...]:
-        """Return the terms with the share and the positive rate of each bin filled in."""
-        written = []
-        for term, bins in zip(terms, self.places, strict=True):
-            counts = sums_by(bins, self.counts, len(term.rows))
-            rates = np.full(len(counts), np.nan)
-            if self.positives is not None:
-                positives = sums_by(bins, self.positives, len(counts))
-                np.divide(positives, counts, out=rates, where=counts > 0)
-            figures = zip(term.rows, (counts / counts.sum()).tolist(), rates.tolist(), strict=True)
-            rows = (replace(row, share=share, positive_rate=rate) for row, share, rate in figures)
-            written.append(replace(term, rows=tuple(rows)))
-        return tuple(written)
+    def counted(self, term: Term, bins: NDArray[np.integer]) -> Term:
+        """Return the term with the number of rows, the share and the positive rate of each bin."""
+        counts, sizes = (sums_by(bins, each, len(term.rows)) for each in (self.counts, self.sizes))
+        rates, is_shown = np.full(len(counts), np.nan), sizes.round(6) >= FEWEST_TO_SHOW
+        if self.positives is not None:
+            pooled = np.arange(len(counts))
+            if (
+                round(sizes[~is_shown].sum()) == 1
+            ):  # Subtraction would give this one row's outcome away.
+                pooled[~is_shown] = sizes.argmax()
+            positives = sums_by(pooled[bins], self.positives, len(counts))
+            np.divide(positives, sums_by(pooled, counts, len(counts)), out=rates, where=is_shown)
+        figures = zip(term.rows, sizes.tolist(), counts / counts.sum(), rates.tolist(), strict=True)
+        rows = (
+            replace(row, n_rows=round(size), share=float(share), positive_rate=rate)
+            for row, size, share, rate in figures
+        )
+        return replace(term, rows=tuple(rows))
+
+
+def as_counts(weight: Floats, y: Floats | None, people: Floats) -> Floats:
+    """Scale weights to the number of unweighted rows that would show the odds as precisely.
+
+    A row counts by its distance from the base rate, so heavy weights on the common class do not
+    hide the rare one.
+    """
+    if np.ptp(weight / people) == 0:
+        return people
+    share = weight / weight.sum()
+    if y is None or y.min() == y.max():
+        return np.asarray(share * effective_size(weight))
+    rate = share @ y
+    return np.asarray(share * rate * (1 - rate) / ((share * (y - rate)) ** 2 @ (1 / people)))
+
+
+@dataclass(frozen=True)
+class Figures:
+    """How the totals of the known rows are spread, and how well they tell the classes apart."""
+
+    edges: tuple[float, ...]  # These lie between the bands of totals.
+    shares: tuple[float, ...]
+    gini: float | None  # It is None if the outcomes are not known.
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Some rows, summed by their distinct totals in rising order."""
+
+    rows: KnownRows
+    totals: Floats
+    places: NDArray[np.intp]  # Each row's place among the totals.
+
+    @classmethod
+    def of(cls, rows: KnownRows, totals: Array) -> Self:
+        return cls(rows, *np.unique(totals, return_inverse=True))
+
+    def sums(self, values: Array, starts: NDArray[np.intp] | None = None) -> Floats:
+        """Sum a value of each row by total, or by the bands that start at these totals' places."""
+        by_total = sums_by(self.places, values)
+        return by_total if starts is None else np.add.reduceat(by_total, starts)
+
+    def band_starts(self, n_bands: int, marks: Sequence[float] = ()) -> NDArray[np.intp]:
+        """Cut the totals into about equally full bands, and at each mark. No band is tiny."""
+        counts, below = self.sums(self.rows.counts), np.cumsum([0, *self.sums(self.rows.sizes)])
+        middles = (np.cumsum(counts) - counts / 2) / counts.sum()
+        equal = np.flatnonzero(np.diff(np.floor(middles * n_bands))) + 1
+        starts = [0, len(counts)]
+        for start in [*np.searchsorted(self.totals, marks), *equal]:
+            if np.abs(below[starts] - below[start]).min() >= FEWEST_TO_SHOW:
+                starts.append(start)
+        return np.sort(starts)[:-1]
+
+    def separation(self, *, is_scaled: bool) -> tuple[float | None, float | None]:
+        """Return Gini and the Kolmogorov-Smirnov statistic. They need rows of both classes."""
+        counts, positives = self.rows.counts, self.rows.positives
+        if positives is None or not positives.any() or (positives == counts).all():
+            return None, None
+        negative, positive = (
+            self.sums(each) / each.sum() for each in (counts - positives, positives)
+        )
+        gap = np.cumsum(negative - positive)
+        gini = positive @ (2 * np.cumsum(negative) - negative) - 1
+        return float(-gini if is_scaled else gini), float(np.abs(gap).max())
+
+    def figures(self, marks: Sequence[float], *, is_scaled: bool) -> Figures:
+        starts = self.band_starts(N_BANDS, marks)
+        edges = (self.totals[starts[1:] - 1] + self.totals[starts[1:]]) / 2
+        shares = self.sums(self.rows.counts, starts) / self.rows.counts.sum()
+        gini = self.separation(is_scaled=is_scaled)[0]
+        return Figures(tuple(edges.tolist()), tuple(shares.tolist()), gini)

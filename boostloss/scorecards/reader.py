@@ -1,26 +1,20 @@
-"""Read X for a scorecard as its model reads it."""
+"""Read X for a scorecard as its model reads it, but only the columns that are asked for."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
-from typing import Self
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import narwhals as nw
 import numpy as np
 import scipy.sparse
-from sklearn.utils import check_array
 
+from boostloss._columns import plain_spelling
 from boostloss._features import Features, FeaturesLike, column_reader
-from boostloss._validation import Floats
+from boostloss._validation import Floats, preview
 from boostloss.additive.ensemble import PASS_REFERENCE
-from boostloss.inputs import (
-    Categories,
-    Frame,
-    as_frame,
-    check_names,
-    held_as,
-    host_features,
-)
-from boostloss.scorecards.terms import UNSEEN, Columns
+from boostloss.inputs import Categories, Column, Frame, as_frame
+from boostloss.scorecards.columns import as_table, codes_in, numbers_in
+from boostloss.scorecards.terms import Columns
 
 
 @dataclass(frozen=True)
@@ -38,85 +32,107 @@ class Reader:
     booleans: tuple[int, ...] = ()  # The columns that are known to hold True and False.
     skipped: tuple[int, ...] = ()  # Columns of categories that are not on the card.
 
+    def label(self, position: int) -> str:
+        return self.names[position] if self.names else f"x{position}"
+
     @property
     def labels(self) -> list[str]:
-        return self.names or [f"x{position}" for position in range(self.n_features)]
+        return list(map(self.label, range(self.n_features)))
 
-    def restricted_to(self, positions: Collection[int]) -> Self:
-        """Forget the categories of all other columns, which may be many, or be people's names."""
-        kept = {key: each for key, each in self.categories.items() if key in positions}
-        skipped = sorted({*self.skipped, *self.categories} - set(kept))
-        return replace(self, categories=kept, skipped=tuple(skipped))
+    @property
+    def zeros_are_missing(self) -> bool:
+        """Whether the model takes 0 for a missing value, as XGBoost does after a sparse fit."""
+        return bool(self.sparse_zeros_are_missing and self.fitted_on_sparse)
 
     def read(self, X: FeaturesLike) -> Columns:
-        """Check a user's X against the training features, and return its columns."""
-        frame = as_frame(X, self.raw_categories)
-        if frame is not None:
-            self._check_width(len(frame.columns))
-            self._check_columns(frame, has_names=as_frame(X) is not None)
-            if self.skipped:
-                frame = frame.with_columns(
-                    nw.lit(0.0).alias(frame.columns[k]) for k in self.skipped
-                )
-        features = host_features(X, frame, self.categories)
-        if self.rounds_integers and frame is None and _holds_integers(X):
-            features = features.astype(np.float32)
-        return self.columns(features, frame)
-
-    def columns(self, features: Features, frame: Frame | None = None) -> Columns:
-        """Return the columns of features that are already checked.
-
-        ``frame`` is the user's own X. Without it, an unseen category counts as missing.
-        """
-        n_rows, width = features.shape
-        self._check_width(width)
-        if self.finite_only:
-            features = check_array(features, dtype=np.float64, input_name="X")
-        if self.sparse_zeros_are_missing:
-            features = held_as(features, self.fitted_on_sparse)
-        coded = column_reader(features, self.sparse_zeros_are_missing)
+        """Return the columns of a user's X. Each is found and checked when it is asked for."""
+        table = as_table(X, self.raw_categories)
+        if isinstance(table, nw.DataFrame):
+            read = self._from_frame(table, has_names=as_frame(X) is not None)
+        else:
+            is_rounded = self.rounds_integers and _holds_integers(X)
+            read = self._from_array(table.astype(np.float32) if is_rounded else table)
 
         def at(position: int) -> Floats:
-            if frame is None or position not in self.categories:
-                return coded(position)
-            return _with_unseen_marked(coded(position), frame, position)
+            column = read(position)
+            if self.zeros_are_missing and not scipy.sparse.issparse(table):
+                column[column == 0] = np.nan
+            if self.finite_only and not np.isfinite(column).all():
+                raise ValueError(
+                    f"Column {self.label(position)!r} holds NaN or infinity in row "
+                    f"{np.argmin(np.isfinite(column))}, for which a linear card has no points. "
+                    "Fill it in."
+                )
+            return column
 
-        return Columns(n_rows, at)
+        return Columns(table.shape[0], at)
+
+    def _from_array(self, features: Features) -> Callable[[int], Floats]:
+        if self.categories:
+            raise ValueError("X must be a data frame, since the model has categorical features.")
+        self._check_width(features.shape[1])
+        skips_zeros = self.sparse_zeros_are_missing and self.fitted_on_sparse is not False
+        return column_reader(features, skips_zeros)
+
+    def _from_frame(self, frame: Frame, *, has_names: bool) -> Callable[[int], Floats]:
+        find = self.finder(frame, has_names=has_names)
+
+        def at(position: int) -> Floats:
+            column = find(position)
+            if position in self.categories:
+                return codes_in(column, self.categories[position][0])
+            if column.dtype in (nw.Categorical, nw.Enum):
+                raise ValueError(
+                    f"Column {column.name!r} has a categorical dtype, but the model holds no names "
+                    "for its categories. If it was numeric in training, convert it. If not: "
+                    f"{PASS_REFERENCE}"
+                )
+            return numbers_in(column)
+
+        return at
+
+    def finder(self, frame: Frame, *, has_names: bool = True) -> Callable[[int], Column]:
+        """Return a function that finds a feature's column, in any case and spacing of its name.
+
+        If the model has no names, it goes by position, unless the frame has x0, x1 and so on.
+        """
+        keys = frame.columns
+        exact, own = {str(key): key for key in keys}, set(self.labels)
+        if not (has_names and (self.names or own <= exact.keys())):
+            self._check_width(len(keys))
+            return lambda position: frame.get_column(keys[position])
+        alike = defaultdict(list)
+        for name in exact.keys() - own:
+            alike[_plain_name(name)].append(exact[name])
+
+        def find(position: int) -> Column:
+            label = self.label(position)
+            found = [exact[label]] if label in exact else alike[_plain_name(label)]
+            if len(found) != 1:
+                raise ValueError(
+                    f"X has no column named {label!r}, which is on the card. Its columns are "
+                    f"{preview(list(exact))}. Add or rename that column."
+                )
+            return frame.get_column(found[0])
+
+        return find
 
     def _check_width(self, width: int) -> None:
         if width != self.n_features:
             raise ValueError(
-                f"X has {width} features, but the model has {self.n_features}. Pass all the "
-                "columns that it was trained on, also those that are not in the table."
+                f"X has {width} features, but the model has {self.n_features}. Without names to "
+                "find them by, pass all the columns that it was trained on, in their order."
             )
 
-    def _check_columns(self, frame: Frame, *, has_names: bool) -> None:
-        if self.names is not None and has_names:
-            check_names(frame, self.names)
-        for position, (name, dtype) in enumerate(frame.schema.items()):
-            is_expected = position in self.categories or position in self.skipped
-            if dtype in (nw.Categorical, nw.Enum) and not is_expected:
-                raise ValueError(
-                    f"Column {name!r} has a categorical dtype, but the model holds no names for "
-                    "its categories. If it was numeric in training, convert it. If not: "
-                    f"{PASS_REFERENCE}"
-                )
 
-
-def _with_unseen_marked(codes: Floats, frame: Frame, position: int) -> Floats:
-    """Write UNSEEN where a value has no code, although it is not missing in the user's frame."""
-    if len(unknown := np.flatnonzero(np.isnan(codes))):
-        given = frame[:, position][unknown]
-        is_missing = given.is_null() | given.is_nan() if given.dtype.is_float() else given.is_null()
-        codes[unknown[~is_missing.to_numpy().astype(bool)]] = UNSEEN
-    return codes
+def _plain_name(name: str) -> str:
+    return str(plain_spelling(name)).replace(" ", "_")  # LightGBM stores spaces as underscores.
 
 
 def _holds_integers(X: FeaturesLike) -> bool:
     return (X if scipy.sparse.issparse(X) else np.asarray(X)).dtype.kind in "iu"
 
 
-def boolean_columns(X: FeaturesLike) -> tuple[int, ...]:
-    frame = as_frame(X)
+def boolean_columns(frame: Frame | None) -> tuple[int, ...]:
     dtypes = [] if frame is None else frame.schema.values()
     return tuple(position for position, dtype in enumerate(dtypes) if dtype == nw.Boolean)

@@ -5,42 +5,101 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from boostloss._labels import class_indices
+from boostloss._validation import Array, Floats, check_lengths
+from boostloss.decisions.costs import Flags
+from boostloss.scorecards.scoring import Scored, choices
 from boostloss.scorecards.table import PointsTable, typical_points
-from boostloss.scorecards.terms import NO_EFFECT, Columns
+from boostloss.scorecards.terms import NO_EFFECT, Term, as_cell
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
+def _flagged(card: PointsTable, scored: Scored, predicted: ArrayLike | None) -> Flags:
+    if predicted is None:
+        return choices(card, scored) > 0
+    try:
+        classes = class_indices(predicted, np.array(card.classes))
+    except ValueError as error:
+        raise ValueError(
+            f"predicted must hold one of the classes {list(card.classes)} for each row, as the "
+            "result of model.predict does."
+        ) from error
+    check_lengths(X=scored.total, predicted=classes)
+    return np.asarray(classes == card.positive)
+
+
 def reasons_for(
-    card: PointsTable, columns: Columns, flagged: NDArray[np.bool_], top: int
+    card: PointsTable, scored: Scored, predicted: ArrayLike | None, top: int
 ) -> DataFrame:
-    """Return the frame that `Scorecard.reasons` describes, for rows with these decisions."""
+    """Return the frame that `Scorecard.reasons` describes."""
     import pandas as pd
 
-    terms, is_scaled = card.terms, card.pass_mark is not None
-    effects = np.empty((columns.n_rows, len(terms)), np.int64 if is_scaled else np.float64)
-    for index, (term, typical) in enumerate(zip(terms, typical_points(card), strict=True)):
-        effects[:, index] = term.points(columns.at(term.position)) - typical
-    # Scaled points fall as the chance of the positive class rises.
-    strength = np.where(flagged[:, None] != is_scaled, effects, -effects)
-    order = np.argsort(-strength, axis=1, kind="stable")[:, :top]
-    rows, ranks = np.nonzero(np.take_along_axis(strength, order, axis=1) > NO_EFFECT)
-    chosen = order[rows, ranks]
-    values = np.empty(len(rows), dtype=object)
-    for index in np.unique(chosen):
-        here = chosen == index
-        values[here] = terms[index].describe(columns.at(terms[index].position)[rows[here]])
-    classes = np.where(flagged[rows], card.positive, 1 - card.positive)
-    return pd.DataFrame(
-        {
-            "row": rows,
-            "decision": np.array(card.classes)[classes],
-            "rank": ranks + 1,
-            "feature": np.array([term.name for term in terms], dtype=object)[chosen],
-            "value": values,
-            "effect": effects[rows, chosen],
-        }
+    flagged = _flagged(card, scored, predicted)
+    # A line is one value of one feature, as a reason would name it.
+    texts: list[object] = []
+    points, lines_by_term, owners = [np.empty(0)], [], []
+    for index, (term, typical) in enumerate(zip(card.terms, typical_points(card), strict=True)):
+        own_texts, own_points, places = _lines(term, scored.values[index], scored.bins[index])
+        lines_by_term.append((len(texts), places))
+        points.append(own_points - typical)
+        texts += own_texts
+        owners += [index] * len(own_texts)
+    effects = np.concatenate(points)
+
+    # Each line comes twice: for a row that passes, and for one that is flagged. All are put in one
+    # order, with the strongest first, so that a row's reasons are its lowest ranks.
+    sign = 1 if card.scale is None else -1
+    strengths = sign * np.column_stack([-effects, effects]).ravel()
+    order = np.argsort(-strengths, kind="stable")
+    ranks = np.argsort(order).astype(np.min_scalar_type(len(order)))
+    best = np.full((min(top, len(card.terms)), len(flagged)), len(order), ranks.dtype)
+    for first, places in lines_by_term:
+        own = ranks[2 * first :].take(2 * places.astype(ranks.dtype) + flagged)
+        for kept in best:
+            own, kept[:] = np.maximum(kept, own), np.minimum(kept, own)
+    best = np.ascontiguousarray(best.T)
+    is_reason = best < np.count_nonzero(strengths > NO_EFFECT)
+    (rows, places), chosen = np.nonzero(is_reason), best[is_reason].astype(np.intp)
+
+    def column(distinct: list[object], by_rank: Array) -> object:
+        return pd.Index(list(map(as_cell, distinct))).array.take(by_rank.take(chosen))
+
+    lines = order // 2
+    frame = {
+        "row": rows,
+        "decision": column([*card.classes], order % 2 ^ (1 - card.positive)),
+        "rank": places + 1,
+        "feature": column([term.name for term in card.terms], np.array(owners, np.intp)[lines]),
+        "value": column(texts, lines),
+        "effect": effects[lines].astype(scored.total.dtype).take(chosen),
+    }
+    return pd.DataFrame(frame, copy=False)
+
+
+def _lines(
+    term: Term, values: Floats | None, bins: NDArray[np.integer]
+) -> tuple[list[str], Floats, NDArray[np.integer]]:
+    """Return the texts and points of a term's lines, and each row's line.
+
+    A category is named without the others in its group.
+    """
+    texts, points = [row.value for row in term.rows], term.points_by_row
+    if values is None:
+        return texts, points, bins
+    if term.is_linear:
+        distinct, places = np.unique(values, return_inverse=True)
+        return [f"x = {number:.7g}" for number in distinct.tolist()], points * distinct, places
+    listed = sorted(
+        (code, repr(name), row.points)
+        for row in term.rows
+        if row.kind == "categories" and not row.note
+        for code, name in zip(row.codes, row.categories or (), strict=True)
     )
+    codes, names, own = zip(*listed, (np.nan, "", 0), strict=True)
+    found = np.searchsorted(codes, values)
+    places = np.where(np.take(codes, found) == values, len(texts) + found, bins)
+    return [*texts, *names], np.append(points, own), places

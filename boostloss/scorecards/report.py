@@ -1,21 +1,32 @@
-"""What a short card's limits cost, measured against boosted trees on the same validation rows."""
+"""A short card's report: what is on it, what its limits kept off, and what they cost."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+from scipy.special import expit
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.boosting.metric import metric
+from boostloss.decisions.costs import Costs
+from boostloss.decisions.rule import Decision
 from boostloss.hosts import default_estimator, host_of
 from boostloss.hosts.protocols import Overrides
 from boostloss.losses.beta import BetaLoss
-from boostloss.selection.folds import Folds
-from boostloss.selection.report import FitReport, saving_between
+from boostloss.scorecards.fitting.kept_off import kept_off
+from boostloss.scorecards.fitting.levels import Sample
+from boostloss.scorecards.fitting.trainer import Binned, FittedCard
+from boostloss.scorecards.table import PointsTable
+from boostloss.selection.fit import FitResult
+from boostloss.selection.report import FitReport, Saving, on_calibration, on_drift, saving_between
 from boostloss.selection.trainer import Candidate, Data, Model, Run
 from boostloss.selection.trials import Option, Trials
 
 # A quick yardstick: trees that may combine any features, with a high rate and early stopping.
-_YARDSTICK = {"n_estimators": 300, "learning_rate": 0.15, "num_leaves": 15, "max_bin": 63}
-_PATIENCE = 10
+_YARDSTICK = {"n_estimators": 300, "learning_rate": 0.3, "num_leaves": 15, "max_bin": 63}
+_PATIENCE = 4
+_ENOUGH_ROWS = 2000  # The price is measured on the first folds that hold this many rows.
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,51 +39,107 @@ class CardReport(FitReport):
     price_high: float | None = None
 
 
-def _extended(report: FitReport, sentence: str) -> CardReport:
-    return replace(CardReport(**asdict(report)), sentence=f"{report.sentence} {sentence}")
+def on_card(card: PointsTable, n_splits: int) -> str:
+    if not card.terms:
+        return "The card has only its base."
+    gini = (
+        "" if card.figures is None else f", and a Gini of {card.figures.gini or 0:.3f} in training"
+    )
+    names = _listed([term.name for term in card.terms])
+    return f"The card has {n_splits} split{'s' * (n_splits > 1)}, on {names}{gini}."
 
 
-def unpriced(report: FitReport) -> CardReport:
-    return _extended(
-        report, "Nothing was validated, so the price of the limits is not known; cv=4 measures it."
+def on_limits(data: Binned, rows: Rows, decision: Decision) -> str:
+    """Say what each limit kept off, and what that costs if the card without the limit is right."""
+    rows = replace(rows, X=None).take(rows.weight > 0)
+    costs = rows.costs if decision.per_row else Costs.at(decision.cutoff or 0.5)
+    assert costs is not None
+    mistakes = Costs(costs.false_alarm, costs.miss)
+    flagged, sentences = mistakes.act(expit(data.log_loss_fit().margin)), []
+    for limit, features, margin in kept_off(data):
+        chance = expit(margin)
+        before, after = (
+            rows.mean(mistakes.incurred(chance, each)) for each in (flagged, mistakes.act(chance))
+        )
+        share = (before - after) / (abs(before) or 1)
+        worth = f"about {share:.1%}" if share >= 0.001 else "under 0.1%"
+        sentences.append(
+            f"{limit} kept off splits of {_listed(features)}, worth {worth} of the cost."
+        )
+    return " ".join(sentences) or "No limit kept anything off."
+
+
+def _listed(names: Sequence[str]) -> str:
+    *first, last = map(repr, names)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def on_forgone(tailored: FitResult[Model, Data], kept: FitResult[Model, Data]) -> FitReport:
+    """Report on a fit that gave up its tailored card, whose odds did not hold."""
+    report, trials = tailored.report, tailored.trials
+    assert trials is not None
+    cost, mean, low, high = report.log_loss_cost, report.saving, report.low, report.high
+    saving = Saving(cost or 0.0, mean or 0.0, low or 0.0, high or 0.0, can_tell=True)
+    return replace(report, sentence="", tailored=False).followed_by(
+        "Kept log-loss, because the odds of the best tailored card did not hold on the scale.",
+        saving.in_words("saving that was forgone"),
+        f"To have it anyway, pass loss={tailored.candidate.loss!r}.",
+        on_calibration(kept.calibration, kept.decision),
+        on_drift(trials.folds),
     )
 
 
-def priced(report: FitReport, trials: Trials[Model, Data], chosen: Option) -> CardReport:
+def card_report(
+    opening: str, report: FitReport, trials: Trials[FittedCard, Binned] | None, chosen: Option
+) -> CardReport:
+    """Put the opening and the price of all limits together before the report on tailoring."""
+    own = CardReport(**asdict(replace(report, sentence=opening)))
+    if trials is None:
+        unknown = (
+            "Nothing was validated, so the price of the limits is not known; cv=4 measures it."
+        )
+        return own.followed_by(unknown, report.sentence)
     n_folds = trials.n_folds(chosen)
-    margins = _unconstrained_margins(trials.folds, n_folds)
+    while n_folds > 1 and len(trials.folds.validation_rows(n_folds - 1)) >= _ENOUGH_ROWS:
+        n_folds -= 1
+    margins = _unconstrained_margins(trials, chosen, n_folds)
     unconstrained = trials.aim.evaluate(margins, trials.folds.validation_rows(n_folds))
     saving = saving_between(unconstrained, trials.evaluate(chosen, n_folds), trials, n_folds)
     price = saving._replace(mean=-saving.mean, low=-saving.high, high=-saving.low)
     sentence = price.in_words("price of the limits, over unconstrained boosted trees")
     return replace(
-        _extended(report, sentence),
-        unconstrained_cost=saving.baseline,
-        price=-saving.mean,
-        price_low=-saving.high,
-        price_high=-saving.low,
+        own.followed_by(sentence, report.sentence),
+        unconstrained_cost=price.baseline,
+        price=price.mean,
+        price_low=price.low,
+        price_high=price.high,
     )
 
 
-def _unconstrained_margins(folds: Folds, n_folds: int) -> list[Floats]:
-    if hasattr(X := folds.rows.X, "columns"):  # LightGBM refuses names with commas or quotes.
-        plain = X.set_axis([f"x{position}" for position in range(X.shape[1])], axis=1)
-        folds = replace(folds, rows=replace(folds.rows, X=plain))
-    estimator = default_estimator().set_params(**_YARDSTICK, n_jobs=1)  # As the rest of the fit.
+def _unconstrained_margins(
+    trials: Trials[FittedCard, Binned], chosen: Option, n_folds: int
+) -> list[Floats]:
+    estimator = default_estimator().set_params(
+        **_YARDSTICK, n_jobs=1, force_col_wise=True
+    )  # As the rest of the fit.
     overrides = Overrides(seed=0, patience=_PATIENCE, tunes_learning_rate=False)
-    trainer = host_of(estimator).trainer(estimator, folds.rows, None, overrides)
+    trainer = host_of(estimator).trainer(estimator, trials.folds.rows, None, overrides)
     candidate = Candidate(BetaLoss.log_loss(), 0.0, trainer.learning_rate)
     margins = []
-    for fold in range(n_folds):
-        data = trainer.data(_with_unit_weight(folds.training(fold)))
-        validation = folds.validation(fold)
+    for fold, trial in enumerate(trials.of[chosen.candidate][:n_folds]):
+        parts = trials.folds.training(fold), trials.folds.validation(fold)
+        training, validation = (_for_trees(each, trial.model.data.sample) for each in parts)
+        data = trainer.data(training)
         run = Run.validated(trainer, candidate, data, validation, metric(candidate.loss))
         margins.append(trainer.margin(trainer.trial(data, run)[0], validation.X))
     return margins
 
 
-def _with_unit_weight(rows: Rows) -> Rows:
-    """LightGBM's limits on a leaf depend on the weights' scale, and a card's do not."""
-    if rows.sample_weight is None:
-        return rows
-    return replace(rows, sample_weight=rows.sample_weight / rows.sample_weight.mean())
+def _for_trees(rows: Rows, sample: Sample) -> Rows:
+    """Put categories in the order of their risk, and scale the weights to a mean of 1.
+
+    LightGBM's limits on a leaf depend on the weights' scale, and a card's do not.
+    """
+    columns = [levels.of_code.take(rows.X[:, index]) for index, levels in enumerate(sample.levels)]
+    weight = None if rows.sample_weight is None else rows.weight / rows.weight.mean()
+    return replace(rows, X=np.array(columns or rows.X.T, np.float32).T, sample_weight=weight)

@@ -1,19 +1,21 @@
 """The data of a scorecard, which scoring, reasons and the exporters all read."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from boostloss._labels import class_indices
-from boostloss._validation import as_sample_weight, check_lengths, warn
+from boostloss._validation import warn
 from boostloss.additive.ensemble import PASS_REFERENCE
-from boostloss.scorecards.known import KnownRows
+from boostloss.decisions.thresholds import Target
+from boostloss.scorecards.known import Figures, KnownRows
 from boostloss.scorecards.reader import Reader
 from boostloss.scorecards.scale import Scale
-from boostloss.scorecards.terms import Columns, Row, Term
+from boostloss.scorecards.terms import PERSONAL, Row, Term
+
+Line: TypeAlias = tuple[float, float]  # A slope and a shift.
+# What scaling found in the known rows, by the pdo and the threshold: a base, a scale and figures.
+Prepared: TypeAlias = Mapping[tuple[float, float], tuple[float, Scale, Figures | None]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,7 +23,7 @@ class PointsTable:
     """The base points, each feature's rows of points, and how a total becomes a decision."""
 
     base: float
-    threshold: float | None  # It is in log-odds. None if costs give each row its own cutoff.
+    threshold: float | None  # It is in log-odds. None if the model has no one cutoff.
     classes: tuple[object, ...]
     positive: int  # The index in ``classes`` of the class that a flagged row is given.
     terms: tuple[Term, ...]
@@ -31,6 +33,14 @@ class PointsTable:
     known: KnownRows | None = field(default=None, compare=False)
     positive_rate: float = field(default=math.nan, compare=False)
     ignores_weights: bool = False  # Whether typical points are unweighted means of weighted rows.
+    figures: Figures | None = None
+    costs: tuple[float, float, float, float] | None = None  # They are fp, fn, tp and tn.
+    target: Target | None = None  # The threshold was learned to meet this.
+    # It turns totals into true log-odds. Without it, scaling fits one to the known outcomes.
+    line: Line | None = None
+    needs_outcomes: bool = False  # Whether the odds cannot be trusted unless outcomes show them.
+    lacks_empty_rows: bool = False  # Whether hardly any known row lacked all of its values.
+    prepared: Prepared | None = field(default=None, compare=False)
 
     @property
     def pos_label(self) -> Any:
@@ -50,19 +60,27 @@ Card = TypeVar("Card", bound=PointsTable)
 
 def terms_with_base(card: PointsTable) -> tuple[Term, ...]:
     """Return the terms as they are printed: first one for the base points, then the features."""
-    has_shares = card.terms and not math.isnan(card.terms[0].rows[0].share)
-    share = 1.0 if has_shares else math.nan
-    base = Row("base", "every row", card.base, share=share, positive_rate=card.positive_rate)
+    has_shares = any(not math.isnan(term.rows[0].share) for term in card.terms)
+    sizes = (sum(row.n_rows or 0 for row in term.rows) for term in card.terms)
+    base = Row(
+        "base",
+        "every row",
+        card.base,
+        share=1.0 if has_shares else math.nan,
+        positive_rate=card.positive_rate,
+        n_rows=max(sizes, default=0) or None,
+    )
     return Term(-1, "(base)", (base,), None), *card.terms
 
 
 def single_threshold(card: PointsTable) -> float:
-    """Return the card's threshold, and refuse a card on which each row has its own."""
+    """Return the card's threshold, and refuse a card that has none."""
     if card.threshold is None:
         raise ValueError(
-            "This model's costs differ by row, so no one threshold or pass mark tells a row's "
-            "decision. Decide with model.predict(X, fn=amount), and explain with reasons(X, "
-            "predicted=model.predict(X, fn=amount)). For one pass mark, fit with one cutoff."
+            "This model has no one threshold or pass mark, as its costs differ by row or it was "
+            "trained for several actions. With costs by row, decide with model.predict(X, "
+            "fn=amount), and explain with reasons(X, predicted=model.predict(X, fn=amount)). For "
+            "pass marks, call scaled(actions=...), or fit with one cutoff."
         )
     return card.threshold
 
@@ -72,8 +90,8 @@ def typical_points(card: PointsTable) -> list[float]:
     typical = [term.typical for term in card.terms if term.typical is not None]
     if len(typical) < len(card.terms):
         raise ValueError(
-            "A reason is measured from a feature's typical value, which this linear model "
-            f"does not store. {PASS_REFERENCE}"
+            "A reason is measured from a feature's mean points in the training rows, which this "
+            f"model does not store. {PASS_REFERENCE} If they had weights, pass sample_weight too."
         )
     if card.ignores_weights:
         warn(
@@ -84,20 +102,28 @@ def typical_points(card: PointsTable) -> list[float]:
     return typical
 
 
-def count_rows(
-    card: PointsTable, columns: Columns, y: ArrayLike | None, sample_weight: ArrayLike | None
-) -> KnownRows:
-    """Check a user's classes and weights, and count their rows in the card's bins."""
-    rows, labels = range(columns.n_rows), None
-    if not rows:
-        raise ValueError("There are no rows to learn from. Pass some, or leave them out.")
-    if y is not None:
-        labels = (class_indices(y, np.array(card.classes)) == card.positive).astype(float)
-        check_lengths(X=rows, y=labels)
-    return KnownRows.of(card.terms, columns, labels, as_sample_weight(sample_weight, rows))
+def with_listed_categories(card: Card) -> Card:
+    """Forget the categories that no row lists, which may be many, or be people's names."""
+    reader, terms, categories = card.reader, list(card.terms), {}
+    for index, term in enumerate(card.terms):
+        if term.position not in reader.categories:
+            continue
+        names, is_ordered = reader.categories[term.position]
+        listed = sorted(int(code) for row in term.rows for code in row.codes)
+        new = {code: place for place, code in enumerate(listed)}
+        rows = (replace(row, codes=tuple(new[int(k)] for k in row.codes)) for row in term.rows)
+        terms[index] = replace(term, rows=tuple(rows))
+        categories[term.position] = [names[code] for code in listed], is_ordered
+    skipped = tuple(sorted({*reader.skipped, *reader.categories} - set(categories)))
+    reader = replace(reader, categories=categories, skipped=skipped)
+    return replace(card, terms=tuple(terms), reader=reader)
 
 
-def with_known_rows(card: Card, known: KnownRows) -> Card:
-    """Return the card with these rows' counts, and with the shares and rates that they give."""
-    terms = known.with_shares_and_rates(card.terms)
-    return replace(card, terms=terms, known=known, positive_rate=known.positive_rate)
+def check_names_no_one(card: PointsTable) -> None:
+    """Refuse to write down a card that could only score by naming the category of a single row."""
+    for term in card.terms:
+        if any(row.note == PERSONAL for row in term.rows):
+            raise ValueError(
+                f"The booster gives points to categories of {term.name!r} that only one row had, "
+                "so this card would name single people. Write down card.scaled(), which pools them."
+            )

@@ -9,17 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boostloss._features import Category
-from boostloss._validation import Floats, preview
+from boostloss._validation import Array, Floats, preview
 from boostloss.additive.ensemble import Bound
 
 Kind: TypeAlias = Literal["base", "range", "categories", "special", "other", "missing", "per unit"]
 
 UNSEEN = -1.0  # The code of a category that the model does not know.
 NO_EFFECT = 1e-9  # An effect below this, in log-odds, is only the rounding error of a mean.
+FEWEST_TO_LEARN = 30  # Fewer missing values, or rows with one special code, get neutral points.
+FEWEST_TO_SHOW = 10  # A card names no category of fewer rows, and gives no rate from fewer.
 # These notes on a row are stored in pickles and card files, so their texts must not change.
 NEUTRAL = "neutral: too few rows to learn from"
 UNTRAINED = "not seen in training"
 PERHAPS_UNTRAINED = "perhaps not seen in training"
+PERSONAL = "learnt from single rows"
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Row:
     share: float = math.nan
     positive_rate: float = math.nan
     note: str | None = None
+    n_rows: int | None = None
 
 
 @dataclass(frozen=True)
@@ -77,68 +81,48 @@ class Term:
         return kinds.index("other" if "other" in kinds else "missing")
 
     def bins(self, column: Floats) -> NDArray[np.intp]:
-        """Return the index of each value's row, for a term that is not linear."""
-        if self.rows[0].kind == "range":
-            bins = np.searchsorted([row.high for row in self.rows if row.kind == "range"], column)
+        """Return the index of each value's row. All values share the one row of a linear term."""
+        if self.is_linear:
+            return np.zeros(len(column), np.intp)
+        if ranges := [row.high for row in self.rows if row.kind == "range"]:
+            bins = np.searchsorted(ranges, column)
             for index, row in enumerate(self.rows):
                 if row.kind == "special":
                     bins[np.isin(column, row.codes)] = index
         else:
             bins = self._bins_of_codes(column)
-        return np.where(np.isnan(column), len(self.rows) - 1, bins)
+        bins[np.isnan(column)] = len(self.rows) - 1
+        return bins
 
     def _bins_of_codes(self, column: Floats) -> NDArray[np.intp]:
-        codes, found = np.unique(column, return_inverse=True)
-        if len(fractions := codes[np.floor(codes) < codes]):
+        if len(fractions := column[np.floor(column) < column]):
             raise ValueError(
                 f"The model reads {self.name!r} as the codes of categories, which are whole "
                 f"numbers, but X holds {preview(fractions)}. Check the order of the columns."
             )
-        listed = {code: index for index, row in enumerate(self.rows) for code in row.codes}
-        other = self.unseen_bin
-        return np.array([listed.get(code, other) for code in codes.tolist()], np.intp)[found]
+        listed = sorted((code, index) for index, row in enumerate(self.rows) for code in row.codes)
+        codes, bins = np.array([*listed, (math.inf, self.unseen_bin)]).T
+        found = np.searchsorted(codes[:-1], column)
+        return np.asarray(np.where(codes[found] == column, bins[found], bins[-1]), np.intp)
 
-    def points(self, column: Floats) -> Floats:
-        if self.is_linear:
-            return self.rows[0].points * column
-        return self.points_by_row[self.bins(column)]
-
-    def describe(self, column: Floats) -> NDArray[np.object_]:
-        """Return each value as text. A category is named without those that share its row."""
-        values, found = np.unique(column, return_inverse=True)
-        if self.is_linear:
-            return np.array([f"x = {number:.7g}" for number in values.tolist()], object)[found]
-        names = {
-            code: repr(category)
-            for row in self.rows
-            if row.kind == "categories"
-            for code, category in zip(row.codes, row.categories or (), strict=True)
-        }
-        pairs = zip(values.tolist(), self.bins(values).tolist(), strict=True)
-        texts = [names.get(value, self.rows[index].value) for value, index in pairs]
-        return np.array(texts, dtype=object)[found]
-
-    def count_untrained(self, column: Floats) -> int:
-        """Count the missing values and unseen categories whose points a booster never learnt."""
-        note = self.rows[-1].note
-        missing = np.isnan(column).sum() if note in (UNTRAINED, PERHAPS_UNTRAINED) else 0
-        unseen_is_missing = self.rows[0].kind == "categories" and self.rows[-2].kind != "other"
-        unseen = (column == UNSEEN).sum() if unseen_is_missing and note != NEUTRAL else 0
-        return int(missing + unseen)
+    def points(self, column: Floats, bins: NDArray[np.integer]) -> Floats:
+        return self.rows[0].points * column if self.is_linear else self.points_by_row.take(bins)
 
     def centred(self) -> Self:
         """Subtract the typical points from every row. The caller adds them to the base."""
-        assert self.typical is not None
+        if not self.typical:
+            return self
         rows = tuple(replace(row, points=row.points - self.typical) for row in self.rows)
         return replace(self, rows=rows, typical=0.0)
 
 
-def total_points(base: float, terms: Sequence[Term], columns: Columns) -> Floats:
-    """Add up the base and each term's points. The totals are integers if the points are."""
-    total = np.full(columns.n_rows, base)
-    for term in terms:
-        total += term.points(columns.at(term.position))
-    return total
+def sums_by(group: NDArray[np.integer], values: Array, size: int = 0) -> Floats:
+    return np.asarray(np.bincount(group, values, size), dtype=np.float64)
+
+
+def exact_bound(edge: float) -> Bound:
+    """Make the end of a range that holds the numbers up to and including ``edge``."""
+    return Bound(edge, number_text(edge), strict=False)
 
 
 def range_rows(ends: Sequence[Bound], points: Sequence[float]) -> list[Row]:
@@ -154,10 +138,13 @@ def range_text(start: Bound | None, end: Bound) -> str:
     upper = f"x {'<' if end.strict else '<='} {end.text}"
     if start is None:
         return "any number" if end.last == math.inf else upper
+    lower = f"x {'>=' if start.strict else '>'} {start.text}"
     if end.last == math.inf:
-        return f"x {'>=' if start.strict else '>'} {start.text}"
+        return lower
     if start.text == end.text:
         return f"x = {end.text}"
+    if start.text.startswith("-"):  # A spreadsheet reads a leading minus sign as a formula.
+        return f"{lower} and {upper}"
     return f"{start.text} {'<=' if start.strict else '<'} {upper}"
 
 
@@ -165,6 +152,12 @@ def category_row(names: Mapping[int, Category], points: float) -> Row:
     """Make the row of a group of categories, whose names are given by code."""
     text = ", ".join(map(repr, names.values()))
     return Row("categories", text, points, categories=tuple(names.values()), codes=tuple(names))
+
+
+def special_row(values: Sequence[Category], codes: Sequence[float], is_number: bool) -> Row:
+    """Make the row of a special code, with neutral points. A number may have two spellings."""
+    text = f"x = {number_text(codes[0])}" if is_number else repr(values[0])
+    return Row("special", text, 0.0, categories=tuple(values), codes=tuple(codes), note=NEUTRAL)
 
 
 def direction(sign: float) -> str | None:
@@ -180,3 +173,9 @@ def trend_of(points: Floats) -> str | None:
 def number_text(number: float) -> str:
     """Return the shortest text that reads back as this number."""
     return repr(float(number)).removesuffix(".0")
+
+
+def as_cell(value: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    is_text = isinstance(value, str) and len(value) > 1
+    return f"'{value}" if is_text and str(value).lstrip()[:1] in tuple("=+-@") else value

@@ -1,16 +1,17 @@
 """Columns whose names, types or codes could be misread."""
 
 import json
-import pickle
+import re
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from card_support import LOG_LOSS, X, Y, fitted, short_card
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from test_scorecard import stumps
 
-from boostloss import Scorecard, TailoredClassifier, scorecard
+from boostloss import Scorecard, ScorecardClassifier, TailoredClassifier, scorecard
 
 
 @pytest.mark.parametrize("names", [[1, 2, 3, 4, 5, 6], [4, 3, 2, 1, 0, 5]])
@@ -58,24 +59,95 @@ def test_special_codes_that_single_precision_merges():
         short_card(special_codes=codes).fit(months.astype(np.float32), Y)
 
 
-def test_numbers_held_as_text_warn_unless_they_are_listed_as_categories():
-    text = X.assign(used=X.used.round(3).astype(str))
-    with pytest.warns(UserWarning, match="'used' holds numbers as text"):
-        short_card().fit(text, Y)
-    short_card(categorical_features=["used"]).fit(text, Y)
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas, np.asarray])
+def test_numbers_held_as_text_give_the_same_card(form):
+    numbers = X[["income", "used"]]
+    text = numbers.map(lambda each: f" {each!r}").mask(numbers.isna(), "?")
+    model = ScorecardClassifier(loss=LOG_LOSS).fit(form(text), Y)
+    expected = scorecard(ScorecardClassifier(loss=LOG_LOSS).fit(numbers, Y))
+    assert_array_equal(scorecard(model).total(form(text)), expected.total(numbers))
+    assert_array_equal(expected.total(form(text)), expected.total(numbers))
+
+
+@pytest.mark.parametrize("form", ["{},5", "1,{:03}", "${}", "{} %", "{} months", "({})"])
+def test_a_quantity_that_cannot_be_read_is_refused_with_its_cell(form):
+    rows = pd.DataFrame({"age": ["20", *map(form.format, X.age[1:])]})
+    with pytest.raises(ValueError, match=rf"'age'.*row 1 holds '{re.escape(rows.age[1])}'"):
+        ScorecardClassifier().fit(rows, Y)
+    with pytest.raises(ValueError, match=r"'age'.*row 1 holds") as caught:
+        scorecard(fitted()).total(X.assign(age=rows.age))
+    assert "categor" not in str(caught.value)
+    listed = ScorecardClassifier(loss=LOG_LOSS, categorical_features=["age"]).fit(rows, Y)
+    assert "categories" in set(scorecard(listed).to_frame().kind)
+
+
+@pytest.mark.parametrize("names", [["0", "1", "2", "3+"], ["01", "02", "03", "04"]])
+def test_codes_that_look_like_numbers_stay_categories(names):
+    rows = pd.DataFrame({"home": np.array(names)[X.home.cat.codes]})
+    table = scorecard(ScorecardClassifier(loss=LOG_LOSS).fit(rows, Y)).to_frame()
+    assert sorted(table.categories.dropna().sum()) == names
+
+
+def test_columns_are_found_by_name():
+    card = scorecard(fitted())
+    shuffled = X.drop(columns="noise").iloc[:, ::-1].assign(when=pd.Timestamp("2020-01-01"))
+    shouted = X.rename(columns=lambda name: f"{name.upper()} ")
+    for rows in (shuffled, pl.from_pandas(shuffled), shouted):
+        assert_array_equal(card.total(rows), card.total(X))
+    with pytest.raises(ValueError, match="no column named 'used'"):
+        card.total(X.drop(columns="used"))
+    unnamed = scorecard(ScorecardClassifier(loss=LOG_LOSS).fit(X[["age", "used"]].to_numpy(), Y))
+    named = pd.DataFrame({"x1": X.used, "id": 0, "x0": X.age})
+    assert_array_equal(unnamed.total(named), unnamed.total(X[["age", "used"]]))
+
+
+def test_another_training_column_does_not_stand_in_for_a_feature():
+    rows = X.rename(columns={"noise": "AGE"})
+    with pytest.raises(ValueError, match="no column named 'age'"):
+        scorecard(short_card().fit(rows, Y)).total(rows.drop(columns="age"))
+
+
+def test_categories_are_found_whatever_their_case_and_spaces():
+    dirty = X.assign(home=np.where(X.noise > 1, X.home.str.upper() + " ", X.home.astype(str)))
+    assert_array_equal(scorecard(fitted()).total(dirty), scorecard(fitted()).total(X))
+    with pytest.warns(UserWarning, match="'home'.*'own', 'OWN '.*count as one"):
+        model = short_card(fp=1, fn=4).fit(dirty, Y)
+    assert repr(scorecard(model)) == repr(scorecard(fitted()))
+
+
+def test_two_real_categories_that_differ_only_in_case_stay_apart():
+    rows = X.assign(home=X.home.cat.rename_categories({"own": "a", "boat": "A"}))
+    with pytest.warns(UserWarning, match="'a', 'A'.*stay apart"):
+        card = scorecard(short_card().fit(rows, Y))
+    assert_allclose(card.total(rows), scorecard(fitted()).total(X))
+
+
+def test_nan_among_polars_codes_is_a_missing_value():
+    rows = pl.DataFrame({"home": np.where(X.used > 0.8, np.nan, X.home.cat.codes)})
+    model = ScorecardClassifier(loss=LOG_LOSS, categorical_features=["home"]).fit(rows, Y)
+    assert scorecard(model).to_frame().share.iloc[-1] == pytest.approx(np.mean(X.used > 0.8))
+
+
+def test_short_decimals_score_alike_in_single_precision():
+    rows = X[["used"]].round(1)
+    card = scorecard(ScorecardClassifier(loss=LOG_LOSS).fit(rows, Y))
+    assert_array_equal(card.total(rows.astype(np.float32)), card.total(rows))
+
+
+def test_text_in_a_table_stays_text_in_a_spreadsheet():
+    rows = pd.DataFrame({"=1+1": -X.age, "@used": X.used - 2, "+home": -1 - X.home.cat.codes})
+    model = ScorecardClassifier(loss=LOG_LOSS, categorical_features=["+home"], pos_label="=bad")
+    card = scorecard(model.fit(rows, np.where(Y, "=bad", "-good"))).scaled()
+    for table in (card.to_frame(), card.reasons(rows), card.validate(rows).to_frame()):
+        texts = {each for each in table.to_numpy().ravel() if isinstance(each, str)}
+        assert "'=1+1" in texts
+        assert not [each for each in texts if each.startswith(tuple("=+-@"))]
 
 
 def test_sql_refuses_columns_that_differ_only_in_case():
     card = scorecard(short_card().fit(X.rename(columns={"noise": "AGE"}), Y))
     with pytest.raises(ValueError, match="only in case"):
         card.to_sql("applicants", dialect="duckdb")
-
-
-def test_a_scaled_card_holds_no_text_of_columns_that_are_not_on_it():
-    named = X.assign(name=[f"person {k}" for k in range(len(X))])
-    card = scorecard(short_card().fit(named, Y)).scaled()
-    assert b"person" not in pickle.dumps(card)
-    assert_array_equal(card.total(named), scorecard(short_card().fit(X, Y)).scaled().total(X))
 
 
 def test_one_row_as_a_series_is_told_how_to_pass_it():

@@ -6,19 +6,30 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from card_support import LOG_LOSS, X, Y, places_by_hand
+from card_support import LOG_LOSS, X, Y, places_by_hand, points_by_hand
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from support import logistic_regression
 from test_scorecard import GAP, HOSTS, margin, reloaded, stumps
 
-from boostloss import BetaLoss, TailoredClassifier, TailoredLinearClassifier, scorecard
+from boostloss import (
+    BetaLoss,
+    Scorecard,
+    ScorecardClassifier,
+    TailoredClassifier,
+    TailoredLinearClassifier,
+    scorecard,
+)
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:X does not have valid feature names", "ignore:.force_all_finite. was renamed"
 )
 
+# A CatBoost record lists the categories only if none of them is rare.
+X = X.assign(home=X.home.cat.remove_unused_categories())
 NUMBERS = X.drop(columns="home")
 WEIGHT = 1 + 9 * (X.used > 0.7).to_numpy()
 
@@ -28,7 +39,7 @@ def notes(card):
 
 
 @pytest.mark.parametrize("host", HOSTS)
-def test_blanks_that_training_lacked_are_marked_and_warned_of(host, tmp_path):
+def test_missing_values_that_training_lacked_are_marked_and_warned_of(host, tmp_path):
     model = TailoredClassifier(stumps(host), loss=LOG_LOSS).fit(X, Y)
     for source in (model, reloaded(host, model.booster_, tmp_path)):
         card = scorecard(source)
@@ -42,14 +53,14 @@ def test_blanks_that_training_lacked_are_marked_and_warned_of(host, tmp_path):
 
 
 @pytest.mark.parametrize("host", HOSTS)
-def test_a_hosts_own_model_shows_which_blanks_it_met(host):
+def test_a_hosts_own_model_shows_which_missing_values_it_met(host):
     model = stumps(host).fit(NUMBERS, Y)
     card = scorecard(model, reference=NUMBERS if host == "xgboost" else None)
     assert "not seen in training" in notes(card)["used"]
     assert "income" not in notes(card)
 
 
-def test_xgboosts_other_blanks_count_as_met():
+def test_xgboosts_other_missing_values_count_as_met():
     coded = TailoredClassifier(stumps("xgboost", missing=-999), loss=LOG_LOSS).fit(NUMBERS, Y)
     assert set(notes(scorecard(coded))) & {"months", "used"} == {"used"}
     sparse = scipy.sparse.csr_matrix(NUMBERS.assign(used=X.used.where(X.used < 0.8, 0)))
@@ -94,11 +105,30 @@ def test_a_cut_model_drops_the_typical_points_of_the_whole():
 def test_lightgbms_own_weighted_model_asks_for_the_weights():
     weighted = stumps("lightgbm").fit(X, Y, WEIGHT)
     for model in (weighted, TailoredClassifier(FrozenEstimator(weighted)).fit(X, Y)):
-        with pytest.warns(UserWarning, match="sample_weight=weights"):
+        with pytest.raises(ValueError, match="pass sample_weight too"):
             scorecard(model).reasons(X)
     tailored = TailoredClassifier(stumps("lightgbm"), loss=BetaLoss(6, 14)).fit(X, Y)
     for model in (tailored, stumps("lightgbm", scale_pos_weight=3).fit(X, Y)):
         scorecard(model).reasons(X)
+
+
+def test_xgboosts_reasons_come_from_the_rows_means_or_are_refused():
+    ours = TailoredClassifier(stumps("xgboost"), loss=BetaLoss(1, 9)).fit(X, Y)
+    expected = scorecard(ours, reference=X).reasons(X)
+    pd.testing.assert_frame_equal(scorecard(ours).reasons(X), expected)
+    own = scorecard(stumps("xgboost").fit(NUMBERS, Y))
+    for card in (own, Scorecard.from_json(own.to_json())):
+        with pytest.raises(ValueError, match="reference=X_train"):
+            card.reasons(X[:5].dropna())
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_scaling_makes_what_a_booster_never_met_neutral(host):
+    model = TailoredClassifier(stumps(host), loss=LOG_LOSS, cutoff=0.2).fit(X, Y)
+    card = scorecard(model, reference=X, y=Y).scaled()
+    rows = X[:1].assign(used=np.nan, home="tent")
+    others = points_by_hand(card, X[:1]).drop(columns=["used", "home"]).sum(axis=1)
+    assert card.total(rows) == card.base + others.item()
 
 
 def test_a_typical_value_is_no_reason():
@@ -196,3 +226,30 @@ def test_a_base_score_that_newer_xgboosts_clip():
     model = stumps("xgboost", base_score=1e-8, min_child_weight=0, max_delta_step=1).fit(NUMBERS, Y)
     card = scorecard(model, reference=NUMBERS)
     assert_allclose(card.log_odds(NUMBERS), margin("xgboost", model, NUMBERS), atol=1e-4)
+
+
+@pytest.mark.parametrize("decision", [{"cutoff": 0.3, "calibrate": True}, {"budget": 0.1}], ids=str)
+@pytest.mark.parametrize("kind", [ScorecardClassifier, TailoredLinearClassifier])
+def test_a_frozen_card_gets_the_new_decision(kind, decision):
+    rows = X[["age", "used"]]
+    inner = kind(loss=LOG_LOSS, cutoff=0.5, calibrate=True).fit(rows, Y, 1 + 2 * Y)
+    model = TailoredClassifier(FrozenEstimator(inner), **decision).fit(rows, Y)
+    twice = TailoredClassifier(FrozenEstimator(model), cutoff=0.2).fit(rows, Y)
+    for each in (model, twice):
+        assert_array_equal(scorecard(each).flag(rows), each.predict(rows))
+    assert np.mean(model.predict(rows) != inner.predict(rows)) > 0.02
+    if kind is ScorecardClassifier:
+        assert not scorecard(model).scaled().bands(rows, Y).off.any()
+
+
+def test_other_frozen_models_are_refused():
+    rows = X[["age", "used"]]
+    card = ScorecardClassifier(loss=LOG_LOSS).fit(rows, Y)
+    for inner, options, message in [
+        (logistic_regression(1).fit(rows, Y), {}, "LogisticRegression, which has no card"),
+        (make_pipeline(card), {}, "Pipeline, which has no card"),
+        (card, {"pos_label": 0}, "Leave out pos_label"),
+    ]:
+        model = TailoredClassifier(FrozenEstimator(inner), cutoff=0.3, **options).fit(rows, Y)
+        with pytest.raises(ValueError, match=message):
+            scorecard(model)

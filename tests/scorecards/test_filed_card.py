@@ -3,15 +3,21 @@
 import json
 import pickle
 import re
+from functools import cache
 from html.parser import HTMLParser
+from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from card_support import LOG_LOSS, X, Y, applicants, fitted, short_card
+from card_support import ACTIONS, LOG_LOSS, X, Y, applicants, fitted, lines_of, short_card
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import roc_auc_score
 from support import DATA, ROOT
 from xgboost import XGBClassifier
 
@@ -25,12 +31,18 @@ STUMPS = {"max_depth": 1, "n_estimators": 20}
 CARDS = {
     "short": lambda: scorecard(fitted()),
     "scaled": lambda: scorecard(fitted()).scaled(),
+    "actions": lambda: scorecard(fitted()).scaled(actions=ACTIONS | {"ask": (90, 90)}),
     "labels": lambda: scorecard(short_card(pos_label="b").fit(X, np.where(Y, "b", "g"))).scaled(),
     "lightgbm": lambda: scorecard(LGBMClassifier(verbose=-1, n_jobs=1, **STUMPS).fit(X, Y)),
     "xgboost": lambda: scorecard(
         XGBClassifier(enable_categorical=True, **STUMPS).fit(X, Y), reference=X, y=Y
     ),
 }
+
+
+@cache
+def filed(kind):
+    return CARDS[kind]().to_json()
 
 
 def refuse(constant):
@@ -77,8 +89,8 @@ def test_the_manual_lists_every_key():
         for each in value if isinstance(value, list) else ():
             yield from keys(each)
 
-    page = (ROOT / "docs" / "shipping-a-card.md").read_text()
-    listed = set(keys(json.loads(CARDS["scaled"]().to_json())))
+    page = (ROOT / "docs" / "scorecards.md").read_text()
+    listed = set(keys(json.loads(CARDS["actions"]().to_json())))
     assert [key for key in listed if f"`{key}`" not in page] == []
 
 
@@ -103,13 +115,109 @@ def test_a_committees_change_to_the_points_takes_effect():
         (r'"position": 0', '"position": 1', "not among the inputs"),
         (r'"kind": "missing"', '"kind": "range"', "not for missing"),
         (r'"inputs"(.|\n)*', "", "damaged"),
+        (r'"value": "x <= ', '"value": "x < ', "does not say"),
+        (r'"value": "x <= ', '"value": "x > ', "does not say"),
+        (r'"value": "x > [^"]+', '"value": "any number', "does not say"),
+        (r'"value": "missing"', '"value": "any other"', "does not say"),
+        (r'"value": "x = -999"', '"value": "x = -99"', "does not say"),
+        (r'"points": ', '"points": 7, "points": ', "same key twice"),
+        (r'"odds": [\d.]+', '"odds": NaN', "not a finite number"),
+        (r'"base": ', '"base": ' + "9" * 400, "too large"),
+        (r'"base": ', '"base": 9999999999', "too large"),
+        (r'"n_features": ', '"n_features": 999999', "1,000,000 columns"),
+        (r"^{", '{"x": ' + "[" * 25 + "]" * 25 + ",", "nested more than 20"),
+        (r"^", "[" * 100_000, "damaged"),
+        (r"^", " " * 20_000_000, "20,000,000 bytes"),
     ],
+    ids=lambda text: text[:20],
 )
 def test_damaged_json_is_named(old, new, message):
-    text, count = re.subn(old, new, CARDS["scaled"]().to_json(), count=1)
+    text, count = re.subn(old, new, filed("scaled"), count=1)
     assert count == 1
     with pytest.raises(ValueError, match=message):
         Scorecard.from_json(text)
+
+
+def test_an_edited_file_shows_only_the_figures_that_still_hold():
+    def edited(old, new):
+        return Scorecard.from_json(re.sub(old, new, filed("scaled")))
+
+    card = Scorecard.from_json(filed("scaled"))
+    marked = edited('"pass_mark": 5', '"pass_mark": 4')
+    assert marked.changed is None
+    assert marked.bands().equals(card.bands())
+    for other in (edited('"base": 5', '"base": 6'), edited('"pdo": 20', '"pdo": 40')):
+        assert other.changed is None
+        assert "Gini" not in repr(other)
+        assert other.to_frame().share.equals(card.to_frame().share)
+        with pytest.raises(ValueError, match="was edited"):
+            other.bands()
+    document = json.loads(filed("scaled"))
+    first, second = document["features"][0]["rows"][:2]
+    first |= {"high": 19, "value": "x <= 19"}
+    second |= {"low": 19, "value": f"19 < x <= {second['high']:g}"}
+    table = Scorecard.from_json(json.dumps(document)).to_frame()
+    figures = table[["share", "positive_rate", "n_rows"]]
+    assert_array_equal(figures.isna().all(axis=1), table.feature == "age")
+
+
+def places_in(value, path=()):
+    """Yield the path to every value in a JSON document."""
+    pairs = value.items() if isinstance(value, dict) else enumerate(value)
+    for key, each in pairs:
+        yield (*path, key)
+        if isinstance(each, dict | list):
+            yield from places_in(each, (*path, key))
+
+
+EDITS = [None, True, 0, -1, 3, 0.5, 10**30, 1e308, "", "inf", "own", "x <= 1", [], [[]], {}, ...]
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(["actions", "short", "xgboost"]), st.integers(0, 10**6))
+def test_a_file_with_a_random_edit_loads_rightly_or_is_refused(kind, seed):
+    random = Random(seed)
+    parent = document = json.loads(filed(kind))
+    *path, key = random.choice(list(places_in(document)))
+    for step in path:
+        parent = parent[step]
+    parent[key] = random.choice(EDITS)
+    if parent[key] is ...:
+        del parent[key]
+    rows = NEW[:6]
+    try:
+        card = Scorecard.from_json(json.dumps(document))
+        totals = card.total(rows)
+    except ValueError:
+        return
+    expected = np.full(len(rows), document["base"], float)
+    for feature in document["features"]:
+        table = [
+            SimpleNamespace(feature=0, categories=row.get("categories"), **by_hand(row))
+            for row in feature["rows"]
+        ]
+        expected += [lines_of(table, 0, value)[0].points for value in rows[feature["name"]]]
+    assert_allclose(totals, expected)
+    assert repr(Scorecard.from_json(card.to_json())) == repr(card)
+
+
+def by_hand(row):
+    ends = {key: float(row.get(key) or 0) for key in ("low", "high")}
+    return {"kind": row["kind"], "points": row["points"]} | ends
+
+
+def test_a_file_reads_its_own_odd_rows():
+    kind = X.home.cat.codes.to_numpy()
+    short = {"loss": LOG_LOSS, "categorical_features": ["c"]}
+    for values, model in [
+        ([-999, 1, 2, 3], ScorecardClassifier(special_codes=[-999], **short)),
+        (["Code 99", *"abc"], ScorecardClassifier(special_codes=["code 99"], **short)),
+        ([-np.inf, -2, -1e-36, 3], LGBMClassifier(verbose=-1, n_jobs=1, **STUMPS)),
+        ([-0.1, 0, 1e30, 0.3], XGBClassifier(missing=0, **STUMPS)),
+    ]:
+        rows = pd.DataFrame({"c": np.array(values)[kind]})
+        card = scorecard(model.fit(rows, Y))
+        assert_array_equal(Scorecard.from_json(card.to_json()).total(rows), card.total(rows))
 
 
 class Cells(HTMLParser):
@@ -130,13 +238,19 @@ def test_the_page_holds_the_whole_card_and_its_text_stays_text():
     card = scorecard(short_card(cutoff=0.2, monotone={"used": 1}).fit(rows, Y)).scaled()
     printed, html = repr(card), Cells(card._repr_html_())
     assert "script" not in html.tags
+    assert html.text.count("income") == 1
     assert len(printed.splitlines()) < 60
     for page in (printed, html.text):
         assert f"below {card.pass_mark}" in page
         assert "observed odds" in page
+        assert f"Gini is {2 * roc_auc_score(Y, -card.total(rows)) - 1:.3f}" in page
         assert "<script>$a$" in page
         for line in card.to_frame().query("share > 0").itertuples():
-            figures = [f"{line.points:+}" if line.points else "0", f"{line.share:.1%}"]
+            figures = [
+                f"{line.points:+}" if line.points else "0",
+                f"{line.n_rows:,}",
+                f"{line.share:.1%}",
+            ]
             figures = [line.value, *figures, f"{line.positive_rate:.1%}"]
             assert re.search(r"\s*".join(map(re.escape, figures)), page)
 

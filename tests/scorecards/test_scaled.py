@@ -1,14 +1,20 @@
 """Whole points, held to sums by hand, to brute force and to outcomes on new rows."""
 
+import pickle
+
 import numpy as np
 import pytest
-from card_support import LOG_LOSS, X, Y, applicants, fitted, points_by_hand, short_card
+from card_support import ACTIONS, LOG_LOSS, X, Y, applicants, fitted, points_by_hand, short_card
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from support import logistic_regression
 
 from boostloss import (
     BetaLoss,
+    Scorecard,
     ScorecardClassifier,
     TailoredClassifier,
     TailoredLinearClassifier,
@@ -109,12 +115,68 @@ def test_odds_that_cannot_be_checked_warn():
         scorecard(model, reference=X[:80], y=Y[:80]).scaled()
 
 
-def test_a_blank_is_never_rounded_up_to_the_safest_points():
+def test_a_tailored_boosters_odds_need_outcomes():
+    model = TailoredClassifier(STUMPS, loss=BetaLoss(6, 24), calibrate=False).fit(X, Y)
+    for card in (scorecard(model), Scorecard.from_json(scorecard(model, reference=X).to_json())):
+        with pytest.raises(ValueError, match=r"odds.*reference=X, y=y"):
+            card.scaled()
+
+
+@pytest.mark.parametrize("cutoff", [0.1, 0.5])
+def test_a_calibration_survives_scaling_and_storage(cutoff):
+    weighted = clone(STUMPS).set_params(scale_pos_weight=8).fit(X, Y)
+    model = TailoredClassifier(FrozenEstimator(weighted), cutoff=cutoff, calibrate=True)
+    card = scorecard(model.fit(NEW[:5000], NEW_Y[:5000]))
+    for each in (card, Scorecard.from_json(card.to_json()), pickle.loads(pickle.dumps(card))):
+        assert not each.scaled().bands(NEW[5000:], NEW_Y[5000:]).off.any()
+
+
+def test_a_short_cards_totals_promise_its_own_probabilities():
+    rows, y = X[["used", "noise"]][:600], Y[:600]
+    overfitting = {"bins": {"noise": np.arange(-9, 10) / 6}, "monotone": {"noise": 0}}
+    for calibrate in (False, True):
+        model = ScorecardClassifier(
+            loss=LOG_LOSS, calibrate=calibrate, **overfitting, max_splits=30
+        )
+        chance = model.fit(rows, y).predict_proba(rows)[:, 1]
+        promised = expit(scorecard(model).scaled(pdo=200).log_odds(rows))
+        assert promised.std() == pytest.approx(chance.std(), rel=0.03)
+    assert promised.std() < 0.92 * expit(scorecard(model).total(rows)).std()
+
+
+@pytest.mark.parametrize("target", ["min_recall", "max_fpr", "min_precision"])
+def test_a_guarantee_survives_scaling_for_every_row(target):
+    model = short_card(**{target: 0.4}, confidence=0.9).fit(X, Y)
+    card, decided = scorecard(model), model.predict(NEW) == 1
+    for each in (card, Scorecard.from_json(card.to_json()), pickle.loads(pickle.dumps(card))):
+        for pdo in (7, 20):
+            flagged = each.scaled(pdo=pdo).flag(NEW)
+            assert not (decided > flagged if target == "min_recall" else decided < flagged).any()
+        assert np.mean(flagged != decided) < 0.03
+    assert f"keeps {target}=0.4 with confidence=0.9" in repr(card.scaled())
+    with pytest.raises(ValueError, match="guarantees"):
+        card.scaled(actions=ACTIONS)
+
+
+@pytest.mark.filterwarnings("ignore:Whole points change")
+@pytest.mark.parametrize("target", ["budget", "min_recall", "max_fpr", "min_precision"])
+def test_rounding_never_passes_a_targets_limit(target):
+    model = short_card(**{target: 0.4}).fit(X, Y)
+    counted = {"min_recall": Y == 1, "max_fpr": Y == 0}.get(target, Y >= 0)
+    for pdo in range(3, 12):
+        excess = (
+            scorecard(model).scaled(pdo=pdo).flag(X)[counted].sum()
+            - model.predict(X)[counted].sum()
+        )
+        assert 0 <= (excess if target == "min_recall" else -excess) < 0.1 * counted.sum()
+
+
+def test_a_missing_value_is_never_rounded_up_to_the_safest_points():
     rows = X.assign(rare=(X.noise > 2.4) * 1.0)
     y = np.where(rows.rare, 1, Y)
     card = scorecard(short_card(min_bin_share=0).fit(rows, y)).scaled()
-    safe, risky, blank = card.to_frame().query("feature == 'rare'").points
-    assert risky < blank < safe
+    safe, risky, missing = card.to_frame().query("feature == 'rare'").points
+    assert risky < missing < safe
 
 
 def test_what_has_no_whole_points_is_refused_with_the_way_round():

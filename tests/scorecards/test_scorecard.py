@@ -299,9 +299,12 @@ def test_effects_are_the_hosts_own_contributions(host):
     else:
         pool = pytest.importorskip("catboost").Pool(X, Y)
         expected = model.get_feature_importance(pool, type="ShapValues")
-    card, predicted = scorecard(model), model.predict(X)
+    card, predicted = scorecard(model, reference=X if host == "xgboost" else None), model.predict(X)
     reasons = card.reasons(X, top=2)
-    assert card.base == pytest.approx(expected[0, -1], abs=1e-5)
+    if host == "xgboost":  # It centres its own contributions by the rows' Hessians.
+        expected[:, :-1] -= expected[:, :-1].mean(axis=0)
+    else:
+        assert card.base == pytest.approx(expected[0, -1], abs=1e-5)
     towards = expected[:, :-1] * (2 * predicted[:, None] - 1)
     strongest = -np.sort(-towards)[:, :2]
     assert_allclose(reasons["effect"].abs(), strongest[strongest > 0], atol=1e-5)
@@ -382,8 +385,8 @@ def test_input_as_people_hold_it(card):
 
 def test_bad_input_is_named(card):
     for rows, message in [
-        (FRAME.iloc[:, :3], "has 3 features"),
-        (FRAME.iloc[:, [1, 0, 2, 3]], "same order"),
+        (FRAME.iloc[:, :3], "no column named 'plan'"),
+        (FRAME.assign(town=1), "'town' holds 1, but its categories"),
         (X, "must be a data frame"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -397,8 +400,11 @@ def test_bad_input_is_named(card):
     with pytest.raises(ValueError, match="NaN"):
         scorecard(TailoredLinearClassifier(LOG_LOSS).fit(X[60:], Y[60:])).log_odds(X)
     dense = TailoredClassifier(stumps("xgboost"), loss=LOG_LOSS).fit(X, Y)
-    with pytest.raises(ValueError, match="X is sparse, but was dense"):
-        scorecard(dense).log_odds(scipy.sparse.csr_matrix(X))
+    assert_allclose(
+        scorecard(dense).log_odds(scipy.sparse.csr_matrix(X)), scorecard(dense).log_odds(X)
+    )
+    with pytest.raises(ValueError, match="has 3 features"):
+        scorecard(dense).log_odds(X[:, :3])
 
 
 def test_the_plot_draws_the_table(card):

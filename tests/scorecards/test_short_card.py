@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import KFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import logistic_regression
 
@@ -149,7 +150,7 @@ def test_what_training_never_saw_is_neutral():
         assert lines.points.min() < table.loc[name].points.iloc[-1] < lines.points.max()
 
 
-def test_blanks_and_special_codes_learn_their_own_points_unless_too_few():
+def test_missing_values_and_special_codes_learn_their_own_points_unless_too_few():
     table = scorecard(fitted()).to_frame()
     (special,) = table.query("kind == 'special'").itertuples()
     assert special.share == pytest.approx(np.mean(X.months == -999))
@@ -159,31 +160,42 @@ def test_blanks_and_special_codes_learn_their_own_points_unless_too_few():
     assert table.query("feature == 'months'").high.min() > 0
 
     few = X.assign(used=X.used.mask((Y == 0) & (X.index < 25)))
-    blank = scorecard(short_card().fit(few, Y)).to_frame().query("feature == 'used'").iloc[-1]
-    assert (blank.kind, blank.points, blank.positive_rate) == ("missing", 0, 0)
-    assert "neutral" in blank.note
+    missing = scorecard(short_card().fit(few, Y)).to_frame().query("feature == 'used'").iloc[-1]
+    assert (missing.kind, missing.points, missing.positive_rate) == ("missing", 0, 0)
+    assert "neutral" in missing.note
 
 
-def test_learnt_blanks_are_apart_from_unseen_categories():
+def test_learnt_missing_values_are_apart_from_unseen_categories():
     rows = X.assign(home=X.home.mask((Y == 0) & (X.noise > 1)))
     model = short_card().fit(rows, Y)
     probe = pd.concat([rows[:1]] * 3).assign(home=[None, "tent", "own"])
-    blank, unseen, own = scorecard(model).total(probe)
+    missing, unseen, own = scorecard(model).total(probe)
     lines = scorecard(model).to_frame().query("feature == 'home'").set_index("kind")
     assert lines.points["other"] == 0
-    assert blank - unseen == pytest.approx(lines.points["missing"])
-    assert blank < unseen - 1
+    assert missing - unseen == pytest.approx(lines.points["missing"])
+    assert missing < unseen - 1
     for form in (probe, pl.from_pandas(probe)):
-        assert_allclose(model.predict_proba(form)[:, 1], expit([blank, unseen, own]))
+        assert_allclose(model.predict_proba(form)[:, 1], expit([missing, unseen, own]))
 
 
-def test_rare_categories_are_pooled():
-    rows = X.assign(town=np.where(X.noise > 1, X.index.astype(str), X.home.astype(str)))
-    rows = rows.drop(columns="home")
-    lines = bins(short_card().fit(rows, Y)).query("feature == 'town'")
-    has_rare = [any(name.isdigit() for name in names) for names in lines.categories]
-    assert len(lines) > 1
-    assert sum(has_rare) == 1
+def test_rare_categories_share_one_row():
+    rows = X.assign(home=np.where(X.noise > 1, X.index.astype(str) + "x", X.home.astype(str)))
+    y = np.where(X.noise > 1.5, 1, Y)
+    lines = scorecard(short_card().fit(rows, y)).to_frame().query("feature == 'home'")
+    (other,) = lines.query("kind == 'other'").itertuples()
+    assert set(lines.categories.dropna().sum()) == {"own", "rent", "family", "boat"}
+    assert other.share == pytest.approx(np.mean(X.noise > 1))
+    assert other.points > 0.3
+
+
+def test_many_small_categories_can_carry_the_card():
+    rng = np.random.default_rng(0)
+    branch = rng.integers(400, size=30_000)
+    y = rng.random(len(branch)) < np.where(branch % 2, 0.7, 0.3)
+    rows = pd.DataFrame({"branch": np.char.add("b", branch.astype(str))})
+    assert (
+        np.mean(ScorecardClassifier(loss=LOG_LOSS).fit(rows, y).predict(rows) == branch % 2) > 0.99
+    )
 
 
 def test_the_container_does_not_matter():
@@ -245,15 +257,33 @@ def test_targets_are_met_on_new_rows_and_the_card_agrees(decision, counted, aim)
     assert "confidence" in decision or model.report_.price_low < model.report_.price_high
 
 
-def test_it_tailors_where_that_pays_and_only_there():
-    rows, y, _ = datasets.make_changing_roles(30_000, random_state=0)
-    plain = ScorecardClassifier(cutoff=0.3, max_splits=8, loss=LOG_LOSS).fit(rows[:8000], y[:8000])
-    auto = ScorecardClassifier(cutoff=0.3, max_splits=8).fit(rows[:8000], y[:8000])
+def test_it_tailors_where_that_pays_and_the_odds_hold():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(24_000, 1))
+    y = rng.logistic(size=len(rows)) < 2 * rows[:, 0]
+    plain, auto = (
+        ScorecardClassifier(cutoff=0.25, max_splits=1, loss=loss).fit(rows[:12_000], y[:12_000])
+        for loss in (LOG_LOSS, "auto")
+    )
     assert auto.report_.tailored
-    assert -auto.score(rows[8000:], y[8000:]) < -0.98 * plain.score(rows[8000:], y[8000:])
+    assert -auto.score(rows[12_000:], y[12_000:]) < -0.98 * plain.score(rows[12_000:], y[12_000:])
+    assert not scorecard(auto).scaled().bands(rows[12_000:], y[12_000:]).off.any()
     misaimed = short_card(loss=[BetaLoss(40, 4)], fp=1, fn=4).fit(X, Y)
     assert not misaimed.report_.tailored
     assert_array_equal(misaimed.predict_proba(X), fitted().predict_proba(X))
+
+
+@pytest.mark.parametrize("decision", [{"cutoff": 0.3}, {"budget": 0.6}], ids=str)
+def test_a_tailored_card_whose_odds_fail_is_forgone(decision):
+    rows, y, _ = datasets.make_changing_roles(8000, random_state=0)
+    folds = iter(list(KFold(3).split(rows)))
+    auto = ScorecardClassifier(**decision, max_splits=8, cv=folds).fit(rows, y)
+    plain = ScorecardClassifier(**decision, max_splits=8, cv=KFold(3), loss=LOG_LOSS).fit(rows, y)
+    assert_array_equal(auto.predict(rows), plain.predict(rows))
+    assert (auto.loss_, auto.report_.tailored) == (LOG_LOSS, False)
+    assert auto.candidates_["chosen"] == [True, False, False]
+    assert f"forgone: {auto.report_.saving / auto.report_.log_loss_cost:.1%}" in repr(auto.report_)
+    assert auto.report_.saving > 0
 
 
 def test_the_report_prices_the_limits():
@@ -265,7 +295,7 @@ def test_the_report_prices_the_limits():
     assert report.unconstrained_cost < 0.5
     assert report.price + report.unconstrained_cost == pytest.approx(2.5, abs=0.4)
     assert 1.5 < report.price_low < report.price < report.price_high
-    assert "more than unconstrained" in repr(report)
+    assert "price of the limits, over unconstrained" in repr(report)
     assert fitted().report_.price is None
     assert "cv=4" in repr(fitted().report_)
 
@@ -285,6 +315,8 @@ def test_it_pickles_and_follows_a_new_cutoff():
         ({"max_features": 0}, "max_features must be at least 1"),
         ({"min_bin_share": 0.6}, "min_bin_share must be a share"),
         ({"min_bin_share": np.nan}, "min_bin_share"),
+        ({"min_bin_share": "small"}, "min_bin_share, unless it is 'auto'"),
+        ({"min_bin_share": {"agee": 0.1}}, "min_bin_share names 'agee'"),
         ({"monotone": {"agee": 1}}, "monotone names 'agee', which is not a column"),
         ({"monotone": {"age": 2}}, "got 2 for 'age'"),
         ({"monotone": [1, 0]}, "monotone must be a dict"),
@@ -308,13 +340,13 @@ def test_bad_settings_are_named(given, message):
 
 
 def test_bad_rows_are_named():
-    lopsided = X[["age"]] > 78
+    lopsided = X[["noise"]] > 2.5
     for rows, y, message in [
         (X, 0 * Y, "one class"),
         (X[:6], [0, 1] * 3, "too few rows"),
-        (lopsided, Y, "No column can be split.*min_bin_share=0.05"),
+        (lopsided, Y, "No column can be split.*min_bin_share=0.01"),
         (scipy.sparse.csr_matrix(X[["age"]]), Y, "toarray"),
-        (X.assign(age=["old", *X.age[1:]]), Y, "'age' mixes text"),
+        (X.assign(age=["old", *X.age[1:]]), Y, "'age' mixes text.*row 0 holds 'old'"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             ScorecardClassifier(loss=LOG_LOSS).fit(rows, y)
@@ -345,7 +377,7 @@ def test_any_numbers_give_ranges_that_hold_what_they_say(values, seed):
     table, places = card.to_frame(), places_by_hand(card, rows)
     for line in table.query("kind == 'range'").itertuples():
         assert line.share == pytest.approx(np.mean(places[line.feature] == line.Index))
-        assert line.share >= 0.05 - 1e-9
+        assert line.share >= 0.01 - 1e-9 or line.note
     assert_array_equal(Scorecard.from_json(card.to_json()).total(rows), card.total(rows))
 
 

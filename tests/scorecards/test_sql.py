@@ -1,6 +1,7 @@
-"""Real databases must give the card's points, flags and reasons.
+"""Real databases must give the card's points, flags, reasons and counts of unknown values.
 
-PostgreSQL is tested if BOOSTLOSS_TEST_POSTGRES holds a connection string, and needs psycopg.
+PostgreSQL needs psycopg and a connection string in BOOSTLOSS_TEST_POSTGRES. MySQL needs PyMySQL and
+BOOSTLOSS_TEST_MYSQL, as in "host=127.0.0.1 port=3306 user=root database=cards".
 """
 
 import os
@@ -11,77 +12,91 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from card_support import LOG_LOSS, X, Y, applicants, fitted, short_card
+import scipy.sparse
+from card_support import ACTIONS, LOG_LOSS, X, Y, applicants, fitted, points_by_hand, short_card
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from xgboost import XGBClassifier
 
-from boostloss import ScorecardClassifier, TailoredLinearClassifier, scorecard
+from boostloss import ScorecardClassifier, TailoredClassifier, TailoredLinearClassifier, scorecard
 
 pytest.importorskip("sqlglot")
 pytestmark = pytest.mark.filterwarnings("ignore:X has missing values or unseen categories")
 
-TYPES = {"float64": "DOUBLE PRECISION", "float32": "REAL", "int64": "BIGINT", "bool": "BOOLEAN"}
+TYPES = {"float64": "DOUBLE PRECISION", "float32": "FLOAT4", "int64": "BIGINT", "bool": "BOOLEAN"}
 
 
 class Database:
     def __init__(self, dialect, connection):
-        self.dialect, self.connection = dialect, connection
+        self.dialect = dialect
+        self.cursor = connection if dialect == "duckdb" else connection.cursor()
 
     def load(self, table, rows):
         def quoted(name):
-            return '"' + name.replace('"', '""') + '"'
+            mark = "`" if self.dialect == "mysql" else '"'
+            return mark + name.replace(mark, 2 * mark) + mark
 
         rows = rows.assign(id=range(len(rows)))
         columns = [f"{quoted(name)} {TYPES.get(str(rows[name].dtype), 'TEXT')}" for name in rows]
-        self.connection.execute(f"CREATE TEMP TABLE {quoted(table)} ({', '.join(columns)})")
+        self.cursor.execute(f"CREATE TEMPORARY TABLE {quoted(table)} ({', '.join(columns)})")
         values = rows.astype(object)
-        # Every second blank number stays NaN, where the database can hold that.
+        # Every second missing number stays NaN, where the database can hold that.
         stays = np.outer(rows.id % 2 == 0, [dtype.kind == "f" for dtype in rows.dtypes])
-        values = values.where(values.notna() | stays, None)
+        values = values.where(values.notna() | (stays & (self.dialect != "mysql")), None)
         mark, name = "?", quoted(table)
-        if self.dialect == "postgres":
+        if self.dialect in ("postgres", "mysql"):
             mark, name = "%s", name.replace("%", "%%")
         marks = ", ".join([f"({', '.join([mark] * len(columns))})"] * len(rows))
-        self.connection.execute(
+        self.cursor.execute(
             f"INSERT INTO {name} VALUES {marks}", values.to_numpy().ravel().tolist()
         )
 
-    def run(self, query):
-        cursor = self.connection.execute(query)
-        names = [column[0] for column in cursor.description]
-        return pd.DataFrame(cursor.fetchall(), columns=names).sort_values("id")
-
-    def check(self, card, rows, table="applicants", top=3):
+    def scored(self, card, rows, table="applicants", **options):
         self.load(table, rows)
-        result = self.run(card.to_sql(table, dialect=self.dialect, keep=["id"], top=top))
+        self.cursor.execute(card.to_sql(table, dialect=self.dialect, keep=["id"], **options))
+        names = [column[0] for column in self.cursor.description]
+        return pd.DataFrame(list(self.cursor.fetchall()), columns=names).sort_values("id")
+
+    def check(self, card, rows, table="applicants", top=3, stored=None):
+        """``stored`` holds the same rows in the form that the database gets."""
+        if self.dialect == "mysql":  # It cannot hold an infinite number.
+            rows = rows[~rows.isin([-np.inf, np.inf]).any(axis=1)]
+        result = self.scored(card, rows if stored is None else stored, table, top=top)
         ranks = range(1, top + 1)
-        assert list(result) == ["id", "points", "flag", *(f"reason_{rank}" for rank in ranks)]
+        reasons = [f"reason_{rank}" for rank in ranks]
+        assert list(result)[: top + 4] == ["id", "points", "flag", *reasons, "n_unknown"]
         assert_allclose(result["points"], card.total(rows), rtol=1e-13, atol=1e-13)
         assert (result["points"].dtype.kind == "i") == (card.pass_mark is not None)
         assert_array_equal(result["flag"], card.flag(rows))
-        given = result.set_index("id").filter(like="reason").set_axis(ranks, axis=1)
+        given = result[reasons].to_numpy()
         listed = [[*place, name] for place, name in np.ndenumerate(given) if isinstance(name, str)]
-        reasons = card.reasons(rows, top=max(top, 1)).query("rank <= @top")
-        assert listed == [[row, rank - 1, name] for row, _, rank, name, *_ in reasons.to_numpy()]
+        expected = card.reasons(rows, top=top).to_numpy() if top else []
+        assert listed == [[row, rank - 1, name] for row, _, rank, name, *_ in expected]
+        return result
 
 
-@pytest.fixture(params=["sqlite", "duckdb", "postgres"])
+@pytest.fixture(params=["sqlite", "duckdb", "postgres", "mysql"])
 def database(request):
+    variable = f"BOOSTLOSS_TEST_{request.param.upper()}"
     if request.param == "sqlite":
         connection = sqlite3.connect(":memory:")
     elif request.param == "duckdb":
         connection = pytest.importorskip("duckdb").connect()
-    elif address := os.environ.get("BOOSTLOSS_TEST_POSTGRES"):
+    elif not (address := os.environ.get(variable)):
+        pytest.skip(f"{variable} is not set.")
+    elif request.param == "postgres":
         connection = pytest.importorskip("psycopg").connect(address)
     else:
-        pytest.skip("BOOSTLOSS_TEST_POSTGRES is not set.")
+        settings = dict(each.split("=") for each in address.split())
+        connection = pytest.importorskip("pymysql").connect(
+            **settings | {"port": int(settings["port"])}
+        )
     with closing(connection):
         yield Database(request.param, connection)
 
 
 def awkward(card, dtype):
-    """Each number on each edge and beside it, blanks, infinities and categories that are new."""
+    """Numbers on and beside each edge, missing values, infinities and new categories."""
     rows = applicants(260, seed=2)[0].astype({"age": float, "home": object})
     rows.loc[:7, "home"] = [None, "tent", "OWN", "own ", "", "never listed", None, "NaN"]
     for name in rows.columns.drop("home"):
@@ -107,7 +122,7 @@ def card_of(kind):
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("kind", ["scaled", "log-odds", "xgboost", "lightgbm"])
-def test_the_database_agrees_on_edges_blanks_and_new_categories(database, kind, dtype):
+def test_the_database_agrees_on_edges_missing_values_and_new_categories(database, kind, dtype):
     database.check(card_of(kind), awkward(card_of(kind), dtype))
 
 
@@ -139,34 +154,113 @@ def test_a_linear_card_and_no_reasons(database):
     card = scorecard(TailoredLinearClassifier(LOG_LOSS, cutoff=0.2).fit(rows, Y))
     database.check(card, rows[:100])
     database.check(card, rows[:100], "other", top=0)
-    database.load("blank", rows[:2].assign(used=np.nan))
-    result = database.run(card.to_sql("blank", dialect=database.dialect, keep=["id"]))
-    assert result.drop(columns="id").isna().all(axis=None)
+    result = database.scored(card, rows[:2].assign(used=np.nan), "incomplete")
+    assert result.drop(columns=["id", "n_unknown"]).isna().all(axis=None)
+    assert list(result.n_unknown) == [1, 1]
 
 
 def test_a_missing_column_is_an_error(database):
-    database.load("applicants", X[:5].drop(columns="age"))
     with pytest.raises(Exception, match="age"):
-        database.run(card_of("scaled").to_sql("applicants", dialect=database.dialect))
+        database.scored(card_of("scaled"), X[:5].drop(columns="age"))
 
 
-def test_sqlite_reads_numbers_that_were_imported_as_text():
-    card, rows = card_of("scaled"), X[:100].astype({"age": float})
-    rows.loc[:2, "age"] = np.nan
-    text = rows.astype(object).map(str)
-    text.loc[:1, "age"] = ["", "NA"]
-    with closing(sqlite3.connect(":memory:")) as connection:
-        database = Database("sqlite", connection)
-        database.load("applicants", text)
-        result = database.run(card.to_sql(("temp", "applicants"), keep="id"))
-    assert_array_equal(result.points, card.total(rows))
+def test_unknown_values_actions_and_each_features_points(database):
+    card = scorecard(fitted()).scaled(actions=ACTIONS)
+    rows = X[:150].astype({"age": float, "home": object})
+    rows.loc[:2, "home"] = ["tent", None, " Own"]
+    rows.loc[3] = [np.nan] * 4 + ["tent", 0.0]
+    result = database.scored(card, rows, by_feature=True)
+    points = points_by_hand(card, rows.replace(" Own", "own"))
+    assert_array_equal(result[[f"points_{name}" for name in points]], points)
+    unknown = rows[list(points)].isna().sum(axis=1) + (rows.home == "tent")
+    assert_array_equal(result.n_unknown, unknown)
+    assert_array_equal(result.action, card.decide(rows))
+    assert_array_equal(result.flag, card.flag(rows))
+    assert set(result.action) == set(ACTIONS)
+
+
+def test_a_row_of_which_nothing_is_known_does_not_pass(database):
+    card = scorecard(short_card(cutoff=0.5).fit(X, Y)).scaled()
+    rows = X[:2].astype({"age": float, "home": object})
+    rows.loc[0] = np.nan
+    result = database.check(card, rows)
+    assert result.points[0] > card.pass_mark
+    assert result.flag[0] == 1
+
+
+@pytest.mark.filterwarnings("ignore:Column 'home' has categories that differ only in case")
+@pytest.mark.parametrize(
+    "homes",
+    [
+        ["Съешь же ещё этих мягких", "французских булок да выпей чаю", "ΟΔΟΣ", "İzmir ß"],
+        ["a", "A", "Köln", "koln"],
+    ],
+)
+def test_case_and_spaces_are_ignored_as_in_python(database, homes):
+    rows = pd.DataFrame({"home": np.array(homes, object)[X.home.cat.codes]})
+    card = scorecard(
+        ScorecardClassifier(loss=LOG_LOSS, bins={"home": [[k] for k in homes]}).fit(rows, Y)
+    )
+    spell = str, str.upper, str.lower, str.swapcase, "\t{} \N{NO-BREAK SPACE}\n".format
+    new = pd.DataFrame({"home": [each(home) for each in spell for home in homes] + ["x"]})
+    result = database.check(card, new)
+    assert list(result.n_unknown[[0, 1, 2, 3, 6, 14, 18, 20]]) == [0] * 7 + [1]
+    assert len(set(result.points)) == 5
+
+
+def test_booleans_may_be_held_as_text_and_text_as_booleans(database):
+    rows = pd.DataFrame({"old": X.age > 50, "busy": (X.used > 0.6).astype(str)})
+    card = scorecard(ScorecardClassifier(loss=LOG_LOSS, cutoff=0.2).fit(rows, Y))
+    swapped = pd.DataFrame({"old": rows.old.astype(str), "busy": X.used > 0.6})[:50]
+    assert_array_equal(card.total(swapped), card.total(rows[:50]))
+    assert not database.check(card, rows[:50], stored=swapped).n_unknown.any()
+
+
+def test_numbers_held_as_text_are_read_or_get_no_decision(database):
+    card, rows = card_of("scaled"), X[:40].astype({"age": float})
+    text = rows.assign(age=" " + rows.age.astype(str))
+    database.check(card, rows, stored=text)
+    text.loc[:2, "age"] = ["", "NA", "1,000"]
+    if database.dialect in ("duckdb", "postgres"):
+        with pytest.raises(Exception, match=r"onver|invalid input"):
+            database.scored(card, text, "garbled")
+        return
+    result = database.scored(card, text, "garbled")
+    assert_array_equal(result.points[:2], card.total(text[:2]))
+    assert result.loc[2, ["points", "flag"]].isna().all()
+    assert list(result.n_unknown[:3] - rows.income[:3].isna()) == [1, 1, 1]
+
+
+def test_zeros_are_read_as_in_a_sparse_fit(database):
+    rows = (X[["age", "used"]] * (X[["used", "age"]] > [0.4, 40]).to_numpy()).set_axis(
+        ["x0", "x1"], axis=1
+    )
+    stumps = XGBClassifier(max_depth=1, n_estimators=20)
+    model = TailoredClassifier(stumps, loss=LOG_LOSS, cutoff=0.2).fit(
+        scipy.sparse.csr_matrix(rows), Y
+    )
+    result = database.check(scorecard(model), rows[:150])
+    assert_array_equal(result.flag, model.predict(scipy.sparse.csr_matrix(rows[:150])))
+    assert not result.n_unknown.any()
+
+
+def test_a_wide_card_has_a_query_of_linear_length(database):
+    rng, lengths = np.random.default_rng(0), []
+    for width in (14, 140):
+        rows = pd.DataFrame(rng.normal(size=(600, width))).add_prefix("x")
+        card = scorecard(TailoredLinearClassifier(LOG_LOSS, l2=1).fit(rows, Y[:600]))
+        lengths.append(len(card.to_sql("step_1", dialect=database.dialect)))
+    assert lengths[1] < 11 * lengths[0]
+    database.check(card, rows[:5], "step_1", top=2)
 
 
 def test_what_cannot_be_written_is_named():
     card = card_of("scaled")
     for options, message in [
         ({"dialect": "no such"}, "knows no dialect"),
+        ({"dialect": "oracle"}, "run on a real database"),
         ({"keep": ["Points"]}, "twice"),
+        ({"keep": ["n_unknown"]}, "twice"),
         ({"keep": [1]}, "keep must hold names"),
         ({"top": -1}, "top"),
         ({"keep": ["a\0"]}, "NUL"),
@@ -175,5 +269,4 @@ def test_what_cannot_be_written_is_named():
             card.to_sql("applicants", **options)
     with pytest.raises(ValueError, match="costs differ by row"):
         scorecard(short_card().fit(X, Y, fp=1, fn=X.age)).to_sql("applicants")
-    with pytest.warns(UserWarning, match="not on mysql"):
-        assert "`applicants`" in card.to_sql("applicants", dialect="mysql")
+    assert 'FROM "risk"."applicants"' in card.to_sql(("risk", "applicants"), dialect="PostgreSQL")

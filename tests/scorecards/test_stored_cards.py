@@ -5,10 +5,11 @@ import pickle
 
 import pandas as pd
 import pytest
+from card_support import X, Y
 from numpy.testing import assert_allclose, assert_array_equal
 from support import DATA
 
-from boostloss import Scorecard, scorecard
+from boostloss import LogLoss, Scorecard, ScorecardClassifier, scorecard
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.InconsistentVersionWarning", "ignore:numpy.core:DeprecationWarning"
@@ -31,7 +32,10 @@ def test_a_card_scores_and_prints_as_it_did(stored, name):
     for each in (card, pickle.loads(pickle.dumps(card)), Scorecard.from_json(expected["json"])):
         assert type(each) is Scorecard
         assert_allclose(each.total(rows), expected["totals"], rtol=1e-12)
-        assert (repr(each), each.to_json()) == (expected["page"], expected["json"])
+        assert repr(each).partition("\n\nNotes")[0] == expected["page"]
+        old, new = json.loads(expected["json"]), json.loads(each.to_json())
+        assert (new["scale"] or {}).pop("actions", []) == []
+        assert all(new[key] == old[key] for key in old if key != "inputs")
 
 
 def test_a_card_still_knows_the_rows_that_scaling_needs(stored):
@@ -52,3 +56,11 @@ def test_a_classifier_whose_limits_were_not_priced(stored):
     assert repr(classifier.report_) == EXPECTED["report"]
     assert classifier.report_.price is None
     assert repr(scorecard(classifier)) == EXPECTED["cards"]["short"]["page"]
+
+
+def test_a_stored_card_can_be_validated_and_refitted(stored):
+    card = Scorecard.from_json(EXPECTED["cards"]["scaled booster"]["json"])
+    assert card.validate(X).psi == pytest.approx(0, abs=1e-12)
+    earlier = stored[1]["short"]
+    refitted = scorecard(ScorecardClassifier(bins=earlier, loss=LogLoss()).fit(X, Y))
+    assert_allclose(refitted.total(X), earlier.total(X), atol=0.2)

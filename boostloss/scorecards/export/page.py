@@ -1,34 +1,55 @@
 """A card as one page of tables, for a terminal and for a notebook."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 from typing import TypeAlias
 
 from boostloss.evaluation import as_html, as_text
-from boostloss.scorecards.scale import Scale
+from boostloss.scorecards.scale import Band, Scale
+from boostloss.scorecards.scoring import flags_empty_rows
 from boostloss.scorecards.table import PointsTable, terms_with_base
-from boostloss.scorecards.terms import NEUTRAL, Row
+from boostloss.scorecards.terms import NEUTRAL, PERSONAL, Row
 
-_Section: TypeAlias = tuple[str, list[list[str]]]  # A title and its lines, headings first.
+Section: TypeAlias = tuple[str, list[list[str]]]  # A title and its lines, headings first.
 
-_WIDEST_VALUE = 48  # A longer list of categories goes on in the next line.
-_MOST_LINES = 10  # This many lines of categories are shown for one row.
-
-
-def to_text(card: PointsTable) -> str:
-    return "\n\n".join(as_text(*section) for section in _sections(card))
+_WIDEST_VALUE = 48  # In a terminal, a longer list of categories goes on in the next line.
+_MOST_LINES = 10  # A terminal shows this many lines of categories for one row.
 
 
-def to_html(card: PointsTable) -> str:
-    return "".join(as_html(*section) for section in _sections(card))
+def to_text(sections: Iterable[Section]) -> str:
+    return "\n\n".join(as_text(*section) for section in sections)
 
 
-def _sections(card: PointsTable) -> list[_Section]:
+def to_html(sections: Iterable[Section]) -> str:
+    return "".join(as_html(*section) for section in sections)
+
+
+def sections_of(card: PointsTable, *, is_html: bool = False) -> list[Section]:
     title = _title(card)
     if any(row.note == NEUTRAL for term in card.terms for row in term.rows):
         title += ". Neutral points go where too few rows were seen."
-    points = title, _points(card)
-    return [points] if card.scale is None else [points, _bands(card.scale)]
+    sections = [(title, _points(card, is_html))]
+    if card.scale is not None:
+        sections += [_actions(card.scale)] if card.scale.actions else []
+        sections.append(_scale(card.scale))
+    if notes := _notes(card):
+        sections.append(("Notes", [[note] for note in notes]))
+    return sections
+
+
+def _notes(card: PointsTable) -> list[str]:
+    notes, target = [], card.target
+    if card.figures is not None and card.figures.gini is not None:
+        notes.append(f"Gini is {card.figures.gini:.3f} in the rows that are counted above.")
+    if card.scale is not None and target is not None:
+        sure = (
+            "on average" if target.confidence is None else f"with confidence={target.confidence:g}"
+        )
+        notes.append(f"The pass mark keeps {target} {sure}.")
+    if card.scale is not None and flags_empty_rows(card):
+        notes.append("A row in which no feature is known does not pass, whatever its total.")
+    return notes
 
 
 def points_format(card: PointsTable) -> Callable[[float], str]:
@@ -58,26 +79,32 @@ def _title(card: PointsTable) -> str:
     return title
 
 
-def _points(card: PointsTable) -> list[list[str]]:
+def _points(card: PointsTable, is_html: bool) -> list[list[str]]:
     formatted = points_format(card)
     # A constraint is on the chance of the positive class, which scaled points run against.
     constrained = "constraint" if card.scale is None else "constraint on risk"
-    lines = [["feature", "value", "points", "share", "positive rate", constrained, "note"]]
+    lines = [["feature", "value", "points", "rows", "share", "positive rate", constrained, "note"]]
     for term in terms_with_base(card):
         for row in term.rows:
-            first, *rest = _wrapped(row)
-            figures = [formatted(row.points), percent(row.share), percent(row.positive_rate)]
+            name = "" if is_html and row is not term.rows[0] else term.name
+            first, *rest = [row.value] if is_html else _wrapped(row)
+            count = "" if row.n_rows is None else f"{row.n_rows:,}"
+            figures = [formatted(row.points), count, percent(row.share), percent(row.positive_rate)]
             constraint = None if row.kind in ("special", "other", "missing") else term.constraint
             note = "neutral" if row.note == NEUTRAL else row.note
-            lines.append([term.name, first, *figures, constraint or "", note or ""])
-            lines += [["", more, "", "", "", "", ""] for more in rest]
+            lines.append([name, first, *figures, constraint or "", note or ""])
+            lines += [["", more, *[""] * 6] for more in rest]
+    return without_empty_columns(lines)
+
+
+def without_empty_columns(lines: list[list[str]]) -> list[list[str]]:
     shown = [column for column in zip(*lines, strict=True) if any(column[1:])]
-    return [list(line) for line in zip(*shown, strict=True)]
+    return [list(line) for line in zip(*shown, strict=True)] or lines
 
 
 def _wrapped(row: Row) -> list[str]:
     """Break a long list of categories into lines, and cut a very long one short."""
-    if row.kind != "categories" or len(row.value) <= _WIDEST_VALUE:
+    if row.kind != "categories" or row.note == PERSONAL or len(row.value) <= _WIDEST_VALUE:
         return [row.value]
     lines = [""]
     for name in map(repr, row.categories or ()):
@@ -89,25 +116,54 @@ def _wrapped(row: Row) -> list[str]:
     return [*(line.rstrip() for line in lines[:-1]), lines[-1].removesuffix(", ")]
 
 
-def _bands(scale: Scale) -> _Section:
+def _actions(scale: Scale) -> Section:
+    totals = [f"{scale.marks[0]} or more"]
+    for above, mark in pairwise(scale.marks):
+        totals.append(
+            f"{mark} to {above - 1}" if mark < above else "none: no whole total falls here"
+        )
+    totals.append(f"below {scale.marks[-1]}")
+    totals += ["none: it is never cheapest"] * (len(scale.actions) - len(totals))
+    lines = [["action", "total", "cost if negative", "cost if positive"]]
+    for action, text in zip(scale.actions, totals, strict=True):
+        lines.append([str(action.name), text, f"{action.if_negative:g}", f"{action.if_positive:g}"])
+    return "Actions", lines
+
+
+def _scale(scale: Scale) -> Section:
     title = (
         f"{scale.score:g} points are odds of {scale.odds:g} negatives to 1 positive, and "
-        f"{scale.pdo:g} more double them. "
+        f"{scale.pdo:g} more double them."
     )
-    if scale.changed is None:
-        title += "How many decisions whole points change is not known."
-    else:
-        title += f"Whole points change {scale.changed:.2%} of decisions."
+    if scale.changed is not None:
+        title += f" Whole points change {scale.changed:.2%} of decisions."
+    elif not scale.actions:
+        title += " How many decisions whole points change is not known."
     if not scale.bands:
         return title, [["The odds are not checked, as the card knows no outcomes."]]
+    return title, band_lines(scale.bands, scale)
+
+
+def band_lines(bands: Sequence[Band], scale: Scale | None) -> list[list[str]]:
     lines = [["total", "decision", "share", "positive rate", "promised odds", "observed odds", ""]]
-    for band in scale.bands:
-        decision = "flag" if band.high < scale.pass_mark else "pass"
+    for band in bands:
+        totals = f"{total_text(band.low)} to {total_text(band.high)}"
+        decision = "" if scale is None else _decisions(band, scale)
         rates = percent(band.share), percent(band.positive_rate)
         odds = _odds(band.promised_odds), _odds(band.observed_odds)
-        note = "off the scale" if band.off else ""
-        lines.append([f"{band.low} to {band.high}", decision, *rates, *odds, note])
-    return title, lines
+        lines.append([totals, decision, *rates, *odds, "off the scale" if band.off else ""])
+    return without_empty_columns(lines)
+
+
+def total_text(total: float) -> str:
+    return str(total) if isinstance(total, int) else f"{total:.4g}"
+
+
+def _decisions(band: Band, scale: Scale) -> str:
+    """Name the decisions in a band. It has two if one of them has too few rows for a band."""
+    names = [str(action.name) for action in scale.actions] or ["pass", "flag"]
+    places = (sum(total < mark for mark in scale.marks) for total in (band.low, band.high))
+    return " or ".join(names[place] for place in dict.fromkeys(places))
 
 
 def _odds(odds: float) -> str:

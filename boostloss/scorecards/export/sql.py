@@ -1,76 +1,90 @@
-"""A card as a SELECT. SQLGlot quotes every name and category, so that they stay text."""
+"""A card as a SELECT, whose steps find the values, their points, the total and the reasons."""
 
-import functools
 import math
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
-from sqlglot import Dialect, exp
-
-from boostloss._features import Category
-from boostloss._validation import warn
-from boostloss.scorecards.table import PointsTable, single_threshold, typical_points
+from boostloss.scorecards.export.dialects import DIALECTS, Dialect, number
+from boostloss.scorecards.export.sql_values import Value, value_of
+from boostloss.scorecards.scoring import flags_empty_rows
+from boostloss.scorecards.table import (
+    PointsTable,
+    check_names_no_one,
+    single_threshold,
+    typical_points,
+)
 from boostloss.scorecards.terms import NO_EFFECT, Row, Term
 
-_TESTED = ("sqlite", "duckdb", "postgres")
-# In these dialects NaN is above every number. Elsewhere it fails comparisons, or does not exist.
-_NAN_IS_LARGEST = ("duckdb", "postgres", "redshift", "snowflake", "spark", "spark2", "databricks")
-# These would copy a subquery's expressions into every index that uses them, unless it has OFFSET.
-_INLINES_SUBQUERIES = ("sqlite", "postgres")
-_SOURCE = "t"
-_LARGEST_EXACT = 2**53  # A double holds every integer up to this.
+_MOST_ARGUMENTS = 100  # SQLite's functions take at most 127.
+
+
+class _Query:
+    """A chain of steps. Each reads the one before it as "t", and passes its columns on."""
+
+    def __init__(self, dialect: Dialect, table: str, columns: dict[str, str]) -> None:
+        self._dialect, self._names = dialect, list(columns)
+        # The steps' names must differ from the table's.
+        self._prefix = "stage" if "step" in table.lower() else "step"
+        self._steps = [self._select(columns, table)]
+
+    def _select(self, columns: dict[str, str], source: str) -> str:
+        listed = (
+            sql if sql == f"t.{name}" else f"{sql} AS {name}" for name, sql in columns.items()
+        )
+        return "SELECT\n    " + ",\n    ".join(listed) + f"\n  FROM {source} AS t"
+
+    def add(self, new: dict[str, str], dropped: Iterable[str] = ()) -> None:
+        """Add a step that computes some columns, and leaves others behind."""
+        gone = set(dropped)
+        columns = {name: f"t.{name}" for name in self._names if name not in gone} | new
+        self._steps.append(self._select(columns, f"{self._prefix}_{len(self._steps)}"))
+        self._names = list(columns)
+
+    def result(self, columns: dict[str, str]) -> str:
+        steps = ",\n".join(
+            f"{self._prefix}_{place} AS (\n  {step}{self._dialect.fence}\n)"
+            for place, step in enumerate(self._steps, 1)
+        )
+        source = f"(\nWITH {steps}\nSELECT * FROM {self._prefix}_{len(self._steps)}\n)"
+        return self._select(
+            {self._dialect.name(name): sql for name, sql in columns.items()}, source
+        )
 
 
 def to_sql(
-    card: PointsTable, table: str | Sequence[str], dialect: str, keep: Sequence[str], top: int
+    card: PointsTable,
+    table: str | Sequence[str],
+    dialect_name: str,
+    keep: Sequence[str],
+    top: int,
+    by_feature: bool,
 ) -> str:
-    """Write the query that `Scorecard.to_sql` describes.
-
-    Its nested steps find each feature's value, its points, the total, the effects and their ranks.
-    """
+    """Write the query that `Scorecard.to_sql` describes."""
     path, keep = _checked_names(table, "table"), _checked_names(keep, "keep")
     if not 1 <= len(path) <= 3:
         raise ValueError(f"table must be a name, or up to three parts of one; got {table!r}.")
-    dialect, terms = _checked_dialect(dialect), card.terms
-    outputs = ["points", "flag", *(f"reason_{rank}" for rank in range(1, top + 1))]
-    _check_distinct_names(card, keep, outputs, dialect)
-    kept = [f"kept_{index}" for index in range(len(keep))]
-    values, points, effects, ranks = (
-        [f"{prefix}_{index}" for index in range(len(terms))]
-        for prefix in ("value", "points", "effect", "rank")
-    )
+    check_names_no_one(card)
+    dialect = _checked_dialect(dialect_name)
+    values = [
+        value_of(term, card.reader, dialect, f"value_{k}") for k, term in enumerate(card.terms)
+    ]
+    kept = {f"kept_{place}": f"t.{dialect.name(name)}" for place, name in enumerate(keep)}
+    query = _with_points(card, dialect, ".".join(map(dialect.name, path)), kept, values)
+    points = [f"points_{index}" for index in range(len(values))]
+    query.add({"total": " + ".join(f"t.{name}" for name in ["base", *points])})
+    query.add({"choice": _choice(card)})
 
-    def step(source: exp.Select, same: Sequence[str], new: Mapping[str, exp.Expr]) -> exp.Select:
-        if dialect in _INLINES_SUBQUERIES:
-            source = source.offset(0, copy=False)
-        return _select(source.subquery(_name(_SOURCE), copy=False), same, new)
-
-    read: dict[str, exp.Expr] = dict(zip(kept, map(_column, keep), strict=True))
-    read |= {name: _value(term, card, dialect) for name, term in zip(values, terms, strict=True)}
-    parts = dict(zip(("this", "db", "catalog"), map(_name, reversed(path)), strict=False))
-    source = exp.Table(**parts, alias=exp.TableAlias(this=_name(_SOURCE)))
-    query = _select(source, (), read | {"base": _number(card.base)})
-    looked_up = {
-        name: _points(term, _column(value), card)
-        for name, term, value in zip(points, terms, values, strict=True)
-    }
-    query = step(query, [*kept, "base"], looked_up)
-    query = step(query, [*kept, *points], {"points": _sum(map(_column, ["base", *points]))})
-
-    flags, passes = _decisions(card)
-    strengths = {
-        effect: _strength(_column(name), typical, card, flags)
-        for effect, name, typical in zip(effects, points, typical_points(card), strict=True)
-    }
-    flag = exp.Case().when(flags.copy(), _number(1)).when(passes, _number(0))
-    query = step(query, [*kept, "points"], {"flag": flag, **strengths})
-    ranked = {name: _rank(effects, index) for index, name in enumerate(ranks)}
-    query = step(query, [*kept, "points", "flag"], ranked)
-
-    final: dict[str, exp.Expr] = dict(zip(keep, map(_column, kept), strict=True))
-    final |= {name: _column(name) for name in outputs[:2]}
-    final |= {name: _reason(rank, ranks, terms) for rank, name in enumerate(outputs[2:], 1)}
-    return step(query, (), final).sql(dialect, pretty=True, copy=False)
+    outputs = {"points": "t.total", "flag": "CASE WHEN t.choice > 0 THEN 1 ELSE t.choice END"}
+    outputs |= _reasons(query, card, dialect, top)
+    outputs["n_unknown"] = "t.n_unknown"
+    if card.scale is not None and card.scale.actions:
+        names = map(dialect.literal, card.scale.as_actions().names)
+        outputs["action"] = _case(enumerate(names), "t.choice")
+    for term, name in zip(card.terms, points, strict=True) if by_feature else ():
+        outputs[f"points_{term.name}"] = f"t.{name}"
+    _check_distinct_names(card, keep, list(outputs), dialect)
+    return query.result({name: f"t.{own}" for name, own in zip(keep, kept, strict=True)} | outputs)
 
 
 def _checked_names(names: str | Sequence[str], argument: str) -> list[str]:
@@ -82,8 +96,18 @@ def _checked_names(names: str | Sequence[str], argument: str) -> list[str]:
     return listed
 
 
+def _checked_dialect(given: object) -> Dialect:
+    name = str(given).strip().lower().replace("postgresql", "postgres")
+    if name not in DIALECTS:
+        raise ValueError(
+            f"to_sql knows no dialect {given!r}. It writes only those that were run on a real "
+            f"database: {', '.join(DIALECTS)}. For another, build the query from to_frame()."
+        )
+    return DIALECTS[name]
+
+
 def _check_distinct_names(
-    card: PointsTable, keep: list[str], outputs: list[str], dialect: str
+    card: PointsTable, keep: list[str], outputs: list[str], dialect: Dialect
 ) -> None:
     """Refuse columns of the result, or of the source, whose names differ at most in case."""
     names = [name.lower() for name in (*keep, *outputs)]
@@ -92,164 +116,107 @@ def _check_distinct_names(
             f"keep holds {twice[0]!r}, which the result would have twice. Its own columns are "
             f"{outputs}. Leave it out, or rename it in a view."
         )
-    columns = [name.lower() for name in card.reader.labels]
-    alike = [term.name for term in card.terms if columns.count(term.name.lower()) > 1]
-    if alike and dialect != "postgres":
-        raise ValueError(
-            f"The column {alike[0]!r} differs from another only in case, which most databases "
-            "ignore. Rename one of them, and refit."
-        )
+    columns = sorted(name.lower() for name in card.reader.names or ())
+    alike = {first for first, second in pairwise(columns) if first == second}
+    for term in card.terms if dialect.key != "postgres" else ():
+        if term.name.lower() in alike:
+            raise ValueError(
+                f"The column {term.name!r} differs from another only in case, which most databases "
+                "ignore. Rename one of them, and refit."
+            )
 
 
-def _checked_dialect(dialect: str) -> str:
-    if not isinstance(dialect, str):
-        raise TypeError(f"dialect must be a name, such as one of {_TESTED}; got {dialect!r}.")
-    name = "postgres" if dialect.lower() == "postgresql" else dialect.lower()
-    if not name or Dialect.get(name) is None:
-        raise ValueError(f"SQLGlot knows no dialect {dialect!r}. Those tested are {_TESTED}.")
-    if name not in _TESTED:
-        warn(
-            f"Cards are tested on {', '.join(_TESTED)}, and not on {name}. Compare its results "
-            "with total(X) on rows with NULL, NaN, and categories that differ only in case."
-        )
-    return name
+def _case(branches: Iterable[tuple[object, object]], of: str = "", otherwise: object = None) -> str:
+    whens = [f"WHEN {when} THEN {then}" for when, then in branches]
+    ending = [] if otherwise is None else [f"ELSE {otherwise}"]
+    return "\n      ".join([f"CASE {of}".rstrip(), *whens, *ending]) + " END"
 
 
-def _select(
-    source: exp.Table | exp.Subquery, same: Sequence[str], new: Mapping[str, exp.Expr]
-) -> exp.Select:
-    named = [exp.Alias(this=value, alias=_name(name)) for name, value in new.items()]
-    return exp.Select(expressions=[*map(_column, same), *named]).from_(source, copy=False)
+def _with_points(
+    card: PointsTable, dialect: Dialect, table: str, kept: dict[str, str], values: list[Value]
+) -> _Query:
+    """Start a query with the base, each feature's points and the number of unknown values."""
+    base = number(card.base)
+    if unreadable := [value.is_unreadable for value in values if value.is_unreadable]:
+        base = _case([(each, "NULL") for each in unreadable], otherwise=base)
+    first = {name: sql for value in values for name, sql in value.steps[0].items()}
+    query = _Query(dialect, table, kept | {"base": base} | first)
+    for step in range(1, max((len(value.steps) for value in values), default=0)):
+        later = [value.steps[step] for value in values if step < len(value.steps)]
+        query.add({name: sql for each in later for name, sql in each.items()})
+    new = {
+        f"points_{index}": _points(term, value, dialect, is_whole=card.scale is not None)
+        for index, (term, value) in enumerate(zip(card.terms, values, strict=True))
+    }
+    unknown = [f"CASE WHEN {value.is_known} THEN 0 ELSE 1 END" for value in values]
+    query.add(new | {"n_unknown": "\n      + ".join(unknown) or "0"}, first)
+    return query
 
 
-def _without_nul(text: str) -> str:
-    if "\0" in text:
-        raise ValueError(f"SQL cannot hold the NUL character in {text!r}. Rename it, and refit.")
-    return text
-
-
-def _text(text: str) -> exp.Literal:
-    return exp.Literal.string(_without_nul(text))
-
-
-def _name(name: str) -> exp.Identifier:
-    return exp.Identifier(this=_without_nul(name), quoted=True)
-
-
-def _column(name: str) -> exp.Column:
-    """Refer to a column through its table, or SQLite would read a misspelt name as a string."""
-    return exp.Column(this=_name(name), table=_name(_SOURCE))
-
-
-def _number(number: float) -> exp.Expr:
-    """Write a float with an exponent, or some databases would read it as a decimal."""
-    text = repr(number)
-    return exp.Literal.number(text if isinstance(number, int) or "e" in text else f"{text}e0")
-
-
-def _sum(parts: Iterable[exp.Expr]) -> exp.Expr:
-    return functools.reduce(lambda left, right: exp.Add(this=left, expression=right), parts)
-
-
-def _as_double(term: Term, card: PointsTable, dialect: str) -> exp.Expr:
-    """Cast a column to the doubles that Python compares, with NULL for a missing value."""
-    value: exp.Expr = _column(term.name)
-    if dialect == "sqlite":  # It casts text that stands for a missing value, such as 'NA', to 0.
-        is_no_text = exp.Anonymous(this="TYPEOF", expressions=[value.copy()]).neq(_text("text"))
-        reads_as_number = exp.cast(value, "double").eq(value.copy())
-        value = exp.Case().when(exp.or_(is_no_text, reads_as_number), value)
-    if term.position in card.reader.booleans:  # PostgreSQL casts these only to integers.
-        value = exp.cast(value, "int")
-    value = exp.cast(value, "double")
-    if dialect in _NAN_IS_LARGEST:
-        value = exp.Nullif(this=value, expression=exp.cast(_text("NaN"), "double"))
-    return value
-
-
-def _value(term: Term, card: PointsTable, dialect: str) -> exp.Expr:
-    """Cast a feature's column to the type in which it is compared."""
-    column = _column(term.name)
-    every = [name for row in term.rows for name in row.categories or ()]
-    if every and all(isinstance(name, str) for name in every):
-        return exp.cast(column, "text")
-    if every and all(isinstance(name, bool) for name in every):
-        return exp.cast(column, "int")
-    if any(isinstance(name, str | bool) or not math.isfinite(name) for name in every):
-        raise ValueError(
-            f"No one type of column holds all the categories of {term.name!r}. Convert them, as "
-            "in .cat.rename_categories(str), and refit."
-        )
-    if any(isinstance(name, int) and abs(name) > _LARGEST_EXACT for name in every):
-        return column  # Doubles would confuse long identifiers.
-    return _as_double(term, card, dialect)
-
-
-def _points(term: Term, value: exp.Expr, card: PointsTable) -> exp.Expr:
+def _points(term: Term, value: Value, dialect: Dialect, *, is_whole: bool) -> str:
     if term.is_linear:
-        return exp.Mul(this=_number(term.rows[0].points), expression=value)
-    listed = [row for row in term.rows if row.categories]
-    cases: list[tuple[exp.Expr, Row]]
-    cases = [(value.isin(*map(_literal, row.categories or ())), row) for row in listed]
-    ranges = [row for row in term.rows if row.kind == "range"]
-    cases += [(_is_up_to(row, value), row) for row in ranges]
-    if not ranges and (other := term.rows[term.unseen_bin]).kind == "other":
-        cases.append((value.is_(exp.null()).not_(), other))
-    branches = [exp.If(this=condition, true=_number(row.points)) for condition, row in cases]
-    points = exp.Case(ifs=branches, default=_number(term.rows[-1].points))
+        return f"{number(term.rows[0].points)} * {value.sql}"
+    # A category's exact spelling goes before its plain one.
+    tests = [(test(row), row) for test in (value.is_exactly, value.is_in) for row in term.rows]
+    tests += [(_is_up_to(row, value.sql), row) for row in term.rows if row.kind == "range"]
+    tests += [(f"{value.sql} IS NOT NULL", row) for row in term.rows if row.kind == "other"]
+    branches = [(test, number(row.points)) for test, row in tests if test]
+    missing = number(term.rows[-1].points)
+    points = _case(branches, otherwise=missing) if branches else missing
     # PostgreSQL would add these up as decimals.
-    return points if card.pass_mark is not None else exp.cast(points, "double", copy=False)
+    return points if is_whole else f"CAST({points} AS {dialect.double})"
 
 
-def _literal(category: Category) -> exp.Expr:
-    if isinstance(category, str):
-        return _text(category)
-    return _number(int(category) if isinstance(category, bool) else category)
-
-
-def _is_up_to(row: Row, number: exp.Expr) -> exp.Expr:
+def _is_up_to(row: Row, value: str) -> str:
     """Test whether a range holds a number that no earlier range holds.
 
     SQL has no literal for infinity, so an infinite end needs another test.
     """
     if row.high == -math.inf:
-        return number < _number(-sys.float_info.max)
-    if row.high < math.inf:
-        return number <= _number(row.high)
-    if row.low > -math.inf:
-        return number > _number(row.low)
-    return number.eq(number.copy())
+        return f"{value} < {number(-sys.float_info.max)}"
+    return f"{value} <= {number(row.high)}" if row.high < math.inf else f"{value} IS NOT NULL"
 
 
-def _decisions(card: PointsTable) -> tuple[exp.Expr, exp.Expr]:
-    """Return the conditions under which a row is flagged and passed. A NULL total meets neither."""
-    total = _column("points")
-    if card.pass_mark is not None:
-        return total < _number(card.pass_mark), total >= _number(card.pass_mark)
-    threshold = _number(float(single_threshold(card)))
-    return total > threshold, total <= threshold
+def _choice(card: PointsTable) -> str:
+    """Give 0 where a row passes, and otherwise 1 or its action's place. A NULL total gets NULL."""
+    if card.scale is None:
+        tests = [(f"t.total > {number(float(single_threshold(card)))}", 1)]
+    else:
+        tests = [(f"t.total < {mark}", k) for k, mark in enumerate(card.scale.marks, 1)][::-1]
+    if flags_empty_rows(card):
+        tests.append((f"t.n_unknown = {len(card.terms)}", 1))
+    return _case([("t.total IS NULL", "NULL"), *tests], otherwise=0)
 
 
-def _strength(points: exp.Expr, typical: float, card: PointsTable, flags: exp.Expr) -> exp.Expr:
-    """Sign a feature's effect so that it is positive if it supports the row's decision."""
-    if typical:
-        points = exp.paren(exp.Sub(this=points, expression=exp.paren(_number(typical))))
-    sign = 1 if card.pass_mark is None else -1
-    side = exp.Case().when(flags.copy(), _number(sign)).when(flags.not_(), _number(-sign))
-    return exp.Mul(this=side, expression=points)
+def _reasons(query: _Query, card: PointsTable, dialect: Dialect, top: int) -> dict[str, str]:
+    """Add two steps for each rank, which find the strongest effect that is left and its place."""
+    reasons = {f"reason_{rank}": f"CAST(NULL AS {dialect.text})" for rank in range(1, top + 1)}
+    if not (top and card.terms):
+        return reasons
+    sign, least = 1 if card.scale is None else -1, 0 if card.scale else number(NO_EFFECT)
+    side = f"CASE WHEN t.choice > 0 THEN {sign} WHEN t.choice = 0 THEN {-sign} END"
+    effects = {
+        f"effect_{index}": f"{side} * (t.points_{index} - ({number(typical or 0)}))"
+        for index, typical in enumerate(typical_points(card))
+    }
+    query.add(effects)
+    names = [dialect.literal(term.name) for term in card.terms]
+    left = {name: f"t.{name}" for name in effects}
+    for reason in list(reasons)[: len(effects)]:
+        query.add(left | {"strongest": _greatest([str(least), *left.values()], dialect)})
+        places = ((f"t.{name}", index) for index, name in enumerate(effects))
+        query.add({reason: _case([(least, -1), *places], "t.strongest")})
+        reasons[reason] = _case(enumerate(names), f"t.{reason}")
+        left = {
+            name: f"CASE WHEN t.{reason} = {index} THEN 0 ELSE t.{name} END"
+            for index, name in enumerate(effects)
+        }
+    return reasons
 
 
-def _rank(effects: Sequence[str], index: int) -> exp.Expr:
-    """Rank an effect, or give NULL if it is no reason. A tie goes to the earlier feature."""
-    effect = _column(effects[index])
-    ahead: list[exp.Expr] = [_column(name) >= effect for name in effects[:index]]
-    ahead += [_column(name) > effect for name in effects[index + 1 :]]
-    counted = [exp.Case().when(each, _number(1)).else_(_number(0)) for each in ahead]
-    return exp.Case().when(effect > _number(NO_EFFECT), _sum([_number(1), *counted]), copy=False)
-
-
-def _reason(rank: int, ranks: Sequence[str], terms: Sequence[Term]) -> exp.Expr:
-    branches = [
-        exp.If(this=_column(name).eq(rank), true=_text(term.name))
-        for name, term in zip(ranks, terms, strict=True)
-    ]
-    return exp.Case(ifs=branches) if branches else exp.cast(exp.null(), "text")
+def _greatest(values: list[str], dialect: Dialect) -> str:
+    greatest = values[0]
+    for first in range(1, len(values), _MOST_ARGUMENTS):
+        listed = ",\n      ".join([greatest, *values[first : first + _MOST_ARGUMENTS]])
+        greatest = f"{dialect.greatest}({listed})"
+    return greatest

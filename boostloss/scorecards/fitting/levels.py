@@ -1,201 +1,121 @@
-"""Sort each feature's values into at most 255 levels, between which a card may split."""
+"""The training rows of one fit, with each feature as at most 255 levels in the order of a card."""
 
-from dataclasses import dataclass
-from itertools import product
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from boostloss._validation import Floats
+from boostloss.scorecards.fitting.coding import Coding, Feature
+from boostloss.scorecards.terms import FEWEST_TO_LEARN, FEWEST_TO_SHOW, sums_by
 
-FEWEST_TO_LEARN = 30  # Fewer missing values, or rows with one special code, get neutral points.
+MOST_LEVELS = 200
 MOST_SPECIAL_CODES = 40  # With the ordinary levels, they must fit in one byte.
-_QUANTILES = np.arange(1, 100) / 100
-_MOVED_SHARE = 0.005  # A rounder edge may move this share of the rows.
-_RARE_SHARE = 0.005  # Categories below this share are pooled, which leaves at most 200.
-_RARE_ROWS = 20  # So are unordered categories with fewer rows than this.
+# A category is pooled with the other rare ones if it has few rows, or if it has both a small share
+# and few expected rows of the rarer class.
+_RARE_ROWS = 20
+_RARE_SHARE = 0.005
+_RARE_EVENTS = 10
 _PRIOR_ROWS = 20  # A category's positive rate is shrunk as if it had this many average rows too.
-_MOST_REPEATS = 100  # One tiny weight must not make every other row stand for millions.
-SLACK = 1 - 1e-12  # A share that is exactly at its minimum must not fail by rounding.
 
 
-@dataclass(frozen=True)
-class Feature:
-    """The user's settings for one column."""
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """The labels and weights of the training rows that have positive weight."""
 
-    n_categories: int | None = None  # It is None for a numeric column.
-    direction: int = 0  # The monotone constraint: 1, -1, or 0 for none.
-    special_codes: tuple[tuple[float, ...], ...] = ()  # For each code, the numbers that mean it.
+    y: Floats
+    # How many real rows each row stands for: 1, or less for a copy, or more in a frequency table.
+    people: Floats
+    count: Floats  # The sample weights, scaled to the number of rows that they are worth.
+    weight: Floats  # Each row's weight in the loss, which may also include its costs.
+    offset: Floats | float = 0.0  # It is added to the margin in training only.
 
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """How one feature's values map to levels.
-
-    The ordered levels come first. One level follows for each special code, one for missing values,
-    and one for unseen categories.
-    """
+    """One feature's levels. The ordered ones come first, and then the others of its `Coding`."""
 
     feature: Feature
+    of_code: NDArray[np.uint8]
+    of_row: NDArray[np.uint8]
     n_ordered: int
-    edges: Floats  # Level i of a number is edges[i - 1] < x <= edges[i].
-    by_category: NDArray[np.intp]  # Each category's level, or -1 if no row had it.
+    n_ranked: int  # How many categories were put in order by their outcomes.
+    share: Floats
+    people: Floats
+    estimable: NDArray[np.intp]  # The levels outside the order that get points of their own.
+    _bases: dict[tuple[int, ...], Floats] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, coding: Coding, codes: NDArray[np.integer], outcomes: Outcomes) -> "Levels":
+        codes, size, n_codes = codes.astype(np.intp), coding.n_ordinary, coding.missing + 1
+        counts = sums_by(codes, outcomes.count, n_codes)
+        people = sums_by(codes, outcomes.people, n_codes).round(6)
+        ranks = np.arange(size)
+        if not coding.feature.is_ordered:
+            positives = sums_by(codes, outcomes.count * outcomes.y, n_codes)
+            ranks = _by_positive_rate(coding, counts, positives, people)
+        n_ranked = 0 if coding.feature.is_ordered else int(ranks.max()) + 1
+        if ranks.max() >= MOST_LEVELS:
+            below = np.cumsum(np.bincount(ranks, counts[:size]))
+            steps = np.floor(below / below[-1] * (MOST_LEVELS - 1))
+            ranks = np.unique(steps, return_inverse=True)[1][ranks]
+        n_ordered = int(ranks.max()) + 1
+        of_code = np.append(ranks, n_ordered + np.arange(n_codes - size)).astype(np.uint8)
+        share, people = sums_by(of_code, counts / counts.sum()), sums_by(of_code, people)
+        is_estimable = people[n_ordered:] >= FEWEST_TO_LEARN
+        is_estimable[-2] &= share[-2] >= coding.feature.floor  # The other categories are a group.
+        estimable = n_ordered + np.flatnonzero(is_estimable)
+        of_row = of_code.take(codes)
+        return cls(coding.feature, of_code, of_row, n_ordered, n_ranked, share, people, estimable)
+
+    def basis(self, cuts: tuple[int, ...]) -> Floats:
+        """Return what each coefficient adds to each level. Levels with too few rows stay at 0."""
+        if cuts in self._bases:
+            return self._bases[cuts]
+        share, estimable, size = self.share, self.estimable, self.n_ordered
+        basis = self._bases[cuts] = np.zeros((len(cuts) + len(estimable), len(share)))
+        steps = np.arange(size) >= np.array(cuts)[:, None]
+        # With centred steps, the ridge draws missing values towards the mean, not the lowest bin.
+        means = steps @ share[:size] / (share[:size].sum() or 1)
+        basis[: len(cuts), :size] = steps - means[:, None]
+        if len(estimable):
+            basis[len(cuts) + np.arange(len(estimable)), estimable] = 1
+            known = np.append(np.arange(size * self.is_learnt), estimable)
+            basis[:, known] -= (basis[:, known] @ share[known] / share[known].sum())[:, None]
+        return basis
 
     @property
-    def missing(self) -> int:
-        return self.n_ordered + len(self.feature.special_codes)
+    def is_learnt(self) -> bool:
+        """Whether there are enough ordinary values for a bin. If not, they get neutral points."""
+        share, people = self.share[: self.n_ordered].sum(), self.people[: self.n_ordered].sum()
+        return bool(share >= self.feature.floor and people >= FEWEST_TO_SHOW)
 
     @property
-    def unseen(self) -> int:
-        return self.missing + 1
-
-    @property
-    def is_ranked_by_outcome(self) -> bool:
-        return self.feature.n_categories is not None and not self.feature.direction
-
-    def of(self, column: Floats) -> NDArray[np.uint8]:
-        """Return each value's level. Categories come as their codes, and missing values as NaN."""
-        is_missing = np.isnan(column)
-        if self.feature.n_categories is None:
-            levels = np.searchsorted(self.edges, column)
-        else:
-            known = np.append(np.where(self.by_category < 0, self.unseen, self.by_category), 0)
-            levels = known[np.where(is_missing, -1, column).astype(np.intp)]
-        for index, variants in enumerate(self.feature.special_codes):
-            levels[np.isin(column, variants)] = self.n_ordered + index
-        levels[is_missing] = self.missing
-        return levels.astype(np.uint8)
+    def can_split(self) -> bool:
+        """Whether it has two bins that are large enough."""
+        below = np.cumsum(self.share[: self.n_ordered])
+        has_cut = (np.minimum(below, below[-1] - below) >= self.feature.floor).any()
+        return len(self.estimable) + self.is_learnt * (1 + bool(has_cut)) > 1
 
 
-def levels_of(
-    feature: Feature, column: Floats, y: Floats, count: Floats, min_share: float
-) -> Levels:
-    """Choose a feature's levels from its training values.
-
-    ``count`` is how many rows each value stands for, and ``min_share`` the least share of a bin.
-    """
-    total = float(count.sum())
-    ordinary = ~np.isnan(column) & ~np.isin(column, sum(feature.special_codes, ()))
-    if not ordinary.all():
-        column, y, count = column[ordinary], y[ordinary], count[ordinary]
-    if feature.n_categories is None:
-        edges = _round_edges(column, count / total, min_share)
-        return Levels(feature, len(edges) + 1, edges, np.empty(0, np.intp))
-    codes = column.astype(np.intp)
-    sizes = sums_by(codes, count, feature.n_categories)
-    if feature.direction:
-        ranks = _in_given_order(sizes)
-    else:
-        ranks = _by_positive_rate(sizes, sums_by(codes, count * y, len(sizes)), total)
-    return Levels(feature, int(ranks.max(initial=0)) + 1, np.empty(0), ranks)
+@dataclass(frozen=True, eq=False)
+class Sample:
+    levels: Sequence[Levels]
+    outcomes: Outcomes
+    rarer_class: float  # This is its number of real rows.
 
 
-def _in_given_order(sizes: Floats) -> NDArray[np.intp]:
-    """Give ordered categories their levels, pooling rare ones with their neighbours."""
-    ranks = np.full(len(sizes), -1)
-    seen = sizes[sizes > 0]
-    steps = np.floor(np.cumsum(seen) / (_RARE_SHARE * seen.sum()) + 1e-9)
-    ranks[sizes > 0] = np.unique(steps, return_inverse=True)[1]
-    return ranks
-
-
-def _by_positive_rate(sizes: Floats, positives: Floats, total: float) -> NDArray[np.intp]:
+def _by_positive_rate(
+    coding: Coding, counts: Floats, positives: Floats, people: Floats
+) -> NDArray[np.intp]:
     """Rank categories by positive rate. Rare ones are pooled, as their rates are mostly noise."""
-    ranks, seen = np.full(len(sizes), -1), np.flatnonzero(sizes)
-    if not len(seen):
-        return ranks
-    is_rare = sizes[seen] < max(_RARE_SHARE * total, min(_RARE_ROWS, total / 10)) * SLACK
-    pools = np.unique(np.where(is_rare, -1, seen), return_inverse=True)[1]
-    prior = _PRIOR_ROWS * positives.sum() / sizes.sum()
-    pooled_sizes = np.bincount(pools, sizes[seen])
-    rates = (np.bincount(pools, positives[seen]) + prior) / (pooled_sizes + _PRIOR_ROWS)
-    ranks[seen] = np.argsort(np.argsort(rates.round(12), kind="stable"))[pools]
-    return ranks
-
-
-def _round_edges(column: Floats, share: Floats, min_share: float) -> Floats:
-    """Place a round edge near each percentile, and as near to each end as ``min_share`` allows."""
-    values, below = _distribution(column, share)
-    if len(values) < 2:
-        return np.empty(0)
-    total, below = below[-1], below[:-1]  # Gap i lies between values[i] and values[i + 1].
-    first = int(np.searchsorted(below, min_share * SLACK))
-    last = int(np.searchsorted(below, total - min_share * SLACK, side="right")) - 1
-    if first > last:
-        return np.empty(0)
-    # The gaps on both sides of a percentile differ much where many rows have one value.
-    after = np.searchsorted(below, total * _QUANTILES * SLACK)
-    before = (
-        after[below[np.minimum(after, last)] - below[np.clip(after - 1, 0, last)] > _MOVED_SHARE]
-        - 1
-    )
-    gaps = np.unique(np.clip([first, *before, *after, last], first, last))
-    moved = _MOVED_SHARE * total / SLACK
-    lowest = np.maximum(np.searchsorted(below, below[gaps] - moved), first)
-    highest = np.minimum(np.searchsorted(below, below[gaps] + moved, side="right") - 1, last)
-    edges = _roundest(values[lowest], values[gaps], values[highest + 1], values)
-    edges = np.sort(edges[np.isfinite(edges)])
-    # Two edges in one gap would leave a range empty.
-    return edges[np.unique(np.searchsorted(values, edges, side="right"), return_index=True)[1]]
-
-
-def _distribution(column: Floats, share: Floats) -> tuple[Floats, Floats]:
-    """Return the distinct values, and the share of all rows up to each."""
-    if len(share) and share.min() == share.max():  # Sorting alone is several times faster.
-        values, counts = np.unique(column, return_counts=True)
-        return values, np.cumsum(counts) * share[0]
-    values, places = np.unique(column, return_inverse=True)
-    return values, np.cumsum(np.bincount(places, share), dtype=np.float64)
-
-
-def _roundest(low: Floats, aim: Floats, high: Floats, values: Floats) -> Floats:
-    """In each range low <= edge < high, find the number with the fewest digits nearest ``aim``."""
-    low = np.where(np.isinf(low), aim, low)
-    high = np.where(np.isinf(high), np.nextafter(aim, np.inf), high)
-    edges = np.where((low <= 0) & (high > 0), 0.0, aim)
-    size = np.maximum(np.abs(low), np.abs(high))
-    open_ = np.flatnonzero((edges != 0) & (size > 1e-290) & (size < 1e290))
-    power = np.floor(np.log10(size[open_]))
-    for digit, multiple in product(range(15), (5, 1)):
-        if not len(open_):
-            break
-        exponent = power - digit
-        # Dividing by an exact power of ten gives the double that the printed number reads as.
-        up, down = multiple * 10 ** np.maximum(exponent, 0), 10 ** np.maximum(-exponent, 0)
-        nearest = np.round(aim[open_] * down / up)
-        is_open = np.ones(len(open_), dtype=bool)
-        for step in (0, 1, -1):
-            edge = (nearest + step) * up / down
-            fits = is_open & (low[open_] <= edge) & (edge < high[open_]) & _is_clear(edge, values)
-            edges[open_[fits]] = edge[fits]
-            is_open &= ~fits
-        open_, power = open_[is_open], power[is_open]
-    return edges
-
-
-def _is_clear(edges: Floats, values: Floats) -> NDArray[np.bool_]:
-    """Tell which edges are not rounded up to a value of the column by single precision.
-
-    A single-precision 0.1 is a little more than 0.1, and would fail "x <= 0.1" by surprise.
-    """
-    following = values[np.minimum(np.searchsorted(values, edges, side="right"), len(values) - 1)]
-    with np.errstate(over="ignore"):
-        return np.asarray((following <= edges) | (following != edges.astype(np.float32)))
-
-
-def sums_by(group: NDArray[np.integer], values: Floats, size: int = 0) -> Floats:
-    return np.asarray(np.bincount(group, values, size), dtype=np.float64)
-
-
-def as_counts(weight: Floats) -> Floats:
-    """Turn positive weights into the number of rows that each is worth, whatever their scale.
-
-    Small whole multiples of one unit are repeats. Others are worth Kish's effective sample size.
-    """
-    for least in (1, 2, 3):
-        multiples = least * weight / weight.min()
-        whole = np.round(multiples)
-        if np.abs(multiples - whole).max() < 1e-6 and np.median(whole) <= _MOST_REPEATS:
-            return np.asarray(whole)
-    relative = weight / weight.max()
-    return np.asarray(relative * relative.sum() / (relative @ relative))
+    rate, size = positives.sum() / counts.sum(), coding.n_ordinary
+    is_rare = (counts < _RARE_SHARE * counts.sum()) & (counts * min(rate, 1 - rate) < _RARE_EVENTS)
+    is_rare |= people < min(_RARE_ROWS, people.sum() / 10)
+    pools = np.arange(size)
+    if not coding.feature.given:
+        pools = np.unique(np.where(is_rare[:size], -1, pools), return_inverse=True)[1]
+    rates = np.bincount(pools, positives[:size]) + _PRIOR_ROWS * rate
+    rates /= np.bincount(pools, counts[:size]) + _PRIOR_ROWS
+    return np.argsort(np.argsort(rates.round(12), kind="stable"))[pools]

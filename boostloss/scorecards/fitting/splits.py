@@ -1,258 +1,252 @@
-"""Choose the splits: add the best one at a time, then move and swap them while that pays."""
+"""Choose the splits. Each round adds many at once, and then drops those that do not pay."""
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from boostloss._validation import Floats
-from boostloss.scorecards.fitting.levels import SLACK, sums_by
+from boostloss.scorecards.fitting.levels import Sample
+from boostloss.scorecards.fitting.penalties import FORBIDDEN, Penalty, Shape
 from boostloss.scorecards.fitting.points import (
-    RIDGE,
-    CutsByFeature,
+    NewtonStep,
+    Objective,
     PointsFit,
-    Sample,
+    Splits,
     TabulatedLoss,
-    fit_points,
 )
+from boostloss.scorecards.fitting.proposals import Proposal, propose, shape_of
 
-# Gains are in units of the loss summed over rows, in which a useless split gains 0.5 on average.
-_SPLIT_PENALTY = 0.5  # A split must gain this. The ridge shrinks those that barely do.
-# A new feature must also gain this, times 1 + log(the number of its possible splits).
-_FEATURE_PENALTY = 0.5
-_LEAST_GAIN = 0.5  # A move or a swap must gain this.
-# Ordering categories by their own rates lets a split gain about this for each, by chance alone.
-_CHANCE_PER_CATEGORY = 0.3
-_ROUNDS = 20  # The search makes at most this many moves and swaps.
-_FLAT = 1e-9  # A step this small counts as none.
+_MOST_ROUNDS = 20
+# A search ends with a round that gains less than this, or than this share of the objective.
+_LEAST_GAIN = 2.0
+_LEAST_SHARE = 3e-4
+_ROUGH = 8.0  # A card that is only validated may end its search so many times sooner.
+# Points are refitted if a round gains less than was expected, by both this much and this share.
+_SHORTFALL = 2.0
+_SHORTFALL_SHARE = 0.5
+_CONVERGED = 0.05  # The last fit ends when a step promises less than this.
+_TIE_BREAK = 1e-7
+_FEWEST_ADDED = 8
+_ADDED_SHARE = 0.75  # A round may add this share of max_splits.
 
 
 @dataclass(frozen=True)
 class Limits:
     max_splits: int
     max_features: int
-    min_bin_share: float
 
 
-class _Change(NamedTuple):
-    """New cuts for one feature, and how much they are expected to lower the objective."""
-
-    gain: float
-    feature: int
-    cuts: tuple[int, ...]
-
-
-class _Sums(NamedTuple):
-    """The loss's derivatives and the share of the rows, summed by the levels of one feature."""
-
-    gradient: Floats
-    hessian: Floats
-    share: Floats
-
-
-def n_splits(splits: CutsByFeature) -> int:
+def n_splits(sample: Sample, splits: Splits) -> int:
     """Count the splits. A feature that only separates missing values or special codes has one."""
-    return sum(max(len(cuts), 1) for cuts in splits.values())
-
-
-def can_split(sample: Sample, feature: int, min_share: float) -> bool:
-    """Tell whether a feature has any split whose ordinary bins hold ``min_share`` of the rows."""
-    shares = sample.shares[feature][: sample.levels[feature].n_ordered]
-    below = np.cumsum(shares)
-    if below[-1] < min_share * SLACK or not below[-1]:
-        return False
-    smaller = np.minimum(below, below[-1] - below)[:-1]
-    return bool(len(sample.estimable[feature]) or (smaller >= min_share * SLACK).any())
+    return sum(
+        max(len(cuts), len(sample.levels[feature].feature.given) - 1, 1)
+        for feature, cuts in splits.items()
+    )
 
 
 class SplitSearch:
-    """A local search for the splits that minimise one loss on one sample, within the limits."""
+    """A local search for the splits that minimise one loss and the penalties, within the limits.
 
-    def __init__(self, sample: Sample, loss: TabulatedLoss, limits: Limits) -> None:
+    Unless it ``counts_length``, a split is dropped only to make room for a better one.
+    """
+
+    def __init__(
+        self, sample: Sample, loss: TabulatedLoss, limits: Limits, *, counts_length: bool = True
+    ) -> None:
         self._sample = sample
-        self._loss = loss
+        self._objective = Objective(sample, loss)
         self._limits = limits
-        self._min_share = max(limits.min_bin_share * SLACK, 1e-14)
-        self._usable = [
-            feature
-            for feature in range(len(sample.levels))
-            if can_split(sample, feature, limits.min_bin_share)
-        ]
-        self._penalties = [
-            _FEATURE_PENALTY * (1 + math.log(max(each.n_ordered - 1, 1))) for each in sample.levels
-        ]
+        self._penalties = {
+            position: Penalty(levels, counts_length=counts_length)
+            for position, levels in enumerate(sample.levels)
+            if levels.feature.given or levels.can_split
+        }
 
-    def grown(self, fit: PointsFit | None = None) -> PointsFit:
-        """Add the best split repeatedly, until a limit is reached or none gains enough."""
-        fit = fit or self.refitted({}, None)
-        # A new split can flatten an old one, so the count of splits alone may never end the loop.
-        for _ in range(2 * self._limits.max_splits):
-            if n_splits(fit.splits) >= self._limits.max_splits:
+    def first_fit(self) -> PointsFit:
+        """Fit the splits that the user gave, if any."""
+        levels, fit = enumerate(self._sample.levels), self._objective.without_splits()
+        given = {k: tuple(range(1, each.n_ordered)) for k, each in levels if each.feature.given}
+        return self._settled(self._pruned(fit, given)) if given else fit
+
+    def tailored(self, fit: PointsFit, *, is_rough: bool) -> PointsFit:
+        """Refit another loss's card, and move some of its splits."""
+        fit = self.refitted(self._objective.at(fit.splits, fit.base, fit.coefficients))
+        return self.improved(fit, rounds=1, is_rough=is_rough)
+
+    def refitted(self, fit: PointsFit) -> PointsFit:
+        """Take the points to near their minimum."""
+        return self._objective.minimised(fit, _ROUGH * _least_gain(fit))
+
+    def improved(self, fit: PointsFit, rounds: int = _MOST_ROUNDS, *, is_rough: bool) -> PointsFit:
+        """Search from a fit of this loss. A rough search leaves the points near their minimum."""
+        least = _least_gain(fit) * (_ROUGH if is_rough else 1)
+        most = max(_FEWEST_ADDED, int(_ADDED_SHARE * self._limits.max_splits))
+        proposals = propose(self._sample, fit, self._penalties) if self._penalties else []
+        for done in range(1, rounds + 1):
+            if not proposals:
                 break
-            is_full = len(fit.splits) >= self._limits.max_features
-            sums = self._sums(fit, fit.splits if is_full else self._usable)
-            if (best := self._best_addition(fit, sums)) is None:
-                break
-            longer = self._with(fit, best)
-            if longer.objective >= fit.objective:
-                break
-            fit = longer
-        return fit
+            tried = self._pruned(fit, _with(fit.splits, proposals, most))
+            gain = (fit.objective - tried.objective) / fit.dispersion + self._saving(fit, tried)
+            if gain < 0 and tried.splits != fit.splits and most > 1:
+                most //= 4  # Far from the fit, the approximation may have misled the round.
+                continue
+            fit = tried if gain > 0 else fit
+            is_last = gain < least or done == rounds
+            proposals = [] if is_last else propose(self._sample, fit, self._penalties)
+        return fit if is_rough else self._settled(fit)
 
-    def improved(self, fit: PointsFit, *, may_shorten: bool = True) -> PointsFit:
-        """Move, drop and swap splits while that pays, as early ones ignored the later ones."""
-        fewest = 0 if may_shorten else n_splits(fit.splits)
-        for _ in range(_ROUNDS):
-            neighbours = (each for each in self._neighbours(fit) if n_splits(each.splits) >= fewest)
-            to_beat = self._penalised(fit) - _LEAST_GAIN
-            better = next((each for each in neighbours if self._penalised(each) < to_beat), None)
-            if better is None:
-                break
-            fit = better
-        return fit
+    def _saving(self, before: PointsFit, after: PointsFit) -> float:
+        """Return by how much the penalties of the second fit are lower."""
+        pairs = self._penalties.items()
+        return sum(each(shape_of(before, key)) - each(shape_of(after, key)) for key, each in pairs)
 
-    def refitted(self, splits: CutsByFeature, start: PointsFit | None) -> PointsFit:
-        """Fit the points for these splits, and drop those that a monotone constraint flattens."""
-        fit = fit_points(self._sample, self._loss, splits, start)
-        kept = {}
-        for feature, cuts in fit.splits.items():
-            steep = tuple(np.array(cuts, int)[np.abs(fit.steps(feature)) > _FLAT].tolist())
-            if steep or len(self._sample.estimable[feature]):
-                kept[feature] = steep
-        return fit if kept == fit.splits else self.refitted(kept, fit)
+    def _pruned(self, fit: PointsFit, splits: Splits) -> PointsFit:
+        newton = self._objective.newton_step(fit, splits)
+        pruning = _Pruning(self._sample, newton, self._penalties, fit.dispersion)
+        pruning.run(self._limits)
+        pruned = self._objective.at(*pruning.result())
+        expected = newton.gain - pruning.rise
+        shortfall = expected - (fit.objective - pruned.objective)
+        if shortfall < max(_SHORTFALL * fit.dispersion, _SHORTFALL_SHARE * expected):
+            return pruned
+        return self._objective.minimised(pruned, shortfall / 2)
 
-    def _penalised(self, fit: PointsFit) -> float:
-        penalties = sum(self._penalties[feature] for feature in fit.splits)
-        return fit.objective + _SPLIT_PENALTY * n_splits(fit.splits) + penalties
-
-    def _neighbours(self, fit: PointsFit) -> Iterator[PointsFit]:
-        """Yield the fits that are one move, removal or swap away, the cheapest to find first."""
-        sums = self._sums(fit, self._usable)
-        moves = [move for each in fit.splits if (move := self._best_move(fit, each, sums[each]))]
-        if moves:
-            yield self._with(fit, *moves)
-        if len(moves) > 1:
-            yield self._with(fit, max(moves, key=_rank))
-        if fit.splits and (weakest := self._weakest_split(fit)).gain + _SPLIT_PENALTY > _LEAST_GAIN:
-            yield self._without(fit, weakest)
-        anywhere = self._best_addition(fit, sums)
-        in_use = self._best_addition(fit, {feature: sums[feature] for feature in fit.splits})
-        for addition in dict.fromkeys([anywhere, in_use]):
-            if addition is not None:
-                yield self.grown(self._within_limits(self._with(fit, addition)))
-
-    def _within_limits(self, fit: PointsFit) -> PointsFit:
-        if len(fit.splits) > self._limits.max_features:
-            weakest = min(fit.splits, key=lambda feature: _removal_cost(fit, fit.blocks[feature]))
-            fit = self._without(fit, _Change(0.0, weakest, ()))
-        while n_splits(fit.splits) > self._limits.max_splits:
-            fit = self._without(fit, self._weakest_split(fit))
-        return fit
-
-    def _with(self, fit: PointsFit, *changes: _Change) -> PointsFit:
-        return self.refitted({**fit.splits, **{each.feature: each.cuts for each in changes}}, fit)
-
-    def _without(self, fit: PointsFit, removal: _Change) -> PointsFit:
-        """Refit after a removal. A feature that has no cuts left goes off the card."""
-        if removal.cuts:
-            return self._with(fit, removal)
-        others = {key: cuts for key, cuts in fit.splits.items() if key != removal.feature}
-        return self.refitted(others, fit)
-
-    def _weakest_split(self, fit: PointsFit) -> _Change:
-        """Find the split whose removal costs least. Without its last split, a feature goes too."""
-        alone = fit.coefficients**2 / np.diag(np.linalg.inv(fit.hessian)) / 2
-        removals = []
-        for feature, cuts in fit.splits.items():
-            block = fit.blocks[feature]
-            if len(cuts) < 2:
-                gain = self._penalties[feature] - _removal_cost(fit, block)
-                removals.append(_Change(gain, feature, ()))
-            else:
-                index = int(np.argmin(alone[block][: len(cuts)]))
-                rest = cuts[:index] + cuts[index + 1 :]
-                removals.append(_Change(-alone[block][index], feature, rest))
-        return max(removals, key=_rank)
-
-    def _sums(self, fit: PointsFit, features: Iterable[int]) -> dict[int, _Sums]:
-        sample = self._sample
-        probability, ratio = expit(fit.margin), self._loss.gradient_ratio(fit.margin)
-        gradient = sample.weight * ratio[fit.cell] * (probability[fit.cell] - sample.y)
-        hessian = sample.weight * (ratio * probability * (1 - probability))[fit.cell]
-        sums = {}
-        for feature in features:
-            codes, share = sample.codes[feature].astype(np.intp), sample.shares[feature]
-            gradients = sums_by(codes, gradient, len(share))
-            sums[feature] = _Sums(gradients, sums_by(codes, hessian, len(share)), share)
-        return sums
-
-    def _best_addition(self, fit: PointsFit, sums: dict[int, _Sums]) -> _Change | None:
-        additions = [self._addition(fit, feature, each) for feature, each in sums.items()]
-        worthwhile = (each for each in additions if each.gain > _SPLIT_PENALTY)
-        return max(worthwhile, key=_rank, default=None)
-
-    def _addition(self, fit: PointsFit, feature: int, sums: _Sums) -> _Change:
-        """Find the feature's best new split, by a Newton step on the two halves of one bin."""
-        levels, cuts = self._sample.levels[feature], fit.splits.get(feature, ())
-        size = levels.n_ordered
-        totals = np.zeros((3, size + 1))
-        totals[:, 1:] = np.cumsum(sums, axis=1)[:, :size]
-        ends, at = np.array([0, *(cut + 1 for cut in cuts), size]), np.arange(1, size)
-        bins = np.searchsorted(ends, at, side="right")
-        left = totals[:, at] - totals[:, ends[bins - 1]]
-        right = totals[:, ends[bins]] - totals[:, at]
-        both = left[1] + right[1] + 1e-100
-        slope = (right[0] * left[1] - left[0] * right[1]) / both
-        gains = slope**2 / (left[1] * right[1] / both + RIDGE) / 2
-        if levels.is_ranked_by_outcome:
-            gains -= _CHANCE_PER_CATEGORY * (np.diff(ends)[bins - 1] - 2)
-        allowed = np.minimum(left[2], right[2]) >= self._min_share
-        allowed &= slope * levels.feature.direction <= 0
-        gains = np.where(allowed, gains, 0).astype(np.float32)  # Rounding must not break ties.
-
-        extra_gain = penalty = 0.0
-        if feature not in fit.splits:
-            penalty, estimable = self._penalties[feature], self._sample.estimable[feature]
-            gradient, hessian = sums.gradient[estimable], sums.hessian[estimable]
-            others = sums.hessian.sum() - hessian
-            spread = hessian * others / (hessian + others + 1e-100) + RIDGE
-            extra_gain = float(np.sum(gradient**2 / spread - 1) / 2)
-        if gains.max(initial=0) <= (_SPLIT_PENALTY if extra_gain > _SPLIT_PENALTY else 0):
-            return _Change(extra_gain - penalty, feature, cuts)
-        best = int(np.argmax(gains))
-        gain = float(gains[best]) + extra_gain - penalty
-        return _Change(gain, feature, tuple(sorted((*cuts, best))))
-
-    def _best_move(self, fit: PointsFit, feature: int, sums: _Sums) -> _Change | None:
-        """Find the feature's best move of a split, with the points of all bins held fixed."""
-        cuts, size = fit.splits[feature], self._sample.levels[feature].n_ordered
-        gradient, hessian, share = np.cumsum(sums, axis=1)
-        best, ends = None, list(pairwise([-1, *cuts, size - 1]))
-        for index, step in enumerate(fit.steps(feature)):
-            (low, cut), (_, high) = ends[index : index + 2]
-            to = np.arange(low + 1, high)
-            gains = step * (gradient[to] - gradient[cut])
-            gains -= step**2 * np.abs(hessian[to] - hessian[cut]) / 2
-            smaller = np.minimum(
-                share[to] - (share[low] if low >= 0 else 0), share[high] - share[to]
-            )
-            gains = np.where(smaller >= self._min_share, gains, 0).astype(np.float32)
-            if gains.max() > (best.gain if best else _LEAST_GAIN):
-                moved = (*cuts[:index], int(to[np.argmax(gains)]), *cuts[index + 1 :])
-                best = _Change(float(gains.max()), feature, moved)
-        return best
+    def _settled(self, fit: PointsFit) -> PointsFit:
+        """Fit the points fully, and drop any split whose step then goes the wrong way."""
+        while True:
+            settled = self._objective.minimised(fit, _CONVERGED)
+            shapes = (self._penalties[key](shape_of(settled, key)) for key in settled.splits)
+            if self._saving(fit, settled) >= 0 and max(shapes, default=0) < FORBIDDEN / 2:
+                return settled
+            fit = self._pruned(settled, settled.splits)
+            if fit.splits == settled.splits:
+                return fit
 
 
-def _rank(change: _Change) -> tuple[np.float32, int]:
-    """Order changes by gain. Among gains that differ only by rounding, the first feature wins."""
-    return np.float32(change.gain), -change.feature
+def _least_gain(fit: PointsFit) -> float:
+    return max(_LEAST_GAIN, _LEAST_SHARE * fit.objective)
 
 
-def _removal_cost(fit: PointsFit, block: slice) -> float:
-    """Estimate how much the objective rises without these coefficients, after a refit."""
-    removed = fit.coefficients[block]
-    return float(removed @ np.linalg.solve(np.linalg.inv(fit.hessian)[block, block], removed) / 2)
+def _with(splits: Splits, proposals: Sequence[Proposal], most: int) -> Splits:
+    """Add the best new splits, and the best moves."""
+    joined = {feature: set(cuts) for feature, cuts in splits.items()}
+    for is_move in (False, True):
+        for each in islice((each for each in proposals if each.is_move == is_move), max(most, 1)):
+            joined.setdefault(each.feature, set()).update([] if each.cut is None else [each.cut])
+    return {feature: tuple(sorted(joined[feature])) for feature in sorted(joined)}
+
+
+class _Removal(NamedTuple):
+    gain: float  # This is the penalty that it saves, less the rise in the objective.
+    feature: int
+    places: list[int]  # Those of the coefficients that it sets to zero.
+
+
+class _Pruning:
+    """Backward elimination on a quadratic approximation, which needs no pass over the rows."""
+
+    def __init__(
+        self, sample: Sample, newton: NewtonStep, penalties: Mapping[int, Penalty], scale: float
+    ) -> None:
+        self._sample, self._penalties, self._scale = sample, penalties, scale
+        self._values, self._covariance = newton.minimum.copy(), newton.covariance.copy()
+        self._cuts: dict[int, dict[int, int]] = {}  # Each feature's cuts by their steps' places.
+        self._others: dict[int, list[int]] = {}  # The places of its other coefficients.
+        for feature, block in newton.blocks.items():
+            cuts = newton.splits[feature]
+            self._cuts[feature] = dict(enumerate(cuts, block.start))
+            self._others[feature] = list(range(block.start + len(cuts), block.stop))
+        self._savings: dict[tuple[int, Shape], list[float]] = {}
+        self.rise = 0.0
+
+    @property
+    def _splits(self) -> Splits:
+        return {feature: tuple(cuts.values()) for feature, cuts in self._cuts.items()}
+
+    def result(self) -> tuple[Splits, float, dict[int, Floats]]:
+        coefficients = {feature: self._values[self._places(feature)] for feature in self._cuts}
+        return self._splits, float(self._values[0]), coefficients
+
+    def _places(self, feature: int) -> list[int]:
+        return [*self._cuts[feature], *self._others[feature]]
+
+    def run(self, limits: Limits) -> None:
+        while self._cuts:
+            rises = (self._values > 0).tolist()
+            shapes = {
+                feature: tuple((cut, rises[place]) for place, cut in cuts.items())
+                for feature, cuts in self._cuts.items()
+            }
+            singles = list(self._single_splits(shapes))
+            if (best := _best(singles)) is None or best.gain <= 0:
+                if len(shapes) > limits.max_features:
+                    best = _best([self._whole(*each) for each in shapes.items()])
+                elif n_splits(self._sample, self._splits) > limits.max_splits:
+                    best = _best(self._shortenings(shapes, singles))
+                else:
+                    best = _best(list(self._blocks(shapes)))
+                    best = best if best is not None and best.gain > 0 else None
+            if best is None:
+                return
+            self._remove(best)
+
+    def _single_splits(self, shapes: Mapping[int, Shape]) -> Iterator[_Removal]:
+        variances = np.maximum(np.diag(self._covariance), 1e-300) * (2 * self._scale)
+        losses = (self._values**2 / variances).tolist()
+        for feature, shape in shapes.items():
+            if (feature, shape) not in self._savings:
+                penalty = self._penalties[feature]
+                rests = (shape[:index] + shape[index + 1 :] for index in range(len(shape)))
+                self._savings[feature, shape] = [penalty(shape) - penalty(each) for each in rests]
+            savings = zip(self._savings[feature, shape], self._cuts[feature], strict=True)
+            if shape:
+                gain, place = max((saving - losses[place], place) for saving, place in savings)
+                yield _Removal(gain, feature, [place])
+
+    def _shortenings(self, shapes: Mapping[int, Shape], singles: list[_Removal]) -> list[_Removal]:
+        """Return the removals that lower the number of splits."""
+        free = [each for each in shapes if not self._sample.levels[each].feature.given]
+        last = [each for each in free if len(shapes[each]) < 2 and self._others[each]]
+        shorter = [each for each in singles if each.feature in free and each.feature not in last]
+        return [*shorter, *(self._whole(feature, shapes[feature]) for feature in last)]
+
+    def _blocks(self, shapes: Mapping[int, Shape]) -> Iterator[_Removal]:
+        """Yield the removal of each feature, and of each run of steps in one direction."""
+        for feature, shape in shapes.items():
+            if len(self._places(feature)) > 1 or not shape:
+                yield self._whole(feature, shape)
+            penalty, steps = self._penalties[feature], zip(shape, self._cuts[feature], strict=True)
+            for _, steps_of_run in groupby(steps, key=lambda step: step[0][1]):
+                run = dict(steps_of_run)
+                if 1 < len(run) < len(shape):
+                    saving = penalty(shape) - penalty(tuple(s for s in shape if s not in run))
+                    yield self._priced(saving, feature, list(run.values()))
+
+    def _whole(self, feature: int, shape: Shape) -> _Removal:
+        return self._priced(self._penalties[feature](shape), feature, self._places(feature))
+
+    def _priced(self, saving: float, feature: int, places: list[int]) -> _Removal:
+        values = self._values[places]
+        loss = values @ np.linalg.solve(self._covariance[places][:, places], values) / 2
+        return _Removal(saving - float(loss) / self._scale, feature, places)
+
+    def _remove(self, removal: _Removal) -> None:
+        """Set coefficients to zero, and move the others to their new minimum."""
+        feature = removal.feature
+        for place in removal.places:
+            column = self._covariance[place].copy()
+            self.rise += self._values[place] ** 2 / column[place] / 2
+            self._values -= column * (self._values[place] / column[place])
+            self._covariance -= np.outer(column, column / column[place])
+            if self._cuts[feature].pop(place, None) is None:
+                self._others[feature].remove(place)
+        if not (self._places(feature) or self._sample.levels[feature].feature.given):
+            del self._cuts[feature]
+
+
+def _best(removals: Sequence[_Removal]) -> _Removal | None:
+    """Rounding must not break ties, in which the last feature goes."""
+    return max(removals, key=lambda each: each.gain + _TIE_BREAK * each.feature, default=None)

@@ -6,17 +6,22 @@ import numpy as np
 
 from boostloss._features import FeaturesLike
 from boostloss._training import ModelContext, record_from_json
-from boostloss.additive.ensemble import category_names
+from boostloss.additive.ensemble import Ensemble, category_names
 from boostloss.additive.reading import read_ensemble
-from boostloss.additive.summary import read_summary
+from boostloss.additive.summary import read_summary, single_codes
 from boostloss.decisions.rule import Decision
 from boostloss.hosts import host_of
 from boostloss.inputs import Inputs, as_frame, categories_of
+from boostloss.losses.base import ActionsLoss
 from boostloss.losses.beta import BetaLoss
 from boostloss.scorecards.card import Scorecard
+from boostloss.scorecards.decision import with_decision
 from boostloss.scorecards.from_booster.tabulate import tabulate
 from boostloss.scorecards.reader import Reader
-from boostloss.scorecards.threshold import threshold_of
+from boostloss.scorecards.scaling import with_calibration
+from boostloss.scorecards.table import with_listed_categories
+
+_ENOUGH_ROWS = 500  # A smaller reference cannot show which categories are rare.
 
 
 def card_of_host_model(model: object, reference: FeaturesLike) -> Scorecard:
@@ -25,8 +30,6 @@ def card_of_host_model(model: object, reference: FeaturesLike) -> Scorecard:
     booster = host.booster_of(model)
     record = host.read_record(booster)
     context = None if record is None else ModelContext.from_record(record)
-    if context is not None and context.inputs.categories is not None and model is booster:
-        model = host.classifier(booster, context.inputs.settings)
     return card_of_booster(booster, model, context, reference)
 
 
@@ -35,14 +38,18 @@ def card_of_booster(
 ) -> Scorecard:
     """Make a booster's card. Without a context, it decides as the host's own classifier does.
 
+    ``estimator`` holds the settings that the booster does not, unless the context has them.
     ``reference`` supplies the names of categories, if the context does not list them.
     """
     host, inputs = host_of(booster), Inputs() if context is None else context.inputs
     categories = inputs.categories
-    is_ours = categories is not None  # Only the classifiers of boostloss list the categories.
-    if not is_ours and reference is not None:
+    is_ours = categories is not None or inputs.sparse is not None  # Only they record these.
+    if categories is None and reference is not None:
         declared = host.declared_categories(host.classifier(booster, {}))
         categories = categories_of(as_frame(reference, bool(declared)), declared)
+    host_classes = tuple(np.array(getattr(estimator, "classes_", ()), ndmin=1).tolist())
+    if estimator is booster:
+        estimator = host.classifier(booster, inputs.settings)
     ensemble = read_ensemble(booster, estimator, category_names(categories))
     reader = Reader(
         ensemble.n_features,
@@ -55,15 +62,31 @@ def card_of_booster(
         rounds_integers=ensemble.rounds_integers and not is_ours,
     )
     context = context or ModelContext((0, 1), 1, Decision(host.own_cutoff(booster)), inputs)
-    host_classes = tuple(np.array(getattr(estimator, "classes_", ()), ndmin=1).tolist())
     classes = host_classes if len(host_classes) == 2 and not is_ours else context.classes
-    had_missing, typical = read_summary(inputs, ensemble)
-    base, terms = tabulate(ensemble, reader.labels, had_missing, typical)
-    threshold = threshold_of(context, ensemble.rounding)
-    card = Scorecard(base, threshold, classes, context.positive, terms, reader)
-    if not ensemble.ignores_weights or typical:
-        return card
-    # A tailored loss's Hessians differ by class, so they are no sign of sample weights.
+    summary = read_summary(inputs, ensemble)
+    if summary.single is None and reference is not None:
+        summary = summary._replace(single=_single_categories(reader, ensemble, reference))
     record = host.read_record(booster)
-    is_log_loss = record is None or record_from_json(record).loss == BetaLoss.log_loss()
-    return replace(card, ignores_weights=is_log_loss)
+    loss = BetaLoss.log_loss() if record is None else record_from_json(record).loss
+    # A tailored loss's Hessians differ by class, so they are no sign of sample weights.
+    has_means = ensemble.counts_rows and not (
+        ensemble.ignores_weights and loss == BetaLoss.log_loss()
+    )
+    base, terms = tabulate(ensemble, reader, summary, has_means=has_means)
+    card = Scorecard(base, None, classes, context.positive, terms, reader)
+    card = with_decision(with_listed_categories(card), context, ensemble.rounding)
+    if context.calibration is not None:
+        return with_calibration(card, context.calibration)
+    # A loss for several actions has a peak at each of their cutoffs, so its odds hold at those.
+    is_narrow = loss != BetaLoss.log_loss() and not isinstance(loss, ActionsLoss)
+    return replace(card, needs_outcomes=is_narrow)
+
+
+def _single_categories(
+    reader: Reader, ensemble: Ensemble, reference: FeaturesLike
+) -> dict[int, list[int]] | None:
+    columns = reader.read(reference)
+    if columns.n_rows < _ENOUGH_ROWS:
+        return None
+    used = [position for position in ensemble.by_feature() if position in reader.categories]
+    return {k: single_codes(columns.at(k), len(reader.categories[k][0])) for k in used}

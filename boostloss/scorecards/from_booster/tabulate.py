@@ -2,15 +2,20 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from boostloss._features import Category
 from boostloss._validation import Floats
 from boostloss.additive.ensemble import Ensemble, FeatureTrees, Leaf
+from boostloss.additive.summary import Summary
+from boostloss.scorecards.reader import Reader
 from boostloss.scorecards.terms import (
+    FEWEST_TO_LEARN,
     PERHAPS_UNTRAINED,
+    PERSONAL,
     UNTRAINED,
     Row,
     Term,
@@ -24,41 +29,54 @@ _UNLISTED_CODE = 2.0**40  # No split lists this code, so it gets the points of a
 
 
 def tabulate(
-    ensemble: Ensemble,
-    names: Sequence[str],
-    had_missing: set[int] | None,
-    typical: Mapping[int, float],
+    ensemble: Ensemble, reader: Reader, summary: Summary, *, has_means: bool
 ) -> tuple[float, tuple[Term, ...]]:
     """Return the base points, and a term for each feature that a tree splits on.
 
-    ``had_missing`` and ``typical`` come from `read_summary`. They are more exact than what the
-    trees show of the training rows.
+    The summary is more exact than what the trees show of the training rows. Unless they
+    ``has_means``, their leaves' weights only serve to centre the points.
     """
-    is_certain = ensemble.records_missing or had_missing is not None
+    is_certain = ensemble.records_missing or summary.had_missing is not None
     untrained = UNTRAINED if is_certain else PERHAPS_UNTRAINED
-    terms = []
-    for position, trees in ensemble.by_feature().items():
-        rows, trend = _rows_and_trend(trees, ensemble.categories.get(position))
-        saw_missing = any(branch.saw_missing for branch in trees.branches)
-        note = None if saw_missing or position in (had_missing or ()) else untrained
-        text = "missing or unseen" if position in ensemble.categories else "missing"
-        missing = Row("missing", text, trees.points([math.nan]).item(), note=note)
-        mean = typical.get(position, trees.mean())
-        constraint = direction(ensemble.constraints.get(position, 0))
-        terms.append(Term(position, names[position], (*rows, missing), mean, trend, constraint))
     leaves = (tree.value for tree in ensemble.trees if isinstance(tree, Leaf))
-    return sum(leaves, ensemble.intercept), tuple(terms)
+    base, terms = sum(leaves, ensemble.intercept), []
+    for position, trees in ensemble.by_feature().items():
+        saw_missing = any(branch.saw_missing for branch in trees.branches)
+        note = None if saw_missing or position in (summary.had_missing or ()) else untrained
+        missing = Row("missing", "missing", trees.points([math.nan]).item(), note=note)
+        if (names := ensemble.categories.get(position)) is not None:
+            single = set(
+                (ensemble.rare if summary.single is None else summary.single).get(position, ())
+            )
+            rows, trend = _named_rows_and_trend(trees, names, single, missing.points)
+        else:
+            rows, trend = _ranges_and_trend(trees) if trees.bounds else (_code_rows(trees), None)
+        mean = summary.typical.get(position, trees.mean())
+        constraint = direction(ensemble.constraints.get(position, 0))
+        term = Term(position, reader.label(position), (*rows, missing), mean, trend, constraint)
+        is_typical = has_means or position in summary.typical
+        terms.append(replace(term.centred(), typical=0.0 if is_typical else None))
+        base += mean
+    return base, tuple(terms)
 
 
-def _rows_and_trend(
-    trees: FeatureTrees, categories: list[Category] | None
+def _named_rows_and_trend(
+    trees: FeatureTrees, names: list[Category], single: set[int], unseen: float
 ) -> tuple[list[Row], str | None]:
-    """Return a feature's rows, without the one for missing values, and their trend."""
-    if categories is None:
-        return _ranges_and_trend(trees) if trees.bounds else (_code_rows(trees), None)
-    points = trees.points(range(len(categories)))
+    """Make the rows of categories with names. ``single`` holds the codes of those of one row.
+
+    Those are not listed if they score as an ``unseen`` category does.
+    """
+    points = trees.points(range(len(names)))
     trend = trend_of(points) if trees.bounds else None  # Only ordered categories are split by size.
-    return _category_rows(range(len(categories)), categories, points), trend
+    pooled = single.intersection(np.flatnonzero(points == unseen).tolist())
+    rows = []
+    for is_single in (False, True):
+        codes = [k for k in range(len(names)) if k not in pooled and (k in single) == is_single]
+        for row in _category_rows(codes, [names[code] for code in codes], points[codes]):
+            rows.append(replace(row, value="rare categories", note=PERSONAL) if is_single else row)
+    note = None if len(pooled) >= FEWEST_TO_LEARN else UNTRAINED
+    return [*rows, Row("other", "any other", unseen, note=note)], trend
 
 
 def _ranges_and_trend(trees: FeatureTrees) -> tuple[list[Row], str | None]:

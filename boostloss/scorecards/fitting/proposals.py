@@ -1,0 +1,168 @@
+"""Find the splits that may be worth adding to a card, from the loss's derivatives by level."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from boostloss._validation import Floats
+from boostloss.scorecards.fitting.coding import SLACK, USUAL_SHARE
+from boostloss.scorecards.fitting.levels import Levels, Sample
+from boostloss.scorecards.fitting.penalties import CHANCE_PER_CATEGORY, Penalty, Shape
+from boostloss.scorecards.fitting.points import RIDGE, PointsFit
+from boostloss.scorecards.terms import sums_by
+
+_FALSE_DISCOVERIES = 0.05  # At most this share of the features that join a card may be noise.
+_FEWEST_OF_A_CLASS = 10  # With fewer rows, the tests do not hold.
+_INDEPENDENT_CUTS = 20  # A feature's best split is about as high by chance as the best of so many.
+# A gain is estimated without refitting the other features, which understates it.
+_OPTIMISM = 1.5
+_LEAST_GAIN = 0.3
+
+
+class Proposal(NamedTuple):
+    gain: float  # This is what is left after the penalties, in units of the dispersion.
+    feature: int
+    cut: int | None  # It is None if only the levels outside the order are to be set apart.
+    is_move: bool = False  # Whether it should replace a split that is next to it.
+
+
+class _Stretch(NamedTuple):
+    """The levels from ``start`` up to ``end`` of a feature, which one split is to divide."""
+
+    feature: int
+    start: int
+    end: int
+    current: int = 0  # The split that divides them now, if any.
+
+
+def shape_of(fit: PointsFit, feature: int) -> Shape | None:
+    if feature not in fit.splits:
+        return None
+    return tuple(zip(fit.splits[feature], (fit.steps(feature) > 0).tolist(), strict=True))
+
+
+def propose(sample: Sample, fit: PointsFit, penalties: Mapping[int, Penalty]) -> list[Proposal]:
+    """Return the best split within each bin, and each split's best move, with the best first."""
+    width = max(len(sample.levels[feature].share) for feature in penalties)
+    sums = np.zeros((3, len(sample.levels), width))
+    stretches = []
+    for feature in penalties:
+        levels, cuts = sample.levels[feature], fit.splits.get(feature, ())
+        of_row = levels.of_row.astype(np.intp)
+        gradient, hessian = sums_by(of_row, fit.gradient), sums_by(of_row, fit.hessian)
+        if feature in fit.points:  # These are then the gradients without the feature's own points.
+            gradient -= hessian * fit.points[feature][: len(hessian)]
+        sums[:2, feature, : len(hessian)] = gradient, hessian
+        sums[2, feature, : len(levels.share)] = levels.share
+        ends = [0, *cuts, levels.n_ordered]
+        stretches += [_Stretch(feature, *each) for each in pairwise(ends)]
+        stretches += [_Stretch(feature, *each) for each in zip(ends, ends[2:], cuts, strict=False)]
+
+    best: dict[_Stretch, Proposal] = {}
+    shapes = {feature: shape_of(fit, feature) for feature in penalties}
+    new = [feature for feature in penalties if feature not in fit.splits]
+    extra = {each: _other_gain(sample.levels[each], sums[:, each]) / fit.dispersion for each in new}
+    highest = dict.fromkeys(new, 0.0)
+    for stretch, cut, rises, gain in _best_cuts(sample, stretches, sums, fit.dispersion):
+        feature, levels = stretch.feature, sample.levels[stretch.feature]
+        shape, penalty = shapes[feature], penalties[feature]
+        others = [each for each in shape or () if each[0] != stretch.current]
+        cost = penalty(tuple(sorted([*others, (cut, rises)]))) - penalty(shape)
+        if shape is None:
+            highest[feature] = max(highest[feature], gain)
+            gain += extra[feature]
+        elif levels.n_ranked and not stretch.current and not levels.feature.given:
+            cost += CHANCE_PER_CATEGORY * (stretch.end - stretch.start - 2)
+        net = _OPTIMISM * gain - cost
+        if net > (best[stretch].gain if stretch in best else _LEAST_GAIN):
+            best[stretch] = Proposal(net, feature, cut, bool(stretch.current))
+    proposals = list(best.values())
+    for feature in new:
+        if len(sample.levels[feature].estimable) and extra[feature] > penalties[feature](()):
+            proposals.append(Proposal(extra[feature] - penalties[feature](()), feature, None))
+
+    wanted = {each.feature for each in proposals}.intersection(new)
+    chances = {
+        each: _chance(sample, each, sums[:2, each] / fit.dispersion, highest[each])
+        for each in wanted
+    }
+    refused = wanted - _discoveries(chances, len(fit.splits), len(penalties))
+    # Rounding must not break ties, which go to the first feature.
+    kept = (each for each in proposals if each.feature not in refused)
+    return sorted(kept, key=lambda each: (-np.float32(each.gain), each.feature))
+
+
+def _best_cuts(
+    sample: Sample, stretches: Sequence[_Stretch], sums: Floats, dispersion: float
+) -> list[tuple[_Stretch, int, bool, float]]:
+    """Find each stretch's best cuts by a Newton step on its two halves, and say if they rise.
+
+    As the penalties differ, there is one for each direction, with and without a small bin.
+    """
+    features, starts, ends, currents = np.array(stretches).T
+    sizes = ends - starts - 1
+    place = np.repeat(np.arange(len(stretches)), sizes)
+    cut = np.arange(len(place)) - np.repeat(np.cumsum(sizes) - sizes - starts - 1, sizes)
+    below, feature = np.cumsum(sums, axis=2) - sums, features[place]
+    middle = below[:, feature, cut]
+    left, right = middle - below[:, features, starts][:, place], below[:, features, ends][:, place]
+    right -= middle
+    both = left[1] + right[1] + 1e-100
+    slope = (left[0] * right[1] - right[0] * left[1]) / both
+    gain = slope**2 / (left[1] * right[1] / both + RIDGE) / (2 * dispersion)
+    is_current = cut == currents[place]
+    gain -= np.bincount(place, gain * is_current, len(stretches))[place]
+
+    smaller = np.minimum(left[2], right[2])
+    floors = np.array([levels.feature.floor for levels in sample.levels])
+    usable = np.flatnonzero((smaller >= floors[feature]) & (gain > 0))
+    kind = (4 * place + 2 * (slope > 0) + (smaller < USUAL_SHARE * SLACK))[usable]
+    order = np.lexsort([-gain[usable].astype(np.float32), kind])
+    chosen = usable[order[np.flatnonzero(np.diff(kind[order], prepend=-1))]]
+    found = zip(*(each[chosen].tolist() for each in (place, cut, slope > 0, gain)), strict=True)
+    return [(stretches[index], *rest) for index, *rest in found]
+
+
+def _other_gain(levels: Levels, sums: Floats) -> float:
+    """Return the gain, beyond chance, from giving the estimable levels their own points."""
+    if not len(estimable := levels.estimable):
+        return 0.0
+    gradient, hessian = sums[:2, estimable]
+    total = sums[1].sum() + 1e-100
+    slope = gradient - hessian * sums[0].sum() / total
+    return float(np.sum(slope**2 / (hessian * (1 - hessian / total) + RIDGE)) / 2)
+
+
+def _chance(sample: Sample, feature: int, sums: Floats, highest: float) -> float:
+    """Return a p-value for the claim that a feature, which is not on the card, is only noise.
+
+    It is the least of a few score tests, times their number. ``highest`` is its best split's gain.
+    """
+    levels = sample.levels[feature]
+    if levels.feature.is_forced or sample.rarer_class < _FEWEST_OF_A_CLASS:
+        return float(not levels.feature.is_forced)
+    size, estimable = levels.n_ordered, levels.estimable
+    gradient, hessian = sums[:, :size]
+    gradient = gradient - hessian * gradient.sum() / (hessian.sum() + 1e-100)
+    chances = []
+    if levels.n_ranked > 1:
+        chances.append(chdtrc(levels.n_ranked - 1, np.sum(gradient**2 / (hessian + 1))))
+    elif size > 1:
+        chances.append(min(size - 1, _INDEPENDENT_CUTS) * chdtrc(1, 2 * highest))
+    if size > 2 and not levels.n_ranked:  # A test for a trend finds weak features sooner.
+        rank = np.cumsum(hessian) - hessian / 2 - hessian.sum() / 2
+        chances.append(chdtrc(1, (gradient @ rank) ** 2 / (hessian @ rank**2 + 1e-100)))
+    if len(estimable):
+        chances.append(chdtrc(len(estimable), 2 * _other_gain(levels, sums)))
+    return float(len(chances) * min(chances, default=1.0))
+
+
+def _discoveries(chances: Mapping[int, float], n_on_card: int, n_features: int) -> set[int]:
+    """Return the features that pass the procedure of Benjamini and Hochberg."""
+    order = sorted(chances, key=chances.__getitem__)
+    limits = _FALSE_DISCOVERIES * (n_on_card + 1 + np.arange(len(order))) / n_features
+    passing = np.flatnonzero([chances[feature] for feature in order] <= limits)
+    return set(order[: passing.max(initial=-1) + 1])

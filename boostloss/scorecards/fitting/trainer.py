@@ -1,0 +1,169 @@
+"""Train short cards for the search that also chooses the loss of boosted trees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logit
+
+from boostloss._features import Category, Features
+from boostloss._rows import Rows
+from boostloss._validation import Floats
+from boostloss.boosting._derivatives import blended
+from boostloss.losses.beta import BetaLoss
+from boostloss.scorecards.fitting.coding import Coding
+from boostloss.scorecards.fitting.levels import Levels, Outcomes, Sample
+from boostloss.scorecards.fitting.points import PointsFit, tabulated
+from boostloss.scorecards.fitting.splits import Limits, SplitSearch, n_splits
+from boostloss.scorecards.known import as_counts
+from boostloss.scorecards.terms import (
+    NEUTRAL,
+    Row,
+    Term,
+    category_row,
+    direction,
+    exact_bound,
+    range_rows,
+    special_row,
+    sums_by,
+    trend_of,
+)
+from boostloss.selection.trainer import Candidate, Run, Trainer
+
+
+@dataclass(eq=False)
+class Binned:
+    sample: Sample
+    by_costs: Outcomes  # These are the sample's outcomes, with any weights and offsets for costs.
+    limits: Limits
+    _log_loss_fit: PointsFit | None = field(default=None, init=False)
+
+    def log_loss_fit(self, *, is_rough: bool = False) -> PointsFit:
+        """Every loss starts from this fit, as a narrow one has no gradient far from its cutoff."""
+        if self._log_loss_fit is None:
+            search = SplitSearch(self.sample, tabulated(BetaLoss.log_loss()), self.limits)
+            self._log_loss_fit = search.improved(search.first_fit(), is_rough=is_rough)
+        return self._log_loss_fit
+
+
+@dataclass(frozen=True, eq=False)
+class FittedCard:
+    base: float
+    fit: PointsFit
+    data: Binned
+
+
+@dataclass(frozen=True)
+class CardTrainer(Trainer[FittedCard, Binned]):
+    """In place of X, its rows hold each coding's codes, and then the number of their copies."""
+
+    codings: Sequence[Coding]
+    limits: Limits
+    is_table: bool  # Whether the sample weights count real rows.
+    known: tuple[Rows, Binned] | None = None  # These rows were binned by an earlier fit.
+
+    is_boosted = False
+
+    def data(self, rows: Rows, reference: Binned | None = None) -> Binned:
+        if self.known is not None and rows is self.known[0]:
+            return self.known[1]
+        rows = rows if rows.weight.all() else rows.take(rows.weight > 0)
+        people = self.people(rows)
+        count = as_counts(rows.weight, rows.y, people)
+        by_costs = outcomes = Outcomes(rows.y, people, count, count)
+        if rows.importance is not None:
+            offset = 0.0 if rows.offset is None else rows.offset
+            by_costs = replace(outcomes, weight=count * rows.importance, offset=offset)
+        levels = [Levels.of(each, rows.X[:, k], outcomes) for k, each in enumerate(self.codings)]
+        rarer_class = float(sums_by(rows.y.astype(np.intp), people, 2).min())
+        return Binned(Sample(levels, outcomes, rarer_class), by_costs, self.limits)
+
+    def people(self, rows: Rows) -> Floats:
+        """Return how many real rows each row stands for."""
+        return rows.weight if self.is_table else np.asarray(1 / rows.X[:, -1])
+
+    def trial(self, data: Binned, run: Run[Binned]) -> tuple[FittedCard, int]:
+        return self._fitted(data, run.candidate, is_rough=True), self.rounds
+
+    def _fitted(self, data: Binned, candidate: Candidate, *, is_rough: bool) -> FittedCard:
+        fit = data.log_loss_fit(is_rough=is_rough)
+        if candidate.loss == BetaLoss.log_loss() or not fit.splits:
+            return FittedCard(fit.base, fit, data)
+        intercept = 0.0 if candidate.base_score is None else float(logit(candidate.base_score))
+        # Few rows lie near the cutoff, so they may move the splits but do not set their number.
+        limits = replace(self.limits, max_splits=n_splits(data.sample, fit.splits))
+        loss = tabulated(blended(candidate.loss, candidate.blend))
+        sample = replace(data.sample, outcomes=data.by_costs)
+        search = SplitSearch(sample, loss, limits, counts_length=False)
+        fit = search.tailored(replace(fit, base=fit.base - intercept), is_rough=is_rough)
+        return FittedCard(fit.base + intercept, fit, data)
+
+    def final(self, data: Binned, run: Run[Binned], record: str) -> tuple[FittedCard, int]:
+        levels = data.sample.levels
+        if levels and not any(each.feature.given or each.can_split for each in levels):
+            floor = min(each.feature.min_share for each in levels)
+            raise ValueError(
+                f"No column can be split into bins that each hold min_bin_share={floor:g} of the "
+                "rows: each is nearly constant, or has no category with enough rows. Lower "
+                "min_bin_share, or add columns."
+            )
+        model = self._fitted(data, run.candidate, is_rough=False)
+        for index, each in enumerate(levels):
+            if each.feature.is_forced and index not in model.fit.splits:
+                raise ValueError(
+                    f"bins puts {each.feature.name!r} on the card, but min_bin_share and monotone "
+                    "allow no split of it. Loosen them, or give its bins."
+                )
+        return model, self.rounds
+
+    def margin(self, model: FittedCard, X: Features, rounds: int | None = None) -> Floats:
+        margin = np.full(len(X), model.base)
+        for index, points in model.fit.points.items():
+            margin += points[model.data.sample.levels[index].of_code].take(X[:, index])
+        return margin
+
+    def term(self, model: FittedCard, index: int) -> tuple[Term, NDArray[np.uint8]]:
+        """Return the term of a feature on the card, and the index of each code's row in it."""
+        coding, levels = self.codings[index], model.data.sample.levels[index]
+        feature, cuts = coding.feature, model.fit.splits[index]
+        points = model.fit.points[index][levels.of_code].tolist()
+        bins = np.searchsorted(cuts, levels.of_code[: coding.n_ordinary], side="right")
+        if feature.given:
+            rows, bins = list(feature.given), np.arange(coding.n_ordinary)
+        else:
+            rows = _ordinary_rows(coding, cuts, bins)
+        first_codes = np.unique(bins, return_index=True)[1].tolist()
+        note = None if levels.is_learnt else NEUTRAL
+        rows = [
+            replace(row, points=points[code], note=note)
+            for row, code in zip(rows, first_codes, strict=False)
+        ]
+        trend = trend_of(np.array([row.points for row in rows])) if feature.is_ordered else None
+
+        names = feature.categories
+        others = [
+            special_row(codes if names is None else [names[int(codes[0])]], codes, names is None)
+            for codes in feature.special_codes
+        ]
+        others += [Row("other", "any other", 0.0), Row("missing", "missing", 0.0)]
+        for code, row in enumerate(others, coding.n_ordinary):
+            bins = np.append(bins, len(rows))
+            if row.kind != "other" or names is not None:
+                note = None if levels.of_code[code] in levels.estimable else NEUTRAL
+                rows.append(replace(row, points=points[code], note=note))
+        constraint = direction(feature.direction or 0)
+        term = Term(feature.position, feature.name, tuple(rows), 0.0, trend, constraint)
+        return term, bins.astype(np.uint8)
+
+
+def _ordinary_rows(coding: Coding, cuts: tuple[int, ...], bins: NDArray[np.intp]) -> list[Row]:
+    """Make the rows, as yet without points, of the ranges or groups that these cuts leave."""
+    if (names := coding.feature.categories) is None:
+        ends = [exact_bound(coding.edges[cut - 1].item()) for cut in cuts] + [exact_bound(np.inf)]
+        return range_rows(ends, [0.0] * len(ends))
+    groups: list[dict[int, Category]] = [{} for _ in range(len(cuts) + 1)]
+    for category, code in enumerate(coding.by_category.tolist()):
+        if code < coding.n_ordinary:
+            groups[bins[code]][category] = names[category]
+    return [category_row(group, 0.0) for group in groups if group]

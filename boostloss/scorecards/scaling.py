@@ -1,0 +1,284 @@
+"""Turn a card's log-odds into whole points, and keep what its model promised."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit
+
+from boostloss._validation import Floats, warn
+from boostloss.decisions.actions import Actions, GivenActions
+from boostloss.decisions.calibration import Calibration
+from boostloss.decisions.calibrator import Calibrator, Histogram
+from boostloss.decisions.costs import Costs
+from boostloss.scorecards.known import Figures, KnownRows, Tally
+from boostloss.scorecards.pass_marks import best_pass_mark, safe_pass_mark
+from boostloss.scorecards.scale import LARGEST_TOTAL, Scale, bands_of
+from boostloss.scorecards.table import (
+    Card,
+    Line,
+    PointsTable,
+    single_threshold,
+    with_listed_categories,
+)
+from boostloss.scorecards.terms import (
+    NEUTRAL,
+    PERHAPS_UNTRAINED,
+    PERSONAL,
+    UNTRAINED,
+    Term,
+    sums_by,
+    trend_of,
+)
+
+PASS_OUTCOMES = "Pass rows with known outcomes, as in scorecard(model, reference=X, y=y)."
+USUAL_PDOS = (10, 15, 20, 25, 30, 40, 50, 60, 80, 100)
+_FEWEST_TO_CHECK = 30  # Checking the odds takes this many rows of each class.
+_USUAL_CHANGE = 0.01  # The share of decisions that whole points may change without a warning.
+# No line stands for a calibration that strays this far from it in this share of the rows.
+_LARGEST_BEND = math.log(1.5)
+_BENT_SHARE = 0.15
+_OPPOSITE = {"increasing": "decreasing", "decreasing": "increasing", None: None}
+# Counting each row for less strengthens the calibrator's pull towards leaving the points alone.
+_ROW_WEIGHT = 0.1
+# Odds that hold in the training rows by this stricter test also hold in new rows.
+_STRICT = 1.35, 2.5
+
+
+def scaled(card: Card, scale: Scale, given: GivenActions | None) -> Card:
+    """Do what `Scorecard.scaled` describes."""
+    if card.scale is not None:
+        raise ValueError("This card is already scaled. Scale scorecard(model) instead.")
+    if any(term.is_linear for term in card.terms):
+        raise ValueError(
+            "A linear card gives points per unit, so it has no whole points. Fit a "
+            "ScorecardClassifier, which gives points by range."
+        )
+    whole = _in_whole_points(card, scale, None if given is None else _checked(given))
+    assert whole.scale is not None
+    _warn_of_doubts(card, whole.scale)
+    return whole
+
+
+def _checked(given: GivenActions) -> Actions:
+    for name, pair in given.items() if isinstance(given, Mapping) else ():
+        if isinstance(pair, Iterable) and any(map(np.ndim, pair)):
+            raise ValueError(
+                f"The costs of the action {name!r} differ by row, so no pass mark suits all rows. "
+                "Give two numbers, or pass the probabilities to boostloss.decide(actions=...)."
+            )
+    actions = Actions.of(1, given, {})
+    if not any(all(isinstance(name, kind) for name in actions.names) for kind in (str, int)):
+        raise TypeError(f"A card's actions need names that are all text; got {list(given)}.")
+    return actions
+
+
+def _in_whole_points(card: Card, scale: Scale, actions: Actions | None = None) -> Card:
+    """Scale a card whose terms are centred."""
+    slope, shift = _line(card)
+    exact = [-slope * scale.pdo / math.log(2) * term.points_by_row for term in card.terms]
+    exact_base = scale.total(slope * card.base + shift)
+    if abs(exact_base) + sum(np.abs(points).max() for points in exact) > LARGEST_TOTAL:
+        raise ValueError("These points would not fit in an integer. Use a smaller score or pdo.")
+    base, whole = round(exact_base), list(map(_rounded, card.terms, exact))
+    terms = tuple(map(_with_points, card.terms, whole))
+    result = replace(card, base=base, terms=terms, known=None, figures=None, prepared=None)
+    scale = replace(scale, actions=() if actions is None else scale.marked(actions))
+    known, is_own = card.known, _is_own_decision(card, actions)
+    tally = None if known is None else Tally.of(known, known.totals(base, whole).astype(np.int64))
+    if is_own:
+        # The base's own rounding moves every total alike, so the pass mark follows it.
+        mark = scale.total(slope * single_threshold(card) + shift) + base - exact_base
+        pass_mark = safe_pass_mark(card, mark, exact, whole)
+        if tally is not None:
+            pass_mark, changed = best_pass_mark(card, tally, mark, pass_mark)
+            scale = replace(scale, changed=changed)
+        scale = replace(scale, pass_mark=pass_mark)
+    else:
+        result, scale = replace(result, target=None), replace(scale, pass_mark=scale.marks[0])
+    if is_own and (prepared := (card.prepared or {}).get((scale.pdo, single_threshold(card)))):
+        result, scale = _from_prepared(result, scale, *prepared)
+    if scale.actions:
+        first = replace(scale.actions[0], pass_mark=scale.pass_mark)
+        scale = replace(scale, actions=(first, *scale.actions[1:]))
+    if tally is not None:
+        scale = replace(scale, bands=bands_of(tally, scale.log_odds, scale.marks))
+        result = replace(result, figures=tally.figures(scale.marks, is_scaled=True))
+    result = replace(result, scale=scale, threshold=scale.threshold, line=None)
+    return with_listed_categories(result)
+
+
+def _is_own_decision(card: PointsTable, actions: Actions | None) -> bool:
+    """Tell whether the card is to decide as its model does, as with two actions for its costs."""
+    if actions is None:
+        return True
+    if card.target is not None and card.target.confidence is not None:
+        raise ValueError(
+            f"This model guarantees {card.target}, which pass marks for actions would not keep. "
+            "Leave out actions, or fit without confidence."
+        )
+    if card.costs is None or card.target is not None or len(actions.names) > 2:
+        return False
+    return math.isclose(Costs(*card.costs).cutoff, actions.between(0, 1).cutoff)
+
+
+def _line(card: PointsTable) -> Line:
+    """Return the slope and the shift that turn the card's totals into true log-odds."""
+    known = card.known
+    if card.line is None and known is not None and known.positives is not None:
+        totals = known.totals(card.base, [term.points_by_row for term in card.terms])
+        return _fitted_line(totals, known.counts, known.positives)
+    if card.needs_outcomes:
+        raise ValueError(
+            "This model is tailored to its cutoff, so its odds elsewhere would not be those that "
+            f"the scale promises, and the card has no outcomes to show them by. {PASS_OUTCOMES}"
+        )
+    return card.line or (1.0, 0.0)
+
+
+def _fitted_line(totals: Floats, counts: Floats, positives: Floats) -> Line:
+    """Fit a logistic regression of the outcomes on the totals."""
+    if (totals - np.average(totals, weights=counts)) @ positives < -1e-9 * positives.sum():
+        raise ValueError(
+            "In the rows that the card knows, more points do not go with more positives, so no "
+            "scale is true. Check that y belongs to the rows of reference, in the same order."
+        )
+    distinct, places = np.unique(totals, return_inverse=True)
+    counts, positives = (sums_by(places, _ROW_WEIGHT * each)[None] for each in (counts, positives))
+    calibrator = Calibrator(Histogram(counts * distinct, positives, counts))
+    at_zero, at_one = calibrator.straight([0.0, 1.0]).tolist()
+    return at_one - at_zero, at_zero
+
+
+def with_calibration(card: Card, calibration: Calibration) -> Card:
+    """Give an unscaled card the straight line that comes nearest to its model's calibration."""
+    if (known := card.known) is not None:
+        totals = known.totals(card.base, [term.points_by_row for term in card.terms])
+        counts = known.counts
+    else:  # The calibration's inner points are quantiles of the rows that it was fitted on.
+        margins = calibration.margins
+        totals = np.array(margins[1:-1] if len(margins) > 3 else margins)
+        counts = np.full(len(totals), 1e6)
+    slope, shift = line = _fitted_line(totals, counts, counts * expit(calibration(totals)))
+    strays = np.abs(calibration(totals) - slope * totals - shift) > _LARGEST_BEND
+    is_checked = known is not None and known.positives is not None
+    is_bent = not is_checked and np.average(strays, weights=counts) > _BENT_SHARE
+    return replace(card, line=line, needs_outcomes=bool(is_bent), prepared=None)
+
+
+def _is_neutral(term: Term) -> list[bool]:
+    """Tell which rows get neutral points. A booster never learnt some of its own."""
+    has_personal = any(row.note == PERSONAL for row in term.rows)
+    notes = NEUTRAL, UNTRAINED, PERHAPS_UNTRAINED, PERSONAL
+    return [row.note in notes or (has_personal and row.kind == "other") for row in term.rows]
+
+
+def _rounded(term: Term, points: Floats) -> Floats:
+    """Round a term's points, keeping neutral rows below the feature's safest points."""
+    is_neutral = np.array(_is_neutral(term))
+    whole = np.round(points * [row.note == NEUTRAL for row in term.rows])
+    learnt = whole[~is_neutral] = np.round(points[~is_neutral])
+    if len(learnt) and learnt.min() < learnt.max():
+        whole[is_neutral] = np.minimum(whole[is_neutral], learnt.max() - 1)
+    return whole
+
+
+def _with_points(term: Term, points: Floats) -> Term:
+    """Give a term its whole points. The categories of single rows join the other categories."""
+    rows = [
+        replace(row, points=int(each), note=NEUTRAL if is_neutral else row.note)
+        for row, each, is_neutral in zip(term.rows, points, _is_neutral(term), strict=True)
+        if row.note != PERSONAL
+    ]
+    if pooled := [row for row in term.rows if row.note == PERSONAL]:
+        share = sum(row.share for row in [*pooled, rows[-2]])
+        n_rows = sum(row.n_rows or 0 for row in [*pooled, rows[-2]]) or None
+        rows[-2] = replace(rows[-2], share=share, n_rows=n_rows, positive_rate=math.nan)
+    trend = _OPPOSITE[term.trend]
+    if term.rows[0].kind == "range" and not trend:
+        trend = trend_of(np.array([row.points for row in rows if row.kind == "range"]))
+    return replace(term, rows=tuple(rows), trend=trend)
+
+
+def with_line(card: Card) -> Card:
+    """Keep the line that the known outcomes give, for when the card no longer has them."""
+    if card.known is None or card.known.positives is None:
+        return card
+    try:
+        return replace(card, line=_line(card), needs_outcomes=False)
+    except ValueError:
+        return replace(card, needs_outcomes=True)
+
+
+def without_rows(card: Card) -> Card:
+    """Return a card that can be pickled. In place of its known rows, it has what they gave."""
+    card, prepared = with_line(with_listed_categories(card)), {}
+    if card.known is None or card.threshold is None or card.needs_outcomes:
+        return replace(card, known=None)
+    for pdo in USUAL_PDOS:
+        whole = _in_whole_points(card, Scale(600, 50, pdo))
+        assert whole.scale is not None
+        prepared[float(pdo), card.threshold] = whole.base, whole.scale, whole.figures
+    return replace(card, known=None, prepared=prepared)
+
+
+def _from_prepared(
+    card: Card, scale: Scale, base: float, prepared: Scale, figures: Figures | None
+) -> tuple[Card, Scale]:
+    """Take the pass mark and the figures from a scale that differs only in its base."""
+    moved = int(card.base - base)
+    factor = math.exp(prepared.log_odds(base) - scale.log_odds(card.base))
+    bands = tuple(
+        replace(b, low=b.low + moved, high=b.high + moved, promised_odds=b.promised_odds * factor)
+        for b in prepared.bands
+    )
+    if figures is not None:
+        figures = replace(figures, edges=tuple(edge + moved for edge in figures.edges))
+    scale = replace(scale, pass_mark=prepared.pass_mark + moved, changed=prepared.changed)
+    return replace(card, figures=figures), replace(scale, bands=bands)
+
+
+def odds_hold(card: PointsTable) -> bool:
+    """Tell whether the odds that a card would promise hold in every band of its known rows."""
+    assert card.known is not None
+    slope, shift = _line(card)
+    totals = card.known.totals(card.base, [term.points_by_row for term in card.terms])
+    marks = [] if card.threshold is None else [card.threshold]
+    bands = bands_of(Tally.of(card.known, totals), lambda at: slope * at + shift, marks, *_STRICT)
+    return not any(band.off for band in bands)
+
+
+def _warn_of_doubts(card: PointsTable, scale: Scale) -> None:
+    """Warn of what more rows, or finer points, would mend. The card is the unscaled one."""
+    known = card.known
+    if known is not None and known.positives is not None:
+        if _rarer_class(known, known.positives) < _FEWEST_TO_CHECK:
+            warn(
+                "The odds that these scores promise cannot be checked, as the card knows fewer "
+                f"than {_FEWEST_TO_CHECK} rows of one class. Use more rows."
+            )
+            return
+    elif card.line is None:
+        warn(
+            "The odds that these scores promise cannot be checked, as the card knows no outcomes. "
+            f"They are the model's own. {PASS_OUTCOMES}"
+        )
+    if off := [band for band in scale.bands if band.off]:
+        warn(
+            f"The scale is off in {len(off)} of {len(scale.bands)} bands of score: {off[0].low} to "
+            f"{off[0].high} promises odds of {off[0].promised_odds:.3g} to 1, and has "
+            f"{off[0].observed_odds:.3g} to 1. Quote the observed odds, which the page shows. If "
+            "the model is tailored, one with loss=LogLoss() may be closer."
+        )
+    is_guaranteed = card.target is not None and card.target.confidence is not None
+    if scale.changed is not None and scale.changed > _USUAL_CHANGE and not is_guaranteed:
+        warn(
+            f"Whole points change {scale.changed:.1%} of the decisions, even at the best pass "
+            "mark. A larger pdo gives finer points."
+        )
+
+
+def _rarer_class(known: KnownRows, positives: Floats) -> float:
+    positives = known.sizes @ (positives / known.counts)
+    return float(min(positives, known.sizes.sum() - positives))

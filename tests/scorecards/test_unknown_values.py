@@ -1,0 +1,56 @@
+"""A card does not pass what it cannot read."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from card_support import ACTIONS, LOG_LOSS, X, Y, fitted, short_card
+from lightgbm import LGBMClassifier
+from numpy.testing import assert_array_equal
+
+from boostloss import Scorecard, ScorecardClassifier, scorecard
+
+EMPTY = pd.DataFrame({name: [np.nan] * 2 for name in X}).assign(home=[None, "tent"])
+
+
+@pytest.mark.parametrize("has_missing", [False, True])
+def test_a_row_of_which_nothing_is_known_is_flagged(has_missing):
+    rows = X.mask(np.random.default_rng(0).random(X.shape) < 0.1 * has_missing)
+    model = short_card(cutoff=0.5).fit(rows, Y)
+    card = scorecard(model)
+    assert (card.total(EMPTY) < card.threshold).all()
+    assert model.predict(EMPTY).all()
+    for each in (card, card.scaled(), Scorecard.from_json(card.scaled().to_json())):
+        assert list(each.flag(pd.concat([EMPTY, EMPTY.assign(age=70)]))) == [1, 1, 0, 0]
+    lenient = {"approve": (0, 3), "review": (1, 2), "decline": (9, 0)}
+    assert list(card.scaled(actions=lenient).decide(EMPTY)) == ["review"] * 2
+
+
+def test_empty_rows_that_were_common_in_training_go_by_their_points():
+    rows = pd.DataFrame({"arrears": X.used.where(X.used > 0.7)})
+    card = scorecard(ScorecardClassifier(loss=LOG_LOSS, cutoff=0.2).fit(rows, Y)).scaled()
+    assert_array_equal(card.flag(rows), rows.arrears.notna())
+
+
+@pytest.mark.parametrize("change", [{"used": np.nan}, {"income": None}, {"home": "tent"}], ids=str)
+def test_a_large_batch_that_suddenly_lacks_a_feature_is_refused(change):
+    card, rows = scorecard(fitted()).scaled(actions=ACTIONS), X[:1000].assign(**change)
+    for call in (card.total, card.flag, card.decide, card.reasons, fitted().predict_proba):
+        with pytest.raises(ValueError, match=f"'{next(iter(change))}' is missing.*100% of these"):
+            call(rows)
+        call(rows[:150])
+        call(pd.concat([rows[:300], X[:700]]))
+
+
+def test_a_feature_that_was_mostly_missing_may_stay_so():
+    rows = X.assign(used=X.used.where(X.used > 0.9))
+    card = scorecard(short_card().fit(rows, Y))
+    card.total(rows[:500])
+    with pytest.raises(ValueError, match="against 90% before"):
+        card.total(rows.assign(used=np.nan))
+
+
+def test_a_booster_that_knows_no_rows_refuses_such_a_batch_too():
+    card = scorecard(LGBMClassifier(max_depth=1, verbose=-1, n_jobs=1).fit(X, Y))
+    for change in ({"used": np.nan}, {"home": "tent"}):
+        with pytest.raises(ValueError, match="is missing, or holds a category"):
+            card.total(X.assign(**change))
