@@ -115,7 +115,7 @@ def test_a_sample_of_many_rows_gives_as_good_a_model_as_all_would(estimator, mon
 
 
 def test_all_rows_get_more_rounds_than_their_sample_did(monkeypatch):
-    monkeypatch.setattr(tuned, "ENOUGH_TRAINING_ROWS", 3000)
+    monkeypatch.setattr(Trainer, "enough_rows", 3000)
     monkeypatch.setattr(tuned, "FEWEST_TRAINING_ROWS", 3000)
     X, y, _ = logistic_data(16_000, intercept=0)
     deep = lightgbm.LGBMClassifier(n_estimators=150, learning_rate=0.2)
