@@ -88,7 +88,7 @@ class ScorecardClassifier(DecisionClassifier):
         Columns of numbers that are categories, also if they are held as text. Other text and
         categorical dtypes always are.
     loss : "auto", Loss or list of them, default "auto"
-        "auto" tries log-loss and several tailored losses. The losses in a list compete with
+        "auto" tries log-loss and a tailored loss. The losses in a list compete with
         log-loss on the same terms. A single `Loss` is used as given.
     pos_label : optional
         The class that you act on. Needed unless the classes are 0 and 1, -1 and 1, or False and
@@ -100,7 +100,7 @@ class ScorecardClassifier(DecisionClassifier):
     cv : int, splitter or iterable of splits, optional
         How to validate, as in `TailoredClassifier`. The choice is refitted on all rows.
     random_state : int or None, default 0
-        Seeds the validation split. The same rows then give the same card.
+        Seeds the validation split. The same rows give the same card, also with None.
 
     Attributes
     ----------
@@ -257,12 +257,11 @@ class ScorecardClassifier(DecisionClassifier):
         self, trainer: CardTrainer, rows: Rows, context: ModelContext, reader: Reader
     ) -> None:
         cv = list(self.cv) if isinstance(self.cv, Iterator) else self.cv  # It may be used twice.
-        seed = as_seed(self.random_state)
+        seed = as_seed(self.random_state) or 0
         settings = Settings.of(self.loss, calibrate=self.calibrate, cv=cv, seed=seed)
         result = searched = fit(trainer, rows, context.decision, settings)
         self._keep_card(trainer, result, context, reader)
-        is_chosen = settings.competes and result.candidate.is_tailored
-        if is_chosen and not context.decision.per_row and not odds_hold(self.card_):
+        if settings.competes and (objection := _objection(result, self.card_)):
             learns = context.decision.target is not None or settings.calibrate is True
             plain = replace(settings, losses=(BetaLoss.log_loss(),), competes=False)
             again = replace(trainer, known=(result.rows, result.model.data))
@@ -270,7 +269,7 @@ class ScorecardClassifier(DecisionClassifier):
             self._keep_card(trainer, result, context, reader)
             chosen = [loss == result.candidate.loss for loss in searched.table["loss"]]
             self.candidates_ = searched.table | {"chosen": chosen}
-            self.report_ = on_forgone(searched, result)
+            self.report_ = on_forgone(searched, result, objection)
         if not self._card.terms:
             warn(
                 "No split within the limits clearly tells the classes apart, so the card has only "
@@ -341,3 +340,15 @@ class ScorecardClassifier(DecisionClassifier):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _objection(result: FitResult[FittedCard, Binned], card: Scorecard) -> str:
+    """Say why a tailored card that won the search must not be kept, or return an empty text."""
+    if not result.candidate.is_tailored:
+        return ""
+    # The search averages over nearby cutoffs, where a card with few totals may gain alone.
+    if (result.report.saving or 0) <= 0:
+        return "the best tailored card saved nothing at the cutoff itself"
+    if result.decision.per_row or odds_hold(card):
+        return ""
+    return "the odds of the best tailored card did not hold on the scale"

@@ -74,14 +74,16 @@ def _listed(names: Sequence[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def on_forgone(tailored: FitResult[Model, Data], kept: FitResult[Model, Data]) -> FitReport:
-    """Report on a fit that gave up its tailored card, whose odds did not hold."""
+def on_forgone(
+    tailored: FitResult[Model, Data], kept: FitResult[Model, Data], why: str
+) -> FitReport:
+    """Report on a fit that gave up the tailored card which its search chose."""
     report, trials = tailored.report, tailored.trials
     assert trials is not None
     cost, mean, low, high = report.log_loss_cost, report.saving, report.low, report.high
     saving = Saving(cost or 0.0, mean or 0.0, low or 0.0, high or 0.0, can_tell=True)
     return replace(report, sentence="", tailored=False).followed_by(
-        "Kept log-loss, because the odds of the best tailored card did not hold on the scale.",
+        f"Kept log-loss, because {why}.",
         saving.in_words("saving that was forgone"),
         f"To have it anyway, pass loss={tailored.candidate.loss!r}.",
         on_calibration(kept.calibration, kept.decision),
@@ -96,7 +98,7 @@ def card_report(
     own = CardReport(**asdict(replace(report, sentence=opening)))
     if trials is None:
         unknown = (
-            "Nothing was validated, so the price of the limits is not known; cv=4 measures it."
+            "Nothing was validated, so the price of the limits is not known; cv=3 measures it."
         )
         return own.followed_by(unknown, report.sentence)
     n_folds = trials.n_folds(chosen)

@@ -119,3 +119,8 @@ def test_a_long_card_comes_close_to_the_truth():
     model = ScorecardClassifier(loss=LOG_LOSS, max_splits=200).fit(NORMAL, margin > LUCK)
     assert 20 < model.n_splits_ < 70
     assert np.abs(model.predict_proba(NORMAL)[:, 1] - expit(margin)).mean() < 0.05
+
+
+def test_a_card_without_a_seed_is_repeatable():
+    first, second = (short_card(min_recall=0.7, random_state=None).fit(X, Y) for _ in range(2))
+    assert scorecard(first).to_json() == scorecard(second).to_json()

@@ -7,7 +7,7 @@ import pytest
 from card_support import ACTIONS, LOG_LOSS, X, Y, applicants, fitted, points_by_hand, short_card
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from support import logistic_regression
@@ -140,7 +140,9 @@ def test_a_short_cards_totals_promise_its_own_probabilities():
         )
         chance = model.fit(rows, y).predict_proba(rows)[:, 1]
         promised = expit(scorecard(model).scaled(pdo=200).log_odds(rows))
-        assert promised.std() == pytest.approx(chance.std(), rel=0.03)
+        # A scale is a straight line, so it follows a calibration that bends only on the whole.
+        line = np.polyfit(logit(promised), chance - promised, 1)
+        assert_allclose(line, 0, atol=0.005)
     assert promised.std() < 0.92 * expit(scorecard(model).total(rows)).std()
 
 

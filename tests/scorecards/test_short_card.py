@@ -281,7 +281,7 @@ def test_a_tailored_card_whose_odds_fail_is_forgone(decision):
     plain = ScorecardClassifier(**decision, max_splits=8, cv=KFold(3), loss=LOG_LOSS).fit(rows, y)
     assert_array_equal(auto.predict(rows), plain.predict(rows))
     assert (auto.loss_, auto.report_.tailored) == (LOG_LOSS, False)
-    assert auto.candidates_["chosen"] == [True, False, False]
+    assert auto.candidates_["chosen"] == [True, False]
     assert f"forgone: {auto.report_.saving / auto.report_.log_loss_cost:.1%}" in repr(auto.report_)
     assert auto.report_.saving > 0
 
@@ -297,7 +297,7 @@ def test_the_report_prices_the_limits():
     assert 1.5 < report.price_low < report.price < report.price_high
     assert "price of the limits, over unconstrained" in repr(report)
     assert fitted().report_.price is None
-    assert "cv=4" in repr(fitted().report_)
+    assert "cv=3" in repr(fitted().report_)
 
 
 def test_it_pickles_and_follows_a_new_cutoff():

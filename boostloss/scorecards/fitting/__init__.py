@@ -1,1 +1,1 @@
-"""Find a short table of points. This package knows arrays and losses, and no card or estimator."""
+"""Find a short table of points. It reads the training columns, chooses splits and fits points."""
