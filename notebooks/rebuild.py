@@ -1,4 +1,4 @@
-"""Run notebooks and save them with their outputs. Also refreshes the README's figure.
+"""Run notebooks and save them with their outputs. Also refreshes the tutorial's figure.
 
 Usage: `python rebuild.py [notebook ...]`. The default is all of them.
 """
@@ -27,7 +27,7 @@ if __name__ == "__main__":
         notebook = executed(path)
         nbformat.write(notebook, path)
         for cell in notebook.cells:
-            if "readme-figure" in cell.metadata.get("tags", ()):
+            if "tutorial-figure" in cell.metadata.get("tags", ()):
                 image = base64.b64decode(cell.outputs[-1].data["image/png"])
                 (FOLDER.parent / "docs" / "fanning-contours.png").write_bytes(image)
         print(path.name)

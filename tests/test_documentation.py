@@ -199,7 +199,7 @@ def test_main_example(capsys):
 
 # The stored notebooks are full runs. The test runs every cell too, on fewer rows, rounds and draws.
 SMALLER = {
-    "1-target-a-cutoff": {"        400,": "        10,", "n_estimators=400": "n_estimators=10"},
+    "1-target-a-cutoff": {"        200,": "        10,", "n_estimators=200": "n_estimators=10"},
     "2-when-does-tailoring-pay": {
         "range(20)": "range(1)",
         "range(2)": "range(1)",
@@ -214,6 +214,7 @@ SMALLER = {
         "40_000": "2_000",
         '"num_boost_round": 200': '"num_boost_round": 10',
     },
+    "6-rare-events": {"150_000": "20_000", '"n_estimators": 100': '"n_estimators": 20'},
     "5-lending": {"(4, 8, 14, 20, 30)": "(4,)", "KFold(5": "KFold(2"},
 }
 
