@@ -39,7 +39,7 @@ def lightgbm_margins(X, y, X_test, obj, start):
 
 
 def measure(load, seed):
-    X, y, _ = load()
+    X, y = load()
     size = min(MOST_ROWS, int(0.6 * len(y)))
     sizes = {"train_size": size, "test_size": min(20_000, len(y) - size)}
     X, X_test, y, y_test = train_test_split(X, y, random_state=seed, **sizes)

@@ -8,7 +8,6 @@ default's rule was chosen on the studies `logistic` and `wrong`. Those whose nam
 """
 
 import argparse
-import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -183,46 +182,6 @@ def wrong_study(truths: list[Callable], seed: int, n_cases: int) -> None:
     print(pd.DataFrame(table).T.round(3).to_string())
 
 
-def warnings_study(n_cases: int) -> None:
-    """Narrow losses on few rows: their cost over logistic regression's, by the warning given."""
-    rng, runs = np.random.default_rng(4), []
-    for truth in (fanning, fanning_with_noise, uneven_spread, two_causes):
-        for _ in range(n_cases // 4):
-            X, probability = truth(rng, rng.choice([500, 1000, 2000]) + TEST_ROWS)
-            X_fit, y = X[:-TEST_ROWS], rng.binomial(1, probability[:-TEST_ROWS])
-            loss = [BetaLoss(6, 14), BetaLoss(3, 27)][rng.integers(2)]
-            with warnings.catch_warnings(record=True, action="always") as caught:
-                models = [
-                    TailoredLinearClassifier(each).fit(X_fit, y) for each in (loss, BetaLoss(0, 0))
-                ]
-            forecasts = [model.predict_proba(X[-TEST_ROWS:])[:, 1] for model in models]
-            own, plain = (
-                CostLoss(loss.cutoff)(probability[-TEST_ROWS:], q).mean() for q in forecasts
-            )
-            warning = str(caught[0].message)[:25] if caught else "none"
-            runs.append({"truth": truth.__name__, "warning": warning, "ratio": own / plain})
-    by_kind = pd.DataFrame(runs).groupby(["truth", "warning"]).ratio
-    print(by_kind.agg(["count", "mean", "max"]).round(3))
-
-
-def speed_study(n_cases: int) -> None:
-    """Seconds for a million rows of 20 features, at best of up to three fits."""
-    rng = np.random.default_rng(0)
-    X, probability = changing_roles(rng, 1_000_000)
-    X, y = np.column_stack([X, rng.normal(size=(len(X), 16))]), rng.binomial(1, probability)
-    for name, model in {
-        "LogisticRegression": unpenalised(solver="newton-cholesky"),
-        "Beta loss": TailoredLinearClassifier(BetaLoss.from_cutoff(0.3)),
-        "default": TailoredLinearClassifier(cutoff=0.3),
-    }.items():
-        seconds = []
-        for _ in range(min(n_cases, 3)):
-            start = time.perf_counter()
-            model.fit(X, y)
-            seconds.append(time.perf_counter() - start)
-        print(f"{name}: {min(seconds):.1f} s")
-
-
 STUDIES = {
     "logistic": partial(logistic_study, [normal], ["none", "uniform"], 0),
     "logistic-held-out": partial(
@@ -230,8 +189,6 @@ STUDIES = {
     ),
     "wrong": partial(wrong_study, [fanning, changing_roles], 2),
     "wrong-held-out": partial(wrong_study, [fanning_with_noise, uneven_spread, two_causes], 3),
-    "warnings": warnings_study,
-    "speed": speed_study,
 }
 
 if __name__ == "__main__":

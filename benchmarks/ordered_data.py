@@ -10,7 +10,7 @@ MOST_ROWS = 18_000
 
 def _ordered(features, y, time):
     order = np.argsort(np.asarray(time), kind="stable")
-    X, y, _ = _prepared(features, y)
+    X, y = _prepared(features, y)
     return _thinned(X[order], y[order])
 
 
@@ -20,12 +20,12 @@ def _thinned(X, y):
 
 
 def marketing():
-    X, y, _ = bank()  # The file is in the order of the calls.
+    X, y = bank()  # The file is in the order of the calls.
     return _thinned(X, y)
 
 
 def all_marketing():
-    return bank()[:2]
+    return bank()
 
 
 def flights():
@@ -103,16 +103,18 @@ def _signal(X):
     return X @ np.linspace(0.7, 0, 8) + 0.6 * X[:, 1] * X[:, 2]
 
 
-DEVELOPMENT = {
-    load.__name__: load for load in (marketing, all_marketing, flights, crashes, hotel, films)
-} | {
+def steady_rows(n_rows, seed):
+    generator = np.random.default_rng(seed)
+    X = generator.normal(size=(n_rows, 4))
+    return X, generator.binomial(1, expit(-2.2 + X[:, 0] + X[:, 1] * X[:, 2] + 0.5 * X[:, 3]))
+
+
+_REAL = marketing, all_marketing, flights, crashes, hotel, films
+_REAL += bird_strikes, wages, rain, covid, vocabulary
+IN_TIME_ORDER = {load.__name__: load for load in _REAL} | {
     "steady": _simulation(lambda X, t: _signal(X) - 2),
     "rising rate": _simulation(lambda X, t: _signal(X) - 4.5 + 3.5 * t, seed=1),
     "turning slopes": _simulation(lambda X, t: _signal(X) - 2 + (2 * t - 1) * X[:, 7], seed=2),
-}
-
-# No constant of the search may be tuned on these.
-HELD_OUT = {load.__name__: load for load in (bird_strikes, wages, rain, covid, vocabulary)} | {
     "falling rate": _simulation(lambda X, t: _signal(X) - 0.5 - 2.5 * t, seed=3),
     "jump": _simulation(lambda X, t: _signal(X) - 3 + 1.5 * (t > 0.5), seed=4),
     "moving feature": _simulation(lambda X, t: _signal(X) - 2.5, moved=2.0, seed=5),

@@ -36,7 +36,7 @@ def net_benefit(y, probability, cutoff):
 
 def measure(load, cutoff):
     warnings.simplefilter("ignore")
-    X, y, _ = load()
+    X, y = load()
     stumps = LGBMClassifier(max_depth=1, n_estimators=300, learning_rate=0.3, n_jobs=1)
     models = {
         "our linear": TailoredLinearClassifier(cutoff=cutoff),

@@ -1,28 +1,25 @@
-"""What the studies of tailoring share: splits, saved cells and Markdown."""
+"""What the studies share: saved cells, parallel runs, sections and Markdown."""
 
+import argparse
 import json
 import os
+import warnings
 from multiprocessing import get_context
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 
 RESULTS = Path(__file__).parent / "results"
 
 
-def split_rows(n_rows, seed, most_rows):
-    """Training, validation and test rows. Those beyond ``most_rows`` test too, up to 40,000."""
-    used, order = min(n_rows, most_rows), np.random.default_rng(seed).permutation(n_rows)
-    fit, validate, test = np.split(order, [int(0.6 * used), int(0.8 * used)])
-    return fit, validate, test[:40_000]
-
-
 def cached(study, run_cell, *cell):
+    """A stopped run resumes. Delete the folder of results after changing the code."""
     path = RESULTS / study / ("-".join(map(str, cell)) + ".json")
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(".partial")
-        partial.write_text(json.dumps(run_cell(*cell)))
+        with warnings.catch_warnings(action="ignore"):
+            partial.write_text(json.dumps(run_cell(*cell)))
         partial.replace(path)
     return json.loads(path.read_text())
 
@@ -32,6 +29,22 @@ def in_parallel(function, cases):
     os.environ["OMP_NUM_THREADS"] = "1"
     with get_context("spawn").Pool() as pool:
         return pool.starmap(function, cases, chunksize=1)
+
+
+def collected(run_cell, cells):
+    """One table of the rows that the function returns for each cell."""
+    parts = in_parallel(cached, [(run_cell.__name__, run_cell, *cell) for cell in cells])
+    return pd.DataFrame([row for part in parts for row in part])
+
+
+def run_sections(description, *functions):
+    """Run the functions that the command line names, or all of them."""
+    sections = {function.__name__: function for function in functions}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("sections", nargs="*", help=", ".join(sections))
+    for name in parser.parse_args().sections or sections:
+        print(f"### {name}\n", flush=True)
+        sections[name]()
 
 
 def markdown(table):

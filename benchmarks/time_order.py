@@ -1,8 +1,6 @@
 """TailoredClassifier over the model that it wraps, on rows in time order.
 
-Both train on the first two thirds, and are tested on the last. Prints the tables of
-docs/results.md. Name sections to run only those. Finished cells are kept in
-benchmarks/results/; delete that folder after changing the code.
+Both train on the first two thirds, and are tested on the last.
 """
 
 import warnings
@@ -13,11 +11,9 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import xgboost
-from ordered_data import DEVELOPMENT, HELD_OUT
-from scipy.special import expit
+from ordered_data import IN_TIME_ORDER, steady_rows
 from sklearn import model_selection as splitters
-from tables import cached, markdown
-from timing import run_sections
+from tables import collected, markdown, run_sections
 
 from boostloss import BetaLoss, CostLoss, TailoredClassifier, decide
 
@@ -32,7 +28,7 @@ DECISIONS = {"0.3": {"cutoff": 0.3}, "0.1": {"cutoff": 0.1}, "budget": {"budget"
 
 @cache
 def split(name):
-    X, y = (DEVELOPMENT | HELD_OUT)[name]()
+    X, y = IN_TIME_ORDER[name]()
     edge = 2 * len(y) // 3
     return X[:edge], y[:edge], X[edge:], y[edge:]
 
@@ -44,35 +40,36 @@ def result(decision, y, probability):
     return CostLoss(**DECISIONS[decision])(y, probability).mean()
 
 
-def run_cell(name, host, shape, decision):
+def time_order_cell(name, host, shape, decision):
     X, y, X_new, y_new = split(name)
     plain = HOSTS[host](n_jobs=1, **SHAPES[shape])
     ours = TailoredClassifier(plain, cv=splitters.TimeSeriesSplit(), **DECISIONS[decision])
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        own, other = (
+        result_of_ours, other = (
             result(decision, y_new, model.fit(X, y).predict_proba(X_new)[:, 1])
             for model in (ours, plain)
         )
-    return {
-        "data": name,
-        "host": host,
-        "shape": shape,
-        "decision": "positives caught" if decision == "budget" else "cost",
-        "ratio": float(own / other),
-        "cut": ours.n_iter_ < 100,
-        "tailored": ours.report_.tailored,
-        "spent": float(ours.predict(X_new).mean() / 0.05) if decision == "budget" else None,
-        "warned": any("drift" in str(each.message) for each in caught),
-    }
+    return [
+        {
+            "data": name,
+            "host": host,
+            "shape": shape,
+            "decision": "positives caught" if decision == "budget" else "cost",
+            "ratio": float(result_of_ours / other),
+            "fewer trees": ours.n_iter_ < 100,
+            "tailored": ours.report_.tailored,
+            "spent": float(ours.predict(X_new).mean() / 0.05) if decision == "budget" else None,
+            "warned": any("drift" in str(each.message) for each in caught),
+        }
+    ]
 
 
-def over_plain(names):
-    cells = product(names, HOSTS, SHAPES, DECISIONS)
-    results = pd.DataFrame([cached("time_order", run_cell, *cell) for cell in cells])
+def over_plain():
+    results = collected(time_order_cell, product(IN_TIME_ORDER, HOSTS, SHAPES, DECISIONS))
     by_decision = results.groupby("decision")
     table = by_decision.ratio.agg(["count", "mean", "min", "max"])
-    print(markdown(table.join(by_decision[["cut", "tailored"]].mean()).round(3)))
+    print(markdown(table.join(by_decision[["fewer trees", "tailored"]].mean()).round(3)))
     budgets, costs = results.dropna(subset="spent"), results[results.decision == "cost"]
     columns = {
         "mean cost": costs.groupby("data").ratio.mean(),
@@ -83,20 +80,6 @@ def over_plain(names):
         "warned": budgets.groupby("data").warned.mean(),
     }
     print(markdown(pd.DataFrame(columns).map("{:.3f}".format)))
-
-
-def development():
-    over_plain(DEVELOPMENT)
-
-
-def held_out():
-    over_plain(HELD_OUT)
-
-
-def steady_rows(n_rows, seed):
-    generator = np.random.default_rng(seed)
-    X = generator.normal(size=(n_rows, 4))
-    return X, generator.binomial(1, expit(-2.2 + X[:, 0] + X[:, 1] * X[:, 2] + 0.5 * X[:, 3]))
 
 
 SPLITTERS = {
@@ -120,22 +103,20 @@ def spend_cell(splitter, model, budget, seed):
         list(HOSTS.values())[seed % 2](n_jobs=1, **MODELS[model]),
         loss=BetaLoss(0, 0) if seed % 3 else "auto",
         budget=budget,
-        calibrate=seed % 4 >= 2,
         cv=SPLITTERS[splitter],
         random_state=seed,
     )
-    with warnings.catch_warnings(action="ignore"):
-        ours.fit(X, y, groups=np.arange(len(y)) // 4 if "Group" in splitter else None)
+    ours.fit(X, y, groups=np.arange(len(y)) // 4 if "Group" in splitter else None)
     spent = ours.predict(steady_rows(20_000, 999)[0]).mean() / budget
-    return {"splitter": splitter, "case": f"{model}, {budget:.0%}", "spent": float(spent)}
+    return [{"splitter": splitter, "case": f"{model}, {budget:.0%}", "spent": float(spent)}]
 
 
 def spending():
     """Without drift: the share of new rows that is flagged, over the budget."""
     cells = product(SPLITTERS, MODELS, (0.02, 0.1), range(8))
-    results = pd.DataFrame([cached("spending", spend_cell, *cell) for cell in cells])
+    results = collected(spend_cell, cells)
     print(markdown(results.pivot_table("spent", "splitter", "case", sort=False).round(2)))
 
 
 if __name__ == "__main__":
-    run_sections(development, held_out, spending)
+    run_sections(__doc__, over_plain, spending)
