@@ -97,8 +97,11 @@ def _in_whole_points(card: Card, scale: Scale, actions: Actions | None = None) -
         scale = replace(scale, pass_mark=pass_mark)
     else:
         result, scale = replace(result, target=None), replace(scale, pass_mark=scale.marks[0])
-    if is_own and (prepared := (card.prepared or {}).get((scale.pdo, single_threshold(card)))):
-        result, scale = _from_prepared(result, scale, *prepared)
+    if card.threshold is not None and (
+        found := (card.prepared or {}).get((scale.pdo, card.threshold))
+    ):
+        result, earlier = _from_prepared(result, scale, *found)
+        scale = earlier if is_own else replace(scale, bands=earlier.bands)
     if scale.actions:
         first = replace(scale.actions[0], pass_mark=scale.pass_mark)
         scale = replace(scale, actions=(first, *scale.actions[1:]))

@@ -115,6 +115,11 @@ def test_categories_are_found_whatever_their_case_and_spaces():
     assert repr(scorecard(model)) == repr(scorecard(fitted()))
 
 
+def test_stray_spaces_in_training_need_no_warning():
+    padded = X.assign(home=np.where(X.noise > 1, X.home.astype(str) + " ", X.home.astype(str)))
+    assert repr(scorecard(short_card(fp=1, fn=4).fit(padded, Y))) == repr(scorecard(fitted()))
+
+
 def test_two_real_categories_that_differ_only_in_case_stay_apart():
     rows = X.assign(home=X.home.cat.rename_categories({"own": "a", "boat": "A"}))
     with pytest.warns(UserWarning, match="'a', 'A'.*stay apart"):

@@ -78,6 +78,7 @@ def test_a_column_of_codes_or_missing_values_is_used(ordinary):
         ({"max_features": 1}, "max_features=1", "b"),
         ({"max_splits": 1}, "max_splits=1", "b"),
         ({"monotone": {"b": -1}}, "monotone", "b"),
+        ({"monotone": {"b": -1}, "bins": {"b": [0.5]}}, "monotone", "b"),
     ],
     ids=str,
 )

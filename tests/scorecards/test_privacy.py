@@ -72,9 +72,18 @@ def test_a_pickled_classifier_scales_as_it_did(scale):
     assert card.validate(X).psi == pytest.approx(0, abs=1e-12)
 
 
+def test_a_pickled_classifier_keeps_its_bands_and_stability_with_actions():
+    model = pickle.loads(pickle.dumps(fitted()))
+    card, expected = (scorecard(each).scaled(actions=ACTIONS) for each in (model, fitted()))
+    assert_array_equal(card.decide(X), expected.decide(X))
+    assert card.validate(X).psi == pytest.approx(0, abs=1e-12)
+    pd.testing.assert_frame_equal(card.bands(), scorecard(model).scaled().bands())
+    assert "review or approve" in repr(card)
+
+
 def test_a_pickled_card_shows_no_figures_that_it_cannot_know():
     model = pickle.loads(pickle.dumps(fitted()))
-    for options in ({"pdo": 33}, {"actions": ACTIONS}):
+    for options in ({"pdo": 33}, {"pdo": 33, "actions": ACTIONS}):
         card, expected = (scorecard(each).scaled(**options) for each in (model, fitted()))
         assert_array_equal(card.total(X), expected.total(X))
         assert abs(card.pass_mark - expected.pass_mark) <= 1

@@ -160,10 +160,10 @@ def total_text(total: float) -> str:
 
 
 def _decisions(band: Band, scale: Scale) -> str:
-    """Name the decisions in a band. It has two if one of them has too few rows for a band."""
+    """Name the decisions in a band, which has several if a pass mark lies inside it."""
     names = [str(action.name) for action in scale.actions] or ["pass", "flag"]
-    places = (sum(total < mark for mark in scale.marks) for total in (band.low, band.high))
-    return " or ".join(names[place] for place in dict.fromkeys(places))
+    worst, best = (sum(total < mark for mark in scale.marks) for total in (band.low, band.high))
+    return " or ".join(reversed(names[best : worst + 1]))
 
 
 def _odds(odds: float) -> str:

@@ -112,7 +112,9 @@ def named_categories(
         elif sum(sizes[place] for place in group) >= FEWEST_TO_SHOW:
             name = distinct[group[0]]
             names.append(name.strip() if isinstance(name, str) and len(group) > 1 else name)
-            merged += [distinct[place] for place in common if len(common) > 1]
+            # Stray spaces never tell two real categories apart, but case may.
+            if len({str(distinct[place]).strip() for place in common}) > 1:
+                merged += [distinct[place] for place in common]
     if apart or merged:
         outcome = (
             "Their outcomes differ, so they stay apart, and any other spelling is unknown."

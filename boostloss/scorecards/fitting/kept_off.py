@@ -1,6 +1,6 @@
 """Find what each of a card's limits kept off it, by lifting that limit alone."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -31,9 +31,7 @@ def kept_off(data: Binned) -> Iterator[KeptOff]:
         if length == getattr(limits, name)
     }
     for name, lift in _LIFTS.items():
-        features = [
-            each.feature if each.feature.given else lift(each.feature) for each in sample.levels
-        ]
+        features = [lift(each.feature) for each in sample.levels]
         if features != [each.feature for each in sample.levels]:
             pairs = zip(sample.levels, features, strict=True)
             cases[name] = [replace(each, feature=feature) for each, feature in pairs], limits
@@ -47,7 +45,10 @@ def kept_off(data: Binned) -> Iterator[KeptOff]:
             gained = [key for key in freer.splits if key not in fit.splits]
         if wider.max_splits > limits.max_splits:
             gained += [
-                k for k, cuts in fit.splits.items() if len(freer.splits.get(k, ())) > len(cuts)
+                key
+                for key, cuts in fit.splits.items()
+                if len(freer.splits.get(key, ())) > len(cuts)
+                and not sample.levels[key].feature.given
             ]
         if gained:
             names = [sample.levels[key].feature.name for key in gained]
@@ -59,7 +60,14 @@ def _breaks(levels: Levels, shape: Shape | None) -> bool:
     return not is_usable or Penalty(levels)(shape) > FORBIDDEN / 2
 
 
-_LIFTS: dict[str, Callable[[Feature], Feature]] = {
-    "min_bin_share": lambda f: replace(f, min_share=0, usual_share=min(f.usual_share, USUAL_SHARE)),
-    "monotone": lambda f: replace(f, direction=None if f.direction else f.direction),
-}
+def _without_floor(feature: Feature) -> Feature:
+    if feature.given:
+        return feature
+    return replace(feature, min_share=0, usual_share=min(feature.usual_share, USUAL_SHARE))
+
+
+def _without_direction(feature: Feature) -> Feature:
+    return replace(feature, direction=None) if feature.direction else feature
+
+
+_LIFTS = {"min_bin_share": _without_floor, "monotone": _without_direction}
