@@ -8,11 +8,10 @@ from typing import Any, TypeAlias
 import narwhals as nw
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 from sklearn.utils import check_array
 
 from boostloss._features import Category, Features, FeaturesLike
-from boostloss._validation import preview
+from boostloss._validation import Array, preview
 
 # By the column's position: its categories, and whether they are ordered.
 Categories: TypeAlias = dict[int, tuple[list[Category], bool]]
@@ -113,7 +112,7 @@ def _sortable(value: object) -> tuple[bool, object]:
     return (False, value) if isinstance(value, Real) else (True, str(value))
 
 
-def _numbers(column: Column) -> NDArray[Any]:
+def _numbers(column: Column) -> Array:
     dtype = column.dtype
     if dtype.is_temporal():
         raise ValueError(
@@ -247,7 +246,7 @@ def _with_fitted_types(frame: Frame, categories: Categories) -> Features:
     return result
 
 
-def _is_coded_as(dtype: Any, known: list[Category], ordered: bool) -> bool:
+def _is_coded_as(dtype: object, known: list[Category], ordered: bool) -> bool:
     import pandas as pd
 
     return bool(

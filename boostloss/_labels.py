@@ -1,13 +1,13 @@
 """Class labels of any type, and which of them is the positive one."""
 
-import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss._validation import Array, Floats, as_probability, preview
+from boostloss._features import Estimator, FeaturesLike
+from boostloss._validation import Array, Floats, as_probability, preview, stack
 
 _RECODING = (
     "scikit-learn's ensembles, calibration and cross_val_predict recode the labels to 0 and 1 in "
@@ -46,8 +46,8 @@ def check_not_recoded(classes: Array, pos_label: object) -> None:
     """
     if pos_label is None or isinstance(pos_label, bool) or classes.tolist() != [0, 1]:
         return
-    frame, is_recoded = inspect.currentframe(), False
-    while frame := frame and frame.f_back:
+    is_recoded = False
+    for _, frame in stack():
         module = frame.f_globals.get("__name__", "")
         names = frame.f_locals if module.startswith("sklearn.") else {}
         predicts_out_of_fold = (
@@ -90,7 +90,7 @@ def class_indices(y: ArrayLike, classes: Array) -> NDArray[np.intp]:
     return indices
 
 
-def agreed_pos_label(pos_label: object, estimators: Iterable[Any]) -> object:
+def agreed_pos_label(pos_label: object, estimators: Iterable[Estimator]) -> object:
     """The class to judge: the one named, or the one that the estimators aim at, at any depth."""
     if pos_label is not None:
         return pos_label
@@ -125,7 +125,12 @@ def _aims_within(value: Any, seen: set[int]) -> set[object]:
 
 
 def forecast_of(
-    estimator: Any, X: Any, y: ArrayLike, pos_label: object, *, is_symmetric: bool = False
+    estimator: Estimator,
+    X: FeaturesLike,
+    y: ArrayLike,
+    pos_label: object,
+    *,
+    is_symmetric: bool = False,
 ) -> tuple[Floats, Floats]:
     """Encoded labels and a fitted classifier's probabilities: a vector if it has two classes."""
     classes, table = np.asarray(estimator.classes_), np.asarray(estimator.predict_proba(X))
@@ -143,7 +148,7 @@ def forecast_of(
     return (indices == positive).astype(np.float64), as_probability(table[:, positive])
 
 
-def last_step(model: Any) -> Any:
+def last_step(model: Estimator) -> Estimator:
     """The classifier that makes the predictions of a pipeline, a search or a frozen estimator."""
     if hasattr(model, "steps"):
         return last_step(model.steps[-1][1])

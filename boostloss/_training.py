@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from boostloss._validation import Floats, as_cutoff, as_float
+from boostloss._validation import PARSING_ERRORS, Floats, JsonObject, as_cutoff, as_float
 from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.costs import COST_NAMES
 from boostloss.decisions.rule import PER_ROW, Decision
-from boostloss.decisions.thresholds import KINDS
+from boostloss.decisions.thresholds import TARGET_SETTINGS
 from boostloss.losses.base import ActionsLoss, Loss, MixedLoss
 from boostloss.losses.beta import BetaLoss
 
@@ -154,14 +154,7 @@ def record_to_json(loss: Loss | None, blend: float, **decision: object) -> str:
 def _explaining_damage() -> Iterator[None]:
     try:
         yield
-    except (
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        ArithmeticError,
-        RecursionError,
-    ) as error:
+    except PARSING_ERRORS as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise ValueError(
             f"The boostloss record in this model is damaged ({cause}). The trees may be intact, "
@@ -184,7 +177,7 @@ def _finite(value: object, name: str, least: float = -math.inf, most: float = ma
     return number
 
 
-def _checked(record: dict[str, Any]) -> TrainingRecord:
+def _checked(record: JsonObject) -> TrainingRecord:
     _finite(record["format"], "format", 1)
     loss: Loss | None = None
     has_actions = record.get("has_actions") is True
@@ -204,7 +197,7 @@ def _checked(record: dict[str, Any]) -> TrainingRecord:
         raise TypeError("its description is not text")
     shares = {
         name: None if record.get(name) is None else _finite(record[name], name, 0, 1)
-        for name in (*KINDS, "confidence")
+        for name in TARGET_SETTINGS
     }
     classes = record.get("classes")
     if classes is not None and (len(classes) != 2 or record["pos_label"] not in classes):

@@ -3,9 +3,10 @@
 import inspect
 import math
 import warnings
-from collections.abc import Sized
+from collections.abc import Iterator, Mapping, Sized
 from decimal import Decimal
 from numbers import Integral, Real
+from types import FrameType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,16 +16,42 @@ Floats: TypeAlias = NDArray[np.float64]
 Array: TypeAlias = NDArray[Any]  # Numbers or labels, of any dtype.
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 Number: TypeAlias = Real | Decimal  # Databases hold money as Decimal, which is no Real.
+Params: TypeAlias = dict[str, Any]  # A host's parameters, or other keyword arguments, by name.
+ParamsLike: TypeAlias = Mapping[str, Any]  # The same, where they are only read.
+JsonObject: TypeAlias = dict[str, Any]
+
+# Taking a damaged file or record apart can raise any of these.
+PARSING_ERRORS = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    ArithmeticError,
+    RecursionError,
+)
 
 _LABEL_REMEDY = "Encode the positive class as 1 and the other as 0, as in `y == positive_label`."
 
 
-def warn(message: str, *, through: str = "boostloss") -> None:
-    """A UserWarning that points at the first caller outside boostloss and one more package."""
+def stack(frame: FrameType | None = None) -> Iterator[tuple[str, FrameType]]:
+    """Yield each frame of the call stack, from this one outwards, with its package's name."""
+    frame = frame or inspect.currentframe()
+    while frame is not None:
+        yield frame.f_globals.get("__name__", "").partition(".")[0], frame
+        frame = frame.f_back
+
+
+def warn(message: str) -> None:
+    """Issue a UserWarning that points at the first caller outside boostloss."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith(("boostloss.", f"{through}.")):
+    while frame and frame.f_globals.get("__name__", "").startswith("boostloss."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, UserWarning, stacklevel=level)
+
+
+def listed(value: object) -> list[Any]:
+    """Return the items of a list or tuple, no items for None, and any other value as one item."""
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
 def preview(values: ArrayLike) -> str:
@@ -33,7 +60,7 @@ def preview(values: ArrayLike) -> str:
     return ", ".join(distinct[:5]) + (", ..." if len(distinct) > 5 else "")
 
 
-def as_numbers(values: ArrayLike, name: str, remedy: str = "") -> NDArray[Any]:
+def as_numbers(values: ArrayLike, name: str, remedy: str = "") -> Array:
     """A numeric array of any shape. Numeric input keeps its dtype and is not copied."""
     array = np.asarray(values)
     if np.ma.is_masked(values):
@@ -47,7 +74,7 @@ def as_numbers(values: ArrayLike, name: str, remedy: str = "") -> NDArray[Any]:
     )
 
 
-def as_column(values: ArrayLike, name: str, remedy: str = "") -> NDArray[Any]:
+def as_column(values: ArrayLike, name: str, remedy: str = "") -> Array:
     """A numeric scalar or vector; an (n, 1) column becomes a vector."""
     array = as_numbers(values, name, remedy)
     if array.ndim > 1 and (array.size == 0 or array.shape[1:] == (1,)):
@@ -60,12 +87,12 @@ def as_column(values: ArrayLike, name: str, remedy: str = "") -> NDArray[Any]:
     return array
 
 
-def label_column(y: ArrayLike) -> NDArray[Any]:
+def label_column(y: ArrayLike) -> Array:
     """Numeric labels whose range has not been checked yet."""
     return as_column(y, "labels y", _LABEL_REMEDY)
 
 
-def _in_unit_interval(values: NDArray[Any]) -> bool:
+def _in_unit_interval(values: Array) -> bool:
     return values.size == 0 or bool(values.min() >= 0 and values.max() <= 1)
 
 
@@ -80,7 +107,7 @@ def as_labels(y: ArrayLike) -> Floats:
     return labels.astype(np.float64, copy=False)
 
 
-def check_probabilities(values: NDArray[Any], name: str) -> None:
+def check_probabilities(values: Array, name: str) -> None:
     if _in_unit_interval(values):
         return
     if np.isnan(values).any():
@@ -120,7 +147,7 @@ def paired(y: Floats, values: Floats, name: str) -> tuple[Floats, Floats]:
     return y, values
 
 
-def check_weight_values(sample_weight: NDArray[Any]) -> None:
+def check_weight_values(sample_weight: Array) -> None:
     if sample_weight.size and not (sample_weight.min() >= 0 and sample_weight.max() < np.inf):
         bad = sample_weight[~(np.isfinite(sample_weight) & (sample_weight >= 0))]
         raise ValueError(

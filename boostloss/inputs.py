@@ -1,6 +1,6 @@
 """What a model knows of its features: their names, their categories, and how they were held."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -17,7 +17,8 @@ from boostloss._columns import (
     column_position,
     host_features,
 )
-from boostloss._features import Features
+from boostloss._features import Features, FeaturesLike
+from boostloss._validation import JsonObject, Params
 
 __all__ = [
     "Categories",
@@ -44,18 +45,18 @@ class Inputs:
     categories: Categories | None = None
     sparse: bool | None = None
     # The host's parameters that predicting needs and a model file does not hold.
-    settings: dict[str, Any] = field(default_factory=dict)
-    summary: dict[str, Any] | None = None  # For an additive model: see additive/summary.py.
+    settings: Params = field(default_factory=dict)
+    summary: JsonObject | None = None  # For an additive model: see additive/summary.py.
     checksums: Checksums | None = None  # These stand for categories that are not listed.
 
     @classmethod
-    def learn(cls, X: Any, declared: Sequence[int | str] = ()) -> Self:
+    def learn(cls, X: FeaturesLike, declared: Sequence[int | str] = ()) -> Self:
         """``declared`` names the columns that hold categories whatever their dtype."""
         frame = as_frame(X, bool(declared))
         columns = None if frame is None else list(map(str, frame.columns))
         return cls(columns, False, categories_of(frame, declared), scipy.sparse.issparse(X))
 
-    def read(self, X: Any, frame: Frame | None) -> Any:
+    def read(self, X: FeaturesLike, frame: Frame | None) -> Features:
         """X in the form that all hosts read alike. ``frame`` is what `as_frame` makes of it."""
         if frame is None:
             unnamed: Categories = {position: ([], False) for position in self.checksums or ()}
@@ -66,7 +67,7 @@ class Inputs:
             return frame.to_pandas()  # Only the host can read it.
         return host_features(X, frame, self.categories)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> JsonObject:
         sums = self.checksums and [[place, *each] for place, each in self.checksums.items()]
         optional = {"summary": self.summary, "checksums": sums}
         return {
@@ -79,7 +80,7 @@ class Inputs:
         } | {name: each for name, each in optional.items() if each is not None}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+    def from_json(cls, stored: JsonObject) -> Self:
         kinds: dict[str, Any] = {
             "columns": list | None,
             "named": bool,

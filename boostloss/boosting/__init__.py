@@ -1,1 +1,45 @@
-"""From a loss to the callables that hosts take. Imports no host."""
+"""From a loss to the objectives and metrics that hosts take. This package imports no host.
+
+Other packages use `objective.py`, `metric.py` and the names below, and no module with an
+underscore.
+"""
+
+from boostloss.boosting._arguments import as_blend, as_loss, check_loss, read_rows
+from boostloss.boosting._backends import bare_loop
+from boostloss.boosting._caller import Caller, Predictions, find_caller
+from boostloss.boosting._cluster import (
+    Operation,
+    all_reduce,
+    base_rate_of,
+    class_totals,
+    supplied_all_reduce,
+)
+from boostloss.boosting._derivatives import Outputs, Singles, blended, derivatives_of
+from boostloss.boosting._namespace import WIDTH
+from boostloss.boosting._steps import Step, Steps, start_of
+from boostloss.boosting._table import tabulated_values
+
+__all__ = [
+    "WIDTH",
+    "Caller",
+    "Operation",
+    "Outputs",
+    "Predictions",
+    "Singles",
+    "Step",
+    "Steps",
+    "all_reduce",
+    "as_blend",
+    "as_loss",
+    "bare_loop",
+    "base_rate_of",
+    "blended",
+    "check_loss",
+    "class_totals",
+    "derivatives_of",
+    "find_caller",
+    "read_rows",
+    "start_of",
+    "supplied_all_reduce",
+    "tabulated_values",
+]

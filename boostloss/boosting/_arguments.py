@@ -59,7 +59,7 @@ def not_for_catboost(frozen_class: type[T]) -> type[T]:
     """Say what to use instead when CatBoost takes hold of one, which it does by marking it."""
     refuse_change = frozen_class.__setattr__
 
-    def set_attribute(self: Any, name: str, value: object) -> None:
+    def set_attribute(self: object, name: str, value: object) -> None:
         frame = inspect.currentframe()
         setter = frame and frame.f_back
         if setter and setter.f_globals.get("__name__", "").partition(".")[0] == "catboost":

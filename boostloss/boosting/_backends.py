@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from boostloss._validation import warn
+from boostloss._validation import Array, warn
 from boostloss.boosting import _numpy
 from boostloss.boosting._kernels import beta_derivatives
-from boostloss.boosting._namespace import WIDTH, Array, CannotCompileError, Formula
+from boostloss.boosting._namespace import WIDTH, CannotCompileError, Formula
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 _failures: list[Exception] = []  # After the first, this process keeps to NumPy.

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import inspect
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 from weakref import WeakKeyDictionary
+
+from boostloss._validation import ParamsLike, stack
 
 if TYPE_CHECKING:
     from boostloss._rows import Rows
@@ -28,14 +28,6 @@ Predictions = Literal["margin", "probability"]
 
 # An objective holds no state, so each booster's size per round and scale are kept here.
 _KNOWN: WeakKeyDictionary[object, tuple[float, float]] = WeakKeyDictionary()
-
-
-def stack(frame: FrameType | None = None) -> Iterator[tuple[str, FrameType]]:
-    """Each frame from this one outwards, with the name of its package."""
-    frame = frame or inspect.currentframe()
-    while frame is not None:
-        yield frame.f_globals.get("__name__", "").partition(".")[0], frame
-        frame = frame.f_back
 
 
 @dataclass(frozen=True)
@@ -54,7 +46,7 @@ class Caller(ABC, Generic[Booster]):
         names = list(self.frame.f_globals.values())
         return next((each for each in names if isinstance(each, ctypes.CDLL)), None)
 
-    def arguments_of(self, *functions: str) -> Mapping[str, Any]:
+    def arguments_of(self, *functions: str) -> ParamsLike:
         """The variables of the host's nearest function with one of these names, if one runs."""
         (host, _), *outer = stack(self.frame)
         frames = (frame for package, frame in outer if package == host)

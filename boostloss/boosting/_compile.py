@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import binding, ir
 
+from boostloss._validation import Array
 from boostloss.boosting import _simd
-from boostloss.boosting._namespace import WIDTH, Array, CannotCompileError, Formula
+from boostloss.boosting._namespace import WIDTH, CannotCompileError, Formula
 from boostloss.boosting._simd import ELEMENTS, Cubics, Lanes, Real, larger, pick
 
 _WORD = ir.IntType(8 * ctypes.sizeof(ctypes.c_void_p))
@@ -96,7 +97,7 @@ def _compiled(formula: Formula, layout: _Layout) -> list[Any]:
     code = binding.parse_assembly(str(_loop(formula, layout)))
     engine = binding.create_mcjit_compiler(code, machine)
     engine.finalize_object()
-    arrays: list[Any] = [ctypes.py_object] * (2 + len(layout.reals))
+    arrays: list[type] = [ctypes.py_object] * (2 + len(layout.reals))
     functions = [
         kind(ctypes.c_double, ctypes.c_ssize_t, *arrays)(engine.get_function_address("loop"))
         for kind in (ctypes.PYFUNCTYPE, ctypes.CFUNCTYPE)
@@ -117,7 +118,7 @@ def _check_assumptions() -> None:
         raise CannotCompileError("NumPy's arrays are not laid out as expected")
 
 
-def _loop(formula: Formula, layout: _Layout) -> Any:
+def _loop(formula: Formula, layout: _Layout) -> ir.Module:
     """The LLVM module of ``double loop(n_rows, constants, table, *columns, *outputs)``."""
     present, reals, constants, table = layout
     module = ir.Module()
@@ -162,18 +163,18 @@ def _loop(formula: Formula, layout: _Layout) -> Any:
     return module
 
 
-def _data_of(builder: Any, array: Any) -> Any:
+def _data_of(builder: ir.IRBuilder, array: ir.Value) -> ir.Value:
     """NumPy's PyArray_DATA, which is the first field after the object's header."""
     field = builder.add(array, _WORD(object.__basicsize__))
     return builder.load(builder.inttoptr(field, _WORD.as_pointer()))
 
 
-def _vector_at(builder: Any, start: Any, row: Any) -> Any:
+def _vector_at(builder: ir.IRBuilder, start: ir.Value, row: ir.Value) -> ir.Value:
     vector = ir.VectorType(start.type.pointee, WIDTH)
     return builder.bitcast(builder.gep(start, [row]), vector.as_pointer())
 
 
-def _broadcast(builder: Any, address: Any, real: Real, count: int) -> list[Lanes]:
+def _broadcast(builder: ir.IRBuilder, address: ir.Value, real: Real, count: int) -> list[Lanes]:
     vector = builder.inttoptr(address, ir.VectorType(ELEMENTS[real], count).as_pointer())
     values = builder.load(vector, align=1)
     return [Lanes(builder, pick(builder, values, values, [k] * WIDTH)) for k in range(count)]

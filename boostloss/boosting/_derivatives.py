@@ -3,13 +3,13 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from boostloss._rows import Rows
-from boostloss._validation import as_labels, check_weight_values
+from boostloss._validation import Array, as_labels, check_weight_values
 from boostloss.boosting import _kernels
 from boostloss.boosting._backends import run
 from boostloss.boosting._namespace import Formula
@@ -46,7 +46,7 @@ class Kernel(NamedTuple):
     """What `_backends.run` needs, besides the rows."""
 
     formula: Formula
-    constants: NDArray[Any]
+    constants: Array
     table: Singles | None = None
 
 

@@ -12,9 +12,6 @@ Python number. A comparison with NaN is false. Rows cannot branch, so there is n
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
 
-from numpy.typing import NDArray
-
-Array: TypeAlias = NDArray[Any]
 Column: TypeAlias = Any  # Each back end has its own: an array, or a name in code that it writes.
 Results: TypeAlias = tuple[Column, ...]
 Formula: TypeAlias = Callable[..., Results]

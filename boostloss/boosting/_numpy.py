@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from boostloss.boosting._namespace import Array, Formula, Namespace
+from boostloss._validation import Array
+from boostloss.boosting._namespace import Formula, Namespace
 
 _BLOCK = 16_384  # The temporaries of this many rows stay in the processor's cache.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -47,8 +47,8 @@ def _comparison(symbol: str) -> Operator:
 class Lanes:
     """One number, or one truth value, for each of WIDTH rows. A comparison with NaN is false."""
 
-    builder: Any
-    value: Any
+    builder: ir.IRBuilder
+    value: ir.Value
 
     __add__ = __radd__ = _arithmetic("fadd")
     __mul__ = __rmul__ = _arithmetic("fmul")
@@ -76,7 +76,7 @@ class Lanes:
     def real(self) -> Real:
         return np.float32 if self.value.type.element == ir.FloatType() else np.float64
 
-    def holding(self, value: Any) -> Lanes:
+    def holding(self, value: ir.Value) -> Lanes:
         return Lanes(self.builder, value)
 
     def like(self, other: Operand) -> Lanes:
@@ -127,7 +127,9 @@ def larger(first: Lanes, second: Operand) -> Lanes:
     return where(first > second, first, second)
 
 
-def pick(builder: Any, first: Any, second: Any, places: range | list[int]) -> Any:
+def pick(
+    builder: ir.IRBuilder, first: ir.Value, second: ir.Value, places: range | list[int]
+) -> ir.Value:
     """These elements of two LLVM vectors that are laid end to end."""
     return builder.shuffle_vector(first, second, ir.VectorType(_INDEX, len(places))(list(places)))
 
@@ -171,7 +173,7 @@ def log1p(x: Lanes) -> Lanes:
 
 @dataclass(frozen=True)
 class Cubics:
-    address: Any
+    address: ir.Value
     n_rows: int
     real: Real
 
@@ -194,7 +196,7 @@ class Cubics:
         return where(inside, x.holding(_joined(builder, groups)), math.nan)
 
 
-def _joined(builder: Any, vectors: list[Any]) -> Any:
+def _joined(builder: ir.IRBuilder, vectors: list[ir.Value]) -> ir.Value:
     """LLVM vectors laid end to end. Their number is a power of two."""
     while len(vectors) > 1:
         both = range(2 * vectors[0].type.count)

@@ -14,7 +14,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
 
 from boostloss.boosting._caller import find_caller
 
@@ -50,7 +49,7 @@ def _environment_limit() -> float:
 @dataclass(frozen=True)
 class _Team:
     size: int
-    openmp: Any = None  # The host's library, if its threads may be used.
+    openmp: ctypes.CDLL | None = None  # The host's library, if its threads may be used.
 
     def run(self, work: Callable[[], None], n_workers: int) -> None:
         """``work`` must not raise. It may be called more than ``n_workers`` times."""

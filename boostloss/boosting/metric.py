@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
 from boostloss._rows import Rows
 from boostloss._validation import (
+    Array,
     Floats,
     as_labels,
     as_margin,
@@ -29,8 +30,6 @@ from boostloss.losses.base import Loss, MixedLoss
 from boostloss.losses.beta import BetaLoss
 from boostloss.losses.rules import CostLoss, Rule, apply_rule
 
-Numbers = NDArray[Any]
-
 _BLOCK = 1 << 16
 # XGBoost splits its log on these characters, and maximises names with these beginnings.
 _UNSAFE_NAME = re.compile(r"[\s:\x00]|^(auc|map|ndcg|pre|$)")
@@ -39,7 +38,7 @@ _UNSAFE_NAME = re.compile(r"[\s:\x00]|^(auc|map|ndcg|pre|$)")
 _GIVEN: ContextVar[Predictions | None] = ContextVar("given_predictions", default=None)
 
 
-def with_probabilities(function: Callable[..., Any], margin: Numbers, data: object) -> Any:
+def with_probabilities(function: Callable[..., Any], margin: Array, data: object) -> Any:
     """Call a user's metric as a built-in objective would."""
     token = _GIVEN.set("probability")
     try:
@@ -110,14 +109,14 @@ class Metric:
         return mean
 
 
-def _margins_of(dtype: np.dtype[Any]) -> Callable[[Numbers], Floats]:
+def _margins_of(dtype: np.dtype[Any]) -> Callable[[Array], Floats]:
     """A host's 0 or 1 is a rounded probability; taken at its word it could score infinity."""
     limits = np.finfo(dtype if dtype.kind == "f" else np.float64)
     least, most = float(limits.tiny), 1 - float(limits.epsneg)
     return lambda q: np.asarray(logit(np.clip(q.astype(np.float64), least, most)))
 
 
-def _mean(values_of: Callable[[Numbers, Numbers], Floats], rows: Rows) -> float:
+def _mean(values_of: Callable[[Array, Array], Floats], rows: Rows) -> float:
     """The weighted mean over the rows of all workers."""
 
     def sums(block: slice) -> tuple[float, float]:

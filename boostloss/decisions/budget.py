@@ -2,12 +2,10 @@
 
 import math
 from numbers import Integral
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from boostloss._validation import Floats, Number
+from boostloss._validation import Array, Floats, Number
 from boostloss.decisions.costs import Costs, Flags
 
 _ROUNDING = 4 * np.finfo(np.float64).eps
@@ -38,7 +36,7 @@ def rows_allowed(budget: int | float, n_rows: int) -> int:
     return math.floor(budget * n_rows * (1 + _ROUNDING))
 
 
-def top_rows(score: NDArray[Any], count: int) -> Flags:
+def top_rows(score: Array, count: int) -> Flags:
     """The ``count`` rows of highest score, in linear time. Of tied rows, the earlier ones win."""
     if not 0 < count < len(score):
         return np.full(len(score), count > 0)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss._validation import Floats, as_numbers
+from boostloss._validation import Array, Floats, as_numbers
 
 Cost: TypeAlias = float | Floats
 Flags: TypeAlias = NDArray[np.bool_]
@@ -61,7 +61,7 @@ def _pandas_index(values: Any) -> Any:
     return values.index if hasattr(values, "iloc") else None
 
 
-def _as_numeric(values: ArrayLike, name: str) -> NDArray[Any]:
+def _as_numeric(values: ArrayLike, name: str) -> Array:
     if isinstance(values, bool | np.bool_):
         raise TypeError(f"{name} must be a number or one number per row; got {values!r}.")
     try:
@@ -156,6 +156,11 @@ class Costs:
         """The four costs, as keyword arguments."""
         return {name: getattr(self, name) for name in COST_NAMES}
 
+    def stated(self) -> dict[str, Cost]:
+        """Return fp and fn by name, and also tp and tn where they are not zero."""
+        costs = self.by_name().items()
+        return {name: cost for name, cost in costs if name in ("fp", "fn") or np.any(cost)}
+
     @property
     def per_row(self) -> bool:
         """Whether any cost differs between rows."""
@@ -189,7 +194,7 @@ class Costs:
         """Whether both mistakes lose something, so that a high probability calls for action."""
         return (self.false_alarm > 0) & (self.miss > 0)
 
-    def take(self, index: slice | NDArray[Any]) -> Costs:
+    def take(self, index: slice | Array) -> Costs:
         """The costs of the rows at these positions, or under this mask."""
         costs = self.by_name().values()
         return Costs(*(cost[index] if isinstance(cost, np.ndarray) else cost for cost in costs))

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boostloss._validation import Array, Floats, as_column, as_cutoff, check_probabilities
+from boostloss._validation import Array, Floats, Params, as_column, as_cutoff, check_probabilities
 from boostloss.decisions.actions import Actions, GivenActions
 from boostloss.decisions.budget import as_budget, within_budget
 from boostloss.decisions.costs import BLOCK, Costs, exceeds
@@ -94,7 +93,7 @@ def decide(
             len(column), actions, {"probability": probability}, cutoff=cutoff, **costs_given
         )
         if budget is not None:
-            yes_or_no: dict[str, Any] = choice.as_costs_for("A budget").by_name()
+            yes_or_no: Params = choice.as_costs_for("A budget").by_name()
             chosen = np.atleast_1d(decide(column, budget=budget, **yes_or_no)).astype(np.intp)
         else:
             chosen = np.empty(len(column), np.intp)

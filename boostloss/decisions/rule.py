@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from boostloss._validation import Floats, as_cutoff, as_float, cutoff_from_costs
+from boostloss._validation import Floats, Params, ParamsLike, as_cutoff, as_float, cutoff_from_costs
 from boostloss.decisions.costs import COST_NAMES, Costs, Flags, exceeds
 from boostloss.decisions.thresholds import KINDS, Target
 
@@ -35,7 +34,7 @@ class Decision:
 
     @classmethod
     def by(cls, costs: Costs) -> "Decision":
-        kept: dict[str, Any] = {
+        kept: Params = {
             name: PER_ROW if isinstance(cost, np.ndarray) else cost
             for name, cost in costs.by_name().items()
         }
@@ -68,7 +67,7 @@ class Decision:
     def costs_of(
         self,
         n_rows: int,
-        given: Mapping[str, Any],
+        given: ParamsLike,
         aligned_with: Mapping[str, object],
         suffix: str = "",
     ) -> Costs | None:

@@ -21,6 +21,7 @@ from boostloss.decisions.precision import share_with_precision
 
 Kind: TypeAlias = Literal["budget", "min_recall", "max_fpr", "min_precision"]
 KINDS: tuple[Kind, ...] = ("budget", "min_recall", "max_fpr", "min_precision")
+TARGET_SETTINGS = (*KINDS, "confidence")  # Classifiers, decisions and records share these names.
 
 _ROUNDING = 1e-12
 _CLEARANCE = 1e-4  # This is more than single precision can move a probability.
@@ -64,6 +65,10 @@ class Target:
         if self.kind in ("budget", "min_precision"):
             return weight
         return np.asarray(weight * (rows.y == (self.kind == "min_recall")))
+
+    def n_counted(self, rows: Rows) -> int:
+        """Return how many of the rows count towards the share."""
+        return int(np.count_nonzero(self.weights(rows)))
 
     def mistakes(self, rows: Rows) -> Costs:
         """What models differ in once they all meet the target."""

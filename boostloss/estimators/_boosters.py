@@ -8,8 +8,7 @@ from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.estimators.arguments import read_features
 from boostloss.estimators.base import DecisionClassifier
-from boostloss.hosts import host_of
-from boostloss.hosts._frames import as_codes, category_dtypes
+from boostloss.hosts import as_codes, category_dtypes, host_of
 from boostloss.inputs import Categories, Frame, Inputs, categories_of, held_as
 
 _FEW_ROWS = 5000  # Beyond this, copying a frame takes longer than a host takes to look it over.

@@ -10,8 +10,7 @@ from scipy.special import expit
 
 from boostloss._rows import effective_size
 from boostloss._validation import Floats
-from boostloss.boosting._derivatives import blended
-from boostloss.boosting._table import tabulated_values
+from boostloss.boosting import blended, tabulated_values
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 

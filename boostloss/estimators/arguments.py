@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,17 +18,19 @@ from boostloss._rows import Rows
 from boostloss._training import ModelContext
 from boostloss._validation import (
     Array,
+    Params,
     as_float,
     as_numbers,
     as_sample_weight,
     check_lengths,
+    listed,
     preview,
 )
 from boostloss.decisions.costs import COST_NAMES, Costs, check_same_order
 from boostloss.decisions.rule import Decision
-from boostloss.decisions.thresholds import KINDS, as_share
+from boostloss.decisions.thresholds import KINDS, TARGET_SETTINGS, as_share
 from boostloss.evaluation import as_groups
-from boostloss.hosts._shared import base_rate, listed
+from boostloss.hosts import base_rate
 from boostloss.inputs import Categories, Frame, Inputs, as_frame, check_names
 from boostloss.losses.base import ActionsLoss, Loss
 from boostloss.losses.beta import BetaLoss
@@ -187,9 +189,9 @@ def _read_decision(classifier: DecisionClassifier, costs: Costs | None) -> Decis
     return replace(decision, **target)
 
 
-def _target_settings(classifier: DecisionClassifier) -> dict[str, Any]:
+def _target_settings(classifier: DecisionClassifier) -> Params:
     """The budget, recall or false-positive rate, with its confidence, if any was given."""
-    given = {name: getattr(classifier, name) for name in (*KINDS, "confidence")}
+    given = {name: getattr(classifier, name) for name in TARGET_SETTINGS}
     given = {name: as_share(each, name) for name, each in given.items() if each is not None}
     kinds = [kind for kind in KINDS if kind in given]
     if kinds and classifier.cutoff is not None:
@@ -238,5 +240,5 @@ def _stored_decision(
         )
     costs = own.costs_of(n_rows, {}, {})
     decision = Decision.at(own.cutoff) if costs is None else Decision.by(costs)
-    target = {name: getattr(own, name) for name in (*KINDS, "confidence")}
+    target = {name: getattr(own, name) for name in TARGET_SETTINGS}
     return replace(decision, **target), costs

@@ -18,18 +18,11 @@ from boostloss._features import Features
 from boostloss._labels import class_indices
 from boostloss._rows import Rows
 from boostloss._training import ModelContext
-from boostloss._validation import (
-    Array,
-    Floats,
-    as_cutoff,
-    as_sample_weight,
-    check_lengths,
-)
-from boostloss.boosting._caller import stack
+from boostloss._validation import Array, Floats, as_cutoff, as_sample_weight, check_lengths, stack
 from boostloss.decisions.costs import COST_NAMES, Costs
 from boostloss.decisions.thresholds import expected_costs
 from boostloss.estimators._older_pickles import upgraded
-from boostloss.hosts._interrupts import keeping_interrupts
+from boostloss.hosts import keeping_interrupts
 from boostloss.losses.base import Loss
 from boostloss.selection.calibrating import Calibrate
 from boostloss.selection.fit import FitResult

@@ -2,11 +2,13 @@
 
 import os
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from boostloss._training import ModelContext, record_from_json
+from boostloss._validation import Params
+from boostloss.decisions.costs import COST_NAMES
+from boostloss.decisions.thresholds import TARGET_SETTINGS
 from boostloss.estimators.trees import TailoredClassifier
 from boostloss.hosts import host_of_file
 from boostloss.losses.beta import BetaLoss
@@ -56,22 +58,16 @@ def load_classifier(path: str | os.PathLike[str]) -> TailoredClassifier:
             f"{path!r} was trained for three or more actions, so it has no one cutoff. Load it "
             "with its own library, and pass its probabilities to boostloss.decide(actions=...)."
         )
-    numbers: dict[str, Any] = {
-        name: cost
-        for name in ("fp", "fn", "tp", "tn")
-        if isinstance(cost := getattr(record, name), float)
+    numbers: Params = {
+        name: cost for name in COST_NAMES if isinstance(cost := getattr(record, name), float)
     }
     model = TailoredClassifier(
         host.classifier(booster, context.inputs.settings),
         cutoff=None if record.fp is not None or context.decision.target else record.cutoff,
-        budget=record.budget,
-        min_recall=record.min_recall,
-        max_fpr=record.max_fpr,
-        min_precision=record.min_precision,
-        confidence=record.confidence,
         pos_label=record.pos_label,
         calibrate=record.calibration is not None or "auto",
         **numbers,
+        **{name: getattr(record, name) for name in TARGET_SETTINGS},
     )
     model.classes_ = np.array(context.classes, context.class_dtype)
     model._settings = model._loaded_estimator = model.estimator

@@ -16,19 +16,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from boostloss._features import Estimator, Features
 from boostloss._rows import Rows
-from boostloss._validation import (
-    Floats,
-    Seed,
-    as_sample_weight,
-    as_seed,
-    check_lengths,
-)
+from boostloss._validation import Floats, Seed, as_sample_weight, as_seed, check_lengths, listed
 from boostloss.additive.summary import (
     with_missing_columns,
     with_typical_points,
     without_typical_points,
 )
-from boostloss.boosting._arguments import as_loss
+from boostloss.boosting import as_loss
 from boostloss.decisions.calibration import margins_of
 from boostloss.decisions.costs import COST_NAMES
 from boostloss.estimators._boosters import (
@@ -40,9 +34,8 @@ from boostloss.estimators.arguments import GivenCosts, read_training_rows
 from boostloss.estimators.base import DecisionClassifier
 from boostloss.estimators.frozen.any_classifier import FrozenClassifier, unwrapped
 from boostloss.estimators.frozen.recent_rows import RecentRows
-from boostloss.estimators.frozen.scoring import score_rows
+from boostloss.estimators.frozen.scoring import ScoredRows, score_rows
 from boostloss.hosts import default_estimator, find_host, host_of, host_of_classifier
-from boostloss.hosts._shared import listed
 from boostloss.hosts.protocols import Overrides
 from boostloss.inputs import Inputs
 from boostloss.losses.beta import BetaLoss
@@ -248,7 +241,8 @@ class TailoredClassifier(DecisionClassifier):
                 )
             if isinstance(self.estimator, FrozenEstimator):
                 self._check_nothing_is_for_training(*validation, *costs_val.values())
-                self._fit_frozen(X, y, sample_weight, costs, groups)
+                model = unwrapped(self.estimator)
+                self._fit_frozen(score_rows(self, model, X, y, sample_weight, costs, groups))
                 return self
             estimator = default_estimator() if self.estimator is None else self.estimator
             host, seed = host_of_classifier(estimator), as_seed(self.random_state)
@@ -295,19 +289,9 @@ class TailoredClassifier(DecisionClassifier):
                 "and pass all the recent rows as X and y."
             )
 
-    def _fit_frozen(
-        self,
-        X: Features,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        costs: GivenCosts,
-        groups: ArrayLike | None,
-    ) -> None:
-        calibrate = as_calibrate(self.calibrate)
-        scored = score_rows(self, unwrapped(self.estimator), X, y, sample_weight, costs, groups)
-        recent = RecentRows.of(
-            scored.context, scored.rows, calibrate, self.cv, as_seed(self.random_state) or 0
-        )
+    def _fit_frozen(self, scored: ScoredRows) -> None:
+        calibrate, seed = as_calibrate(self.calibrate), as_seed(self.random_state) or 0
+        recent = RecentRows.of(scored.context, scored.rows, calibrate, self.cv, seed)
         self._context, report = recent.learn(scored.own_flags)
         self.report_ = replace(report, sentence=f"{scored.opening} {report}")
         self.candidates_, self.learning_rate_ = {}, None

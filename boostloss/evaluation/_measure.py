@@ -319,8 +319,7 @@ def describe_budget(budget: int | float) -> str:
 def _described(costs: Costs) -> str:
     parts = [
         f"{name} by row" if isinstance(cost, np.ndarray) else f"{name}={cost:g}"
-        for name, cost in costs.by_name().items()
-        if name in ("fp", "fn") or np.any(cost)
+        for name, cost in costs.stated().items()
     ]
     if not costs.per_row and costs.ordinary:
         parts.append(f"cutoff {costs.cutoff:.3g}")

@@ -9,6 +9,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from boostloss._features import Estimator, FeaturesLike
 from boostloss._labels import forecast_of, label_array, last_step, positive_index
 from boostloss._rows import Rows
 from boostloss._validation import Floats
@@ -37,7 +38,9 @@ class RuleScorer:
     cost_requests: Mapping[str, bool | str | None] = MappingProxyType({})
     actions: GivenActions | None = None  # Two actions become costs, and only more are kept here.
 
-    def __init__(self, rule: Rule | None, pos_label: object, costs: Mapping[str, Any]) -> None:
+    def __init__(
+        self, rule: Rule | None, pos_label: object, costs: Mapping[str, ArrayLike | None]
+    ) -> None:
         self.costs = {name: _fixed(cost, name) for name, cost in costs.items() if cost is not None}
         if rule is not None:
             if self.costs:
@@ -67,8 +70,8 @@ class RuleScorer:
 
     def __call__(
         self,
-        estimator: Any,
-        X: Any,
+        estimator: Estimator,
+        X: FeaturesLike,
         y_true: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
@@ -96,9 +99,12 @@ class RuleScorer:
         if self.rule is None and hasattr(last, "context_"):
             self._check_has(last.context_.decision.per_row_names, passed)
         rows = self._rows(labels, probability, sample_weight, passed, {"X": X, "y": y_true})
-        if self.rule is not None:
-            return -rows.mean(apply_rule(self.rule, rows.y, rows.prediction))
-        return -rows.mean(costs_of(rows).incurred(rows.y, acted_on(rows)))
+        return -self._mean_loss(rows)
+
+    def _mean_loss(self, rows: Rows) -> float:
+        if self.rule is None:
+            return rows.mean(costs_of(rows).incurred(rows.y, acted_on(rows)))
+        return rows.mean(apply_rule(self.rule, rows.y, rows.prediction))
 
     @property
     def _is_symmetric(self) -> bool:
@@ -124,7 +130,7 @@ class RuleScorer:
         labels: Floats,
         probability: Floats,
         sample_weight: ArrayLike | None,
-        passed: Mapping[str, Any],
+        passed: Mapping[str, ArrayLike | None],
         aligned_with: Mapping[str, object],
     ) -> Rows:
         given = {name: cost for name, cost in passed.items() if cost is not None}
@@ -216,11 +222,8 @@ class RuleScorer:
                 else 1
             )
         labels, acted = (np.asarray(each == pos_label, np.float64) for each in (truth, predicted))
-        rows = self._rows(labels, acted, sample_weight, passed, {"y": y_true})
-        if self.rule is None:
-            return rows.mean(costs_of(rows).incurred(rows.y, acted_on(rows)))
-        loss = rows.mean(apply_rule(self.rule, rows.y, rows.prediction))
-        if np.isinf(loss):
+        loss = self._mean_loss(self._rows(labels, acted, sample_weight, passed, {"y": y_true}))
+        if self.rule is not None and np.isinf(loss):
             raise ValueError(
                 f"{rule_name(self.rule)} is infinite for a wrong yes or no, so it cannot tune a "
                 "threshold. Use scorer(cutoff=...) or scorer(fp=..., fn=...)."
@@ -234,7 +237,7 @@ class RuleScorer:
         return f"scorer({', '.join([*parts, f'pos_label={self.pos_label!r}'])})"
 
 
-def _fixed(cost: Any, name: str) -> float:
+def _fixed(cost: ArrayLike, name: str) -> float:
     if np.ndim(cost):
         raise ValueError(
             f"scorer takes {name} only as a number, as it cannot know which rows a fold holds. "

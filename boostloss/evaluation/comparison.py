@@ -104,16 +104,11 @@ def compare_rows(first: Rows, second: Rows, budget: float | None) -> tuple[float
     )
     measure = Measure("", costs=first.costs, budget=budget)
     other_y = other_outcome(first)
-    reference, own = (measure.losses(rows, other_y, None) for rows in (first, second))
-    interval = _interval(first, second, reference, own)
-    baseline = first.mean(reference.actual)
-    return baseline, ModelResult._against(
-        baseline,
-        second.mean(own.actual),
-        below=interval.below,
-        above=interval.above,
-        can_tell=lack_of_evidence(first) is None,
-    )
+    reference, losses = (measure.losses(rows, other_y, None) for rows in (first, second))
+    below, above, _ = _interval(first, second, reference, losses)
+    baseline, mean = first.mean(reference.actual), second.mean(losses.actual)
+    can_tell = lack_of_evidence(first) is None
+    return baseline, ModelResult._against(baseline, mean, below, above, can_tell)
 
 
 def compare(
@@ -236,21 +231,17 @@ def compare(
         if isinstance(span := measure.rule, RangeLoss):
             unknown = (Stretch(span.low, span.high, CANNOT_TELL),)
             stretches = _stretches(span, first, rows) if can_tell else unknown
-        return ModelResult._against(
-            reference_mean,
-            rows.mean(losses[name].actual),
-            below=interval.below,
-            above=interval.above,
-            can_tell=can_tell,
-            stretches=stretches,
+        mean = rows.mean(losses[name].actual)
+        result = ModelResult._against(
+            reference_mean, mean, interval.below, interval.above, can_tell
         )
+        return replace(result, stretches=stretches)
 
     results = {}
     for name, rows in forecast.items():
-        if name == baseline:
-            result = ModelResult._of_baseline(reference_mean)
-        else:
-            result = against_baseline(name)
+        result = (
+            ModelResult._of_baseline(reference_mean) if name == baseline else against_baseline(name)
+        )
         if (flags := measure.flags(rows)) is not None:
             result = result._with_rates(outcome_totals(rows, flags))
             result = replace(result, over_budget=measure.overspends(flags))

@@ -97,26 +97,19 @@ class ModelResult:
     shares: dict[Hashable, float] | None = field(default=None, repr=False, hash=False)
 
     @classmethod
-    def _of_baseline(cls, mean: float, split_costs: Floats | None = None) -> "ModelResult":
-        return cls(mean, 0.0, 0.0, 0.0, 0.0, "baseline", split_costs)
+    def _of_baseline(cls, mean: float) -> "ModelResult":
+        return cls(mean, 0.0, 0.0, 0.0, 0.0, "baseline")
 
     @classmethod
     def _against(
-        cls,
-        baseline: float,
-        mean: float,
-        *,
-        below: float,
-        above: float,
-        can_tell: bool,
-        split_costs: Floats | None = None,
-        stretches: tuple[Stretch, ...] = (),
+        cls, baseline: float, mean: float, below: float, above: float, can_tell: bool
     ) -> "ModelResult":
+        """Return a result whose interval reaches so far below and above its difference."""
         difference = mean - baseline
         low, high = difference - below, difference + above
         verdict = verdict_of(low, high) if can_tell else CANNOT_TELL
         saving = (baseline - mean) / abs(baseline) if baseline else math.nan
-        return cls(mean, difference, low, high, saving, verdict, split_costs, None, stretches)
+        return cls(mean, difference, low, high, saving, verdict)
 
     def _with_rates(self, totals: Floats) -> "ModelResult":
         """From the table that `outcome_totals` gives."""
@@ -179,23 +172,16 @@ class Report(Mapping[Hashable, ModelResult]):
         without_model: Mapping[str, float],
         actions: Actions | None,
     ) -> "Report":
-        if not without_model:
+        policy = min(without_model, key=without_model.__getitem__, default=None)
+        if policy is None:
             return cls(results, baseline, measure, basis)
-        policy = min(without_model, key=without_model.__getitem__)
         cost = without_model[policy]
         results = {
             name: replace(result, saving_over_no_model=cost - result.mean)
             for name, result in results.items()
         }
-        return cls(
-            results,
-            baseline,
-            measure,
-            basis,
-            policy,
-            cost,
-            actions.never_cheapest if actions else (),
-        )
+        never_cheapest = actions.never_cheapest if actions else ()
+        return cls(results, baseline, measure, basis, policy, cost, never_cheapest)
 
     def __getitem__(self, name: Hashable) -> ModelResult:
         return self._results[name]

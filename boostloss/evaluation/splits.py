@@ -12,11 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 from sklearn import get_config
 from sklearn.base import clone
-from sklearn.model_selection import (
-    RepeatedStratifiedKFold,
-    StratifiedGroupKFold,
-    check_cv,
-)
+from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedGroupKFold, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, column_or_1d, indexable
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -24,9 +20,10 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 from tqdm import tqdm
 
+from boostloss._features import Estimator, FeaturesLike
 from boostloss._labels import agreed_pos_label, forecast_of, label_array, positive_index
 from boostloss._rows import Rows
-from boostloss._validation import Floats, as_sample_weight
+from boostloss._validation import Array, Floats, Params, as_sample_weight
 from boostloss.decisions.actions import GivenActions
 from boostloss.decisions.costs import COST_NAMES, Costs
 from boostloss.evaluation._forecasts import (
@@ -56,7 +53,7 @@ class _Score(NamedTuple):
     probability: Floats
 
 
-def _final_step(estimator: Any) -> tuple[str, Any]:
+def _final_step(estimator: Estimator) -> tuple[str, Estimator]:
     """The prefix that a fit argument needs to reach the classifier, and the classifier."""
     if not isinstance(estimator, Pipeline):
         return "", estimator
@@ -65,24 +62,24 @@ def _final_step(estimator: Any) -> tuple[str, Any]:
     return ("" if get_config()["enable_metadata_routing"] else f"{name}__{prefix}"), final
 
 
-def _settings(estimator: Any, *names: str) -> dict[str, Any]:
+def _settings(estimator: Estimator, *names: str) -> Params:
     """The estimator's parameters of these names, at any depth."""
     parameters = estimator.get_params()
     return {path: value for path, value in parameters.items() if path.rpartition("__")[2] in names}
 
 
-def _stated(estimator: Any, *names: str) -> set[str]:
+def _stated(estimator: Estimator, *names: str) -> set[str]:
     """Those of these parameters that have a value, at any depth."""
     settings = _settings(estimator, *names).items()
     return {path.rpartition("__")[2] for path, value in settings if value is not None}
 
 
-def _aims_elsewhere(estimator: Any, pos_label: object) -> bool:
+def _aims_elsewhere(estimator: Estimator, pos_label: object) -> bool:
     aims = _settings(estimator, "pos_label").values()
     return any(aim is not None and aim != pos_label for aim in aims)
 
 
-def _aim_at_cutoff(final: Any, cutoff: float, pos_label: object) -> None:
+def _aim_at_cutoff(final: Estimator, cutoff: float, pos_label: object) -> None:
     """Give the cutoff to a classifier that learns for a decision, if it states none itself."""
     learns_for_one = has_fit_parameter(final, "fp") and "cutoff" in final.get_params()
     own = _stated(final, *_DECISIONS, *COST_NAMES, "budget")
@@ -90,7 +87,9 @@ def _aim_at_cutoff(final: Any, cutoff: float, pos_label: object) -> None:
         final.set_params(cutoff=cutoff, **dict.fromkeys(_settings(final, "pos_label"), pos_label))
 
 
-def _prepare_for_costs(final: Any, names: list[str], per_row: bool, pos_label: object) -> bool:
+def _prepare_for_costs(
+    final: Estimator, names: list[str], per_row: bool, pos_label: object
+) -> bool:
     """Whether to pass these costs to ``fit``. If so, the classifier is made ready for them."""
     routing = get_config()["enable_metadata_routing"]
     takes_them = all(has_fit_parameter(final, name) for name in names)
@@ -114,7 +113,7 @@ def _prepare_for_costs(final: Any, names: list[str], per_row: bool, pos_label: o
     return True
 
 
-def _splitter(cv: Any, y: Any, groups: Any, random_state: Any) -> Any:
+def _splitter(cv: Any, y: Array, groups: ArrayLike | None, random_state: int | None) -> Any:
     if groups is not None and (cv is None or isinstance(cv, int | np.integer)):
         return StratifiedGroupKFold(cv or 5)
     if cv is None:
@@ -122,7 +121,7 @@ def _splitter(cv: Any, y: Any, groups: Any, random_state: Any) -> Any:
     return check_cv(cv, y, classifier=True)
 
 
-def _pooled(rows: Rows, splits: list[Any], scores: list[_Score]) -> Rows:
+def _pooled(rows: Rows, splits: list[tuple[Array, Array]], scores: list[_Score]) -> Rows:
     """Each row that was ever held out, once, with the last forecast that was made for it."""
     probability = np.full(len(rows), np.nan)
     for (_, test), score in zip(splits, scores, strict=True):
@@ -131,8 +130,8 @@ def _pooled(rows: Rows, splits: list[Any], scores: list[_Score]) -> Rows:
 
 
 def compare_estimators(
-    estimators: Mapping[Any, Any],
-    X: Any,
+    estimators: Mapping[Any, Estimator],
+    X: FeaturesLike,
     y: ArrayLike,
     *,
     rule: Rule | None = None,
@@ -211,11 +210,7 @@ def compare_estimators(
     labels = column_or_1d(label_array(y))
     measure = Measure.of(len(labels), rule, given, {"X": X, "y": y}, cutoff=cutoff, actions=actions)
     if actions is not None:
-        cost_names = [
-            name
-            for name, cost in (measure.costs or Costs(0, 0)).by_name().items()
-            if name in ("fp", "fn") or np.any(cost)
-        ]
+        cost_names = list((measure.costs or Costs(0, 0)).stated())
     baseline = baseline_name(estimators, baseline)
     X, labels, groups = indexable(X, labels, groups)
     weight = as_sample_weight(sample_weight, labels)
@@ -242,10 +237,10 @@ def compare_estimators(
         encoded.astype(np.float64), weight, costs=measure.costs, actions=measure.many_actions
     )
 
-    def fit_and_score(name: Hashable, train: Any, test: Any) -> _Score:
+    def fit_and_score(name: Hashable, train: Array, test: Array) -> _Score:
         model = clone(estimators[name])
         prefix, final = _final_step(model)
-        extras: dict[str, Any] = {} if weight is None else {"sample_weight": weight[train]}
+        extras: Params = {} if weight is None else {"sample_weight": weight[train]}
         if groups is not None and has_fit_parameter(final, "groups"):  # It validates by group.
             extras["groups"] = _safe_indexing(groups, train)
         if rows.costs and _prepare_for_costs(final, cost_names, rows.costs.per_row, pos_label):
@@ -279,19 +274,15 @@ def compare_estimators(
     can_tell = has_evidence(weighted_only(rows))
     reference = float(costs[baseline].mean())
     results = {}
-    for name, own in costs.items():
+    for name, split_costs in costs.items():
         if name == baseline:
-            results[name] = ModelResult._of_baseline(reference, own)
-            continue
-        reach = float(spread * Rows(own).standard_error(own - costs[baseline]))
-        results[name] = ModelResult._against(
-            reference,
-            float(own.mean()),
-            below=reach,
-            above=reach,
-            can_tell=can_tell,
-            split_costs=own,
-        )
+            result = ModelResult._of_baseline(reference)
+        else:
+            reach = float(spread * Rows(split_costs).standard_error(split_costs - costs[baseline]))
+            result = ModelResult._against(
+                reference, float(split_costs.mean()), reach, reach, can_tell
+            )
+        results[name] = replace(result, split_costs=split_costs)
     if measure.depends_on_calibration:
         grouped = replace(rows, groups=as_groups(groups, len(rows), {}))
         for name, own_scores in scores.items():
@@ -307,11 +298,5 @@ def compare_estimators(
                 results[name] = results[name]._with_calibration(saving)
     by_split = [measure.without_model(rows.take(test)) for _, test in splits]
     without_model = {key: float(np.mean([each[key] for each in by_split])) for key in by_split[0]}
-    return Report._of(
-        results,
-        baseline,
-        measure.name,
-        f"over {len(splits)} splits",
-        without_model,
-        measure.actions,
-    )
+    basis = f"over {len(splits)} splits"
+    return Report._of(results, baseline, measure.name, basis, without_model, measure.actions)

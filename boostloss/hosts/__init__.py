@@ -4,35 +4,51 @@ import codecs
 from functools import cache
 from importlib import import_module
 from os import PathLike
-from typing import Any
 
+from boostloss._features import Estimator
+from boostloss.hosts._frames import as_codes, category_dtypes
+from boostloss.hosts._interrupts import keeping_interrupts
+from boostloss.hosts._shared import base_rate
 from boostloss.hosts.protocols import Host
+
+__all__ = [
+    "as_codes",
+    "base_rate",
+    "category_dtypes",
+    "default_estimator",
+    "find_host",
+    "host_name",
+    "host_of",
+    "host_of_classifier",
+    "host_of_file",
+    "keeping_interrupts",
+]
 
 # Each folder is named after its host's package, and is imported when a model of it is first seen.
 # The values are the bytes with which the hosts' model files begin.
 _HOSTS = {"xgboost": (b"{", b"binf"), "lightgbm": (b"tree",), "catboost": (b"CBM1",)}
 
 
-def _host_named(package: str) -> Host[Any]:
-    host: Host[Any] = import_module(f"{__name__}.{package}").HOST
+def _host_named(package: str) -> Host[Estimator]:
+    host: Host[Estimator] = import_module(f"{__name__}.{package}").HOST
     return host
 
 
 @cache
-def _host_of_type(kind: type) -> Host[Any] | None:
+def _host_of_type(kind: type) -> Host[Estimator] | None:
     for base in kind.__mro__:
         if (package := base.__module__.partition(".")[0]) in _HOSTS:
             return _host_named(package)
     return None
 
 
-def find_host(model: object) -> Host[Any] | None:
+def find_host(model: object) -> Host[Estimator] | None:
     """The host that a booster or an estimator belongs to, if any."""
     kind: type = type(model)
     return _host_of_type(kind)
 
 
-def host_of(model: object) -> Host[Any]:
+def host_of(model: object) -> Host[Estimator]:
     if (host := find_host(model)) is None:
         raise TypeError(
             "Expected a fitted XGBoost or LightGBM model, or a CatBoost one; got "
@@ -46,7 +62,7 @@ def host_name(model: object) -> str:
     return type(host_of(model)).__module__.rpartition(".")[2]
 
 
-def host_of_classifier(estimator: object) -> Host[Any]:
+def host_of_classifier(estimator: object) -> Host[Estimator]:
     if find_host(estimator) is None or not hasattr(estimator, "predict_proba"):
         raise TypeError(
             "estimator must be an LGBMClassifier or an XGBClassifier, or a CatBoostClassifier; got "
@@ -55,7 +71,7 @@ def host_of_classifier(estimator: object) -> Host[Any]:
     return host_of(estimator)
 
 
-def host_of_file(path: str | PathLike[str]) -> Host[Any]:
+def host_of_file(path: str | PathLike[str]) -> Host[Estimator]:
     with open(path, "rb") as file:
         start = file.read(64).removeprefix(codecs.BOM_UTF8).lstrip()  # As an editor may leave it.
     for package, signature in _HOSTS.items():
@@ -68,6 +84,6 @@ def host_of_file(path: str | PathLike[str]) -> Host[Any]:
     )
 
 
-def default_estimator() -> Any:
+def default_estimator() -> Estimator:
     """What `TailoredClassifier` trains if it is given no estimator."""
     return import_module(f"{__name__}.lightgbm.trainer").default_estimator()

@@ -6,11 +6,13 @@ The hosts trust their files: an index that points outside a tree ends the proces
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from boostloss._validation import PARSING_ERRORS
+
 
 @contextmanager
 def reading(source: str, library: str, *errors: type[Exception]) -> Iterator[None]:
     """Turn whatever goes wrong while a file is taken apart into one error that names the file."""
-    errors += (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
+    errors += PARSING_ERRORS
     try:
         yield
     except errors as error:

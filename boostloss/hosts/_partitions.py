@@ -10,14 +10,17 @@ import pandas as pd
 import scipy.sparse
 from dask.delayed import delayed
 from distributed import Client
+from numpy.typing import ArrayLike
 
+from boostloss._features import Features
 from boostloss._rows import Rows
-from boostloss._validation import as_column, as_labels, check_lengths
-from boostloss.boosting._cluster import class_totals
+from boostloss._validation import Params, as_column, as_labels, check_lengths
+from boostloss.boosting import class_totals
 from boostloss.hosts._shared import share_of_positives
 
 Collection: TypeAlias = Any  # a Dask Array, DataFrame or Series
 Evals: TypeAlias = Mapping[str, Sequence[Collection]]  # name -> (X, y) or (X, y, sample_weight)
+History: TypeAlias = Params  # The values of each metric by round, for each data set.
 
 
 def persisted(client: Client, data: Sequence[Collection]) -> list[Collection]:
@@ -48,7 +51,7 @@ def persisted(client: Client, data: Sequence[Collection]) -> list[Collection]:
     return [client.persist(collection) for collection in collections]
 
 
-def _checked_part(X: Any, y: Any, sample_weight: Any = None) -> Rows:
+def _checked_part(X: Features, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Rows:
     labels = as_labels(y)
     check_lengths(X=range(X.shape[0]), y=labels)
     if sample_weight is not None:

@@ -10,18 +10,12 @@ from numpy.typing import ArrayLike
 
 from boostloss._rows import Rows
 from boostloss._training import record_to_json
-from boostloss._validation import (
-    as_column,
-    as_labels,
-    check_total_weight,
-    warn,
-)
-from boostloss.boosting._arguments import as_blend, check_loss
-from boostloss.boosting._cluster import all_reduce, class_totals
+from boostloss._validation import Params, as_column, as_labels, check_total_weight, listed, warn
+from boostloss.boosting import all_reduce, as_blend, check_loss, class_totals
 from boostloss.boosting.metric import Metric, metric
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
-from boostloss.selection.trainer import Run
+from boostloss.selection.trainer import Data, Run
 
 _SMALL_COUNT = 20
 
@@ -64,7 +58,7 @@ class Task:
         return cls(checked, share, record_to_json(checked, share))
 
     @classmethod
-    def of_run(cls, run: Run[Any], record: str | None) -> "Task":
+    def of_run(cls, run: Run[Data], record: str | None) -> "Task":
         """Only the final training of a fit has a record. The others are trials."""
         candidate = run.candidate
         is_final = record is not None
@@ -89,10 +83,6 @@ class Task:
             return []
         clash = any(each.name == own.name for each in known)
         return [replace(own, name=f"training_{own.name}") if clash else own]
-
-
-def listed(value: Any) -> list[Any]:
-    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
 def check_own_metrics(metrics: object) -> None:
@@ -151,12 +141,12 @@ def warn_no_split(limits: str) -> None:
     )
 
 
-def scaled_count(limit: Any, share: float) -> int:
+def scaled_count(limit: int | str, share: float) -> int:
     """A least number of rows, for a sample. A small one guards against noise, and is kept."""
     return max(min(int(limit), _SMALL_COUNT), round(int(limit) * share))
 
 
-def pop_first(params: dict[str, Any], names: tuple[str, ...], default: Any) -> Any:
+def pop_first(params: Params, names: tuple[str, ...], default: Any) -> Any:
     """Remove a parameter under all its names; the first that was set gives the value."""
     values = [params.pop(name, None) for name in names]
     return next((value for value in values if value is not None), default)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import logit
 
 from boostloss._rows import Rows
-from boostloss.boosting._cluster import base_rate_of
+from boostloss.boosting import base_rate_of
 from boostloss.boosting.metric import Metric
 from boostloss.losses.beta import BetaLoss
 

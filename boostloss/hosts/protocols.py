@@ -1,6 +1,7 @@
 """What the rest of boostloss asks of a host."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
@@ -9,8 +10,8 @@ import numpy as np
 
 from boostloss._features import Estimator, Features
 from boostloss._rows import Rows
-from boostloss._validation import Floats
-from boostloss.selection.trainer import Trainer
+from boostloss._validation import Floats, Params
+from boostloss.selection.trainer import Data, Run, Trainer
 
 if TYPE_CHECKING:
     from boostloss.inputs import Categories
@@ -36,6 +37,20 @@ class Overrides:
                 f"{counts_at:g}, where this classifier does not act. It can stay flat, and end the "
                 "training after one tree. Leave the metric out, to stop on the decision's cost."
             )
+
+
+class BoosterTrainer(Trainer[Booster, Data]):
+    """The trainer of a host, whose trials differ from its final training only in the record."""
+
+    def trial(self, data: Data, run: Run[Data]) -> tuple[Booster, int]:
+        return self._train(data, run, None)
+
+    def final(self, data: Data, run: Run[Data], record: str) -> tuple[Booster, int]:
+        return self._train(data, run, record)
+
+    @abstractmethod
+    def _train(self, data: Data, run: Run[Data], record: str | None) -> tuple[Booster, int]:
+        """Train a booster, and return it with its number of rounds. A trial has no record."""
 
 
 class Host(Protocol[Booster]):
@@ -65,6 +80,7 @@ class Host(Protocol[Booster]):
 
     def negated(self, booster: Booster) -> Booster:
         """An ordinary binary model of the other class, without a record."""
+        return self.rescaled(booster, -1, 0)
 
     def rescaled(self, booster: Booster, slope: float, shift: float) -> Booster:
         """A copy of an ordinary binary model, whose margin is ``slope * margin + shift``."""
@@ -93,10 +109,10 @@ class Host(Protocol[Booster]):
     def shape(self, booster: Booster) -> tuple[int, int, list[str] | None]:
         """The number of rounds, the number of features, and their names if it was given any."""
 
-    def prediction_settings(self, estimator: Estimator) -> dict[str, Any]:
+    def prediction_settings(self, estimator: Estimator) -> Params:
         """The parameters that `margin` needs and a model file does not hold, as JSON values."""
 
-    def classifier(self, booster: Booster, settings: dict[str, Any]) -> Estimator:
+    def classifier(self, booster: Booster, settings: Params) -> Estimator:
         """An estimator with these `prediction_settings`."""
 
     def read_record(self, booster: Booster) -> str | None: ...

@@ -11,20 +11,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property, reduce
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, logit
 
-from boostloss._validation import (
-    Floats,
-    as_labels,
-    as_margin,
-    as_positive,
-    as_probability,
-    paired,
-)
+from boostloss._validation import Floats, as_labels, as_margin, as_positive, as_probability, paired
 
 _BLOCK = 1 << 14  # The temporary arrays of this many rows fit in the processor's cache.
 _HUGE_MARGIN = 1e100  # It stands in for infinity, because 0 * margin must be 0.
@@ -300,7 +293,7 @@ class Loss(ABC):
         # The built-in sum() starts from 0.
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         # Cached properties stay out of pickles.
         return {field.name: getattr(self, field.name) for field in fields(self)}
 

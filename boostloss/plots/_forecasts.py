@@ -12,9 +12,14 @@ from numpy.typing import ArrayLike
 from boostloss._validation import label_column
 from boostloss.decisions.budget import as_budget, rows_allowed
 from boostloss.decisions.costs import Costs
-from boostloss.evaluation._forecasts import by_name, checked_rows, is_decision, named_inputs
-from boostloss.evaluation._interval import cost_difference_band
-from boostloss.evaluation._measure import describe_budget
+from boostloss.evaluation import (
+    by_name,
+    checked_rows,
+    cost_difference_band,
+    describe_budget,
+    is_decision,
+    named_inputs,
+)
 from boostloss.evaluation.comparison import baseline_name, has_evidence
 from boostloss.evaluation.curves import CostCurve, gain_by_budget
 from boostloss.evaluation.decomposition import Decomposition

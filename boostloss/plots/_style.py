@@ -10,12 +10,12 @@ from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
-from boostloss._validation import as_cutoff
-from boostloss.evaluation._tables import printable
+from boostloss._validation import Params, as_cutoff
+from boostloss.evaluation import printable
 
 # This is the Okabe-Ito palette, without its yellow, which is faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 1}
+GUIDE: Params = {"color": "0.45", "linewidth": 1}
 _ENDS = np.geomspace(1e-6, 0.03, 330, endpoint=False)  # Fine enough to zoom in on.
 GRID = np.concatenate([_ENDS, np.arange(30, 971) / 1000, 1 - _ENDS[::-1]])
 IN_FOCUS = "in focus"  # The gid of the lines that mark what a plot must show.

@@ -18,8 +18,7 @@ from scipy.special import expit, logit
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
-from boostloss.boosting._caller import Predictions
-from boostloss.boosting._table import tabulated_values
+from boostloss.boosting import Predictions, tabulated_values
 from boostloss.boosting.metric import Metric
 from boostloss.decisions.budget import priority
 from boostloss.decisions.costs import Costs
@@ -140,7 +139,7 @@ class Aim:
         if not by_row(rows):
             return covering_loss(self.cutoff, 1.0, width)
         costs = self.costs(rows)
-        return covering_loss(costs.cutoff, costs.stake * _weight_of(rows), width)
+        return covering_loss(costs.cutoff, costs.stake * rows.weight, width)
 
     def _centring(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
         """Each row's shift, its outcome's weight, and its stake (0 if nothing is to decide)."""
@@ -168,7 +167,7 @@ class Aim:
         common = smoothed_cost(self.cutoff), _TIE_BREAK, "margin", "smoothed_cost"
         if self.target is not None:
             return _RankingMetric(*common, self.target, replace(validation, X=None))
-        weight = _weight_of(validation) * np.exp(-drift * validation.y)
+        weight = validation.weight * np.exp(-drift * validation.y)
         if by_row(validation):
             shift, outcome, stake = self._centring(validation)
             if (weight * outcome * stake).any():
@@ -191,17 +190,14 @@ class Aim:
     def _flags(self, margins: Sequence[Floats], rows: Rows, blur: float) -> Floats:
         """Unless it is tiny, each fold meets the target alone, as its model has its own scale."""
         assert self.target is not None
-        counted = np.count_nonzero(self.target.weights(rows))
-        if self.target.slack * counted < FEWEST_FLAGGED / 2 * len(margins):
+        if self.target.slack * self.target.n_counted(rows) < FEWEST_FLAGGED / 2 * len(margins):
             margins = [np.concatenate(margins)]
         ends = np.cumsum([len(margin) for margin in margins])
-        parts = [rows.take(slice(end - len(m), end)) for m, end in zip(margins, ends, strict=True)]
-        return np.concatenate(
-            [
-                self.target.flags(expit(m), part, blur)
-                for m, part in zip(margins, parts, strict=True)
-            ]
-        )
+        flags = [
+            self.target.flags(expit(margin), rows.take(slice(end - len(margin), end)), blur)
+            for margin, end in zip(margins, ends, strict=True)
+        ]
+        return np.concatenate(flags)
 
     def smoothed_costs(self, rows: Rows, margin: Floats) -> Floats:
         """Each row's cost in money, averaged over cutoffs near its own."""
@@ -216,7 +212,3 @@ class Aim:
 
 def by_row(rows: Rows) -> bool:
     return rows.costs is not None and rows.costs.per_row
-
-
-def _weight_of(rows: Rows) -> Floats | float:
-    return 1.0 if rows.sample_weight is None else rows.sample_weight

@@ -1,11 +1,13 @@
 """Whether to calibrate a model, and how far that may move its decision."""
 
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy.special import logit
 
 from boostloss._rows import Rows
+from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.calibrator import Calibrator, Histogram
 from boostloss.decisions.rule import Decision
 from boostloss.selection.aim import Aim
@@ -40,3 +42,8 @@ def calibrator_for(decision: Decision, unseen: Rows) -> Calibrator:
     """
     cutoff = None if decision.target else Aim.of(decision, unseen).cutoff
     return Calibrator(Histogram.of(unseen), None if cutoff is None else float(logit(cutoff)))
+
+
+def calibrated(rows: Rows, calibration: Calibration | None) -> Rows:
+    """Return the rows with their margins mapped to calibrated log-odds."""
+    return rows if calibration is None else replace(rows, prediction=calibration(rows.prediction))

@@ -12,7 +12,7 @@ from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.rule import Decision
 from boostloss.selection import constants, targets
 from boostloss.selection.aim import Aim
-from boostloss.selection.calibrating import calibrator_for, check_can_calibrate
+from boostloss.selection.calibrating import calibrated, calibrator_for, check_can_calibrate
 from boostloss.selection.candidates import candidates_for, requested_candidate
 from boostloss.selection.folds import Folds
 from boostloss.selection.out_of_fold import OutOfFoldMargins
@@ -180,7 +180,7 @@ def _search_and_train(
     if folds.given_validation is not None:
         unseen, seen = _scored(trainer, result, folds.given_validation), None
     else:
-        unseen = _calibrated(margins.rescaled_to(model), calibration)
+        unseen = calibrated(margins.rescaled_to(model), calibration)
         seen = _scored(trainer, result, folds.rows)
         targets.check_enough_rows(decision.target, unseen, "validation rows")
     return replace(result, decision=targets.meeting_target(decision, unseen, seen))
@@ -218,20 +218,13 @@ def _final_run(
     data = trainer.data(aim.training_rows(folds.rows, candidate.weighting))
     if (validation := folds.given_validation) is None:
         return data, Run(candidate, choice.rounds)
-    stopping_metric = aim.stopping_metric(
-        validation, folds.base_rate_shift(0)
-    )  # Callbacks may want to see these rows.
-    rounds = trainer.rounds if trainer.patience else choice.rounds
-    return data, replace(
-        Run.validated(trainer, candidate, data, validation, stopping_metric), rounds=rounds
-    )
-
-
-def _calibrated(rows: Rows, calibration: Calibration | None) -> Rows:
-    return rows if calibration is None else replace(rows, prediction=calibration(rows.prediction))
+    # The final training keeps the validation rows, since callbacks may want to see them.
+    stopping_metric = aim.stopping_metric(validation, folds.base_rate_shift(0))
+    run = Run.validated(trainer, candidate, data, validation, stopping_metric)
+    return data, run if trainer.patience else replace(run, rounds=choice.rounds)
 
 
 def _scored(trainer: Trainer[Model, Data], result: FitResult[Model, Data], rows: Rows) -> Rows:
     """The rows with the final model's calibrated log-odds."""
     margin = trainer.margin(result.model, rows.X)
-    return _calibrated(replace(rows, X=None, prediction=margin), result.calibration)
+    return calibrated(replace(rows, X=None, prediction=margin), result.calibration)

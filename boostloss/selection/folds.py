@@ -121,8 +121,7 @@ class Folds:
             return taken
         # With the weight of all rows, the host's limits on a leaf or a split act as they will then.
         weight = 1 / self.class_shares[taken.y.astype(np.intp)]
-        own = 1.0 if taken.sample_weight is None else taken.sample_weight
-        return replace(taken, sample_weight=own * weight)
+        return replace(taken, sample_weight=taken.weight * weight)
 
     def holding_out(self, chosen: NDArray[np.bool_]) -> "Folds":
         """Without the chosen rows, which are of the user's validation rows if there are any."""

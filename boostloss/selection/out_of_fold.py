@@ -74,7 +74,7 @@ def _are_enough(trials: Trials[Model, Data], n_folds: int) -> bool:
     if len(rows) >= min(len(folds.rows), constants.ENOUGH_VALIDATION_ROWS):
         return True
     target = trials.aim.target
-    beyond = np.inf if target is None else target.slack * np.count_nonzero(target.weights(rows))
+    beyond = np.inf if target is None else target.slack * target.n_counted(rows)
     return bool(min(rows.class_sizes.min(), beyond) >= constants.FEWEST_OF_A_CLASS)
 
 

@@ -92,7 +92,7 @@ def _aim_where_the_target_is_met(trials: Trials[Model, Data], requested: Option)
         return
     for n_folds in range(1, len(trials.folds) + 1):
         rows = trials.folds.validation_rows(n_folds)
-        if target.slack * np.count_nonzero(target.weights(rows)) >= constants.FEWEST_FLAGGED:
+        if target.slack * target.n_counted(rows) >= constants.FEWEST_FLAGGED:
             break
     trials.run(requested, n_folds)
     trials.aim = trials.aim.located(trials.margins(requested), rows)

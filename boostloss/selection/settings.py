@@ -7,8 +7,8 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from boostloss._rows import Rows
-from boostloss._validation import as_positive
-from boostloss.boosting._arguments import as_blend, as_loss
+from boostloss._validation import as_positive, listed
+from boostloss.boosting import as_blend, as_loss
 from boostloss.losses.base import Loss
 from boostloss.selection.calibrating import Calibrate, as_calibrate
 from boostloss.selection.trainer import Candidate
@@ -44,7 +44,7 @@ class Settings:
         **others: Any,
     ) -> Self:
         """Check a classifier's parameters."""
-        given = [as_loss(each) for each in (loss if isinstance(loss, list | tuple) else [loss])]
+        given = [as_loss(each) for each in listed(loss)]
         if not given or not all(isinstance(each, Loss) or each == "auto" for each in given):
             raise ValueError(
                 "loss must be 'auto', a loss such as BetaLoss(6, 14), or a list of those; got "

@@ -5,17 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 from scipy.special import logit
-from sklearn.model_selection import (
-    PredefinedSplit,
-    StratifiedGroupKFold,
-    check_cv,
-)
+from sklearn.model_selection import PredefinedSplit, StratifiedGroupKFold, check_cv
 from sklearn.utils import check_scalar
 
 from boostloss._features import column_reader
@@ -34,7 +29,7 @@ def splits_of(rows: Rows, cv: CrossValidation, seed: int) -> list[Split]:
     """None at all if ``cv`` is None and a class is too rare. In time order, the latest is first."""
     counted = np.ones(len(rows), bool) if rows.sample_weight is None else rows.sample_weight > 0
 
-    def rarer_class(index: Any) -> int:
+    def rarer_class(index: slice | NDArray[np.intp]) -> int:
         return int(np.bincount(rows.y[index][counted[index]].astype(int), minlength=2).min())
 
     if cv is None:
@@ -62,7 +57,6 @@ def splits_of(rows: Rows, cv: CrossValidation, seed: int) -> list[Split]:
 
 
 def _stratified(rows: Rows, n_folds: int, seed: int) -> Iterable[Split]:
-    splits: Iterable[Split]
     if rows.groups is not None and (n_groups := len(np.unique(rows.groups))) < n_folds:
         raise ValueError(
             f"groups has {n_groups} different values, too few for {n_folds} folds that keep each "
@@ -77,14 +71,12 @@ def _stratified(rows: Rows, n_folds: int, seed: int) -> Iterable[Split]:
         return ((np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_folds))
     if rows.groups.max() < max(constants.MANY_GROUPS, n_folds):
         splitter = StratifiedGroupKFold(n_folds, shuffle=True, random_state=seed)
-        splits = splitter.split(rows.y, rows.y, rows.groups)
-        return splits
+        return list(splitter.split(rows.y, rows.y, rows.groups))
     # scikit-learn places one group at a time. So many balance well if they are dealt in turn.
     positives = np.bincount(rows.groups, rows.y)
     chance = np.random.default_rng(seed).random(len(positives))
     turn = np.lexsort((chance, np.bincount(rows.groups), positives)).argsort()
-    splits = PredefinedSplit(turn[rows.groups] % n_folds).split()
-    return splits
+    return list(PredefinedSplit(turn[rows.groups] % n_folds).split())
 
 
 def shuffled_order(rows: Rows, seed: int) -> NDArray[np.intp]:

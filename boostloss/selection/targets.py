@@ -29,7 +29,7 @@ def check_enough_rows(target: Target, rows: Rows | None, what: str) -> None:
             f"{constants.FEWEST_OF_A_CLASS} rows of each class, and {needed:,} "
             f"{target.counted_name}."
         )
-    counted = np.count_nonzero(target.weights(rows))
+    counted = target.n_counted(rows)
     if counted >= needed:
         return
     remedy = {
@@ -81,7 +81,7 @@ def _check_effective_rows(target: Target, rows: Rows) -> None:
 
 def held_out(target: Target, rows: Rows, seed: int, what: str = "rows") -> Flags:
     """Which rows are kept from training and choosing, so that they can give the guarantee."""
-    counted = np.count_nonzero(target.weights(rows))
+    counted = target.n_counted(rows)
     needed = target.rows_needed
     if counted < 2 * needed:
         raise ValueError(
@@ -128,8 +128,7 @@ def meeting_target(asked: Decision, unseen: Rows, seen: Rows | None = None) -> D
     costs_forbid_more = decision == asked and rows.costs is not None
     is_wasted = used < constants.ENOUGH_OF_A_BUDGET and not costs_forbid_more
     if target.confidence is not None:  # A guarantee leaves some of the share unused anyway.
-        n_counted = int(np.count_nonzero(target.weights(rows)))
-        is_wasted = used == 0 and n_counted >= 2 * target.rows_needed
+        is_wasted = used == 0 and target.n_counted(rows) >= 2 * target.rows_needed
     if is_wasted and target == asked.target and _has_large_tie(target, rows):
         warn(_ties_message(target, reached))
     _check_effective_rows(asked.target, rows)

@@ -37,9 +37,8 @@ class Run(Generic[Data]):
     rounds: int
     validation: Data | None = None
     patience: int | None = None
-    stopping_metric: Metric | None = (
-        None  # What early stopping follows, unless the estimator names a metric.
-    )
+    # Early stopping follows this metric, unless the estimator names one.
+    stopping_metric: Metric | None = None
     first: bool = False  # A tuner's pruning follows the first training of a fit.
 
     @classmethod

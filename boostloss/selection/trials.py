@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple
 
 import numpy as np
 
+from boostloss._features import Features
 from boostloss._rows import Rows
 from boostloss._validation import Floats
 from boostloss.selection.aim import Aim, Evaluation
@@ -64,8 +65,10 @@ class Trials(Generic[Model, Data]):
         candidate = option.candidate
         for fold in range(len(self.of[candidate]), n_folds):
             data, run = self._prepare(fold, candidate)
-            run = replace(run, candidate=candidate, rounds=option.rounds)
-            model, rounds = self._train(data, replace(run, first=self.reports_to_tuner))
+            run = replace(
+                run, candidate=candidate, rounds=option.rounds, first=self.reports_to_tuner
+            )
+            model, rounds = self._train(data, run)
             self.of[candidate].append(Trial(model, option.rounds, rounds))
             self.reports_to_tuner = False
             self.on_trained()
@@ -79,10 +82,8 @@ class Trials(Generic[Model, Data]):
             data = self.trainer.data(training)
             validation = self.validation(fold)
             stopping_metric = self.aim.stopping_metric(validation, self.folds.base_rate_shift(fold))
-            self._prepared[key] = (
-                data,
-                Run.validated(self.trainer, candidate, data, validation, stopping_metric),
-            )
+            run = Run.validated(self.trainer, candidate, data, validation, stopping_metric)
+            self._prepared[key] = data, run
         return self._prepared[key]
 
     def release_data(self) -> None:
@@ -106,7 +107,7 @@ class Trials(Generic[Model, Data]):
     def rounds(self, option: Option) -> list[int]:
         return [min(trial.rounds, option.rounds) for trial in self._reaching(option)]
 
-    def predict(self, option: Option, fold: int, X: object) -> Floats:
+    def predict(self, option: Option, fold: int, X: Features) -> Floats:
         trial = self.of[option.candidate][fold]
         rounds = option.rounds if option.rounds < min(trial.rounds, trial.allowed_rounds) else None
         return self.trainer.margin(trial.model, X, rounds)

@@ -13,7 +13,12 @@ from boostloss._validation import warn
 from boostloss.decisions.budget import priority
 from boostloss.decisions.costs import Costs, Flags
 from boostloss.selection import constants, targets
-from boostloss.selection.calibrating import Calibrate, calibrator_for, check_can_calibrate
+from boostloss.selection.calibrating import (
+    Calibrate,
+    calibrated,
+    calibrator_for,
+    check_can_calibrate,
+)
 from boostloss.selection.folds import Folds
 from boostloss.selection.report import FitReport, Saving, on_calibration, on_drift
 from boostloss.selection.settings import CrossValidation
@@ -67,11 +72,7 @@ class RecentRows:
             )
         calibration = calibrator.calibration() if is_off or self.calibrate is True else None
         if decision.target is not None:
-            scored = (
-                rows
-                if calibration is None
-                else replace(rows, prediction=calibration(rows.prediction))
-            )
+            scored = calibrated(rows, calibration)
             decision = targets.meeting_target(decision, scored)
             if self.folds.in_time_order:
                 periods = [scored.take(later) for _, later in self.folds.splits]

@@ -1,7 +1,7 @@
 """CatBoost as a host."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import catboost
 import numpy as np
@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from boostloss._features import Estimator, Features
 from boostloss._rows import Rows
-from boostloss._validation import Floats
+from boostloss._validation import Floats, Params
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts.catboost.files import load
 from boostloss.hosts.catboost.model import (
@@ -61,12 +61,10 @@ class CatBoost(Host[catboost.CatBoostClassifier]):
     def categories(self, booster: catboost.CatBoost, found: "Categories") -> "Categories | None":
         return None if any(feature_kinds(booster).values()) else {}
 
-    def prediction_settings(self, estimator: Estimator) -> dict[str, Any]:
+    def prediction_settings(self, estimator: Estimator) -> Params:
         return {}
 
-    def classifier(
-        self, booster: catboost.CatBoostClassifier, settings: dict[str, Any]
-    ) -> Estimator:
+    def classifier(self, booster: catboost.CatBoostClassifier, settings: Params) -> Estimator:
         kinds = {name: columns for name, columns in feature_kinds(booster).items() if columns}
         return catboost.CatBoostClassifier(**kinds)
 

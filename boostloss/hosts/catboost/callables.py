@@ -1,6 +1,5 @@
 """The objective and the metric in the form that CatBoost takes."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
@@ -8,11 +7,8 @@ import catboost
 import numpy as np
 
 from boostloss._rows import Rows
-from boostloss._validation import Floats
-from boostloss.boosting._arguments import as_blend, check_loss
-from boostloss.boosting._caller import stack
-from boostloss.boosting._derivatives import Singles
-from boostloss.boosting._steps import start_of
+from boostloss._validation import Floats, Params, ParamsLike, stack
+from boostloss.boosting import Singles, as_blend, check_loss, start_of
 from boostloss.boosting.metric import Metric
 from boostloss.boosting.metric import metric as mean_of
 from boostloss.hosts._warmup import Warmup
@@ -62,7 +58,7 @@ class CatBoostObjective:
         return True
 
     def _begin(
-        self, params: Mapping[str, Any], pool: catboost.Pool, previous: catboost.CatBoost | None
+        self, params: ParamsLike, pool: catboost.Pool, previous: catboost.CatBoost | None
     ) -> None:
         """CatBoost does not say which round it is in, so all get the steps of the middle one."""
         check_class_weights(params)
@@ -93,7 +89,7 @@ class CatBoostObjective:
             vars(self)["_training"] = TrainingObjective(self.loss, self.blend, [0.0])
         return vars(self)["_training"].calc_ders_range(approxes, targets, weights)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
 
@@ -107,9 +103,7 @@ def _check_metric(metric: object, cutoff: float) -> None:
         )
 
 
-def _name_classes(
-    params: dict[str, Any], pool: catboost.Pool, previous: catboost.CatBoost | None
-) -> None:
+def _name_classes(params: Params, pool: catboost.Pool, previous: catboost.CatBoost | None) -> None:
     """Beside a custom objective CatBoost stores no classes, and then cannot predict them.
 
     ``params`` is CatBoost's own copy for this training.

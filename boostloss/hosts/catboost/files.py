@@ -8,12 +8,12 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import catboost
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike
 
+from boostloss._validation import Array
 from boostloss.hosts._files import reading, require
 
 # The fields of the tables that are checked, in the order of CatBoost's schema.
@@ -32,7 +32,7 @@ _KNOWN_FORMAT = b"FlabuffersModel_v1"  # CatBoost's own spelling.
 _DEEPEST = 16
 
 
-def _read(content: bytes, place: int, dtype: Any, count: int = 1) -> NDArray[Any]:
+def _read(content: bytes, place: int, dtype: DTypeLike, count: int = 1) -> Array:
     end = place + count * np.dtype(dtype).itemsize
     require(0 <= place <= end <= len(content), "it points past its end")
     return np.frombuffer(content, dtype, count, place)
@@ -62,7 +62,7 @@ class _Table:
     def _vector_at(self, name: str) -> int:
         return self.places[name] + _size(self.content, self.places[name])
 
-    def vector(self, name: str, dtype: Any = "<i4") -> NDArray[Any]:
+    def vector(self, name: str, dtype: DTypeLike = "<i4") -> Array:
         if name not in self.places:
             return np.empty(0, dtype)
         start = self._vector_at(name)

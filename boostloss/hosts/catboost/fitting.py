@@ -1,12 +1,13 @@
 """Call CatBoost's own ``fit``, and find the learning rate that it would choose."""
 
 import re
-from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import catboost
 import numpy as np
 
+from boostloss._validation import ParamsLike
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import refuse_missing_gpu
 from boostloss.hosts.catboost.params import LOGGING, STOPPING, refuse_on_gpu, without
@@ -21,9 +22,7 @@ _FIXES_THE_RATE = (
 FIXED_RATE = 0.03
 
 
-def fitted(
-    params: Mapping[str, Any], pool: catboost.Pool, **options: Any
-) -> catboost.CatBoostClassifier:
+def fitted(params: ParamsLike, pool: catboost.Pool, **options: Any) -> catboost.CatBoostClassifier:
     with keeping_interrupts():
         try:
             return catboost.CatBoostClassifier(**params).fit(pool, **options)
@@ -38,11 +37,11 @@ def fitted(
 
 
 class _OneRound:
-    def after_iteration(self, info: Any) -> bool:
+    def after_iteration(self, info: SimpleNamespace) -> bool:
         return False
 
 
-def default_learning_rate(params: Mapping[str, Any], pool: catboost.Pool) -> float:
+def default_learning_rate(params: ParamsLike, pool: catboost.Pool) -> float:
     """The rate that CatBoost would choose for Logloss. It chooses none for a custom objective."""
     if any(name in params for name in _FIXES_THE_RATE):
         return FIXED_RATE

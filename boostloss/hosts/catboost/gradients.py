@@ -1,7 +1,6 @@
 """The gradients of one CatBoost training."""
 
 import math
-from collections.abc import Mapping
 from typing import Any, NoReturn, Self
 
 import catboost
@@ -10,11 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.special import logit
 
 from boostloss._rows import Rows
-from boostloss._validation import Floats
-from boostloss.boosting._backends import bare_loop
-from boostloss.boosting._derivatives import Singles, derivatives_of
-from boostloss.boosting._namespace import WIDTH
-from boostloss.boosting._steps import Step, Steps
+from boostloss._validation import Floats, ParamsLike
+from boostloss.boosting import WIDTH, Singles, Step, Steps, bare_loop, derivatives_of
 from boostloss.losses.base import Loss
 
 # A larger lift would take the tilt at the cutoff past what the kernels can hold.
@@ -31,7 +27,7 @@ def refuse_distant_start(loss: Loss) -> NoReturn:
     )
 
 
-def size_per_round(params: Mapping[str, Any], pool: catboost.Pool) -> float:
+def size_per_round(params: ParamsLike, pool: catboost.Pool) -> float:
     """See `Steps.at`. A symmetric tree's leaves count as the splits of any other tree."""
     depth = int(params.get("depth", params.get("max_depth", 6)))
     leaves = min(2**depth, int(params.get("max_leaves", params.get("num_leaves", 2**depth))))
@@ -39,7 +35,7 @@ def size_per_round(params: Mapping[str, Any], pool: catboost.Pool) -> float:
     return float(params["learning_rate"] * max(leaves - 1, 1) / max(n_rows, 1))
 
 
-def step_at(steps: Steps, size: float, params: Mapping[str, Any]) -> Step:
+def step_at(steps: Steps, size: float, params: ParamsLike) -> Step:
     """Repeated Newton steps find each leaf's best value, and would swing under a larger factor."""
     repeats = int(params.get("leaf_estimation_iterations", 1)) > 1
     return steps.at(size)._replace(factor=1.0) if repeats else steps.at(size)
@@ -65,9 +61,8 @@ class TrainingObjective:
 
     def set_step(self, step: Step) -> None:
         lift = self.lift or self._derivatives.no_lift
-        self._kernel = self._derivatives.kernel(
-            lift, step._replace(scale=-1.0)
-        )  # CatBoost maximises.
+        # CatBoost maximises its objective, so the derivatives are negated.
+        self._kernel = self._derivatives.kernel(lift, step._replace(scale=-1.0))
 
     def _loop(self, weighted: bool) -> Any:
         if weighted not in self._loops:
@@ -78,7 +73,9 @@ class TrainingObjective:
             )
         return self._loops[weighted]
 
-    def calc_ders_range(self, approxes: Floats, targets: Singles, weights: Singles | None) -> Any:
+    def calc_ders_range(
+        self, approxes: Floats, targets: Singles, weights: Singles | None
+    ) -> Singles:
         """The negated gradient and Hessian of each row, as two columns."""
         margin = np.ascontiguousarray(approxes, np.float64)
         y = np.ascontiguousarray(targets, np.float32)

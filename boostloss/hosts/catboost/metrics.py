@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
+from boostloss._validation import Params
+
 _PARAMETERS = ("eval_metric", "custom_metric", "custom_loss")
 _COUNT_DECISIONS = (
     *("Accuracy", "BalancedAccuracy", "BalancedErrorRate", "F", "F1", "HammingLoss", "Kappa"),
@@ -31,7 +33,7 @@ class Border:
     setting: str
 
     @classmethod
-    def add_to(cls, params: dict[str, Any], cutoff: float) -> "Border | None":
+    def add_to(cls, params: Params, cutoff: float) -> "Border | None":
         # CatBoost repeats ten digits in the name. An odd last one tells ours from the user's own.
         border, before = cls(f"proba_border={cutoff * (1 + 2e-9):.10g}"), dict(params)
         for name in _PARAMETERS:
@@ -39,11 +41,11 @@ class Border:
                 params[name] = border._added(params[name])
         return None if all(params[name] is before[name] for name in params) else border
 
-    def _added(self, metrics: Any) -> Any:
+    def _added(self, metrics: object) -> object:
         if isinstance(metrics, list | tuple) and any(map(cuts_at_one_half, metrics)):
             return [self._added(each) for each in metrics]
         if cuts_at_one_half(metrics):
-            return f"{metrics}{';' if ':' in metrics else ':'}{self.setting}"
+            return f"{metrics}{';' if ':' in str(metrics) else ':'}{self.setting}"
         return metrics
 
     def hidden(self, text: str) -> str:
@@ -59,7 +61,7 @@ class WithPlainNames:
     callback: Any
     border: Border
 
-    def after_iteration(self, info: Any) -> Any:
+    def after_iteration(self, info: SimpleNamespace) -> object:
         metrics = {
             data: {self.border.hidden(name): values for name, values in history.items()}
             for data, history in info.metrics.items()

@@ -4,7 +4,6 @@ import json
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import catboost
 import numpy as np
@@ -131,7 +130,7 @@ def read_record(booster: catboost.CatBoost) -> str | None:
     return record
 
 
-def to_continue(init_model: Any) -> catboost.CatBoost:
+def to_continue(init_model: object) -> catboost.CatBoost:
     """A copy without classes, as CatBoost refuses them beside a custom objective."""
     if isinstance(init_model, str | os.PathLike):
         init_model = load(init_model)

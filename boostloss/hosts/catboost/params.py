@@ -1,8 +1,6 @@
 """Read and check CatBoost's parameters, under any of their names."""
 
-from collections.abc import Mapping
-from typing import Any
-
+from boostloss._validation import Params, ParamsLike
 from boostloss.hosts._shared import is_one, refuse_class_weighting
 
 _ALIASES = {
@@ -29,9 +27,9 @@ _BUILT_IN_ONLY = {
 }
 
 
-def checked_params(*sources: Mapping[str, Any]) -> dict[str, Any]:
+def checked_params(*sources: ParamsLike) -> Params:
     """One dict under the main names, without what is None."""
-    checked: dict[str, Any] = {}
+    checked: Params = {}
     for source in sources:
         for alias, value in source.items():
             name = _ALIASES.get(alias, alias)
@@ -59,7 +57,7 @@ def checked_params(*sources: Mapping[str, Any]) -> dict[str, Any]:
     return checked
 
 
-def check_class_weights(params: Mapping[str, Any]) -> None:
+def check_class_weights(params: ParamsLike) -> None:
     for name in ("class_weights", "auto_class_weights"):
         if str(params.get(name)) != "None":
             refuse_class_weighting(name)
@@ -67,13 +65,13 @@ def check_class_weights(params: Mapping[str, Any]) -> None:
         refuse_class_weighting("scale_pos_weight")
 
 
-def refuse_built_in_only(params: Mapping[str, Any]) -> None:
+def refuse_built_in_only(params: ParamsLike) -> None:
     for name, remedy in _BUILT_IN_ONLY.items():
         if params.get(name):
             raise ValueError(f"CatBoost cannot combine {name} with a tailored loss. {remedy}")
 
 
-def refuse_on_gpu(params: Mapping[str, Any], what: str, remedy: str) -> None:
+def refuse_on_gpu(params: ParamsLike, what: str, remedy: str) -> None:
     if str(params.get("task_type")).upper() == "GPU":
         raise ValueError(
             f"With task_type='GPU', CatBoost cannot call back into Python, which {what} needs. "
@@ -81,17 +79,17 @@ def refuse_on_gpu(params: Mapping[str, Any], what: str, remedy: str) -> None:
         )
 
 
-def refuse_tailoring_on_gpu(params: Mapping[str, Any]) -> None:
+def refuse_tailoring_on_gpu(params: ParamsLike) -> None:
     what = "a tailored loss, soft labels or costs by row"
     refuse_on_gpu(params, what, "Use plain log-loss, loss=BetaLoss.log_loss()")
 
 
-def is_silent(params: Mapping[str, Any]) -> bool:
+def is_silent(params: ParamsLike) -> bool:
     quiet = params.get("silent") or params.get("logging_level") == "Silent"
     return bool(quiet or not params.get("verbose", True))
 
 
-def patience_of(params: Mapping[str, Any]) -> int | None:
+def patience_of(params: ParamsLike) -> int | None:
     """The rounds without gain after which CatBoost would stop, if it stops by counting them."""
     counts = params.get("od_type", "IncToDec" if params.get("od_pval") else None)
     if counts == "Iter" or (counts is None and "od_wait" in params):
@@ -99,5 +97,5 @@ def patience_of(params: Mapping[str, Any]) -> int | None:
     return None
 
 
-def without(params: Mapping[str, Any], *names: str) -> dict[str, Any]:
+def without(params: ParamsLike, *names: str) -> Params:
     return {name: value for name, value in params.items() if name not in names}

@@ -6,10 +6,10 @@ from typing import Any
 import catboost
 import numpy as np
 
-from boostloss._validation import Floats, as_labels, preview
+from boostloss._features import Features
+from boostloss._validation import Floats, as_labels, listed, preview
 from boostloss.hosts._frames import category_dtypes
 from boostloss.hosts._interrupts import keeping_interrupts
-from boostloss.hosts._shared import listed
 
 _UNSEEN = "\N{SYMBOL FOR NULL}"
 
@@ -52,7 +52,7 @@ def shifted(pool: catboost.Pool, intercept: float) -> catboost.Pool:
         return pool.slice(np.arange(pool.num_row())).set_baseline(baseline + intercept)
 
 
-def as_pool(data: object, column_description: Any) -> catboost.Pool:
+def as_pool(data: object, column_description: str | None) -> catboost.Pool:
     if isinstance(data, str | os.PathLike):
         return new_pool(os.fspath(data), column_description=column_description)
     if not isinstance(data, catboost.Pool):
@@ -69,7 +69,9 @@ def feature_kinds(holder: catboost.Pool | catboost.CatBoost) -> dict[str, list[i
     }
 
 
-def as_pools(eval_set: Any, like: catboost.Pool, column_description: Any) -> list[catboost.Pool]:
+def as_pools(
+    eval_set: object, like: catboost.Pool, column_description: str | None
+) -> list[catboost.Pool]:
     """From a Pool, a path or (X, y), or a list of those."""
     pools = [
         new_pool(*each, **feature_kinds(like))
@@ -82,7 +84,7 @@ def as_pools(eval_set: Any, like: catboost.Pool, column_description: Any) -> lis
     return pools
 
 
-def with_unseen_categories(X: Any) -> Any:
+def with_unseen_categories(X: Features) -> Features:
     """CatBoost takes no missing category. Any value that it has not seen gets its prior.
 
     The other categories keep their type: CatBoost hashes True as "1", not as "True".

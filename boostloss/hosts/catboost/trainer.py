@@ -1,15 +1,16 @@
 """Train with the settings of a CatBoostClassifier."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import catboost
 
+from boostloss._features import Estimator, Features
 from boostloss._rows import Rows
-from boostloss._validation import Floats, as_seed
+from boostloss._validation import Floats, Params, as_seed, listed
 from boostloss.hosts import host_of
 from boostloss.hosts._frames import category_dtypes
-from boostloss.hosts._shared import Task, listed, scaled_count
+from boostloss.hosts._shared import Task, scaled_count
 from boostloss.hosts.catboost.callables import MeanLoss
 from boostloss.hosts.catboost.fitting import default_learning_rate
 from boostloss.hosts.catboost.metrics import cuts_at_one_half
@@ -23,8 +24,8 @@ from boostloss.hosts.catboost.params import (
 )
 from boostloss.hosts.catboost.pools import new_pool, with_unseen_categories
 from boostloss.hosts.catboost.training import boost
-from boostloss.hosts.protocols import Overrides
-from boostloss.selection.trainer import Run, Trainer
+from boostloss.hosts.protocols import BoosterTrainer, Overrides
+from boostloss.selection.trainer import Run
 
 _NOT_SUPPORTED = {
     "text_features": "Use boostloss.catboost.train for such features.",
@@ -53,18 +54,18 @@ def _pool(rows: Rows, names: list[str] | None) -> catboost.Pool:
 
 
 @dataclass(frozen=True)
-class CatBoostTrainer(Trainer[catboost.CatBoostClassifier, catboost.Pool]):
+class CatBoostTrainer(BoosterTrainer[catboost.CatBoostClassifier, catboost.Pool]):
     estimator: catboost.CatBoostClassifier
     names: list[str] | None
-    params: dict[str, Any]
-    stopping: dict[str, Any]  # The parameters that need validation rows.
+    params: Params
+    stopping: Params  # The parameters that need validation rows.
     rounds: int = 1000
     learning_rate: float = 0.03
     patience: int | None = None
 
     @classmethod
     def of(
-        cls, estimator: Any, rows: Rows, names: list[str] | None, overrides: Overrides
+        cls, estimator: Estimator, rows: Rows, names: list[str] | None, overrides: Overrides
     ) -> "CatBoostTrainer":
         params = checked_params(estimator.get_params())
         for name, remedy in _NOT_SUPPORTED.items():
@@ -106,28 +107,12 @@ class CatBoostTrainer(Trainer[catboost.CatBoostClassifier, catboost.Pool]):
         return replace(self, params=self.params | scaled)
 
     def data(self, rows: Rows, reference: catboost.Pool | None = None) -> catboost.Pool:
-        if reference is None:
-            return _pool(rows, self.names)
-        return new_pool(
-            with_unseen_categories(rows.X),
-            rows.y.astype(int),
-            weight=rows.sample_weight,
-            cat_features=list(category_dtypes(rows.X)),
-            feature_names=self.names,
-        )
-
-    def trial(
-        self, data: catboost.Pool, run: Run[catboost.Pool]
-    ) -> tuple[catboost.CatBoostClassifier, int]:
-        return self._train(data, run, None)
-
-    def final(
-        self, data: catboost.Pool, run: Run[catboost.Pool], record: str
-    ) -> tuple[catboost.CatBoostClassifier, int]:
-        return self._train(data, run, record)
+        if reference is not None:
+            rows = replace(rows, X=with_unseen_categories(rows.X))
+        return _pool(rows, self.names)
 
     def margin(
-        self, model: catboost.CatBoostClassifier, X: Any, rounds: int | None = None
+        self, model: catboost.CatBoostClassifier, X: Features, rounds: int | None = None
     ) -> Floats:
         if rounds is not None:
             model = model.copy()

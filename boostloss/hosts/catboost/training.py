@@ -2,17 +2,17 @@
 
 import math
 import os
-from collections.abc import Mapping
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import catboost
 from scipy.special import logit
 
-from boostloss.boosting._derivatives import derivatives_of
-from boostloss.boosting._steps import start_of
+from boostloss._validation import Params, ParamsLike, listed
+from boostloss.boosting import derivatives_of, start_of
 from boostloss.boosting.metric import metric
-from boostloss.hosts._shared import Task, base_rate, listed, warn_no_split
+from boostloss.hosts._shared import Task, base_rate, warn_no_split
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.catboost.callables import MeanLoss
 from boostloss.hosts.catboost.fitting import default_learning_rate, fitted
@@ -61,7 +61,7 @@ class _HeldStopping:
         self.best = math.inf
         self.best_round = 0
 
-    def after_iteration(self, info: Any) -> bool:
+    def after_iteration(self, info: SimpleNamespace) -> bool:
         self.warmup.end_round()
         last_set = max(name for name in info.metrics if name.startswith("validation"))
         value = info.metrics[last_set][MeanLoss.__name__][-1]
@@ -74,19 +74,16 @@ class _Schedule:
     """A callback that shortens the objective's steps as the model grows."""
 
     def __init__(
-        self,
-        objective: TrainingObjective,
-        params: Mapping[str, Any],
-        pool: catboost.Pool,
-        rounds: int,
+        self, objective: TrainingObjective, params: ParamsLike, pool: catboost.Pool, rounds: int
     ) -> None:
+
         self.objective = objective
         self.params = params
         self.size_per_round = size_per_round(params, pool)
         self.first_round = rounds
         objective.set_step(step_at(objective.steps, rounds * self.size_per_round, params))
 
-    def after_iteration(self, info: Any) -> bool:
+    def after_iteration(self, info: SimpleNamespace) -> bool:
         size = (self.first_round + info.iteration) * self.size_per_round
         self.objective.set_step(step_at(self.objective.steps, size, self.params))
         return True
@@ -99,10 +96,10 @@ def _start(task: Task, rate: float, from_average: bool | None) -> float:
 
 
 def boost(
-    params: dict[str, Any],
+    params: Params,
     pool: catboost.Pool,
     task: Task,
-    options: dict[str, Any],
+    options: Params,
     base_score: float | None = None,
 ) -> catboost.CatBoostClassifier:
     """With ``base_score``, a baseline of the pool is taken to include it."""
@@ -189,7 +186,7 @@ def boost(
 
 
 def train(
-    params: Mapping[str, Any],
+    params: ParamsLike,
     pool: catboost.Pool | str | os.PathLike[str],
     num_boost_round: int | None = None,
     *,

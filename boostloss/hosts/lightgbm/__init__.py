@@ -1,13 +1,13 @@
 """LightGBM as a host."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import lightgbm
 import numpy as np
 
 from boostloss._features import Estimator, Features
 from boostloss._rows import Rows
-from boostloss._validation import Floats
+from boostloss._validation import Floats, Params
 from boostloss.hosts._frames import warn_of_codes
 from boostloss.hosts.lightgbm.files import load, parsed
 from boostloss.hosts.lightgbm.model import (
@@ -37,9 +37,6 @@ class LightGBM(Host[lightgbm.Booster]):
             raise TypeError(f"Expected one fitted LightGBM model; got {type(model).__name__}.")
         return at_best_round(model.booster_)
 
-    def negated(self, booster: lightgbm.Booster) -> lightgbm.Booster:
-        return rescaled(booster, -1, 0)
-
     def leaf_counts(
         self, booster: lightgbm.Booster, estimator: Estimator, rows: Rows
     ) -> tuple[Floats, Floats]:
@@ -66,11 +63,11 @@ class LightGBM(Host[lightgbm.Booster]):
         pairs = zip(found.items(), stored, strict=True)
         return {place: (list(values), ordered) for (place, (_, ordered)), values in pairs}
 
-    def prediction_settings(self, estimator: Estimator) -> dict[str, Any]:
+    def prediction_settings(self, estimator: Estimator) -> Params:
         settings = estimator.__dict__
         return {name: settings[name] for name in settings if name.startswith("pred_early_stop")}
 
-    def classifier(self, booster: lightgbm.Booster, settings: dict[str, Any]) -> Estimator:
+    def classifier(self, booster: lightgbm.Booster, settings: Params) -> Estimator:
         return lightgbm.LGBMClassifier(**settings)
 
     def with_record(self, booster: lightgbm.Booster, record: str) -> lightgbm.Booster:

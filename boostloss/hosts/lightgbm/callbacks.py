@@ -1,21 +1,23 @@
 """The callbacks that boostloss adds to a LightGBM training."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import TypeAlias
 
 import lightgbm
+from lightgbm.callback import CallbackEnv
 
+from boostloss._validation import ParamsLike
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.lightgbm import private
 from boostloss.hosts.lightgbm.params import is_on, value_of
 
-Callback: TypeAlias = Callable[[Any], None]
+Callback: TypeAlias = Callable[[CallbackEnv], None]
 
 
 def at_order(order: float, function: Callback, *, before: bool = False) -> Callback:
     """LightGBM sorts its callbacks by ``order``. Those without one get their negative index."""
 
-    def callback(env: Any) -> None:
+    def callback(env: CallbackEnv) -> None:
         function(env)
 
     vars(callback).update(order=order, before_iteration=before)
@@ -23,7 +25,7 @@ def at_order(order: float, function: Callback, *, before: bool = False) -> Callb
 
 
 def held_stopping(
-    given: list[Callback], params: Mapping[str, Any], warmup: Warmup, ignored: list[str]
+    given: list[Callback], params: ParamsLike, warmup: Warmup, ignored: list[str]
 ) -> list[Callback]:
     """The user's callbacks, in which early stopping, also that of ``params``, waits for learning
     to begin and does not follow the ``ignored`` metrics."""
@@ -39,7 +41,7 @@ def held_stopping(
         )
     held = [private.HeldStopping(each) for each in callbacks if private.is_early_stopping(each)]
 
-    def end_round(env: Any) -> None:
+    def end_round(env: CallbackEnv) -> None:
         warmup.end_round()
         for stopping in held:
             stopping.prepare(env, waiting=warmup.waiting, restart=warmup.restart, ignored=ignored)

@@ -9,11 +9,10 @@ import lightgbm
 import numpy as np
 
 from boostloss._rows import Rows
-from boostloss.boosting._caller import Caller, Predictions
-from boostloss.boosting._cluster import supplied_all_reduce
-from boostloss.boosting._derivatives import Outputs
+from boostloss._validation import listed
+from boostloss.boosting import Caller, Outputs, Predictions, supplied_all_reduce
 from boostloss.boosting.objective import Objective
-from boostloss.hosts._shared import listed, refuse_class_weighting, refuse_unknown_scale
+from boostloss.hosts._shared import refuse_class_weighting, refuse_unknown_scale
 from boostloss.hosts.lightgbm import private
 from boostloss.hosts.lightgbm.params import (
     RANK_METRICS,

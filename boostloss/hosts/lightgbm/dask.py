@@ -7,7 +7,6 @@ takes each feature's bins from one shard, which harms the model when the shards 
 import socket
 import uuid
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlparse
@@ -17,9 +16,9 @@ import numpy as np
 from distributed import Client, MultiLock, Queue, get_client
 
 from boostloss._rows import Rows
-from boostloss._validation import Floats, check_total_weight
-from boostloss.boosting._cluster import Operation, supplied_all_reduce
-from boostloss.hosts._partitions import Collection, Evals, Parts, persisted, stacked
+from boostloss._validation import Floats, Params, ParamsLike, check_total_weight
+from boostloss.boosting import Operation, supplied_all_reduce
+from boostloss.hosts._partitions import Collection, Evals, History, Parts, persisted, stacked
 from boostloss.hosts._shared import Task, warn_no_split
 from boostloss.hosts.lightgbm.data_sets import check_call
 from boostloss.hosts.lightgbm.params import check_params, given, value_of, without
@@ -63,11 +62,11 @@ def _sample(part: Rows, share: float, seed: int) -> Rows:
 class _Job:
     name: str
     machines: list[tuple[str, int]]
-    params: dict[str, Any]
+    params: Params
     categorical_feature: Any
     rounds: int
     task: Task
-    options: dict[str, Any]
+    options: Params
 
     def _data_set(self, parts: list[Rows], reference: lightgbm.Dataset | None) -> lightgbm.Dataset:
         return lightgbm.Dataset(
@@ -82,7 +81,7 @@ class _Job:
 
     def run(
         self, rank: int, own: list[Rows], sample: list[Rows], evals: dict[str, list[Rows]]
-    ) -> tuple[lightgbm.Booster, dict[str, Any], bool]:
+    ) -> tuple[lightgbm.Booster, History, bool]:
         """The model, its history, and whether it learnt anything."""
         bins = self._data_set(sample, None).construct()  # Every worker gets the same bins.
         train_set = self._data_set(own, bins)
@@ -92,14 +91,14 @@ class _Job:
             "num_machines": len(self.machines),
             "tree_learner": value_of(self.params, "tree_learner", "data"),
         }
-        history: dict[str, Any] = {}
+        history: History = {}
         connected: set[lightgbm.Booster] = set()
         callbacks = [
             lambda env: connected.add(env.model),
             lightgbm.record_evaluation(history),
             *(self.options.get("callbacks") or ()),
         ]
-        options: dict[str, Any] = self.options | {
+        options: Params = self.options | {
             "callbacks": callbacks,
             "valid_sets": [self._data_set(parts, train_set) for parts in evals.values()] or None,
             "valid_names": list(evals) or None,
@@ -118,7 +117,7 @@ class _Job:
 
 
 def train_lightgbm(
-    params: Mapping[str, Any],
+    params: ParamsLike,
     X: Collection,
     y: Collection,
     num_boost_round: int = 100,
@@ -127,7 +126,7 @@ def train_lightgbm(
     blend: float = 0.0,
     sample_weight: Collection | None = None,
     evals: Evals | None = None,
-    evals_result: dict[str, Any] | None = None,
+    evals_result: History | None = None,
     client: Client | None = None,
     categorical_feature: Any = "auto",
     **options: Any,
@@ -221,10 +220,10 @@ def train_lightgbm(
             client.submit(job.run, rank, own, sample, watched, workers=[worker], pure=False)
             for rank, (worker, own) in enumerate(by_worker.items())
         ]
+        model: lightgbm.Booster
         model, history, has_learnt = client.gather(runs)[0]
     if not has_learnt:
         warn_no_split(SPLIT_LIMITS)
     if evals_result is not None:
         evals_result.update(history)
-    booster: lightgbm.Booster = model
-    return booster
+    return model

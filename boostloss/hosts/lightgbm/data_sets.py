@@ -1,19 +1,17 @@
 """Check the user's data sets, and hand them back as they were."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import lightgbm
 import numpy as np
 
-from boostloss._validation import as_column, as_labels, check_weight_values
-from boostloss.hosts._shared import listed
+from boostloss._validation import ParamsLike, as_column, as_labels, check_weight_values, listed
 from boostloss.hosts.lightgbm import private
 from boostloss.hosts.lightgbm.params import ALIASES, without
 
 
-def check_data(data_sets: Sequence[lightgbm.Dataset], options: Mapping[str, Any]) -> None:
+def check_data(data_sets: Sequence[lightgbm.Dataset], options: ParamsLike) -> None:
     continued = options.get("init_model") is not None
     for data in data_sets:
         if not isinstance(data, lightgbm.Dataset):
@@ -36,7 +34,7 @@ def check_data(data_sets: Sequence[lightgbm.Dataset], options: Mapping[str, Any]
         raise ValueError("base_score conflicts with init_score and init_model: give one.")
 
 
-def check_call(train_set: lightgbm.Dataset, options: Mapping[str, Any]) -> None:
+def check_call(train_set: lightgbm.Dataset, options: ParamsLike) -> None:
     """The arguments that a user gave for `lightgbm.train`."""
     if options.get("keep_training_booster"):
         raise ValueError(

@@ -2,12 +2,13 @@
 
 import copy
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 import lightgbm
 
+from boostloss._validation import JsonObject, Params, ParamsLike
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts.lightgbm.params import names_a_metric, without
 from boostloss.hosts.lightgbm.private import mark_objective
@@ -129,7 +130,7 @@ def rescaled(booster: lightgbm.Booster, slope: float, shift: float) -> lightgbm.
     return copied
 
 
-def binary_params(params: Mapping[str, Any]) -> dict[str, Any]:
+def binary_params(params: ParamsLike) -> Params:
     """The parameters with which LightGBM itself can go on training, and evaluate."""
     dropped = ["objective"] if names_a_metric(params) else ["objective", "metric"]
     return without(params, *dropped) | {"objective": "binary"}
@@ -187,7 +188,7 @@ class InTraining(lightgbm.Booster):
         self._complete().save_model(*args, **kwargs)
         return self
 
-    def dump_model(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+    def dump_model(self, *args: Any, **kwargs: Any) -> JsonObject:
         return self._complete().dump_model(*args, **kwargs)
 
     def predict(self, *args: Any, **kwargs: Any) -> Any:

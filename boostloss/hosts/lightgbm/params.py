@@ -1,13 +1,13 @@
 """Read and check LightGBM's parameters, under any of their names."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import lightgbm
 import numpy as np
 
-from boostloss._validation import Floats
+from boostloss._validation import Floats, Params, ParamsLike
 from boostloss.boosting.metric import Metric, metric
 from boostloss.boosting.objective import Objective
 from boostloss.hosts._shared import is_one, refuse_class_weighting
@@ -56,21 +56,21 @@ RANK_METRICS = ("auc", "average_precision")  # These are the same on margins as 
 _NO_METRIC = ("", "none", "null", "na", "custom")
 
 
-def given(params: Mapping[str, Any], name: str) -> dict[str, Any]:
+def given(params: ParamsLike, name: str) -> Params:
     """The parameter's values by the names under which it was set."""
     names = ALIASES.get(name, (name,))
     return {alias: params[alias] for alias in names if params.get(alias) is not None}
 
 
-def value_of(params: Mapping[str, Any], name: str, default: Any) -> Any:
+def value_of(params: ParamsLike, name: str, default: Any) -> Any:
     return next(iter(given(params, name).values()), default)
 
 
-def names_a_metric(params: Mapping[str, Any]) -> bool:
+def names_a_metric(params: ParamsLike) -> bool:
     return bool(metric_names(value_of(params, "metric", "")))
 
 
-def metric_names(requested: Any) -> list[str]:
+def metric_names(requested: str | Iterable[str]) -> list[str]:
     """The built-in metrics in a text or a list, without the names that stand for none."""
     text = requested if isinstance(requested, str) else ",".join(requested)
     names = dict.fromkeys(part.strip().lower() for part in text.split(","))
@@ -81,13 +81,13 @@ def is_on(value: object) -> bool:
     return str(value).lower() in ("true", "+", "1")
 
 
-def starts_at_zero(params: Mapping[str, Any], objective: Objective) -> bool:
+def starts_at_zero(params: ParamsLike, objective: Objective) -> bool:
     """boost_from_average=False forbids a start at the base rate, but not one at the cutoff."""
     from_average = is_on(value_of(params, "boost_from_average", True))
     return not (from_average or objective.steps.starts_at_cutoff)
 
 
-def check_objective_params(params: Mapping[str, Any]) -> None:
+def check_objective_params(params: ParamsLike) -> None:
     """Refuse the settings of the built-in objective, which a custom one would silently ignore."""
     for name, value in given(params, "is_unbalance").items():
         if is_on(value):
@@ -105,7 +105,7 @@ def check_objective_params(params: Mapping[str, Any]) -> None:
         raise ValueError("boostloss is for binary labels: leave num_class out.")
 
 
-def check_params(params: Mapping[str, Any]) -> None:
+def check_params(params: ParamsLike) -> None:
     """Refuse what a train function cannot honour."""
     for name, value in given(params, "objective").items():
         if value != "binary":
@@ -125,7 +125,7 @@ def check_params(params: Mapping[str, Any]) -> None:
         )
 
 
-def check_constraints(params: Mapping[str, Any], n_features: int) -> None:
+def check_constraints(params: ParamsLike, n_features: int) -> None:
     """LightGBM does not, and ends the process on a feature that does not exist."""
     groups = str(params.get("interaction_constraints"))  # A text, or lists of any kind.
     places = map(int, re.findall(r"-?\b\d+", groups))
@@ -136,7 +136,7 @@ def check_constraints(params: Mapping[str, Any], n_features: int) -> None:
         )
 
 
-def without(params: Mapping[str, Any], *names: str) -> dict[str, Any]:
+def without(params: ParamsLike, *names: str) -> Params:
     dropped = {alias for name in names for alias in ALIASES[name]}
     return {name: value for name, value in params.items() if name not in dropped}
 
@@ -162,7 +162,9 @@ _RULES: dict[tuple[str, ...], Callable[[Floats, Floats], Floats]] = {
 }
 
 
-def split_metrics(requested: Any, first_decides: bool) -> tuple[list[str], list[Metric]]:
+def split_metrics(
+    requested: str | Iterable[str], first_decides: bool
+) -> tuple[list[str], list[Metric]]:
     """Built-in metrics that LightGBM may compute itself, and stand-ins for the others.
 
     Beside a custom objective, LightGBM gives its metrics margins where they expect probabilities.

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import lightgbm
+from lightgbm.callback import CallbackEnv
 
 
 def is_constructed(data: lightgbm.Dataset) -> bool:
@@ -54,12 +55,14 @@ class HeldStopping:
         self.callback = copy.copy(callback)
         self._patience = callback.stopping_rounds
 
-    def prepare(self, env: Any, *, waiting: bool, restart: bool, ignored: list[str]) -> None:
+    def prepare(
+        self, env: CallbackEnv, *, waiting: bool, restart: bool, ignored: list[str]
+    ) -> None:
         """Before it sees this round's results. The ``ignored`` metrics never stop the training."""
         self.callback.stopping_rounds = sys.maxsize if waiting else self._patience
         if env.iteration == env.begin_iteration:  # It starts afresh by itself.
             return
-        for place, row in enumerate(env.evaluation_result_list):
+        for place, row in enumerate(env.evaluation_result_list or ()):
             # In cv, older versions put the data set's name before the metric's.
             is_ignored = row[1].rpartition(" ")[2] in ignored
             if (restart or is_ignored) and place < len(self.callback.best_score):

@@ -2,19 +2,19 @@
 
 import copy
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import lightgbm
 import numpy as np
 from joblib import effective_n_jobs
 
+from boostloss._features import Estimator, Features
 from boostloss._rows import Rows
-from boostloss._validation import Floats, as_seed
+from boostloss._validation import Floats, Params, as_seed, listed
 from boostloss.hosts import host_of
 from boostloss.hosts._frames import category_dtypes
 from boostloss.hosts._shared import (
     Task,
-    listed,
     pop_first,
     refuse_class_weighting,
     refuse_min_delta,
@@ -33,8 +33,8 @@ from boostloss.hosts.lightgbm.params import (
     without,
 )
 from boostloss.hosts.lightgbm.training import boost, in_our_words
-from boostloss.hosts.protocols import Overrides
-from boostloss.selection.trainer import Run, Trainer
+from boostloss.hosts.protocols import BoosterTrainer, Overrides
+from boostloss.selection.trainer import Run
 
 _DEFAULT_RATE = 0.1
 
@@ -43,13 +43,13 @@ def default_estimator() -> lightgbm.LGBMClassifier:
     return lightgbm.LGBMClassifier(n_estimators=1000, learning_rate=0.05, early_stopping_round=50)
 
 
-def thread_count(params: dict[str, Any]) -> int:
+def thread_count(params: Params) -> int:
     """As LightGBM takes it, where 0 means all."""
     threads = int(value_of(params, "num_threads", 0))
     return int(effective_n_jobs(threads)) if threads else 0
 
 
-def _learning_rate(params: dict[str, Any]) -> float:
+def _learning_rate(params: Params) -> float:
     """The wrapper always has a learning_rate, so its default must give way to an alias."""
     rates = {name: float(rate) for name, rate in given(params, "learning_rate").items()}
     if rates.get("learning_rate") == _DEFAULT_RATE:
@@ -59,7 +59,9 @@ def _learning_rate(params: dict[str, Any]) -> float:
     return next(iter(rates.values()), _DEFAULT_RATE)
 
 
-def _categorical_columns(setting: Any, X: Any, names: list[str] | None) -> list[int] | str:
+def _categorical_columns(
+    setting: Any, X: Features, names: list[str] | None
+) -> list[int] | Literal["auto"]:
     """From any form that LightGBM reads: [2, 3], 3, "2,3" or "name:a,b"."""
     if isinstance(setting, str) and setting in ("auto", ""):
         return "auto"
@@ -83,11 +85,11 @@ def _categorical_columns(setting: Any, X: Any, names: list[str] | None) -> list[
 
 
 @dataclass(frozen=True)
-class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
+class LightGBMTrainer(BoosterTrainer[lightgbm.Booster, lightgbm.Dataset]):
     estimator: lightgbm.LGBMClassifier
     names: list[str] | None
-    params: dict[str, Any]
-    categorical: Any
+    params: Params
+    categorical: list[int] | Literal["auto"]
     stops_on_own_metric: bool
     rounds: int = 100
     learning_rate: float = _DEFAULT_RATE
@@ -95,7 +97,7 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
 
     @classmethod
     def of(
-        cls, estimator: Any, rows: Rows, names: list[str] | None, overrides: Overrides
+        cls, estimator: Estimator, rows: Rows, names: list[str] | None, overrides: Overrides
     ) -> "LightGBMTrainer":
         # Drawing a seed must not advance the user's generator.
         params = copy.deepcopy(estimator.get_params())
@@ -151,17 +153,7 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
             free_raw_data=False,
         )
 
-    def trial(
-        self, data: lightgbm.Dataset, run: Run[lightgbm.Dataset]
-    ) -> tuple[lightgbm.Booster, int]:
-        return self._train(data, run, None)
-
-    def final(
-        self, data: lightgbm.Dataset, run: Run[lightgbm.Dataset], record: str
-    ) -> tuple[lightgbm.Booster, int]:
-        return self._train(data, run, record)
-
-    def margin(self, model: lightgbm.Booster, X: Any, rounds: int | None = None) -> Floats:
+    def margin(self, model: lightgbm.Booster, X: Features, rounds: int | None = None) -> Floats:
         if rounds is None:
             return host_of(model).margin(model, self.estimator, X)
         threads = self.params["num_threads"]
@@ -173,7 +165,7 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
         candidate = run.candidate
         task = Task.of_run(run, record)
         params = self.params | {"learning_rate": candidate.learning_rate}
-        options: dict[str, Any] = {"base_score": candidate.base_score}
+        options: Params = {"base_score": candidate.base_score}
         if run.patience:
             params["early_stopping_round"] = run.patience
             options["valid_sets"] = [run.validation]
@@ -193,5 +185,5 @@ class LightGBMTrainer(Trainer[lightgbm.Booster, lightgbm.Dataset]):
         return booster, booster.current_iteration()
 
 
-def _drops_trees(params: dict[str, Any]) -> bool:
+def _drops_trees(params: Params) -> bool:
     return str(value_of(params, "boosting", "gbdt")).lower() == "dart"

@@ -3,24 +3,23 @@
 import copy
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
 import lightgbm
 import numpy as np
 from lightgbm.basic import LightGBMError
+from lightgbm.callback import CallbackEnv
 from scipy.special import logit
 
 from boostloss._rows import Rows
-from boostloss._validation import Floats, as_float
-from boostloss.boosting._arguments import read_rows
-from boostloss.boosting._caller import find_caller
-from boostloss.boosting._derivatives import Outputs
+from boostloss._validation import Floats, Params, ParamsLike, as_float, listed
+from boostloss.boosting import Outputs, find_caller, read_rows
 from boostloss.boosting.metric import Metric, with_probabilities
 from boostloss.boosting.objective import objective
 from boostloss.hosts._interrupts import keeping_interrupts
-from boostloss.hosts._shared import Task, base_rate, listed, refuse_missing_gpu, warn_no_split
+from boostloss.hosts._shared import Task, base_rate, refuse_missing_gpu, warn_no_split
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.lightgbm import private
 from boostloss.hosts.lightgbm.callbacks import at_order, held_stopping
@@ -49,7 +48,7 @@ class _Run:
     it as init_score would change the caller's data sets.
     """
 
-    def __init__(self, params: Mapping[str, Any], task: Task, options: dict[str, Any]) -> None:
+    def __init__(self, params: ParamsLike, task: Task, options: Params) -> None:
         check_params(params)
         if options.get("fobj") is not None:
             raise ValueError("fobj= conflicts with loss=, which sets the objective. Leave it out.")
@@ -92,7 +91,7 @@ class _Run:
             "objective": self,
             "metric": native or "None",
         }
-        self.options: dict[str, Any] = options | {
+        self.options: Params = options | {
             "feval": feval,
             "callbacks": [*callbacks, at_order(-1e9, self._before_round, before=True)],
         }
@@ -112,7 +111,7 @@ class _Run:
     def evaluate(self, data: lightgbm.Dataset, trained_on: lightgbm.Dataset) -> None:
         self._evaluated_with[data] = trained_on
 
-    def _before_round(self, env: Any) -> None:
+    def _before_round(self, env: CallbackEnv) -> None:
         if env.iteration == env.begin_iteration:
             for booster in vars(env.model).get("boosters", [env.model]):
                 check_constraints(self._given_params, booster.num_feature())
@@ -177,7 +176,7 @@ def has_new_splits(booster: lightgbm.Booster, init_model: lightgbm.Booster | Non
 
 
 @contextmanager
-def in_our_words(params: Mapping[str, Any]) -> Iterator[None]:
+def in_our_words(params: ParamsLike) -> Iterator[None]:
     """How a training ends if it is interrupted, or finds no GPU."""
     with keeping_interrupts():
         try:
@@ -198,11 +197,11 @@ def _rounds_of(init_model: object) -> int:
 
 
 def boost(
-    params: Mapping[str, Any],
+    params: ParamsLike,
     train_set: lightgbm.Dataset,
     rounds: int,
     task: Task,
-    options: dict[str, Any],
+    options: Params,
 ) -> lightgbm.Booster:
     run, evaluated = _Run(params, task, options), listed(options.get("valid_sets"))
     for data in evaluated:
@@ -218,7 +217,7 @@ def boost(
 
 
 def train(
-    params: Mapping[str, Any],
+    params: ParamsLike,
     train_set: lightgbm.Dataset,
     num_boost_round: int = 100,
     valid_sets: Sequence[lightgbm.Dataset] | None = None,
@@ -271,7 +270,7 @@ def train(
 
 
 def cv(
-    params: Mapping[str, Any],
+    params: ParamsLike,
     train_set: lightgbm.Dataset,
     num_boost_round: int = 100,
     folds: Any = None,
@@ -319,7 +318,7 @@ def cv(
     run, preprocess = _Run(params, Task.of(loss, blend), options), options.get("fpreproc")
     frees_raw_data = train_set.free_raw_data
 
-    def start_fold(*fold: Any) -> tuple[lightgbm.Dataset, lightgbm.Dataset, dict[str, Any]]:
+    def start_fold(*fold: Any) -> tuple[lightgbm.Dataset, lightgbm.Dataset, Params]:
         for data in fold[:2]:
             data.free_raw_data = frees_raw_data  # Otherwise every fold would copy its part of X.
         fold_train, fold_test, fold_params = preprocess(*fold) if preprocess else fold
@@ -327,7 +326,7 @@ def cv(
         run.evaluate(fold_test, fold_train)
         return fold_train, fold_test, fold_params
 
-    own: dict[str, Any] = {"fpreproc": start_fold, "return_cvbooster": True}
+    own: Params = {"fpreproc": start_fold, "return_cvbooster": True}
     continued = options.get("init_model") is not None
     with in_our_words(params), borrowed([train_set], continued), run.finishing():
         results: dict[str, Any] = lightgbm.cv(

@@ -1,17 +1,13 @@
 """XGBoost as a host."""
 
-from dataclasses import replace
 from inspect import Parameter, signature
-from typing import Any
 
 import numpy as np
 import xgboost
 from scipy.special import expit
 
 from boostloss._features import Estimator, Features
-from boostloss._rows import Rows
-from boostloss._validation import Floats
-from boostloss.hosts._frames import as_codes, category_dtypes
+from boostloss._validation import Floats, Params
 from boostloss.hosts.protocols import Host
 from boostloss.hosts.xgboost.categories import for_prediction, trained_categories
 from boostloss.hosts.xgboost.files import load
@@ -20,6 +16,7 @@ from boostloss.hosts.xgboost.model import (
     ROUNDS_ATTRIBUTE,
     WITH_LINK,
     cut,
+    is_linear,
     leaf_counts,
     learner_of,
     rescaled,
@@ -34,6 +31,7 @@ class XGBoost(Host[xgboost.Booster]):
     categories = staticmethod(trained_categories)
     convert = staticmethod(to_probability_model)
     load = staticmethod(load)
+    leaf_counts = staticmethod(leaf_counts)
     rescaled = staticmethod(rescaled)
     trainer = staticmethod(XGBoostTrainer.of)
 
@@ -45,8 +43,7 @@ class XGBoost(Host[xgboost.Booster]):
         return self.at_best_round(model.get_booster())
 
     def at_best_round(self, booster: xgboost.Booster) -> xgboost.Booster:
-        linear = learner_of(booster)["gradient_booster"]["name"] == "gblinear"
-        if booster.attr("best_iteration") is None or linear:
+        if booster.attr("best_iteration") is None or is_linear(learner_of(booster)):
             return booster
         return cut(booster, booster.best_iteration + 1)
 
@@ -56,15 +53,6 @@ class XGBoost(Host[xgboost.Booster]):
 
     def stopped_early(self, booster: xgboost.Booster) -> bool:
         return booster.attr(ROUNDS_ATTRIBUTE) == str(booster.num_boosted_rounds())
-
-    def negated(self, booster: xgboost.Booster) -> xgboost.Booster:
-        return rescaled(booster, -1, 0)
-
-    def leaf_counts(
-        self, booster: xgboost.Booster, estimator: Estimator, rows: Rows
-    ) -> tuple[Floats, Floats]:
-        X = as_codes(rows.X, coded, np.float32) if (coded := category_dtypes(rows.X)) else rows.X
-        return leaf_counts(booster, estimator, replace(rows, X=X))
 
     def gives_log_odds(self, model: Estimator) -> bool:
         name = learner_of(self.booster_of(model))["objective"]["name"]
@@ -79,11 +67,11 @@ class XGBoost(Host[xgboost.Booster]):
         objective = learner_of(self.booster_of(model))["objective"]["name"]
         return float(expit(0.5)) if objective == "binary:logitraw" else 0.5
 
-    def prediction_settings(self, estimator: Estimator) -> dict[str, Any]:
+    def prediction_settings(self, estimator: Estimator) -> Params:
         missing = estimator.missing
         return {} if missing is None or np.isnan(missing) else {"missing": float(missing)}
 
-    def classifier(self, booster: xgboost.Booster, settings: dict[str, Any]) -> Estimator:
+    def classifier(self, booster: xgboost.Booster, settings: Params) -> Estimator:
         kind = learner_of(booster)["gradient_booster"]["name"]
         return xgboost.XGBClassifier(booster=kind, **settings)
 

@@ -3,13 +3,14 @@
 from collections import OrderedDict
 from collections.abc import Callable
 from itertools import product
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import xgboost
 from xgboost.callback import EarlyStopping, TrainingCallback
 
-from boostloss.boosting._arguments import read_rows
+from boostloss._validation import Array
+from boostloss.boosting import read_rows
 from boostloss.boosting.metric import Metric, with_probabilities
 from boostloss.hosts._shared import Task
 from boostloss.hosts._warmup import Warmup
@@ -17,6 +18,7 @@ from boostloss.hosts.xgboost import private
 from boostloss.hosts.xgboost.model import RECORD_ATTRIBUTE, ROUNDS_ATTRIBUTE, restore_categories
 
 History = TrainingCallback.EvalsLog
+Model: TypeAlias = Any  # In `xgboost.train` it is a Booster, and in `xgboost.cv` a pack of them.
 
 
 class Supervisor(TrainingCallback):
@@ -36,7 +38,7 @@ class Supervisor(TrainingCallback):
     def __repr__(self) -> str:
         return f"the metrics of {self.task.loss!r}"  # A tracker logs this.
 
-    def evaluate(self, margin: Any, data: xgboost.DMatrix) -> list[tuple[str, float]]:
+    def evaluate(self, margin: Array, data: xgboost.DMatrix) -> list[tuple[str, float]]:
         results = []
         if isinstance(self.further, Metric):
             results = [self._evaluate_ours(self.further, margin, data)]
@@ -49,20 +51,22 @@ class Supervisor(TrainingCallback):
         own = [self._evaluate_ours(each, margin, data) for each in wanted]
         return own + results if self.task.reports_loss else results
 
-    def _evaluate_ours(self, metric: Metric, margin: Any, data: Any) -> tuple[str, float]:
+    def _evaluate_ours(
+        self, metric: Metric, margin: Array, data: xgboost.DMatrix
+    ) -> tuple[str, float]:
         value = self.warmup.evaluate(metric, read_rows(margin, data, None))
         self._exact.setdefault(metric.name, []).append(value)
         return metric.name, value
 
-    def before_training(self, model: Any) -> Any:
+    def before_training(self, model: Model) -> Model:
         # A continued model must not keep the best round of its earlier training.
         model.set_attr(best_iteration=None, best_score=None, **{RECORD_ATTRIBUTE: self.task.record})
         return model
 
-    def before_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
+    def before_iteration(self, model: Model, epoch: int, evals_log: History) -> bool:
         return self.stop_requested
 
-    def after_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
+    def after_iteration(self, model: Model, epoch: int, evals_log: History) -> bool:
         for name, values in self._exact.items():
             histories: list[Any] = [log[name] for log in evals_log.values() if name in log]
             for place, history in enumerate(histories):
@@ -76,7 +80,7 @@ class Supervisor(TrainingCallback):
         self.warmup.end_round()
         return False
 
-    def after_training(self, model: Any) -> Any:
+    def after_training(self, model: Model) -> Model:
         if model.attr("best_iteration") is not None:
             model.set_attr(**{ROUNDS_ATTRIBUTE: str(model.num_boosted_rounds())})
         if self.restore_default_metric:
@@ -92,14 +96,14 @@ class HeldStopping(TrainingCallback):
         self.stopping = stopping
         self.supervisor = supervisor
 
-    def before_training(self, model: Any) -> Any:
+    def before_training(self, model: Model) -> Model:
         private.forget_scores(self.stopping)
         return self.stopping.before_training(model)
 
-    def before_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
+    def before_iteration(self, model: Model, epoch: int, evals_log: History) -> bool:
         return self.stopping.before_iteration(model, epoch, evals_log)
 
-    def after_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
+    def after_iteration(self, model: Model, epoch: int, evals_log: History) -> bool:
         warmup = self.supervisor.warmup
         names = [name for log in evals_log.values() for name in log]
         name = self.stopping.metric_name or (names[-1] if names else "")
@@ -119,7 +123,7 @@ class HeldStopping(TrainingCallback):
             return False
         return stop
 
-    def after_training(self, model: Any) -> Any:
+    def after_training(self, model: Model) -> Model:
         kept = self.stopping.after_training(model)
         if kept is not model:  # With save_best, it is a slice.
             restore_categories(kept, model)
@@ -135,18 +139,18 @@ class InOrder(TrainingCallback):
             raise TypeError("Each callback must be an xgboost.callback.TrainingCallback.")
         self.callbacks = callbacks
 
-    def before_training(self, model: Any) -> Any:
+    def before_training(self, model: Model) -> Model:
         for callback in self.callbacks:
             model = callback.before_training(model)
         return model
 
-    def before_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
+    def before_iteration(self, model: Model, epoch: int, evals_log: History) -> bool:
         return any(each.before_iteration(model, epoch, evals_log) for each in self.callbacks)
 
-    def after_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
+    def after_iteration(self, model: Model, epoch: int, evals_log: History) -> bool:
         return any(each.after_iteration(model, epoch, evals_log) for each in self.callbacks)
 
-    def after_training(self, model: Any) -> Any:
+    def after_training(self, model: Model) -> Model:
         for callback in self.callbacks:
             model = callback.after_training(model)
         return model
@@ -155,6 +159,6 @@ class InOrder(TrainingCallback):
 class KeepFolds(TrainingCallback):
     boosters: list[xgboost.Booster]
 
-    def before_training(self, model: Any) -> Any:
+    def before_training(self, model: Model) -> Model:
         self.boosters = private.fold_boosters(model)
         return model

@@ -1,15 +1,12 @@
 """What the objective and the metric do when XGBoost calls them."""
 
-from typing import Any
-
 import numpy as np
 import xgboost
 from scipy.special import expit
 
 from boostloss._rows import Rows
-from boostloss.boosting._caller import Caller, Predictions
-from boostloss.boosting._cluster import all_reduce
-from boostloss.boosting._derivatives import Outputs
+from boostloss._validation import JsonObject
+from boostloss.boosting import Caller, Outputs, Predictions, all_reduce
 from boostloss.boosting.objective import Objective
 from boostloss.hosts._shared import (
     check_own_metrics,
@@ -21,6 +18,7 @@ from boostloss.hosts.xgboost.model import (
     BINARY,
     WITH_LINK,
     WITHOUT_LINK,
+    is_linear,
     learner_of,
     step_settings,
 )
@@ -61,7 +59,7 @@ class XGBoostCaller(Caller[xgboost.Booster]):
         if fit.get("eval_set"):
             check_own_metrics(fit["self"].eval_metric)
 
-    def _keep_metrics_off_margins(self, learner: dict[str, Any]) -> None:
+    def _keep_metrics_off_margins(self, learner: JsonObject) -> None:
         """Without a link, XGBoost gives its built-in metrics the log-odds as they are."""
         call = self.arguments_of("train", "cv")
         if "evals" in call and not call["evals"]:
@@ -109,15 +107,14 @@ class XGBoostCaller(Caller[xgboost.Booster]):
             1, on_hessian / 5 + sum(float(limits.get(name, 0)) for name in ("gamma", "alpha"))
         )
 
-    def _set(self, learner: dict[str, Any], **params: object) -> None:
+    def _set(self, learner: JsonObject, **params: object) -> None:
         """Setting any parameter makes the linear booster forget those of its steps."""
-        is_linear = learner["gradient_booster"]["name"] == "gblinear"
-        self.booster.set_param((step_settings(learner) if is_linear else {}) | params)
+        self.booster.set_param((step_settings(learner) if is_linear(learner) else {}) | params)
 
     def size_per_round(self, rows: Rows) -> float:
         learner = learner_of(self.booster)
         splits = 1
-        if learner["gradient_booster"]["name"] != "gblinear":
+        if not is_linear(learner):
             first = self.booster if self.rounds == 1 else self.booster[:1]
             splits = max(first.get_dump()[0].count(":leaf=") - 1, 1)
         own = len(rows) if rows.sample_weight is None else np.count_nonzero(rows.sample_weight)

@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import xgboost
 
+from boostloss._features import Features
 from boostloss.hosts._frames import as_codes, category_dtypes, warn_of_codes
 from boostloss.hosts.xgboost.document import category_columns, document_of, forest_of, values_of
 from boostloss.hosts.xgboost.model import VERSION
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from boostloss.inputs import Categories
 
 
-def check_categories(X: Any) -> None:
+def check_categories(X: Features) -> None:
     if VERSION < (3, 1):
         return
     for position, dtype in category_dtypes(X).items():
@@ -35,7 +36,7 @@ def check_categories(X: Any) -> None:
             )
 
 
-def _names_outside_ascii(X: Any) -> list[list[str]]:
+def _names_outside_ascii(X: Features) -> list[list[str]]:
     columns = [dtype.categories for dtype in category_dtypes(X).values()]
     texts = [names.tolist() for names in columns if names.inferred_type == "string"]
     return [names for names in texts if not "".join(names).isascii()]
@@ -46,19 +47,19 @@ def _collide(names: list[str]) -> bool:
     return len({text[start:end] for start, end in pairwise(cuts)}) < len(names)
 
 
-def _has_blank_column(X: Any) -> bool:
+def _has_blank_column(X: Features) -> bool:
     """From version 3.1, XGBoost fails on a categorical column without any category."""
     return any(dtype.categories.empty for dtype in category_dtypes(X).values())
 
 
-def for_prediction(X: Any) -> Any:
+def for_prediction(X: Features) -> Features:
     """In every version, since an older one may have stored the model's names."""
     if _names_outside_ascii(X) or _has_blank_column(X):
         return as_codes(X, category_dtypes(X), np.float32)
     return X
 
 
-def for_matrix(X: Any) -> tuple[Any, list[str] | None]:
+def for_matrix(X: Features) -> tuple[Features, list[str] | None]:
     """The features, and their types if codes hide them. Names that stay distinct are kept."""
     confuses_names = (3, 1) <= VERSION < (3, 4) and any(map(_collide, _names_outside_ascii(X)))
     if not (confuses_names or _has_blank_column(X)):

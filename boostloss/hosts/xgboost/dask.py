@@ -7,9 +7,9 @@ import xgboost.dask
 from distributed import Client, get_client
 
 from boostloss._validation import check_total_weight
-from boostloss.hosts._partitions import Collection, Evals, Parts, persisted
+from boostloss.hosts._partitions import Collection, Evals, History, Parts, persisted
 from boostloss.hosts._shared import Task, warn_no_split
-from boostloss.hosts.xgboost.params import Params, checked_params
+from boostloss.hosts.xgboost.params import ParamsOrPairs, checked_params
 from boostloss.hosts.xgboost.training import (
     SPLIT_LIMITS,
     has_new_splits,
@@ -20,7 +20,7 @@ from boostloss.losses.base import Loss
 
 
 def train_xgboost(
-    params: Params,
+    params: ParamsOrPairs,
     X: Collection,
     y: Collection,
     num_boost_round: int = 10,
@@ -29,7 +29,7 @@ def train_xgboost(
     blend: float = 0.0,
     sample_weight: Collection | None = None,
     evals: Evals | None = None,
-    evals_result: dict[str, Any] | None = None,
+    evals_result: History | None = None,
     client: Client | None = None,
     **options: Any,
 ) -> xgboost.Booster:

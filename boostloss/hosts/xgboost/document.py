@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 
 import xgboost
 
+from boostloss._validation import JsonObject
 from boostloss.hosts._files import require
 
-Document: TypeAlias = dict[str, Any]
+Document: TypeAlias = JsonObject
 
 _NUMBERS = {b"i": "b", b"U": "B", b"I": "h", b"l": "i", b"L": "q", b"d": "f", b"D": "d"}
 _CONSTANTS = {b"T": True, b"F": False, b"Z": None}
@@ -32,7 +33,7 @@ class _UBJSON:
         self.place += found
         return found
 
-    def numbers(self, marker: bytes, count: int) -> list[Any]:
+    def numbers(self, marker: bytes, count: int) -> list[float]:
         require(marker in _NUMBERS, f"byte {self.place} is of no known type")
         code = _NUMBERS[marker]
         packed = self.take(count * struct.calcsize(f">{code}"))

@@ -23,6 +23,7 @@ from boostloss.hosts.xgboost.model import (
     VERSION,
     has_usual_intercept,
     intercept_of,
+    is_linear,
     set_intercept,
 )
 
@@ -101,7 +102,7 @@ def _check(document: Document) -> None:
     require(math.isfinite(float(sizes["base_score"].strip("[]"))), "its base_score is not a number")
     for key in ("feature_names", "feature_types"):
         require(len(learner.get(key, ())) in (0, n_features), f"its {key} do not match its size")
-    if learner["gradient_booster"]["name"] == "gblinear":
+    if is_linear(learner):
         require(len(forest["weights"]) == n_features + 1, "weights are missing")
         return
     trees = forest["trees"]

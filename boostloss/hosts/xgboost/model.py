@@ -1,7 +1,6 @@
 """Read and convert a trained XGBoost model."""
 
 import json
-from typing import Any
 
 import numpy as np
 import xgboost
@@ -9,7 +8,8 @@ from scipy.special import expit, logit
 
 from boostloss._features import Estimator
 from boostloss._rows import Rows
-from boostloss._validation import Floats
+from boostloss._validation import Floats, JsonObject
+from boostloss.hosts._frames import as_codes, category_dtypes
 from boostloss.hosts.xgboost.document import (
     Document,
     document_of,
@@ -30,11 +30,16 @@ _STORABLE_MARGINS = (-13.0, 4.0)
 _CLIP = 1e-6  # From version 3.2, base_score counts as at least this far from 0 and 1.
 
 
-def learner_of(booster: xgboost.Booster) -> dict[str, Any]:
+def learner_of(booster: xgboost.Booster) -> JsonObject:
     return dict(json.loads(booster.save_config())["learner"])
 
 
-def step_settings(learner: dict[str, Any]) -> dict[str, str]:
+def is_linear(learner: JsonObject) -> bool:
+    """Return whether these settings, from `learner_of`, are those of a linear booster."""
+    return bool(learner["gradient_booster"]["name"] == "gblinear")
+
+
+def step_settings(learner: JsonObject) -> dict[str, str]:
     """The learning rate and the penalties, from what `learner_of` gives."""
     booster = learner["gradient_booster"]
     booster = booster.get("gbtree", booster)  # Dart holds its trees' settings one level down.
@@ -45,7 +50,7 @@ def base_score_of(booster: xgboost.Booster) -> float:
     return _base_score(learner_of(booster))
 
 
-def _base_score(learner: dict[str, Any]) -> float:
+def _base_score(learner: JsonObject) -> float:
     return float(learner["learner_model_param"]["base_score"].strip("[]"))
 
 
@@ -133,11 +138,12 @@ def leaf_counts(
 ) -> tuple[Floats, Floats]:
     """With log-loss, all rows have the same Hessian in the first tree, but for a class weight."""
     learner = learner_of(booster)
-    if learner["gradient_booster"]["name"] == "gblinear" or not booster.num_boosted_rounds():
+    if is_linear(learner) or not booster.num_boosted_rounds():
         return np.empty(0), np.empty(0)
     first = cut(booster, 1)
     tree, start = forest_of(document_of(first))["trees"][0], _base_score(learner)
-    data = xgboost.DMatrix(rows.X, missing=estimator.missing, enable_categorical=True)
+    X = as_codes(rows.X, coded, np.float32) if (coded := category_dtypes(rows.X)) else rows.X
+    data = xgboost.DMatrix(X, missing=estimator.missing, enable_categorical=True)
     leaf = first.predict(data, pred_leaf=True, validate_features=False).reshape(len(rows), -1)[:, 0]
     class_weight = float(learner["objective"]["reg_loss_param"]["scale_pos_weight"])
     stored = np.array(tree["sum_hessian"]) / (start * (1 - start))

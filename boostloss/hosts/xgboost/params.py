@@ -3,16 +3,17 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from boostloss._validation import Params, ParamsLike
 from boostloss.hosts._shared import is_one, refuse_class_weighting
 from boostloss.hosts.xgboost.model import BINARY
 
-Params = Mapping[str, Any] | Iterable[tuple[str, Any]]
+ParamsOrPairs = ParamsLike | Iterable[tuple[str, Any]]
 
 
-def checked_params(params: Params) -> dict[str, Any]:
+def checked_params(params: ParamsOrPairs) -> Params:
     """A copy for a binary model, in which built-in metrics get probabilities."""
     pairs = params.items() if isinstance(params, Mapping) else params
-    checked: dict[str, Any] = {}
+    checked: Params = {}
     for name, value in pairs:
         if name == "eval_metric" and value is not None:
             checked.setdefault(name, []).extend([value] if isinstance(value, str) else value)

@@ -8,17 +8,18 @@ from typing import Any
 import xgboost
 from xgboost.callback import EarlyStopping, LearningRateScheduler, TrainingCallback
 
+from boostloss._features import Estimator, Features
 from boostloss._rows import Rows
-from boostloss._validation import Floats, as_seed
+from boostloss._validation import Array, Floats, Params, as_seed, listed
 from boostloss.boosting.metric import Metric
 from boostloss.hosts import host_of
 from boostloss.hosts._interrupts import keeping_interrupts
-from boostloss.hosts._shared import Task, listed, pop_first, refuse_min_delta
-from boostloss.hosts.protocols import Overrides
+from boostloss.hosts._shared import Task, pop_first, refuse_min_delta
+from boostloss.hosts.protocols import BoosterTrainer, Overrides
 from boostloss.hosts.xgboost import private
 from boostloss.hosts.xgboost.categories import check_categories, for_matrix
 from boostloss.hosts.xgboost.training import boost
-from boostloss.selection.trainer import Run, Trainer
+from boostloss.selection.trainer import Run
 
 _NOT_FOR_THE_BOOSTER = (
     *("n_estimators", "importance_type", "eval_metric", "early_stopping_rounds", "callbacks"),
@@ -32,7 +33,7 @@ def _prunes(callback: TrainingCallback) -> bool:
     return any(type(part).__module__.startswith("optuna") for part in parts)
 
 
-def _pop_agreed(params: dict[str, Any], name: str, alias: str, default: Any) -> Any:
+def _pop_agreed(params: Params, name: str, alias: str, default: Any) -> Any:
     values = params.get(name), params.get(alias)
     if None not in values and str(values[0]) != str(values[1]):
         raise ValueError(
@@ -47,7 +48,7 @@ def _as_custom_metric(function: Callable[..., Any]) -> Callable[..., Any]:
     if isinstance(function, Metric):
         return function
 
-    def custom_metric(probability: Any, data: xgboost.DMatrix) -> tuple[str, float]:
+    def custom_metric(probability: Array, data: xgboost.DMatrix) -> tuple[str, float]:
         weight = data.get_weight()
         extras = {"sample_weight": weight} if weight.size else {}
         return function.__name__, function(data.get_label(), probability, **extras)
@@ -56,10 +57,10 @@ def _as_custom_metric(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @dataclass(frozen=True)
-class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
+class XGBoostTrainer(BoosterTrainer[xgboost.Booster, xgboost.DMatrix]):
     estimator: xgboost.XGBClassifier
     names: list[str] | None
-    params: dict[str, Any]
+    params: Params
     callbacks: list[TrainingCallback]
     own_stopping: EarlyStopping | None  # It is set if the estimator names a metric to stop on.
     rounds: int = 100
@@ -68,7 +69,7 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
 
     @classmethod
     def of(
-        cls, estimator: Any, rows: Rows, names: list[str] | None, overrides: Overrides
+        cls, estimator: Estimator, rows: Rows, names: list[str] | None, overrides: Overrides
     ) -> "XGBoostTrainer":
         if isinstance(estimator, xgboost.XGBRFClassifier):
             raise TypeError(
@@ -130,7 +131,7 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
     def data(self, rows: Rows, reference: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
         X, types = for_matrix(rows.X)
         given_types = self.estimator.feature_types
-        options: dict[str, Any] = {
+        options: Params = {
             "weight": rows.training_weight,
             "base_margin": rows.offset,
             "missing": self.estimator.missing,
@@ -147,17 +148,7 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
         with keeping_interrupts(postponed=True):
             return xgboost.QuantileDMatrix(X, rows.y, max_bin=self.params["max_bin"], **options)
 
-    def trial(
-        self, data: xgboost.DMatrix, run: Run[xgboost.DMatrix]
-    ) -> tuple[xgboost.Booster, int]:
-        return self._train(data, run, None)
-
-    def final(
-        self, data: xgboost.DMatrix, run: Run[xgboost.DMatrix], record: str
-    ) -> tuple[xgboost.Booster, int]:
-        return self._train(data, run, record)
-
-    def margin(self, model: xgboost.Booster, X: Any, rounds: int | None = None) -> Floats:
+    def margin(self, model: xgboost.Booster, X: Features, rounds: int | None = None) -> Floats:
         return host_of(model).margin(model[:rounds] if rounds else model, self.estimator, X)
 
     def _train(
@@ -168,7 +159,7 @@ class XGBoostTrainer(Trainer[xgboost.Booster, xgboost.DMatrix]):
         params = self.params | {"learning_rate": candidate.learning_rate}
         if candidate.base_score is not None:
             params["base_score"] = candidate.base_score
-        options: dict[str, Any] = {"verbose_eval": False}
+        options: Params = {"verbose_eval": False}
         task = Task.of_run(run, record)
         reports_loss = bool(callbacks) and self.own_stopping is None
         task = replace(task, reports_loss=reports_loss, built_in=task.is_log_loss)

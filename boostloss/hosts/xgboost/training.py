@@ -12,24 +12,26 @@ import xgboost.training
 from scipy.special import logit
 from xgboost.callback import EarlyStopping
 
+from boostloss._validation import Params
 from boostloss.boosting.objective import objective
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, base_rate, warn_no_split
-from boostloss.hosts.xgboost.callbacks import (
-    HeldStopping,
-    InOrder,
-    KeepFolds,
-    Supervisor,
-)
+from boostloss.hosts.xgboost.callbacks import HeldStopping, InOrder, KeepFolds, Supervisor
 from boostloss.hosts.xgboost.files import load
-from boostloss.hosts.xgboost.model import BINARY, base_score_of, learner_of, to_probability_model
-from boostloss.hosts.xgboost.params import Params, checked_params
+from boostloss.hosts.xgboost.model import (
+    BINARY,
+    base_score_of,
+    is_linear,
+    learner_of,
+    to_probability_model,
+)
+from boostloss.hosts.xgboost.params import ParamsOrPairs, checked_params
 from boostloss.losses.base import Loss
 
 SPLIT_LIMITS = "min_child_weight, gamma, reg_alpha"
 
 
-def with_loss(options: dict[str, Any], params: dict[str, Any], task: Task) -> dict[str, Any]:
+def with_loss(options: Params, params: Params, task: Task) -> Params:
     """The caller's options, with our objective, metric and callbacks. Completes ``params``."""
     for name in ("obj", "feval"):
         if options.get(name) is not None:
@@ -55,8 +57,7 @@ def with_loss(options: dict[str, Any], params: dict[str, Any], task: Task) -> di
 
 
 def has_new_splits(booster: xgboost.Booster, first_round: int = 0) -> bool:
-    linear = learner_of(booster)["gradient_booster"]["name"] == "gblinear"
-    if linear or booster.num_boosted_rounds() <= first_round:
+    if is_linear(learner_of(booster)) or booster.num_boosted_rounds() <= first_round:
         return True
     return bool((booster[first_round:] if first_round else booster).get_score())
 
@@ -70,7 +71,7 @@ def _at_base_rate(booster: xgboost.Booster, rate: float) -> xgboost.Booster:
     return to_probability_model(booster, float(intercept), None)
 
 
-def rounds_to_continue(params: dict[str, Any], options: dict[str, Any]) -> int:
+def rounds_to_continue(params: Params, options: Params) -> int:
     """Check the model that is to be continued, if there is one, and return its rounds.
 
     A model file in ``options`` is replaced by its booster, as XGBoost would read it unchecked.
@@ -107,7 +108,7 @@ def _base_rate(data: xgboost.DMatrix) -> float:
 
 
 def boost(
-    params: Params, dtrain: xgboost.DMatrix, rounds: int, task: Task, options: dict[str, Any]
+    params: ParamsOrPairs, dtrain: xgboost.DMatrix, rounds: int, task: Task, options: Params
 ) -> xgboost.Booster:
     checked = checked_params(params)
     rate, first_round = _base_rate(dtrain), rounds_to_continue(checked, options)
@@ -129,7 +130,7 @@ def boost(
 
 
 def train(
-    params: Params,
+    params: ParamsOrPairs,
     dtrain: xgboost.DMatrix,
     num_boost_round: int = 10,
     evals: Iterable[tuple[xgboost.DMatrix, str]] | None = None,
@@ -176,7 +177,7 @@ def train(
 
 
 def cv(
-    params: Params,
+    params: ParamsOrPairs,
     dtrain: xgboost.DMatrix,
     num_boost_round: int = 10,
     nfold: int = 3,
@@ -220,7 +221,7 @@ def cv(
     _base_rate(dtrain)
     checked, preprocess, folds = checked_params(params), options.get("fpreproc"), KeepFolds()
 
-    def check_fold(*fold: Any) -> tuple[xgboost.DMatrix, xgboost.DMatrix, dict[str, Any]]:
+    def check_fold(*fold: Any) -> tuple[xgboost.DMatrix, xgboost.DMatrix, Params]:
         fold_train, fold_test, fold_params = preprocess(*fold) if preprocess else fold
         _base_rate(fold_train)
         return fold_train, fold_test, checked_params(fold_params)
