@@ -94,21 +94,21 @@ def agreed_pos_label(pos_label: object, estimators: Iterable[Estimator]) -> obje
     """The class to judge: the one named, or the one that the estimators aim at, at any depth."""
     if pos_label is not None:
         return pos_label
-    aimed = _aims_within(list(estimators), set())
+    aimed = _pos_labels_within(list(estimators), set())
     if len(aimed) > 1:
         raise ValueError(f"The estimators aim at different classes, {aimed}. Set pos_label.")
     return aimed.pop() if aimed else None
 
 
-def _aims_within(value: Any, seen: set[int]) -> set[object]:
+def _pos_labels_within(value: Any, seen: set[int]) -> set[object]:
     """Every pos_label in an estimator and those that it wraps, or in a list or grid of them.
 
     ``get_params(deep=True)`` is not enough: it stops at a FrozenEstimator and at a search's grid.
     """
     if isinstance(value, list | tuple):
-        return {aim for each in value for aim in _aims_within(each, seen)}
+        return {aim for each in value for aim in _pos_labels_within(each, seen)}
     if isinstance(value, Mapping):
-        aims = _aims_within(list(value.values()), seen)
+        aims = _pos_labels_within(list(value.values()), seen)
         for name, setting in value.items():
             if str(name).rpartition("__")[2] == "pos_label":
                 aims.update(np.ravel(np.asarray(setting, dtype=object)))  # A grid lists several.
@@ -119,9 +119,10 @@ def _aims_within(value: Any, seen: set[int]) -> set[object]:
     seen.add(id(value))
     attributes = getattr(value, "__dict__", {})
     if "best_estimator_" in attributes:  # A fitted search predicts with its winner alone.
-        return _aims_within(value.best_estimator_, seen)
+        return _pos_labels_within(value.best_estimator_, seen)
     settings = value.get_params() if hasattr(value, "get_params") else attributes
-    return _aims_within({name: each for name, each in settings.items() if "__" not in name}, seen)
+    top_level = {name: each for name, each in settings.items() if "__" not in name}
+    return _pos_labels_within(top_level, seen)
 
 
 def forecast_of(

@@ -29,8 +29,8 @@ __all__ = [
     "categories_of",
     "check_names",
     "column_position",
-    "held_as",
     "host_features",
+    "match_sparsity",
 ]
 
 _MOST_CELLS = 10**8  # A larger sparse matrix is not made dense without being asked.
@@ -108,7 +108,7 @@ class Inputs:
         )
 
 
-def held_as(features: Features, was_sparse: bool | None) -> Features:
+def match_sparsity(features: Features, was_sparse: bool | None) -> Features:
     """A host that reads the zeros of a sparse matrix as missing must get the training's form."""
     if was_sparse is None or scipy.sparse.issparse(features) == was_sparse:
         return features

@@ -71,7 +71,7 @@ class Caller(ABC, Generic[Booster]):
             _KNOWN[self.booster] = (self.size_per_round(rows), self.scale) if is_needed else (0, 1)
         size, scale = _KNOWN[self.booster] if rounds else (0.0, self.scale)
         options = {"scale": scale, "intercept": intercept}
-        return objective.derivatives(rows, rounds * size, lifts=self.can_lift, **options)
+        return objective.derivatives(rows, rounds * size, rescales=self.can_rescale, **options)
 
     @property
     def scale(self) -> float:
@@ -79,7 +79,7 @@ class Caller(ABC, Generic[Booster]):
         return 1.0
 
     @property
-    def can_lift(self) -> bool:
+    def can_rescale(self) -> bool:
         """Whether all workers can agree on the factor of `Derivatives.lifted`."""
         return True
 

@@ -35,7 +35,7 @@ def blended(loss: Loss, blend: float) -> Loss:
     return tailored + blend * BetaLoss.log_loss() if blend else tailored
 
 
-class Lift(NamedTuple):
+class Rescaling(NamedTuple):
     """A row's tilt is exp(log_factor) times the normalized loss's, plus ``flat``."""
 
     log_factor: float
@@ -57,27 +57,27 @@ class Derivatives:
     normalized: Loss
     beta: BetaLoss | None  # A single Beta loss has a formula of its own. Any other has a table.
     table: Singles | None
-    no_lift: Lift
+    unscaled: Rescaling
     steps: Steps
 
-    def lifted(self, highest: float) -> Lift:
+    def rescaling_for(self, highest: float) -> Rescaling:
         """The lift for rows whose largest normalized tilt is exp(highest).
 
         While no row is near the cutoff, the gradients are too small for a host to act on. One
         factor for all rows, on all workers, lifts them and leaves the optimum in place.
         """
-        log_flat = math.log(self.no_lift.flat) if self.no_lift.flat else -math.inf
-        largest = float(np.logaddexp(highest + self.no_lift.log_factor, log_flat))
+        log_flat = math.log(self.unscaled.flat) if self.unscaled.flat else -math.inf
+        largest = float(np.logaddexp(highest + self.unscaled.log_factor, log_flat))
         if largest == -math.inf:  # The loss is flat at every row, so log-loss stands in.
-            return Lift(-math.inf, 1.0)
+            return Rescaling(-math.inf, 1.0)
         if largest >= math.log(NEAR_TILT):
-            return self.no_lift
-        return Lift(self.no_lift.log_factor - largest, math.exp(log_flat - largest))
+            return self.unscaled
+        return Rescaling(self.unscaled.log_factor - largest, math.exp(log_flat - largest))
 
-    def kernel(self, lift: Lift, step: Step, intercept: float = 0.0) -> Kernel:
+    def kernel(self, rescaling: Rescaling, step: Step, intercept: float = 0.0) -> Kernel:
         """The kernel for the margins plus ``intercept``."""
-        log_factor = lift.log_factor + self._own_log_factor
-        settings = log_factor, lift.flat, self.steps.hessian_floor, *step
+        log_factor = rescaling.log_factor + self._kernel_log_factor
+        settings = log_factor, rescaling.flat, self.steps.hessian_floor, *step
         if self.beta is None:
             constants = np.array([intercept, TILT_CELLS_PER_UNIT, *settings], np.float32)
             return Kernel(_kernels.tabulated_derivatives, constants, self.table)
@@ -88,7 +88,7 @@ class Derivatives:
         return Kernel(_kernels.beta_derivatives, np.array([intercept, a, b, *settings], real))
 
     @property
-    def _own_log_factor(self) -> float:
+    def _kernel_log_factor(self) -> float:
         """What the kernel's log tilt lacks of the normalized loss's."""
         return 0.0 if self.beta is None else self.normalized.components[0][0]
 
@@ -105,7 +105,7 @@ class Derivatives:
         if highest == math.inf:
             _refuse(rows)
         if self.beta is not None:
-            return highest + self._own_log_factor
+            return highest + self._kernel_log_factor
         highest = max(highest, self._fill_gaps(rows, kernel, out))
         return highest if highest > _LOG_OF_NOTHING else -math.inf
 
@@ -138,5 +138,5 @@ def derivatives_of(loss: Loss, blend: float) -> Derivatives:
     (_, first), *others = normalized.components
     beta = first if isinstance(first, BetaLoss) and not others else None
     table = log_tilt_cubics(normalized) if beta is None else None
-    lift = Lift(math.log1p(-blend) if blend < 1 else -math.inf, blend)
-    return Derivatives(normalized, beta, table, lift, steps_for(blended(loss, blend)))
+    rescaling = Rescaling(math.log1p(-blend) if blend < 1 else -math.inf, blend)
+    return Derivatives(normalized, beta, table, rescaling, steps_for(blended(loss, blend)))

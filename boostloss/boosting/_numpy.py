@@ -41,9 +41,9 @@ class _Cubics:
 
     def at(self, row: Array, x: Array) -> Array:
         inside = (row >= 0) & (row < self.n_rows)
-        own = self.table.take(np.where(inside, row, 0).astype(np.intp), axis=0).T
+        terms = self.table.take(np.where(inside, row, 0).astype(np.intp), axis=0).T
         x = x.astype(self.table.dtype, copy=False)
-        cubic: Array = ((own[0] * x + own[1]) * x + own[2]) * x + own[3]
+        cubic: Array = ((terms[0] * x + terms[1]) * x + terms[2]) * x + terms[3]
         cubic[~inside] = math.nan
         return cubic
 

@@ -187,11 +187,11 @@ class Cubics:
             lanes = range(first, first + _GROUP)
             rows = [builder.extract_element(places, _INDEX(lane)) for lane in lanes]
             table = _joined(builder, [builder.load(builder.gep(start, [k]), align=1) for k in rows])
-            own = x.holding(pick(builder, x.value, x.value, lanes))
+            part = x.holding(pick(builder, x.value, x.value, lanes))
             columns = [
                 x.holding(pick(builder, table, table, range(k, 4 * _GROUP, 4))) for k in range(4)
             ]
-            cubic = ((columns[0] * own + columns[1]) * own + columns[2]) * own + columns[3]
+            cubic = ((columns[0] * part + columns[1]) * part + columns[2]) * part + columns[3]
             groups.append(cubic.value)
         return where(inside, x.holding(_joined(builder, groups)), math.nan)
 

@@ -129,8 +129,8 @@ def _mean(values_of: Callable[[Array, Array], Floats], rows: Rows) -> float:
         return (values * weight).sum(), weight.sum()
 
     blocks = [sums(slice(start, start + _BLOCK)) for start in range(0, len(rows), _BLOCK)]
-    own = np.reshape(blocks, (-1, 2)).sum(axis=0)
-    total, total_weight = all_reduce(own, "sum")
+    local = np.reshape(blocks, (-1, 2)).sum(axis=0)
+    total, total_weight = all_reduce(local, "sum")
     check_total_weight(total_weight)
     return float(total / total_weight)
 

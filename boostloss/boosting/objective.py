@@ -10,7 +10,7 @@ from boostloss._rows import Rows
 from boostloss.boosting._arguments import as_blend, check_loss, not_for_catboost, read_rows
 from boostloss.boosting._caller import find_caller
 from boostloss.boosting._cluster import all_reduce, base_rate_of
-from boostloss.boosting._derivatives import Lift, Outputs, derivatives_of
+from boostloss.boosting._derivatives import Outputs, Rescaling, derivatives_of
 from boostloss.boosting._steps import Step, Steps, start_of
 from boostloss.boosting._threads import as_thread_limit
 from boostloss.boosting.metric import default_name, metric
@@ -58,7 +58,7 @@ class Objective:
         *,
         scale: float = 1.0,
         intercept: float = 0.0,
-        lifts: bool = True,
+        rescales: bool = True,
     ) -> Outputs:
         """The gradients and Hessians at the rows' margins plus ``intercept``.
 
@@ -67,15 +67,16 @@ class Objective:
         out = np.empty(len(rows), np.float32), np.empty(len(rows), np.float32)
         derivatives = derivatives_of(self.loss, self.blend)
 
-        def fill(lift: Lift, size: float | None) -> float:
+        def fill(rescaling: Rescaling, size: float | None) -> float:
             step = Step() if size is None else derivatives.steps.at(size, scale)
-            kernel = derivatives.kernel(lift, step, intercept)
+            kernel = derivatives.kernel(rescaling, step, intercept)
             return derivatives.fill(rows, kernel, out, self.n_threads)
 
-        highest = float(all_reduce([fill(derivatives.no_lift, size)], "max")[0])
-        if lifts and (lifted := derivatives.lifted(highest)) != derivatives.no_lift:
+        highest = float(all_reduce([fill(derivatives.unscaled, size)], "max")[0])
+        rescaling = derivatives.rescaling_for(highest)
+        if rescales and rescaling != derivatives.unscaled:
             # While no row is near the cutoff, none can be overfitted, so the steps stay long.
-            fill(lifted, None if size is None else 0.0)
+            fill(rescaling, None if size is None else 0.0)
         return out
 
 

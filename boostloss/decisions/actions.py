@@ -154,7 +154,7 @@ class Actions:
         """The actions that no row gets, whatever its probability."""
         low, high = self._ranges()
         return tuple(
-            name for name, own in zip(self.names, low < high, strict=True) if not own.any()
+            name for name, is_used in zip(self.names, low < high, strict=True) if not is_used.any()
         )
 
     def boundaries(self) -> list[Boundary]:

@@ -36,10 +36,10 @@ class Calibration:
         """A probability of exactly 0 or 1, as a forest gives, counts as the nearest end."""
         x = np.asarray(margin, dtype=np.float64)
         x = np.where(np.abs(x) >= CERTAIN, np.clip(x, self.margins[0], self.margins[-1]), x)
-        return _along(np.array(self.margins), np.array(self.log_odds), x)
+        return _interpolate(np.array(self.margins), np.array(self.log_odds), x)
 
     def inverse(self, log_odds: ArrayLike) -> Floats:
-        return _along(np.array(self.log_odds), np.array(self.margins), log_odds)
+        return _interpolate(np.array(self.log_odds), np.array(self.margins), log_odds)
 
     def mirrored(self) -> "Calibration":
         """The same map for the other class."""
@@ -69,7 +69,7 @@ class Calibration:
         return not math.isclose(float(self(log_odds)), log_odds, abs_tol=_CLOSEST)
 
 
-def _along(knots: Floats, values: Floats, at: ArrayLike) -> Floats:
+def _interpolate(knots: Floats, values: Floats, at: ArrayLike) -> Floats:
     x = np.asarray(at, dtype=np.float64)
     slopes = np.diff(values) / np.diff(knots)
     beyond = slopes[0] * np.minimum(x - knots[0], 0) + slopes[-1] * np.maximum(x - knots[-1], 0)

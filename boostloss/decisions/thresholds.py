@@ -93,10 +93,10 @@ class Target:
         if self.confidence is None:
             if self.slack >= 1:  # A precision may allow every row.
                 return -math.inf
-            edge = _first_beyond(turned[counts], weight[counts], self.slack)
+            edge = _upper_quantile(turned[counts], weight[counts], self.slack)
             neighbours = turned[counts]
         else:
-            edge = np.sort(turned[counts])[-1 - self._most_beyond(int(counts.sum()))]
+            edge = np.sort(turned[counts])[-1 - self._most_exceedances(int(counts.sum()))]
             neighbours = turned
         higher = neighbours[neighbours > edge]
         # Halfway to the next score, rounding in another program cannot move a row across it.
@@ -114,7 +114,7 @@ class Target:
         )
         return math.ceil(math.log1p(-self.confidence) / log_chance - _ROUNDING)
 
-    def _most_beyond(self, n_rows: int) -> int:
+    def _most_exceedances(self, n_rows: int) -> int:
         """How many counted rows may lie beyond the threshold.
 
         If the threshold were too lax, their number would be binomial with more than the slack as
@@ -125,29 +125,29 @@ class Target:
         n_safe = int(np.count_nonzero(chance_of_so_few <= 1 - self.confidence + _ROUNDING))
         return max(n_safe - 1, 0)
 
-    def flags(self, probability: Floats, rows: Rows, blur: float = 0.0) -> Floats:
+    def flags(self, probability: Floats, rows: Rows, smoothing: float = 0.0) -> Floats:
         """How much of each row is flagged when these very rows meet the target.
 
-        Tied rows share what is left, as they would on average in a random order. With ``blur``, the
+        Tied rows share what is left, as they would on average in a random order. With ``smoothing``, the
         result is averaged over shares whose log-odds have that standard deviation.
         """
         if self.kind == "min_precision":
-            return self.as_share(probability, rows).flags(probability, rows, blur)
+            return self.as_share(probability, rows).flags(probability, rows, smoothing)
         weight = self.weights(rows)
         if not (weight.any() and self.share):
             return np.zeros(len(rows))
         _, level = np.unique(-priority(probability, rows.costs), return_inverse=True)
-        held = np.bincount(level, weight) / weight.sum()
-        above = np.cumsum(held) - held
-        if blur:
-            rank = np.clip(above + held / 2, 0, 1)
-            flagged = ndtr((logit(min(self.share, 1 - _ROUNDING)) - logit(rank)) / blur)
+        mass = np.bincount(level, weight) / weight.sum()
+        above = np.cumsum(mass) - mass
+        if smoothing:
+            rank = np.clip(above + mass / 2, 0, 1)
+            flagged = ndtr((logit(min(self.share, 1 - _ROUNDING)) - logit(rank)) / smoothing)
         else:
             left = self._in_whole_rows(weight) - above
             left[np.abs(left) < _ROUNDING] = 0
             # Rows that do not count are flagged freely if they are positives, and else sparingly.
             free = left > 0 if self.kind == "min_recall" else left >= 0
-            flagged = np.clip(np.divide(left, held, out=free * 1.0, where=held > 0), 0, 1)
+            flagged = np.clip(np.divide(left, mass, out=free * 1.0, where=mass > 0), 0, 1)
         if rows.costs is None:
             return np.asarray(flagged[level])
         return np.asarray(flagged[level] * rows.costs.act(probability))
@@ -159,7 +159,7 @@ class Target:
         return 1 - slack if self.kind == "min_recall" else slack
 
 
-def _first_beyond(score: Floats, weight: Floats, share: float) -> float:
+def _upper_quantile(score: Floats, weight: Floats, share: float) -> float:
     """The highest score that does not fit into this share of the weight, counting from the top."""
     order = np.argsort(-score)
     limit = share * weight.sum() * (1 + _ROUNDING)

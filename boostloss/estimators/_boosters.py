@@ -9,7 +9,7 @@ from boostloss._validation import Floats
 from boostloss.estimators.arguments import read_features
 from boostloss.estimators.base import DecisionClassifier
 from boostloss.hosts import as_codes, category_dtypes, host_of
-from boostloss.inputs import Categories, Frame, Inputs, categories_of, held_as
+from boostloss.inputs import Categories, Frame, Inputs, categories_of, match_sparsity
 
 _FEW_ROWS = 5000  # Beyond this, copying a frame takes longer than a host takes to look it over.
 _FEWEST_ROWS_TO_NAME = 10
@@ -39,7 +39,7 @@ def booster_features(
     features = read_features(
         classifier, inputs, X, bool(declared), reset=reset, categories_for=categories_for
     )
-    return held_as(features, inputs.sparse) if host.sparse_zeros_are_missing else features
+    return match_sparsity(features, inputs.sparse) if host.sparse_zeros_are_missing else features
 
 
 def booster_margin(booster: Estimator, settings: Estimator, features: Features) -> Floats:

@@ -212,7 +212,7 @@ def _descend(
     return fit._replace(status=status, n_iter=n_iter + fit.n_iter)
 
 
-def _ran_away(problem: Problem, loss: Loss, fit: Solution) -> bool:
+def _has_diverged(problem: Problem, loss: Loss, fit: Solution) -> bool:
     """Whether the fit gives extreme log-odds that the data do not support.
 
     A steep boundary can thread its way between the few rows nearest to it. That is a true local
@@ -238,7 +238,7 @@ def solve(
     """
     fit = _descend(problem, loss, tol, max_iter, logistic)
     for strength in _PENALTIES:
-        if fit.status != "unbounded" and not _ran_away(problem, loss, fit):
+        if fit.status != "unbounded" and not _has_diverged(problem, loss, fit):
             break
         problem = problem.penalised(strength)
         fit = _descend(problem, loss, tol, max_iter)._replace(is_penalised=True)

@@ -156,15 +156,15 @@ def _read_costs(
 ) -> Costs | None:
     costs = {name: cost for name, cost in given.items() if cost is not None}
     for name in COST_NAMES:
-        if (own := getattr(classifier, name)) is None:
+        if (parameter := getattr(classifier, name)) is None:
             continue
-        if np.ndim(own):
+        if np.ndim(parameter):
             raise TypeError(
                 f"In the constructor, {name} must be one number. Costs that differ by row are "
                 f"data, like sample_weight: pass them as fit(X, y, {name}=...)."
             )
-        number, other = as_float(own, name), costs.setdefault(name, own)
-        if not np.all(np.asarray(other) == number) and other is not own:
+        number, other = as_float(parameter, name), costs.setdefault(name, parameter)
+        if not np.all(np.asarray(other) == number) and other is not parameter:
             raise ValueError(f"{name} is given both to the constructor and to fit. Give one.")
     if not costs:
         return None
@@ -232,13 +232,13 @@ def _stored_decision(
     stored: ModelContext, pos_label: object, n_rows: int
 ) -> tuple[Decision, Costs | None]:
     """A frozen model's decision as it was stated, without the threshold that it learned."""
-    own = stored.decision
+    previous = stored.decision
     if pos_label == stored.classes[1 - stored.positive]:
         raise ValueError(
             f"The frozen model's own decision is about {stored.classes[stored.positive]!r}. To act "
             f"on {pos_label!r}, also give a cutoff, costs, a budget or a target."
         )
-    costs = own.costs_of(n_rows, {}, {})
-    decision = Decision.at(own.cutoff) if costs is None else Decision.by(costs)
-    target = {name: getattr(own, name) for name in TARGET_SETTINGS}
+    costs = previous.costs_of(n_rows, {}, {})
+    decision = Decision.at(previous.cutoff) if costs is None else Decision.by(costs)
+    target = {name: getattr(previous, name) for name in TARGET_SETTINGS}
     return replace(decision, **target), costs

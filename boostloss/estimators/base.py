@@ -89,14 +89,14 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError("With costs by row, each row has its own cutoff, and none can be set.")
         decision = replace(self._context.decision, cutoff=as_cutoff(cutoff))
         self._context = replace(self._context, decision=decision)
-        self._settle()
+        self._update_model()
 
     @property
     def context_(self) -> ModelContext:
         """The classes, decision, calibration and inputs, for boostloss's own use."""
         return self._context
 
-    def _settle(self) -> None:
+    def _update_model(self) -> None:
         """Bring the model itself up to date with the decision and the calibration."""
 
     def _split_calibration(self) -> tuple[float, float] | None:

@@ -207,7 +207,7 @@ class TailoredLinearClassifier(DecisionClassifier):
             result = fit(trainer, rows, context.decision, settings)
             self._keep(result, context)
             self._keep_model(result.model)
-            self._settle()
+            self._update_model()
         return self
 
     def _keep_model(self, model: LinearModel) -> None:
@@ -227,7 +227,7 @@ class TailoredLinearClassifier(DecisionClassifier):
         check_is_fitted(self, "coef_")
         return getattr(self, "_feature_means", None)
 
-    def _settle(self) -> None:
+    def _update_model(self) -> None:
         if line := self._split_calibration():
             slope, shift = line
             self.coef_ = slope * self.coef_

@@ -271,7 +271,7 @@ class TailoredClassifier(DecisionClassifier):
             self._keep(result, context)
             self.booster_ = result.model
             self.learning_rate_ = result.candidate.learning_rate
-            self._finish(estimator, rows)
+            self._finish_booster(estimator, rows)
         return self
 
     def _check_nothing_is_for_training(self, *validation: object) -> None:
@@ -292,7 +292,7 @@ class TailoredClassifier(DecisionClassifier):
     def _fit_frozen(self, scored: ScoredRows) -> None:
         calibrate, seed = as_calibrate(self.calibrate), as_seed(self.random_state) or 0
         recent = RecentRows.of(scored.context, scored.rows, calibrate, self.cv, seed)
-        self._context, report = recent.learn(scored.own_flags)
+        self._context, report = recent.learn(scored.deployed_flags)
         self.report_ = replace(report, sentence=f"{scored.opening} {report}")
         self.candidates_, self.learning_rate_ = {}, None
         if isinstance(model := scored.model, FrozenClassifier):
@@ -302,9 +302,9 @@ class TailoredClassifier(DecisionClassifier):
         self.loss_, self.blend_ = model.loss, model.blend
         self.n_iter_ = host_of(model.booster).shape(model.booster)[0]
         self._keep_inputs(without_private_categories(self._context.inputs, model.booster))
-        self._settle()
+        self._update_model()
 
-    def _finish(self, estimator: Estimator, rows: Rows) -> None:
+    def _finish_booster(self, estimator: Estimator, rows: Rows) -> None:
         """Note what a scorecard needs of the final booster, and write its record."""
         if rows.weight.mean() < _SMALL_WEIGHT and not np.any(self.feature_importances_):
             raise ValueError(
@@ -319,7 +319,7 @@ class TailoredClassifier(DecisionClassifier):
     def _keep_inputs(self, inputs: Inputs) -> None:
         self._context = replace(self._context, inputs=inputs)
 
-    def _settle(self) -> None:
+    def _update_model(self) -> None:
         if self._frozen is None:
             self._fold_calibration()
             self._store_record()

@@ -46,7 +46,7 @@ def by_name(forecasts: Any) -> dict[Hashable, ArrayLike]:
 def named_inputs(y: ArrayLike, forecasts: Mapping[Hashable, ArrayLike]) -> dict[str, object]:
     """The arguments that costs and groups must be aligned with, under their names in messages."""
     inputs: dict[str, object] = {"y": y}
-    inputs |= {f"the probability of {name!r}": own for name, own in forecasts.items()}
+    inputs |= {f"the probability of {name!r}": forecast for name, forecast in forecasts.items()}
     check_same_order(inputs)
     return inputs
 
@@ -164,6 +164,6 @@ def outcome_totals(rows: Rows, flags: Flags) -> Floats:
     return np.array([[each.sum(), (each * flags).sum()] for each in by_class]).T
 
 
-def frozen(array: Floats) -> Floats:
+def read_only(array: Floats) -> Floats:
     array.flags.writeable = False
     return array

@@ -15,7 +15,7 @@ from scipy.special import ndtri, stdtrit
 
 from boostloss._rows import Rows, effective_size
 from boostloss._validation import Floats
-from boostloss.evaluation._measure import Losses
+from boostloss.evaluation._measure import RowLosses
 
 QUANTILE = 0.975
 FEWEST_EVENTS = 20  # With fewer positives or negatives than this, no verdict is given.
@@ -68,24 +68,24 @@ def lack_of_evidence(rows: Rows) -> str | None:
     return None
 
 
-def paired_interval(first: Losses, second: Losses, rows: Rows, chance: Floats) -> Interval:
+def paired_interval(first: RowLosses, second: RowLosses, rows: Rows, chance: Floats) -> Interval:
     """For the second model's mean loss minus the first's. ``chance`` is the other outcome's."""
     share = rows.shares
     difference, if_other = second.actual - first.actual, second.if_other - first.if_other
-    independent = difference + (second.crowding - first.crowding)
+    independent = difference + (second.displacement - first.displacement)
     error = rows.standard_error(independent)
 
     moves = share * (if_other - difference)
-    events = np.array([_typical(np.maximum(side, 0), chance) for side in (-moves, moves)])
+    events = np.array([_event_size(np.maximum(side, 0), chance) for side in (-moves, moves)])
     differing = effective_size(np.maximum(np.abs(difference), np.abs(if_other)))
     if differing < FEWEST_DIFFERING:
         swings = [share * np.abs(each.if_other - each.actual) for each in (first, second)]
-        events = np.maximum(events, _typical(np.concatenate(swings), 1.0))
+        events = np.maximum(events, _event_size(np.concatenate(swings), 1.0))
     if rows.groups is not None:
         # Events come in bunches to the extent that grouping raises the variance.
         ungrouped = Rows(rows.y, rows.sample_weight).standard_error(independent)
         events *= max(1.0, error / ungrouped) ** 2 if ungrouped and error < np.inf else 1.0
-    below, above = _reach(error, events, rows).tolist()
+    below, above = _half_width(error, events, rows).tolist()
     return Interval(below, above, differing)
 
 
@@ -131,11 +131,11 @@ def cost_difference_band(first: Rows, second: Rows, cutoffs: Floats) -> tuple[Fl
     if not np.array_equal(first.prediction, second.prediction):
         few = where_they_differ(np.ones(len(y))) < FEWEST_DIFFERING
         events = np.where(few, np.maximum(events, swings(2) / swings(1)), events)
-    below, above = _reach(error, events, first)
+    below, above = _half_width(error, events, first)
     return mean, mean - below, mean + above
 
 
-def _reach(error: float | Floats, event: Floats, rows: Rows) -> Floats:
+def _half_width(error: float | Floats, event: Floats, rows: Rows) -> Floats:
     """The distance to one end of the interval, where one unseen event moves the mean this far."""
     multiplier = stdtrit(max(independent_draws(rows) - 1, 1), QUANTILE)
     return np.asarray(multiplier * np.hypot(error, np.sqrt(_UNSEEN_EVENTS) * event))
@@ -145,7 +145,7 @@ def independent_draws(rows: Rows) -> float:
     return effective_size(rows.by_draw(rows.shares))
 
 
-def _typical(sizes: Floats, chance: Floats | float) -> float:
+def _event_size(sizes: Floats, chance: Floats | float) -> float:
     """The variance that events of these sizes bring, per unit by which they move the mean."""
     unit = sizes.max()
     if not unit:

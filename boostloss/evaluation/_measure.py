@@ -23,12 +23,12 @@ _WINDOW_POWER = 0.8  # A local mean errs least when its window grows as this pow
 
 
 @dataclass(frozen=True)
-class Losses:
+class RowLosses:
     """One model's loss on each row, and what an interval needs to know beside it."""
 
     actual: Floats
     if_other: Floats  # This is the loss had the row's outcome been another.
-    crowding: Cost = 0.0  # Under a budget, a flagged row takes the place of another.
+    displacement: Cost = 0.0  # Under a budget, a flagged row takes the place of another.
 
 
 @dataclass(frozen=True)
@@ -190,19 +190,19 @@ class Measure:
             )
         return values
 
-    def losses(self, rows: Rows, other_y: Floats, model: Hashable) -> Losses:
+    def losses(self, rows: Rows, other_y: Floats, model: Hashable) -> RowLosses:
         """The model's losses as they were, and as they would have been with ``other_y``."""
         if self.rule is not None:
             actual = self.values(rows, model)
             if_other = apply_rule(self.rule, other_y, rows.prediction)
             # An infinite loss marks an outcome that the model rules out.
-            return Losses(actual, np.where(np.isinf(if_other), actual, if_other))
+            return RowLosses(actual, np.where(np.isinf(if_other), actual, if_other))
         if rows.actions is not None:
             chosen = chosen_for(rows)
-            return Losses(*(rows.actions.incurred(each, chosen) for each in (rows.y, other_y)))
+            return RowLosses(*(rows.actions.incurred(each, chosen) for each in (rows.y, other_y)))
         costs, acted = costs_of(rows), acted_on(rows, self.budget)
-        crowding = self._crowding(rows, acted)
-        return Losses(costs.incurred(rows.y, acted), costs.incurred(other_y, acted), crowding)
+        actual, if_other = costs.incurred(rows.y, acted), costs.incurred(other_y, acted)
+        return RowLosses(actual, if_other, self._displacement(rows, acted))
 
     def without_model(self, rows: Rows) -> dict[str, float]:
         """The mean costs of flagging none and, if the budget allows, all. A rule has neither."""
@@ -220,7 +220,7 @@ class Measure:
         costs = costs_of(rows)
         return {name: rows.mean(costs.incurred(rows.y, acted)) for name, acted in policies.items()}
 
-    def with_foresight(self, rows: Rows) -> float:
+    def oracle_cost(self, rows: Rows) -> float:
         """The mean cost of the cheaper action on every row, which no forecast can avoid."""
         if self.rule is not None:
             return 0.0
@@ -229,7 +229,7 @@ class Measure:
         costs = costs_of(rows)
         return rows.mean(np.minimum(costs.incurred(rows.y, True), costs.incurred(rows.y, False)))
 
-    def _crowding(self, rows: Rows, acted: Flags) -> Cost:
+    def _displacement(self, rows: Rows, acted: Flags) -> Cost:
         """Each flagged row pushes out one at the budget's edge, and forgoes what that would save.
 
         With this term, whose mean is zero, the rows count as independent again.

@@ -18,7 +18,7 @@ from boostloss.decisions.calibration import margins_of
 from boostloss.decisions.calibrator import Calibrator, Histogram
 from boostloss.evaluation._forecasts import is_decision
 from boostloss.evaluation._interval import independent_draws, other_outcome
-from boostloss.evaluation._measure import Losses, Measure
+from boostloss.evaluation._measure import Measure, RowLosses
 
 # benchmarks/miscalibration.py measures the false remarks and the power that these settings give.
 _CONFIDENCE = 0.95
@@ -27,7 +27,7 @@ _FOLDS = 3
 _FARTHEST = 30.0  # The log-loss of a wrong forecast of exactly 0 or 1 counts as this much.
 
 
-def saving_by_calibration(measure: Measure, rows: Rows, before: Losses) -> float | None:
+def saving_by_calibration(measure: Measure, rows: Rows, before: RowLosses) -> float | None:
     """What calibration would save per row, if that is clear. ``before`` holds the rows' losses."""
     if not measure.depends_on_calibration or is_decision(rows.prediction) or rows.taken is not None:
         return None
@@ -43,7 +43,7 @@ def saving_by_calibration(measure: Measure, rows: Rows, before: Losses) -> float
     # Only the rows whose decision changes show whether that costs anything.
     after = measure.losses(replace(rows, prediction=expit(calibrated)), other_outcome(rows), None)
     saving = rows.mean(before.actual - after.actual)
-    if saving <= _LEAST_SAVING * (rows.mean(before.actual) - measure.with_foresight(rows)):
+    if saving <= _LEAST_SAVING * (rows.mean(before.actual) - measure.oracle_cost(rows)):
         return None
     return saving if saving > multiplier * _standard_error(before, after, rows) else None
 
@@ -52,13 +52,13 @@ def _log_loss(y: Floats, margin: Floats) -> Floats:
     return np.asarray(np.maximum(margin, 0) + np.log1p(np.exp(-np.abs(margin))) - y * margin)
 
 
-def _standard_error(before: Losses, after: Losses, rows: Rows) -> float:
+def _standard_error(before: RowLosses, after: RowLosses, rows: Rows) -> float:
     """The larger of the error that was seen, and the error if no change of decision had paid.
 
     With rare events, the changed rows often hold no positive, and the first is then far too small.
     """
     gain, if_other = before.actual - after.actual, before.if_other - after.if_other
-    independent = gain + (before.crowding - after.crowding)
+    independent = gain + (before.displacement - after.displacement)
     seen = rows.standard_error(independent)
     # A fair bet that wins a or loses b has the variance a * b.
     fair = math.sqrt(rows.shares**2 @ np.maximum(-gain * if_other, 0))

@@ -27,7 +27,7 @@ from boostloss.losses.rules import (
 )
 
 # These do not cut their probabilities where the costs say, so their own decisions are priced.
-_WITH_OWN_THRESHOLD = ("TunedThresholdClassifierCV", "FixedThresholdClassifier")
+_THRESHOLD_CLASSIFIERS = ("TunedThresholdClassifierCV", "FixedThresholdClassifier")
 
 
 class RuleScorer:
@@ -92,8 +92,8 @@ class RuleScorer:
             rows = checked_rows(labels, probability, sample_weight, actions=checked)
             return -rows.mean(Measure("").values(rows, None))
         last = last_step(estimator)
-        judges_decisions = self.rule is None or isinstance(self.rule, CostLoss)
-        if judges_decisions and type(last).__name__ in _WITH_OWN_THRESHOLD:
+        scores_decisions = self.rule is None or isinstance(self.rule, CostLoss)
+        if scores_decisions and type(last).__name__ in _THRESHOLD_CLASSIFIERS:
             is_right = np.ravel(estimator.predict(X)) == np.ravel(y_true)
             probability = np.where(is_right, labels, 1 - labels)
         if self.rule is None and hasattr(last, "context_"):
@@ -134,7 +134,7 @@ class RuleScorer:
         aligned_with: Mapping[str, object],
     ) -> Rows:
         given = {name: cost for name, cost in passed.items() if cost is not None}
-        self._check_open(given)
+        self._check_routable(given)
         if self.rule is not None:
             return checked_rows(labels, probability, sample_weight, tables=True)
         given |= self.costs
@@ -146,15 +146,15 @@ class RuleScorer:
         return checked_rows(labels, probability, sample_weight, costs=costs)
 
     @property
-    def _open_costs(self) -> list[str]:
+    def _routable_costs(self) -> list[str]:
         """The costs that may come with the rows."""
         return [
             name for name in COST_NAMES if not (self.rule or self.actions or name in self.costs)
         ]
 
-    def _check_open(self, names: Mapping[str, object]) -> None:
+    def _check_routable(self, names: Mapping[str, object]) -> None:
         for name in names:
-            if name not in self._open_costs:
+            if name not in self._routable_costs:
                 raise TypeError(
                     f"{self!r} does not take {name}. To pass fp, fn, tp or tn with the rows, make "
                     "the scorer without a rule, a cutoff or that cost."
@@ -174,7 +174,7 @@ class RuleScorer:
         self
         """
         weight_request = requests.pop("sample_weight", self.weight_request)
-        self._check_open(requests)
+        self._check_routable(requests)
         self.weight_request = weight_request
         self.cost_requests = {**self.cost_requests, **requests}
         return self
@@ -185,7 +185,7 @@ class RuleScorer:
 
         request = MetadataRequest(owner=repr(self))
         request.score.add_request(param="sample_weight", alias=self.weight_request)
-        for name in self._open_costs:
+        for name in self._routable_costs:
             request.score.add_request(param=name, alias=self.cost_requests.get(name, True))
         return request
 

@@ -31,7 +31,7 @@ from boostloss.evaluation._interval import (
     other_outcome,
     paired_interval,
 )
-from boostloss.evaluation._measure import Losses, Measure, RangeLoss
+from boostloss.evaluation._measure import Measure, RangeLoss, RowLosses
 from boostloss.evaluation._miscalibration import saving_by_calibration
 from boostloss.evaluation.report import CANNOT_TELL, ModelResult, Report, Stretch, verdict_of
 from boostloss.losses.rules import CostLoss, Rule
@@ -58,12 +58,12 @@ def has_evidence(rows: Rows) -> bool:
     return reason is None
 
 
-def _interval(first: Rows, second: Rows, reference: Losses, own: Losses) -> Interval:
+def _interval(first: Rows, second: Rows, reference: RowLosses, losses: RowLosses) -> Interval:
     if np.array_equal(first.prediction, second.prediction) and (first.taken is None) == (
         second.taken is None
     ):
         return Interval(0.0, 0.0, 0.0)
-    return paired_interval(reference, own, first, chance_of(other_outcome(first), first, second))
+    return paired_interval(reference, losses, first, chance_of(other_outcome(first), first, second))
 
 
 def _verdicts(first: Rows, second: Rows, cutoffs: Floats) -> list[str]:
@@ -74,9 +74,9 @@ def _verdicts(first: Rows, second: Rows, cutoffs: Floats) -> list[str]:
     verdicts = []
     for cutoff in cutoffs:
         measure = Measure("", CostLoss(cutoff))
-        reference, own = (measure.losses(rows, other_y, None) for rows in (first, second))
-        difference = first.mean(own.actual - reference.actual)
-        interval = _interval(first, second, reference, own)
+        reference, losses = (measure.losses(rows, other_y, None) for rows in (first, second))
+        difference = first.mean(losses.actual - reference.actual)
+        interval = _interval(first, second, reference, losses)
         verdicts.append(verdict_of(difference - interval.below, difference + interval.above))
     return verdicts
 

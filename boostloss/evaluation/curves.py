@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from boostloss._rows import Rows
 from boostloss._validation import Floats, as_probability
 from boostloss.decisions.budget import priority
-from boostloss.evaluation._forecasts import by_probability, checked_rows, frozen, is_decision
+from boostloss.evaluation._forecasts import by_probability, checked_rows, is_decision, read_only
 from boostloss.evaluation._measure import acted_on
 
 
@@ -101,7 +101,9 @@ def cost_curve(
     missed, false_alarms = np.zeros(len(knots) + 1), np.zeros(len(knots) + 1)
     np.cumsum(positive, out=missed[1:])
     np.cumsum(negative[::-1], out=false_alarms[-2::-1])
-    return CostCurve(float(missed[-1]), frozen(knots), frozen(missed), frozen(false_alarms))
+    return CostCurve(
+        float(missed[-1]), read_only(knots), read_only(missed), read_only(false_alarms)
+    )
 
 
 def gain_by_budget(rows: Rows) -> Floats:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from boostloss._rows import Rows
 from boostloss._validation import Floats
-from boostloss.evaluation._forecasts import by_probability, checked_rows, frozen
+from boostloss.evaluation._forecasts import by_probability, checked_rows, read_only
 from boostloss.evaluation.scores import expected_loss
 from boostloss.losses.rules import Rule, apply_rule, check_representable
 
@@ -67,7 +67,7 @@ def _reliability(rows: Rows) -> Reliability:
     blocks = isotonic_regression(positive / share, weights=share).blocks
     positive, share = np.add.reduceat(positive, blocks[:-1]), np.add.reduceat(share, blocks[:-1])
     steps = probability[blocks[:-1]], probability[blocks[1:] - 1], positive / share, share
-    return Reliability(*map(frozen, steps))
+    return Reliability(*map(read_only, steps))
 
 
 def decompose(

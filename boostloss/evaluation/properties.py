@@ -108,7 +108,7 @@ class Properties:
         return as_html(self.rule, self._rows())
 
 
-class _Table:
+class _RiskTable:
     """A rule's expected loss for every pair of truth and forecast on a grid."""
 
     def __init__(self, rule: Rule, grid: Floats) -> None:
@@ -175,7 +175,7 @@ def _fades_out(rule: Rule, flat: float, changing: float) -> bool:
     return bool(at_rounding.all())
 
 
-def _flat_stretch(rule: Rule, table: _Table) -> Counterexample | None:
+def _flat_stretch(rule: Rule, table: _RiskTable) -> Counterexample | None:
     """Two forecasts that a proper rule scores alike, so that it is not strictly proper."""
     if isinstance(rule, Loss):  # Its weight is known in logarithms, which do not underflow.
         middles = logit((table.grid[:-1] + table.grid[1:]) / 2)
@@ -193,7 +193,7 @@ def _flat_stretch(rule: Rule, table: _Table) -> Counterexample | None:
     return None
 
 
-def _jump(rule: Rule, table: _Table) -> Counterexample | None:
+def _jump(rule: Rule, table: _RiskTable) -> Counterexample | None:
     """Zooms in on the oddest eighth of every cell, ten times. A jump is a rise that stays."""
     for label, values in enumerate(table.partials):
         if np.isinf(values).any():
@@ -243,10 +243,10 @@ def check_properties(rule: Rule) -> Properties:
     False
     """
     rule, name = representable(rule)
-    coarse = _Table(rule, _GRID)
+    coarse = _RiskTable(rule, _GRID)
     jump = _jump(rule, coarse)
     # A rule is most easily caught out just beside a jump.
-    table = coarse if jump is None else _Table(rule, np.union1d(_GRID, [jump.q1, jump.q2]))
+    table = coarse if jump is None else _RiskTable(rule, np.union1d(_GRID, [jump.q1, jump.q2]))
     improper = table.improper()
     direction = table.against_direction() or improper
     errors = table.against_errors() or direction

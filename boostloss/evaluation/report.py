@@ -229,7 +229,7 @@ class Report(Mapping[Hashable, ModelResult]):
         cells["mean"] = _number(result.mean, "", 4)
         if (saved := result.saving_over_no_model) is not None:
             cells[f"saving over {self.no_model}"] = _saving(saved, self.no_model_cost or 0)
-        cells |= {f"share of {each}": _percent(own) for each, own in (result.shares or {}).items()}
+        cells |= {f"share of {each}": _percent(p) for each, p in (result.shares or {}).items()}
         return cells | {
             _RATES[rate]: _percent(getattr(result, rate)) for rate in _RATES if self._has(rate)
         }

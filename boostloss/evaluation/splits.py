@@ -29,8 +29,8 @@ from boostloss.decisions.costs import COST_NAMES, Costs
 from boostloss.evaluation._forecasts import (
     as_groups,
     checked_rows,
-    frozen,
     outcome_totals,
+    read_only,
     weighted_only,
 )
 from boostloss.evaluation._interval import QUANTILE, lack_of_evidence, other_outcome
@@ -74,7 +74,7 @@ def _stated(estimator: Estimator, *names: str) -> set[str]:
     return {path.rpartition("__")[2] for path, value in settings if value is not None}
 
 
-def _aims_elsewhere(estimator: Estimator, pos_label: object) -> bool:
+def _has_other_pos_label(estimator: Estimator, pos_label: object) -> bool:
     aims = _settings(estimator, "pos_label").values()
     return any(aim is not None and aim != pos_label for aim in aims)
 
@@ -82,8 +82,8 @@ def _aims_elsewhere(estimator: Estimator, pos_label: object) -> bool:
 def _aim_at_cutoff(final: Estimator, cutoff: float, pos_label: object) -> None:
     """Give the cutoff to a classifier that learns for a decision, if it states none itself."""
     learns_for_one = has_fit_parameter(final, "fp") and "cutoff" in final.get_params()
-    own = _stated(final, *_DECISIONS, *COST_NAMES, "budget")
-    if learns_for_one and not own and not _aims_elsewhere(final, pos_label):
+    stated = _stated(final, *_DECISIONS, *COST_NAMES, "budget")
+    if learns_for_one and not stated and not _has_other_pos_label(final, pos_label):
         final.set_params(cutoff=cutoff, **dict.fromkeys(_settings(final, "pos_label"), pos_label))
 
 
@@ -98,11 +98,11 @@ def _prepare_for_costs(
         routing and get_routing_for_object(final).consumes("fit", names) == set(names)
     ):
         return False
-    aims_elsewhere = _aims_elsewhere(final, pos_label)
-    own = _stated(final, *_DECISIONS, "fp", "fn")
-    if own & _DECISIONS or own == {"fp", "fn"} or (aims_elsewhere and not per_row):
+    has_other_pos_label = _has_other_pos_label(final, pos_label)
+    stated = _stated(final, *_DECISIONS, "fp", "fn")
+    if stated & _DECISIONS or stated == {"fp", "fn"} or (has_other_pos_label and not per_row):
         return False
-    if aims_elsewhere:
+    if has_other_pos_label:
         raise ValueError(
             f"The costs take {pos_label} as the positive class, but {type(final).__name__} has "
             "another pos_label. Give both the same pos_label."
@@ -267,7 +267,9 @@ def compare_estimators(
     finished = Parallel(n_jobs=n_jobs, return_as="generator")(fits)
     in_order = list(tqdm(finished, "Fitting", len(fits), disable=not progress))
     scores = {name: in_order[place :: len(estimators)] for place, name in enumerate(estimators)}
-    costs = {name: frozen(np.array([each.cost for each in own])) for name, own in scores.items()}
+    costs = {
+        name: read_only(np.array([each.cost for each in runs])) for name, runs in scores.items()
+    }
 
     overlap = np.mean([len(labels[test]) / len(labels[train]) for train, test in splits])
     spread = stdtrit(len(splits) - 1, QUANTILE) * math.sqrt(1 + len(splits) * overlap)
@@ -285,13 +287,13 @@ def compare_estimators(
         results[name] = replace(result, split_costs=split_costs)
     if measure.depends_on_calibration:
         grouped = replace(rows, groups=as_groups(groups, len(rows), {}))
-        for name, own_scores in scores.items():
+        for name, model_scores in scores.items():
             if measure.many_actions is None:
-                totals = np.sum([each.totals for each in own_scores], axis=0)
+                totals = np.sum([each.totals for each in model_scores], axis=0)
                 results[name] = results[name]._with_rates(totals)
-            by_action = np.sum([each.by_action for each in own_scores], axis=0)
+            by_action = np.sum([each.by_action for each in model_scores], axis=0)
             results[name] = results[name]._with_shares(measure.actions, by_action)
-            pooled = _pooled(grouped, splits, own_scores)
+            pooled = _pooled(grouped, splits, model_scores)
             if lack_of_evidence(pooled) is None:
                 losses = measure.losses(pooled, other_outcome(pooled), name)
                 saving = saving_by_calibration(measure, pooled, losses)

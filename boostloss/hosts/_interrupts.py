@@ -27,7 +27,7 @@ def keeping_interrupts(*, postponed: bool = False) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():  # Signals do not come here.
         yield
         return
-    handlers = {number: own for number in _SIGNALS if callable(own := signal.getsignal(number))}
+    handlers = {number: old for number in _SIGNALS if callable(old := signal.getsignal(number))}
     raised: list[BaseException] = []
 
     def handle(number: int, frame: FrameType | None) -> None:

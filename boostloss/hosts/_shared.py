@@ -75,17 +75,17 @@ class Task:
     def is_log_loss(self) -> bool:
         return self.blend == 1 or self.loss == BetaLoss.log_loss()
 
-    def loss_metric(self, further: Sequence[object]) -> list[Metric]:
+    def loss_metric(self, others: Sequence[object]) -> list[Metric]:
         """The metric of the training loss, unless it is among the further metrics."""
-        own = metric(self.loss, blend=self.blend)
-        known = [each for each in further if isinstance(each, Metric)]
-        if any((each.rule, each.blend) == (own.rule, own.blend) for each in known):
+        training = metric(self.loss, blend=self.blend)
+        known = [each for each in others if isinstance(each, Metric)]
+        if any((each.rule, each.blend) == (training.rule, training.blend) for each in known):
             return []
-        clash = any(each.name == own.name for each in known)
-        return [replace(own, name=f"training_{own.name}") if clash else own]
+        clash = any(each.name == training.name for each in known)
+        return [replace(training, name=f"training_{training.name}") if clash else training]
 
 
-def check_own_metrics(metrics: object) -> None:
+def check_user_metrics(metrics: object) -> None:
     """Beside a custom objective a metric gets log-odds, which only one of ranks can read."""
     for each in listed(metrics):
         is_known = getattr(each, "__module__", "").startswith("sklearn.metrics")

@@ -26,7 +26,7 @@ _GRACE = 10  # A metric that first moves the wrong way gets this many more round
 
 
 @dataclass
-class _Track:
+class _MetricHistory:
     """One metric on one data set."""
 
     of_constant: float
@@ -54,7 +54,7 @@ class Warmup:
         self.restart = False  # This round is the best so far, whatever early stopping remembers.
         self._round = 1
         self._values: list[tuple[str, float]] = []
-        self._tracks: list[_Track] = []
+        self._tracks: list[_MetricHistory] = []
         self._released_at: dict[str, float] = {}
 
     def evaluate(self, metric: Metric, rows: Rows) -> float:
@@ -62,7 +62,7 @@ class Warmup:
         value = metric.mean(rows)
         if metric.rule != _LOG_LOSS:  # Log-loss feels every change.
             if len(self._tracks) == len(self._values):
-                self._tracks.append(_Track(metric.mean(_at_base_rate(rows)), value))
+                self._tracks.append(_MetricHistory(metric.mean(_at_base_rate(rows)), value))
                 self._released_at.setdefault(metric.name, math.inf)
             self._values.append((metric.name, value))
         return value

@@ -130,14 +130,14 @@ class Loss(ABC):
     @property
     def centre(self) -> float:
         """The cutoff that follows from the weight alone, whatever the loss was made for."""
-        return self._unlabelled().cutoff
+        return self._weight_only().cutoff
 
     @property
     def with_unit_mass(self) -> Loss:
         """The same loss with a weight whose integral is 1, so that its values are costs."""
         return self._scaled(-self.log_mass)
 
-    def _unlabelled(self) -> Loss:
+    def _weight_only(self) -> Loss:
         """An equal loss whose cutoff follows from its weight, whatever it was made for."""
         return self
 
@@ -274,7 +274,7 @@ class Loss(ABC):
         return self._gradient(label, margin) * log_slope
 
     def _scaled(self, log_factor: float) -> Loss:
-        return MixedLoss(tuple((own + log_factor, loss) for own, loss in self.components))
+        return MixedLoss(tuple((log_c + log_factor, loss) for log_c, loss in self.components))
 
     def __mul__(self, factor: float) -> Loss:
         return self._scaled(math.log(as_positive(factor, "A loss's factor")))
@@ -311,11 +311,13 @@ class MixedLoss(Loss):
     def components(self) -> tuple[tuple[float, Loss], ...]:
         return self.terms
 
-    def _unlabelled(self) -> Loss:
-        return MixedLoss(tuple((own, loss._unlabelled()) for own, loss in self.terms))
+    def _weight_only(self) -> Loss:
+        return MixedLoss(tuple((log_c, loss._weight_only()) for log_c, loss in self.terms))
 
     def _log_sum(self, logarithm: Callable[[Loss], Floats]) -> Floats:
-        return np.asarray(reduce(np.logaddexp, [own + logarithm(loss) for own, loss in self.terms]))
+        return np.asarray(
+            reduce(np.logaddexp, [log_c + logarithm(loss) for log_c, loss in self.terms])
+        )
 
     def _log_weight(self, t: Floats) -> Floats:
         return self._log_sum(lambda loss: loss._log_weight(t))
@@ -335,8 +337,8 @@ class MixedLoss(Loss):
             return self.terms[0][1].log_tilt_slope(margin)
         total = np.nan_to_num(self.log_tilt(margin), neginf=0.0)
         slopes = [
-            _exp(own + loss.log_tilt(margin) - total) * loss.log_tilt_slope(margin)
-            for own, loss in self.terms
+            _exp(log_c + loss.log_tilt(margin) - total) * loss.log_tilt_slope(margin)
+            for log_c, loss in self.terms
         ]
         return np.asarray(np.sum(slopes, axis=0))
 
@@ -353,7 +355,9 @@ class MixedLoss(Loss):
     @property
     def cutoff(self) -> float:
         """The terms' cutoffs, averaged by mass. Terms without a mean, as log-loss, do not count."""
-        aimed = [(own + loss.log_mass, loss) for own, loss in self.terms if loss.log_mass < np.inf]
+        aimed = [
+            (log_c + loss.log_mass, loss) for log_c, loss in self.terms if loss.log_mass < np.inf
+        ]
         log_shares, losses = zip(*(aimed or self.terms), strict=True)
         cutoffs = np.array([loss.cutoff for loss in losses])
         shares = _exp(np.array(log_shares) - max(log_shares))
@@ -361,8 +365,10 @@ class MixedLoss(Loss):
 
     def __repr__(self) -> str:
         return " + ".join(
-            f"{math.exp(own):.6g} * {loss!r}" if abs(own) < 700 else f"exp({own:.6g}) * {loss!r}"
-            for own, loss in self.terms
+            f"{math.exp(log_c):.6g} * {loss!r}"
+            if abs(log_c) < 700
+            else f"exp({log_c:.6g}) * {loss!r}"
+            for log_c, loss in self.terms
         )
 
 
@@ -376,4 +382,4 @@ class ActionsLoss(MixedLoss):
         return max(self.terms, key=lambda term: term[0] + term[1].log_mass)[1].cutoff
 
     def _scaled(self, log_factor: float) -> Loss:
-        return ActionsLoss(tuple((own + log_factor, loss) for own, loss in self.terms))
+        return ActionsLoss(tuple((log_c + log_factor, loss) for log_c, loss in self.terms))

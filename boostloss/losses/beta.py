@@ -288,7 +288,11 @@ class BetaLoss(Loss):
         stakes = [
             (each.costs, each.costs.stake * each.holds * weight) for each in choice.boundaries()
         ]
-        peaks = [(own.sum() / weight.sum(), peak(costs, own)) for costs, own in stakes if own.any()]
+        peaks = [
+            (stake.sum() / weight.sum(), peak(costs, stake))
+            for costs, stake in stakes
+            if stake.any()
+        ]
         if not peaks:
             raise ValueError("These actions leave nothing to decide: one is always the cheapest.")
         if len(peaks) == 1:
@@ -308,7 +312,7 @@ class BetaLoss(Loss):
         offset = 0 if min(self.a, self.b) > 0 else 1
         return (self.a + offset) / (self.a + self.b + 2 * offset)
 
-    def _unlabelled(self) -> Loss:
+    def _weight_only(self) -> Loss:
         return BetaLoss(self.a, self.b)
 
     @property

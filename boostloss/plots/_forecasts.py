@@ -127,8 +127,8 @@ def plot_cost_difference(
     has_evidence(reference)
     ax = labelled_axes(ax, "Cutoff", f"Mean cost minus that of {baseline}\n(below 0 is better)")
     ax.axhline(0, **GUIDE)
-    for name, own in rows.items():
-        mean, low, high = cost_difference_band(reference, own, GRID)
+    for name, each in rows.items():
+        mean, low, high = cost_difference_band(reference, each, GRID)
         line = draw(ax, GRID, mean, f"{name}, with 95% band")
         ax.fill_between(GRID, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     return finish(ax, cutoff)
@@ -188,9 +188,11 @@ def plot_budget_gain(
         name: checked_rows(y, probability, sample_weight, f"probability of {name!r}", costs=costs)
         for name, probability in named.items()
     }
-    gains = {name: gain_by_budget(own) for name, own in rows.items()}
+    gains = {name: gain_by_budget(each) for name, each in rows.items()}
     spent = {
-        name: int(own.prediction.sum()) for name, own in rows.items() if is_decision(own.prediction)
+        name: int(each.prediction.sum())
+        for name, each in rows.items()
+        if is_decision(each.prediction)
     }
     n_rows = len(next(iter(rows.values())))
     marked = 0 if limit is None else rows_allowed(limit, n_rows)

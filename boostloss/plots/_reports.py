@@ -85,14 +85,14 @@ def plot_split_costs(report: Report, model: Hashable, *, ax: Axes | None = None)
     >>> models = {"prior": DummyClassifier(), "Bayes": GaussianNB()}
     >>> ax = plot_split_costs(compare_estimators(models, X, y, fp=3, fn=7), "Bayes")
     """
-    reference, own = report[report.baseline].split_costs, report[model].split_costs
-    if reference is None or own is None:
+    reference, costs = report[report.baseline].split_costs, report[model].split_costs
+    if reference is None or costs is None:
         raise ValueError("This report has no costs per split: make it with compare_estimators.")
     ylabel = f"Quantiles of {model} (lower is better)"
     ax = labelled_axes(ax, f"Quantiles of {report.baseline}", ylabel)
-    span = [min(reference.min(), own.min()), max(reference.max(), own.max())]
+    span = [min(reference.min(), costs.min()), max(reference.max(), costs.max())]
     ax.plot(span, span, **GUIDE)
-    ax.plot(np.sort(reference), np.sort(own), "o", color=COLOURS[0], markersize=3)
+    ax.plot(np.sort(reference), np.sort(costs), "o", color=COLOURS[0], markersize=3)
     ax.set(aspect="equal", title=plain(fill(report.measure, _TITLE_WIDTH)))
     ax.locator_params(nbins=5)
     return ax

@@ -62,11 +62,13 @@ class _RankingMetric(Metric):
     validation: Rows = field(repr=False)
 
     def mean(self, rows: Rows, given: Predictions = "margin") -> float:
-        own = self.validation
-        if len(rows) != len(own):  # CatBoost also passes the training rows.
+        validation = self.validation
+        if len(rows) != len(validation):  # CatBoost also passes the training rows.
             return 0.0
-        flagged = self.target.flags(expit(rows.prediction.astype(np.float64)), own, SMOOTHING_WIDTH)
-        return own.mean(expected_costs(self.target.mistakes(own), own.y, flagged))
+        probability = expit(rows.prediction.astype(np.float64))
+        flagged = self.target.flags(probability, validation, SMOOTHING_WIDTH)
+        costs = self.target.mistakes(validation)
+        return validation.mean(expected_costs(costs, validation.y, flagged))
 
 
 class Evaluation(NamedTuple):
@@ -86,11 +88,11 @@ class Aim:
 
     @classmethod
     def of(cls, decision: Decision, rows: Rows) -> "Aim":
-        """With a target, the cutoff is only known once a model has been `located`."""
+        """With a target, the cutoff is only known once a model has been `at_target`."""
         cutoff = decision.cutoff or cls(0.5).covering(rows, SMOOTHING_WIDTH).cutoff
         return cls(cutoff, decision.target)
 
-    def located(self, margin: Floats, rows: Rows) -> "Aim":
+    def at_target(self, margin: Floats, rows: Rows) -> "Aim":
         """At the cutoff where a model with these margins meets the target."""
         assert self.target is not None
         target = replace(self.target, confidence=None)
@@ -141,18 +143,18 @@ class Aim:
         costs = self.costs(rows)
         return covering_loss(costs.cutoff, costs.stake * rows.weight, width)
 
-    def _centring(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
+    def _row_adjustments(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
         """Each row's shift, its outcome's weight, and its stake (0 if nothing is to decide)."""
         costs = self.costs(rows)
         ordinary = np.broadcast_to(costs.ordinary, len(rows))
-        own = np.clip(np.where(ordinary, costs.cutoff, self.cutoff), _EDGE, 1 - _EDGE)
-        outcome = np.where(rows.y, (1 - own) / (1 - self.cutoff), own / self.cutoff)
-        return logit(self.cutoff) - logit(own), outcome, np.where(ordinary, costs.stake, 0.0)
+        row_cutoff = np.clip(np.where(ordinary, costs.cutoff, self.cutoff), _EDGE, 1 - _EDGE)
+        outcome = np.where(rows.y, (1 - row_cutoff) / (1 - self.cutoff), row_cutoff / self.cutoff)
+        return logit(self.cutoff) - logit(row_cutoff), outcome, np.where(ordinary, costs.stake, 0.0)
 
     def training_rows(self, rows: Rows, weighting: str) -> Rows:
         if weighting == "none":
             return rows
-        shift, outcome, stake = self._centring(rows)
+        shift, outcome, stake = self._row_adjustments(rows)
         # The root is a compromise: large stakes matter more, but a few must not drown the rest.
         if weighting == "row cutoffs":
             importance = np.sqrt(stake) * outcome
@@ -169,7 +171,7 @@ class Aim:
             return _RankingMetric(*common, self.target, replace(validation, X=None))
         weight = validation.weight * np.exp(-drift * validation.y)
         if by_row(validation):
-            shift, outcome, stake = self._centring(validation)
+            shift, outcome, stake = self._row_adjustments(validation)
             if (weight * outcome * stake).any():
                 return _ReweightedMetric(*common, shift, weight * outcome * stake)
         return _ReweightedMetric(*common, 0.0, weight) if drift else Metric(*common)
@@ -181,20 +183,20 @@ class Aim:
             costs = self.costs(rows)
             cost = rows.mean(costs.incurred(rows.y, costs.act(expit(margin))))
             return Evaluation(cost, self.smoothed_costs(rows, margin), expit(margin))
-        flagged, blurred = (self._flags(margins, rows, blur) for blur in (0.0, SMOOTHING_WIDTH))
+        flagged, soft = self._flags(margins, rows, 0.0), self._flags(margins, rows, SMOOTHING_WIDTH)
         mistakes = self.target.mistakes(rows)
-        smoothed = expected_costs(self.priced(rows), rows.y, blurred)
-        smoothed += rows.mean(expected_costs(mistakes, rows.y, blurred) - smoothed)
+        smoothed = expected_costs(self.priced(rows), rows.y, soft)
+        smoothed += rows.mean(expected_costs(mistakes, rows.y, soft) - smoothed)
         return Evaluation(rows.mean(expected_costs(mistakes, rows.y, flagged)), smoothed, flagged)
 
-    def _flags(self, margins: Sequence[Floats], rows: Rows, blur: float) -> Floats:
+    def _flags(self, margins: Sequence[Floats], rows: Rows, smoothing: float) -> Floats:
         """Unless it is tiny, each fold meets the target alone, as its model has its own scale."""
         assert self.target is not None
         if self.target.slack * self.target.n_counted(rows) < FEWEST_FLAGGED / 2 * len(margins):
             margins = [np.concatenate(margins)]
         ends = np.cumsum([len(margin) for margin in margins])
         flags = [
-            self.target.flags(expit(margin), rows.take(slice(end - len(margin), end)), blur)
+            self.target.flags(expit(margin), rows.take(slice(end - len(margin), end)), smoothing)
             for margin, end in zip(margins, ends, strict=True)
         ]
         return np.concatenate(flags)
@@ -205,7 +207,7 @@ class Aim:
         unavoidable = rows.y * costs.tp + (1 - rows.y) * costs.tn
         if not by_row(rows):
             return np.asarray(costs.stake * tabulated_values(loss, rows.y, margin) + unavoidable)
-        shift, outcome, stake = self._centring(rows)
+        shift, outcome, stake = self._row_adjustments(rows)
         smoothed = stake * outcome * tabulated_values(loss, rows.y, margin + shift) + unavoidable
         return np.where(costs.ordinary, smoothed, costs.incurred(rows.y, costs.act(expit(margin))))
 

@@ -15,10 +15,10 @@ from boostloss.selection.settings import Settings
 from boostloss.selection.trainer import Candidate, Data, Model, Trainer
 
 
-def requested_candidate(settings: Settings, own_rate: float) -> Candidate:
+def requested_candidate(settings: Settings, estimator_rate: float) -> Candidate:
     """The one to beat. If other rates replace the estimator's, the nearest stands for it."""
-    rates = settings.learning_rates or [own_rate]
-    rate = min(rates, key=lambda each: abs(math.log(each / own_rate)))
+    rates = settings.learning_rates or [estimator_rate]
+    rate = min(rates, key=lambda each: abs(math.log(each / estimator_rate)))
     if not settings.competes and isinstance(loss := settings.losses[0], Loss):
         return Candidate(loss, settings.blend or 0.0, rate)
     return Candidate(BetaLoss.log_loss(), 0.0, rate)
@@ -28,9 +28,9 @@ def candidates_for(
     trainer: Trainer[Model, Data], settings: Settings, aim: Aim, rows: Rows
 ) -> list[Candidate]:
     """Those with the loss of the user's own model come first."""
-    own = requested_candidate(settings, trainer.learning_rate)
-    rates = settings.learning_rates or [own.learning_rate]
-    candidates = [replace(own, learning_rate=rate) for rate in rates]
+    requested = requested_candidate(settings, trainer.learning_rate)
+    rates = settings.learning_rates or [requested.learning_rate]
+    candidates = [replace(requested, learning_rate=rate) for rate in rates]
     for loss in settings.losses if settings.competes else ():
         if not isinstance(loss, Loss):
             candidates += _auto_candidates(aim, rows, settings.blend, rates)

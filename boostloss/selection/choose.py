@@ -34,9 +34,9 @@ def may_still_win(improvement: Improvement, needed: float, share_done: float) ->
     return improvement.exceeds(needed * math.sqrt(share_done) - allowance)
 
 
-def stages(most: int) -> list[int]:
+def checkpoints(most: int) -> list[int]:
     """The numbers of rounds at which a model is scored, from all of them down."""
     rounds = [most]
-    while (fewer := round(rounds[-1] * constants.STAGE_RATIO)) >= constants.FEWEST_ROUNDS:
+    while (fewer := round(rounds[-1] * constants.CHECKPOINT_RATIO)) >= constants.FEWEST_ROUNDS:
         rounds.append(fewer)
     return rounds

@@ -6,7 +6,7 @@ N_FOLDS = 3
 ENOUGH_VALIDATION_ROWS = 10_000
 # A sample may be this small if it keeps nearly all that the rows can tell, as with a rare class.
 FEWEST_TRAINING_ROWS = 60_000
-HARMLESS_GROWTH = 1.1
+HARMLESS_NOISE_FACTOR = 1.1
 SMALLEST_SAMPLE = 0.25
 LARGEST_SAMPLE = 0.8  # A larger one would save too little time.
 MANY_GROUPS = 200
@@ -20,13 +20,13 @@ FEWEST_EVENTS_TO_SEE_DRIFT = 5
 # Candidates
 WIDTH = 0.5  # Trying a second width saved 0.1% of the cost, for a third more time.
 BLEND = 0.02  # It keeps a gradient on rows far from the cutoff.
-STAGE_RATIO = 0.6  # Each cut that is tried keeps this share of the rounds of the one before.
+CHECKPOINT_RATIO = 0.6  # Each cut that is tried keeps this share of the rounds of the one before.
 FEWEST_ROUNDS = 3
 
 # Choosing
 SMOOTHING_WIDTH = 0.3  # The cost averaged over nearby cutoffs is steadier than the cost at one.
-EVIDENCE = 1.0  # A rival must beat the requested model by so many standard errors.
-EVIDENCE_TO_CUT = 2.0  # A trial has fewer rows than the final model, and so overfits sooner.
+ERRORS_TO_WIN = 1.0  # A rival must beat the requested model by so many standard errors.
+ERRORS_TO_TRUNCATE = 2.0  # A trial has fewer rows than the final model, and so overfits sooner.
 FUTILITY = 2.0  # A rival is dropped if it is so many standard errors short of winning in the end.
 FEWEST_OF_A_CLASS_TO_DROP = 50  # With fewer, a standard error is too rough.
 

@@ -105,8 +105,8 @@ def _plan(
             f"and the model is trained with {loss}. To validate anyway, pass cv=3."
         )
     # A calibration or a threshold is only right for a model that has seen about as many rows.
-    if folds and settings.takes_short_cuts and not _needs_margins(decision, settings):
-        return folds.thinned(trainer.enough_rows, lambda: shuffled_order(folds.rows, seed + 1))
+    if folds and settings.uses_fast_search and not _needs_margins(decision, settings):
+        return folds.subsampled(trainer.enough_rows, lambda: shuffled_order(folds.rows, seed + 1))
     return folds
 
 
@@ -139,8 +139,8 @@ def _search_and_train(
 
     aim = Aim.of(decision, folds.rows)
     n_candidates = len(candidates_for(trainer, settings, aim, folds.rows))
-    may_cut = settings.competes and not trainer.patience
-    is_one_training = folds.given_validation is not None and n_candidates == 1 and not may_cut
+    may_truncate = settings.competes and not trainer.patience
+    is_one_training = folds.given_validation is not None and n_candidates == 1 and not may_truncate
     bar.reset(len(folds) * n_candidates + 1)
     trials = Trials(trainer, folds, aim, bar.update, train_to_keep if is_one_training else None)
     needs_margins = _needs_margins(decision, settings)
@@ -150,7 +150,7 @@ def _search_and_train(
     if needs_margins or (settings.calibrate and candidate.is_tailored):
         margins = OutOfFoldMargins.of(trials, choice.best, choice.rounds, settings.seed)
     elif settings.calibrate:  # Log-loss is checked on the margins that the search has left.
-        margins = OutOfFoldMargins.at_hand(trials, choice.best)
+        margins = OutOfFoldMargins.without_training(trials, choice.best)
     trials.release_data()  # The final training needs the memory.
 
     trial = trials.of[candidate][0]
@@ -194,7 +194,9 @@ def _calibration(
         return None
     folds, is_tailored = margins.trials.folds, margins.option.candidate.is_tailored
     # The margins of a model that saw only a sample of the rows are on another scale.
-    unseen = margins.rescaled_to(final) if folds.share < 1 and is_tailored else margins.unseen()
+    unseen = (
+        margins.rescaled_to(final) if folds.sample_share < 1 and is_tailored else margins.unseen()
+    )
     if settings.calibrate is True:
         check_can_calibrate(unseen)
     elif unseen.class_sizes.min() < constants.FEWEST_OF_A_CLASS:
@@ -206,7 +208,7 @@ def _calibration(
         is_off = is_open and calibrator.is_off_by(constants.TRIAL_TOLERANCE)
         return calibrator.calibration() if is_off else None
     # Trials of another period, or of a small sample, cannot show where the decision should lie.
-    if folds.may_drift or folds.growth >= constants.HARMLESS_GROWTH:
+    if folds.may_drift or folds.noise_factor >= constants.HARMLESS_NOISE_FACTOR:
         return calibrator.calibration(errors=math.inf)
     return calibrator.calibration(constants.TAILORED_ERRORS if is_tailored else 1.0)
 

@@ -76,7 +76,7 @@ class Folds:
     def _base_rates(self) -> list[tuple[float, float, bool]]:
         """Each fold's in training and in validation, and whether they clearly differ."""
         labels = replace(self, rows=replace(self.rows, X=None))
-        return [_compared(labels.training(k), labels.validation(k)) for k in range(len(self))]
+        return [_rate_change(labels.training(k), labels.validation(k)) for k in range(len(self))]
 
     @cached_property
     def drift(self) -> Drift | None:
@@ -106,13 +106,13 @@ class Folds:
         before, after, differ = self._base_rates[fold]
         return float(logit(after) - logit(before)) if differ else 0.0
 
-    def n_like_the_final_training(self) -> int:
+    def n_representative_folds(self) -> int:
         """How many of the first folds train on most rows, and validate on rows like new ones."""
         if self.given_validation is not None:
             return 1
         if self.drift and not self.in_time_order:
             return 0
-        least = constants.LEAST_TRAINING_SHARE * self.share * len(self.rows)
+        least = constants.LEAST_TRAINING_SHARE * self.sample_share * len(self.rows)
         return ([len(training) >= least for training, _ in self.splits] + [False]).index(False)
 
     def _take(self, rows: Rows, index: NDArray[np.intp]) -> Rows:
@@ -125,23 +125,22 @@ class Folds:
 
     def holding_out(self, chosen: NDArray[np.bool_]) -> "Folds":
         """Without the chosen rows, which are of the user's validation rows if there are any."""
-        if (own := self.given_validation) is not None:
-            return replace(self, given_validation=own.take(~chosen), held_out=own.take(chosen))
+        if (given := self.given_validation) is not None:
+            return replace(self, given_validation=given.take(~chosen), held_out=given.take(chosen))
         place = np.cumsum(~chosen) - 1
         splits = [(place[a[~chosen[a]]], place[b[~chosen[b]]]) for a, b in self.splits]
         rest = self.rows.take(~chosen)
         usable = [(a, b) for a, b in splits if len(b) and 0 < rest.y[a].sum() < len(a)]
         return Folds(rest, usable, held_out=self.rows.take(chosen))
 
-    def thinned(self, enough_rows: int, order: Callable[[], NDArray[np.intp]]) -> "Folds":
+    def subsampled(self, enough_rows: int, order: Callable[[], NDArray[np.intp]]) -> "Folds":
         """On many rows, a sample tells the candidates apart. It favours the rarer class.
 
         ``order`` gives the rows in a random order, of which the first are kept.
         """
-        small = self._thinned_to(min(constants.FEWEST_TRAINING_ROWS, enough_rows))
-        sampled = (
-            small if small.growth < constants.HARMLESS_GROWTH else self._thinned_to(enough_rows)
-        )
+        small = self._subsampled_to(min(constants.FEWEST_TRAINING_ROWS, enough_rows))
+        is_harmless = small.noise_factor < constants.HARMLESS_NOISE_FACTOR
+        sampled = small if is_harmless else self._subsampled_to(enough_rows)
         if sampled.class_shares is None:
             return self
         draws = np.empty(len(self.rows))
@@ -150,7 +149,7 @@ class Folds:
         splits = [(first[kept[first]], second[kept[second]]) for first, second in self.splits]
         return replace(sampled, splits=splits)
 
-    def _thinned_to(self, training_rows: int) -> "Folds":
+    def _subsampled_to(self, training_rows: int) -> "Folds":
         """With only the ``class_shares`` of such a sample."""
         sizes = self.rows.class_sizes
         share = max(
@@ -164,14 +163,14 @@ class Folds:
         return replace(self, class_shares=shares)
 
     @property
-    def share(self) -> float:
+    def sample_share(self) -> float:
         """What thinning has left of the rows."""
         if self.class_shares is None:
             return 1.0
         return float(np.average(self.class_shares, weights=self.rows.class_sizes))
 
     @property
-    def growth(self) -> float:
+    def noise_factor(self) -> float:
         """How many times noisier thinning has made a mean over a fold's rows.
 
         The best number of rounds shrinks by about this factor.
@@ -182,7 +181,7 @@ class Folds:
         return math.sqrt(np.sum(1 / (sizes * self.class_shares)) / np.sum(1 / sizes))
 
 
-def _compared(training: Rows, validation: Rows) -> tuple[float, float, bool]:
+def _rate_change(training: Rows, validation: Rows) -> tuple[float, float, bool]:
     before = training.mean(training.y)
     if len(validation) * min(before, 1 - before) < constants.FEWEST_EVENTS_TO_SEE_DRIFT:
         return before, before, False

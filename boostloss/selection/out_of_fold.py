@@ -30,8 +30,8 @@ class OutOfFoldMargins(Generic[Model, Data]):
     ) -> "OutOfFoldMargins[Model, Data]":
         """If the user's folds are too small, or unlike the other rows, default ones are trained."""
         folds = trials.folds
-        n_folds = folds.n_like_the_final_training()
-        if folds.given_validation is not None or (n_folds and _are_enough(trials, n_folds)):
+        n_folds = folds.n_representative_folds()
+        if folds.given_validation is not None or (n_folds and _has_enough_rows(trials, n_folds)):
             return cls(trials, option, n_folds)
         others = trials.on_shuffled_folds(seed)
         if not others.folds:
@@ -42,13 +42,13 @@ class OutOfFoldMargins(Generic[Model, Data]):
         return cls(others, option, len(others.folds))
 
     @classmethod
-    def at_hand(
+    def without_training(
         cls, trials: Trials[Model, Data], option: Option
     ) -> "OutOfFoldMargins[Model, Data] | None":
         """Those that need no further training, if any resemble the final training."""
         folds = trials.folds
-        n_folds = min(folds.n_like_the_final_training(), trials.n_folds(option))
-        is_like = n_folds and folds.growth < constants.HARMLESS_GROWTH
+        n_folds = min(folds.n_representative_folds(), trials.n_folds(option))
+        is_like = n_folds and folds.noise_factor < constants.HARMLESS_NOISE_FACTOR
         return cls(trials, option, n_folds) if is_like else None
 
     def unseen(self) -> Rows:
@@ -61,13 +61,13 @@ class OutOfFoldMargins(Generic[Model, Data]):
         margins = []
         for fold in range(self.n_folds):
             seen = self.trials.folds.training(fold, constants.ROWS_TO_MATCH_SCALES)
-            own = self.trials.predict(self.option, fold, seen.X)
-            wanted = self.trials.trainer.margin(final, seen.X)
-            margins.append(rescaled(self.trials.margin(self.option, fold), own, wanted))
+            of_trial = self.trials.predict(self.option, fold, seen.X)
+            of_final = self.trials.trainer.margin(final, seen.X)
+            margins.append(rescaled(self.trials.margin(self.option, fold), of_trial, of_final))
         return replace(self.unseen(), prediction=np.concatenate(margins))
 
 
-def _are_enough(trials: Trials[Model, Data], n_folds: int) -> bool:
+def _has_enough_rows(trials: Trials[Model, Data], n_folds: int) -> bool:
     """Whether the first folds validate on enough rows, or on as many as the default ones would."""
     folds = trials.folds
     rows = folds.validation_rows(n_folds)

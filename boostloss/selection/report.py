@@ -149,11 +149,13 @@ def saving_between(
 
 
 def report_on(trials: Trials[Model, Data], choice: Choice, settings: Settings) -> FitReport:
-    if choice.rivals:
+    if choice.challengers:
         report = _on_tailoring(trials, choice)
     else:
         report = report_without_search(replace(settings, competes=False), choice.best.candidate)
-    sample = "The losses were compared on a sample of the rows." if trials.folds.share < 1 else ""
+    sample = (
+        "The losses were compared on a sample of the rows." if trials.folds.sample_share < 1 else ""
+    )
     return report.followed_by(_on_other_changes(trials, choice), sample, on_drift(trials.folds))
 
 
@@ -167,7 +169,7 @@ def on_drift(folds: Folds) -> str:
 
 
 def _on_tailoring(trials: Trials[Model, Data], choice: Choice) -> FitReport:
-    saving = _saving(trials, choice.rivals[0], choice.baseline, len(choice.rivals))
+    saving = _saving(trials, choice.challengers[0], choice.baseline, len(choice.challengers))
     tailored = choice.best != choice.baseline
     if tailored:
         sentence = f"Trained with a tailored loss. {saving.in_words('saving over log-loss')}"
@@ -180,14 +182,14 @@ def _on_tailoring(trials: Trials[Model, Data], choice: Choice) -> FitReport:
 
 
 def _on_other_changes(trials: Trials[Model, Data], choice: Choice) -> str:
-    own, best = choice.requested, choice.best
+    requested, best = choice.requested, choice.best
     changes = []
-    if choice.rounds < own.rounds and not trials.trainer.patience:
-        changes.append(f"Kept {choice.rounds:,} of your {own.rounds:,} trees.")
-    if best.candidate.learning_rate != own.candidate.learning_rate:
-        rates = [each.candidate.learning_rate for each in (best, own)]
+    if choice.rounds < requested.rounds and not trials.trainer.patience:
+        changes.append(f"Kept {choice.rounds:,} of your {requested.rounds:,} trees.")
+    if best.candidate.learning_rate != requested.candidate.learning_rate:
+        rates = [each.candidate.learning_rate for each in (best, requested)]
         changes.append("Used a learning rate of {:g} in place of {:g}.".format(*rates))
     if not changes:
         return ""
-    saving = _saving(trials, best, own, choice.n_variants + len(choice.rivals))
+    saving = _saving(trials, best, requested, choice.n_variants + len(choice.challengers))
     return " ".join([*changes, saving.in_words("saving over your own model")])

@@ -28,7 +28,8 @@ class Choice:
     baseline: Option  # This is the requested option, or one with the same loss that beat it.
     best: Option
     rounds: int  # These are the final model's, which has more rows than a trial.
-    rivals: list[Option]  # There is one for each candidate of another loss, with the best first.
+    # There is one challenger for each candidate of another loss, with the best first.
+    challengers: list[Option]
     n_variants: int  # So many options with the same loss competed with the requested one.
     results: Results
 
@@ -37,36 +38,36 @@ def search(trials: Trials[Model, Data], settings: Settings, *, needs_all_folds: 
     """Train the candidates on the folds, drop those that cannot win, and return the winner."""
     trainer, n_folds = trials.trainer, len(trials.folds)
     requested = Option(requested_candidate(settings, trainer.learning_rate), trainer.rounds)
-    _aim_where_the_target_is_met(trials, requested)
+    _locate_target_cutoff(trials, requested)
     candidates = candidates_for(trainer, settings, trials.aim, trials.folds.rows)
     variants = [each for each in candidates if each.loss == requested.candidate.loss]
-    rivals = [each for each in candidates if each not in variants]
-    may_cut = settings.competes and trainer.can_be_cut and not trainer.patience
+    challengers = [each for each in candidates if each not in variants]
+    may_truncate = settings.competes and trainer.can_be_truncated and not trainer.patience
     shuffled = trials.on_shuffled_folds(settings.seed) if trials.folds.may_drift else None
-    ranking = _Ranking(trials, may_cut, shuffled)
-    rival_rounds = requested.rounds
+    ranking = _Ranking(trials, may_truncate, shuffled)
+    max_rounds = requested.rounds
     # Tiny folds, as in leave-one-out, are compared only once all are in.
-    is_stepwise = settings.takes_short_cuts or _has_enough_rows(trials, 1)
+    is_stepwise = settings.uses_fast_search or _has_enough_rows(trials, 1)
 
     for done in range(1 if is_stepwise else n_folds, n_folds + 1):
         for candidate in variants:
             trials.run(Option(candidate, requested.rounds), done)
         baseline = ranking.winner(variants, requested)
         if _has_enough_rows(trials, done) and shuffled is None:
-            rival_rounds = min(rival_rounds, _one_stage_more(baseline.rounds, requested.rounds))
-        for candidate in rivals:
-            trials.run(Option(candidate, rival_rounds), done)
-        if settings.takes_short_cuts and done < n_folds and _has_enough_rows(trials, done):
-            rivals = ranking.contenders(rivals, baseline, done / n_folds)[:1]
+            max_rounds = min(max_rounds, _next_checkpoint(baseline.rounds, requested.rounds))
+        for candidate in challengers:
+            trials.run(Option(candidate, max_rounds), done)
+        if settings.uses_fast_search and done < n_folds and _has_enough_rows(trials, done):
+            challengers = ranking.contenders(challengers, baseline, done / n_folds)[:1]
             # With early stopping, each fold also helps to find the number of rounds.
             if not (
-                rivals
+                challengers
                 or trainer.patience
                 or ranking.contenders(variants, requested, done / n_folds)
             ):
                 break
 
-    best = ranking.winner(rivals, baseline)
+    best = ranking.winner(challengers, baseline)
     if needs_all_folds:
         trials.run(best, n_folds)
     kept = {baseline.candidate: baseline, best.candidate: best}
@@ -86,7 +87,7 @@ def search(trials: Trials[Model, Data], settings: Settings, *, needs_all_folds: 
     )
 
 
-def _aim_where_the_target_is_met(trials: Trials[Model, Data], requested: Option) -> None:
+def _locate_target_cutoff(trials: Trials[Model, Data], requested: Option) -> None:
     """With a target such as a budget, the requested model shows where the cutoff will lie."""
     if (target := trials.aim.target) is None:
         return
@@ -95,7 +96,7 @@ def _aim_where_the_target_is_met(trials: Trials[Model, Data], requested: Option)
         if target.slack * target.n_counted(rows) >= constants.FEWEST_FLAGGED:
             break
     trials.run(requested, n_folds)
-    trials.aim = trials.aim.located(trials.margins(requested), rows)
+    trials.aim = trials.aim.at_target(trials.margins(requested), rows)
 
 
 def _has_enough_rows(trials: Trials[Model, Data], n_folds: int) -> bool:
@@ -104,14 +105,15 @@ def _has_enough_rows(trials: Trials[Model, Data], n_folds: int) -> bool:
     return bool(rows.class_sizes.min() >= constants.FEWEST_OF_A_CLASS_TO_DROP)
 
 
-def _evidence(option: Option, to_beat: Option) -> float:
+def _errors_needed(option: Option, to_beat: Option) -> float:
     """The standard errors by which an option must be better."""
-    return constants.EVIDENCE_TO_CUT if option.rounds < to_beat.rounds else constants.EVIDENCE
+    is_truncated = option.rounds < to_beat.rounds
+    return constants.ERRORS_TO_TRUNCATE if is_truncated else constants.ERRORS_TO_WIN
 
 
-def _one_stage_more(rounds: int, most: int) -> int:
+def _next_checkpoint(rounds: int, most: int) -> int:
     """The rounds that another loss is trained for, where log-loss did best with these."""
-    return min((each for each in choose.stages(most) if each > rounds), default=most)
+    return min((each for each in choose.checkpoints(most) if each > rounds), default=most)
 
 
 def _final_rounds(trials: Trials[Model, Data], option: Option) -> int:
@@ -119,7 +121,7 @@ def _final_rounds(trials: Trials[Model, Data], option: Option) -> int:
     most = trials.trainer.rounds
     if option.rounds == most and not trials.trainer.patience:
         return most
-    return min(round(float(np.mean(trials.rounds(option))) * trials.folds.growth), most)
+    return min(round(float(np.mean(trials.rounds(option))) * trials.folds.noise_factor), most)
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class _Ranking(Generic[Model, Data]):
     """Ranks candidates, each with its best number of rounds, by the trials that have been run."""
 
     trials: Trials[Model, Data]
-    may_cut: bool  # Whether a model may keep fewer rounds than it was trained for.
+    may_truncate: bool  # Whether a model may keep fewer rounds than it was trained for.
     shuffled: Trials[Model, Data] | None  # These exist only where the rows may drift.
 
     def options(self, candidate: Candidate) -> list[Option]:
@@ -135,12 +137,12 @@ class _Ranking(Generic[Model, Data]):
         most, allowed = self.trials.trainer.rounds, self.trials.of[candidate][-1].allowed_rounds
         best = Option(candidate, allowed)
         options = [best]
-        for rounds in choose.stages(most) if self.may_cut else ():
+        for rounds in choose.checkpoints(most) if self.may_truncate else ():
             option = Option(candidate, rounds)
             if rounds >= allowed or _final_rounds(self.trials, option) == most:
                 continue
             improvement = self.trials.improvement(option, best)
-            if not improvement.exceeds(-constants.EVIDENCE):
+            if not improvement.exceeds(-constants.ERRORS_TO_WIN):
                 break
             options.append(option)
             if improvement.exceeds(0):
@@ -164,14 +166,14 @@ class _Ranking(Generic[Model, Data]):
         return [
             option.candidate
             for option in choose.best_first(improvements)
-            if choose.may_still_win(improvements[option], _evidence(option, over), share_done)
+            if choose.may_still_win(improvements[option], _errors_needed(option, over), share_done)
         ]
 
     def winner(self, candidates: Iterable[Candidate], to_beat: Option) -> Option:
         """The best option that significantly improves on ``to_beat``, or else that one."""
         improvements = self.improvements(candidates, to_beat)
         for option in choose.best_first(improvements):
-            is_significant = improvements[option].exceeds(_evidence(option, to_beat))
+            is_significant = improvements[option].exceeds(_errors_needed(option, to_beat))
             if is_significant and self._is_robust_to_drift(option, to_beat):
                 return option
         return to_beat
@@ -183,14 +185,15 @@ class _Ranking(Generic[Model, Data]):
         """
         if self.shuffled is None:
             return True
+        needed = constants.ERRORS_TO_WIN
         for weight in self.trials.folds.drift_weights(self.trials.n_folds(option, to_beat)):
-            if not self.trials.improvement(option, to_beat, weight).exceeds(constants.EVIDENCE):
+            if not self.trials.improvement(option, to_beat, weight).exceeds(needed):
                 return False
         if not self.shuffled.folds:
             return True
         for each in (to_beat, option):
             self.shuffled.run(Option(each.candidate, self.trials.trainer.rounds), 1)
-        return self.shuffled.improvement(option, to_beat).exceeds(constants.EVIDENCE)
+        return self.shuffled.improvement(option, to_beat).exceeds(needed)
 
 
 def _results(

@@ -63,6 +63,6 @@ class Settings:
         )
 
     @property
-    def takes_short_cuts(self) -> bool:
+    def uses_fast_search(self) -> bool:
         """A user who says how to validate gets every candidate validated in full."""
         return self.competes and self.cv is None and self.validation is None

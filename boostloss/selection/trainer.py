@@ -91,7 +91,7 @@ class Trainer(Protocol[Model, Data]):
         return False
 
     @property
-    def can_be_cut(self) -> bool:
+    def can_be_truncated(self) -> bool:
         """Whether a model's first rounds are the model that fewer rounds would have given."""
         return False
 

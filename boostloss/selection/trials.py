@@ -49,7 +49,7 @@ class Trials(Generic[Model, Data]):
         on_trained: Callable[[], object] = lambda: None,
         train: Callable[[Data, Run[Data]], tuple[Model, int]] | None = None,
     ) -> None:
-        self.trainer = trainer.for_sample(folds.share) if folds.share < 1 else trainer
+        self.trainer = trainer.for_sample(folds.sample_share) if folds.sample_share < 1 else trainer
         self.folds = folds
         self.aim = aim
         self.on_trained = on_trained
@@ -98,14 +98,14 @@ class Trials(Generic[Model, Data]):
 
     def n_folds(self, *options: Option) -> int:
         """On how many of the first folds all these options can be judged."""
-        return min(len(self._reaching(option)) for option in options)
+        return min(len(self._usable_trials(option)) for option in options)
 
-    def _reaching(self, option: Option) -> list[Trial[Model]]:
+    def _usable_trials(self, option: Option) -> list[Trial[Model]]:
         trials = self.of[option.candidate]
         return list(takewhile(lambda trial: trial.allowed_rounds >= option.rounds, trials))
 
     def rounds(self, option: Option) -> list[int]:
-        return [min(trial.rounds, option.rounds) for trial in self._reaching(option)]
+        return [min(trial.rounds, option.rounds) for trial in self._usable_trials(option)]
 
     def predict(self, option: Option, fold: int, X: Features) -> Floats:
         trial = self.of[option.candidate][fold]

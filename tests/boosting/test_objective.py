@@ -88,7 +88,7 @@ def test_extreme_margins_stay_finite(loss, margin):
 
 
 @pytest.mark.parametrize("blend", [0, 1e-9])
-def test_rows_far_from_the_cutoff_are_lifted_by_one_factor(blend):
+def test_rows_far_from_the_cutoff_are_rescaled_by_one_factor(blend):
     margin, y = np.linspace(0, 0.05, 50), np.arange(50) % 2
     gradient, _ = beta_objective(60, 140, blend=blend)(y, margin)
     expected = BetaLoss(60, 140).normalized().gradient(y, margin)
@@ -96,7 +96,7 @@ def test_rows_far_from_the_cutoff_are_lifted_by_one_factor(blend):
     assert np.abs(gradient).max() > 0.02
 
 
-def test_rows_of_no_weight_do_not_cancel_the_lift():
+def test_rows_of_no_weight_do_not_cancel_the_rescaling():
     obj = beta_objective(60, 140)
     assert_array_equal(obj([1, 1], [0, -0.85], [1, 0])[0], [obj([1], [0.0])[0][0], 0])
 

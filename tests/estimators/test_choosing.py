@@ -34,7 +34,7 @@ def test_early_stopping_waits_for_learning_to_begin(make, cutoff, loss):
 
 @pytest.mark.filterwarnings("ignore:.*deprecated")
 @pytest.mark.parametrize("params", [{"booster": "dart", "rate_drop": 0.3}, {"booster": "gblinear"}])
-def test_a_booster_that_cannot_be_cut_is_trained_again_to_its_best_round(params):
+def test_a_booster_that_cannot_be_truncated_is_trained_again_to_its_best_round(params):
     X_val, y_val, _ = logistic_data(seed=1)
     estimator = xgboost.XGBClassifier(n_estimators=40, early_stopping_rounds=5, n_jobs=1, **params)
     model = TailoredClassifier(estimator, cutoff=0.3, loss=LOG_LOSS).fit(

@@ -123,7 +123,7 @@ def test_a_classifier_with_its_own_cutoff_is_compared_in_each_rows_money(new):
     assert report["own"].mean == pytest.approx(report["given"].mean)
 
 
-def test_auto_trains_for_each_rows_cutoff_and_judges_in_money(make):
+def test_auto_trains_for_each_rows_cutoff_and_scores_in_money(make):
     def sample(size, seed):
         X, y, truth = make_changing_roles(size, random_state=seed)
         return X, y, truth, 20 * np.exp(0.4 * X[:, 2])

@@ -185,12 +185,12 @@ def test_scores_that_are_right_on_average_but_far_too_sure_are_calibrated():
     assert cost(model.predict(X_NEW)) < 1.02 * best_cost(overfitted.predict_proba(X_NEW)[:, 1])
 
 
-def test_the_report_judges_each_row_by_a_map_that_was_fitted_without_it():
+def test_the_report_scores_each_row_by_a_map_that_was_fitted_without_it():
     options = {"fp": 1, "fn": 10, "calibrate": True}
     flagged = np.zeros(len(Y_RECENT), bool)
-    for learn, judge in KFold(3).split(X_RECENT):
+    for learn, test in KFold(3).split(X_RECENT):
         part = frozen(WEIGHTED, **options).fit(X_RECENT[learn], Y_RECENT[learn], WEIGHT[learn])
-        flagged[judge] = part.predict(X_RECENT[judge])
+        flagged[test] = part.predict(X_RECENT[test])
     report = frozen(WEIGHTED, cv=KFold(3), **options).fit(X_RECENT, Y_RECENT, WEIGHT).report_
     today, new = (
         np.average(np.where(each, 1 - Y_RECENT, 10 * Y_RECENT), weights=WEIGHT)

@@ -46,7 +46,7 @@ def test_rounds_that_only_later_rows_have_no_use_for_are_kept():
     assert model.fit(features, y).n_iter_ == 30
 
 
-def test_a_rival_that_trails_goes_on_only_while_folds_remain_to_save_it():
+def test_a_challenger_that_trails_goes_on_only_while_folds_remain_to_save_it():
     def going_on(done):
         gains = (Improvement(0, gain, 1) for gain in (2, 0.5, -1, -3))
         return [each.smoothed for each in gains if may_still_win(each, 1, done / 4)]
@@ -55,7 +55,7 @@ def test_a_rival_that_trails_goes_on_only_while_folds_remain_to_save_it():
 
 
 @pytest.mark.parametrize("decision", [{"cutoff": 0.3}, {"budget": 0.05}])
-def test_a_drifting_base_rate_does_not_cut_the_users_trees(decision):
+def test_a_drifting_base_rate_does_not_truncate_the_users_trees(decision):
     features, y = rising_rate()
     own = trees(max_depth=1, learning_rate=0.2)
     model = TailoredClassifier(own, cv=TimeSeriesSplit(3), **decision).fit(features, y)
@@ -63,7 +63,7 @@ def test_a_drifting_base_rate_does_not_cut_the_users_trees(decision):
     assert "The share of positives drifts" in str(model.report_)
 
 
-def test_trees_that_plainly_overfit_are_cut_in_time_order_too_and_the_report_says_so():
+def test_trees_that_plainly_overfit_are_truncated_in_time_order_too_and_the_report_says_so():
     features, y, _ = logistic_data(3000)
     new, new_y, _ = logistic_data(20_000, seed=1)
     own = trees(learning_rate=0.4, n_estimators=80)
@@ -74,11 +74,13 @@ def test_trees_that_plainly_overfit_are_cut_in_time_order_too_and_the_report_say
     assert "drifts" not in str(model.report_)
 
 
-@pytest.mark.parametrize(("direction", "is_cut"), [(1, True), (-1, False)])
-def test_under_drift_trees_are_cut_only_if_that_wins_at_every_base_rate_seen(direction, is_cut):
+@pytest.mark.parametrize(("direction", "is_truncated"), [(1, True), (-1, False)])
+def test_under_drift_trees_are_truncated_only_if_that_wins_at_every_base_rate_seen(
+    direction, is_truncated
+):
     features, y = (each[::direction][:4500] for each in rising_rate(6000))
     model = TailoredClassifier(trees(learning_rate=0.5), cutoff=0.1, cv=TimeSeriesSplit(3))
-    assert (model.fit(features, y).n_iter_ < 100) == is_cut
+    assert (model.fit(features, y).n_iter_ < 100) == is_truncated
 
 
 def test_a_lead_that_is_gone_on_the_latest_rows_is_not_acted_on():
@@ -101,7 +103,7 @@ def test_a_lead_that_is_gone_on_the_latest_rows_is_not_acted_on():
 @given(st.floats(-3, 3), st.floats(0.05, 3), st.sampled_from(["budget", "min_recall", "max_fpr"]))
 def test_under_a_target_no_shift_or_squeeze_of_the_scores_gains_anything(shift, stretch, kind):
     rows, margin = Rows(Y.astype(float)), X[:, 0]
-    aim = Aim(0.5, Target(kind, 0.2)).located(margin, rows)
+    aim = Aim(0.5, Target(kind, 0.2)).at_target(margin, rows)
     plain, moved = (aim.evaluate([each], rows) for each in (margin, shift + stretch * margin))
     assert plain.cost == moved.cost
     assert_allclose(plain.smoothed, moved.smoothed)

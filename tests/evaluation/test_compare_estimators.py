@@ -76,7 +76,7 @@ def test_groups_reach_a_classifiers_own_validation():
     assert len(report["tailored"].split_costs) == 2
 
 
-def test_a_nested_pos_label_decides_which_class_is_judged():
+def test_a_nested_pos_label_decides_which_class_is_scored():
     X, y, _ = logistic_data()
     model = make_pipeline(StandardScaler(), TailoredLinearClassifier(cutoff=0.3, pos_label=0))
     own = cross_val_score(model, X, y, cv=KFold(2))
@@ -152,7 +152,7 @@ def test_each_folds_costs_reach_the_estimators_that_can_use_them(per_row, routin
     )
 
 
-def test_costs_are_trained_for_the_class_that_they_are_judged_on():
+def test_costs_are_trained_for_the_class_that_they_are_scored_on():
     X, y, weight = logistic_data(300)
     options = {"fp": 5, "fn": 5 * weight, "cv": KFold(3), "pos_label": 0}
     report = compare_estimators(MODELS | {"own": CostWeighted()}, X, 1 - y, **options)

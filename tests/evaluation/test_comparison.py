@@ -26,7 +26,7 @@ COST = CostLoss(0.3)
 def simulate(size, seed=0):
     generator = np.random.default_rng(seed)
     margin = generator.normal(-1, 1.5, size)
-    noises = {"rough": 1.0, "sharp": 0.3, "noisy": 3.0, "twin": 1.0}
+    noises = {"rough": 1.0, "sharp": 0.3, "noisy": 3.0, "copy": 1.0}
     forecasts = {name: expit(generator.normal(margin, noise)) for name, noise in noises.items()}
     return generator.binomial(1, expit(margin)), forecasts, generator.lognormal(0, 1, size)
 
@@ -46,11 +46,11 @@ def test_verdicts_and_a_paired_t_interval():
 
 
 def test_costs_are_reported_in_money():
-    report = compare(Y, FORECASTS, fp=30, fn=70, baseline="twin", sample_weight=WEIGHT)
+    report = compare(Y, FORECASTS, fp=30, fn=70, baseline="copy", sample_weight=WEIGHT)
     flagged = FORECASTS["sharp"] > 0.3
     bill = np.average(30 * (flagged & (Y == 0)) + 70 * (~flagged & (Y == 1)), weights=WEIGHT)
     assert report["sharp"].mean == pytest.approx(bill)
-    assert report.to_frame().loc["sharp", "difference"] == pytest.approx(bill - report["twin"].mean)
+    assert report.to_frame().loc["sharp", "difference"] == pytest.approx(bill - report["copy"].mean)
 
 
 @pytest.mark.parametrize("loss", [BetaLoss(200, 460), BetaLoss(3000, 7000)], ids=repr)

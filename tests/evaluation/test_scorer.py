@@ -119,7 +119,7 @@ def test_tuning_a_threshold_finds_the_cheapest(classes, pos_label, by_row):
     ("rule", "labels", "message"),
     [(LogLoss(), Y, "cannot tune"), (CostLoss(0.3), np.where(Y, "bad", "good"), "pos_label")],
 )
-def test_tuning_refuses_what_it_cannot_judge(rule, labels, message):
+def test_tuning_refuses_what_it_cannot_score(rule, labels, message):
     with pytest.raises(ValueError, match=message):
         TunedThresholdClassifierCV(LogisticRegression(), scoring=scorer(rule)).fit(X, labels)
 

@@ -57,7 +57,7 @@ def test_a_sparse_matrix_means_what_it_means_to_scipy(host):
 
 
 @pytest.mark.parametrize("host", HOSTS[:2], ids=lambda host: host.name)
-def test_a_categorical_column_that_is_all_blank_changes_nothing(host):
+def test_a_categorical_column_that_is_all_missing_changes_nothing(host):
     frame = pd.DataFrame({"x": X[:, 0], "kind": pd.Categorical([None] * len(Y))})
     model = TailoredClassifier(estimator(host.name), loss=LOSS, calibrate=False)
     expected = model.fit(frame[["x"]], Y).predict_proba(frame[["x"]])
@@ -145,7 +145,7 @@ def case(request, tmp_path_factory):
 @settings(max_examples=10, phases=[Phase.generate])  # Shrinking would take minutes.
 @given(st.lists(ROWS, min_size=1, max_size=4))
 @pytest.mark.filterwarnings("ignore:No value of column")
-def test_with_blanks_and_unseen_categories(case, rows):
+def test_with_missing_values_and_unseen_categories(case, rows):
     model, columns, tables = case
     rows = [{name: row[name] for name in columns} for row in rows]
     alone = np.vstack([model.predict_proba(as_categories([row])) for row in rows])

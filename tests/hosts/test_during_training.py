@@ -154,7 +154,7 @@ def test_the_private_names_of_lightgbm_still_exist():
     data = LGB.data(start=np.zeros(len(Y)))
     assert not private.is_constructed(data)
     assert private.is_constructed(data.construct())
-    assert private.has_own_init_score(data)
+    assert private.has_user_init_score(data)
     assert "_predictor" in vars(data)
     assert "_Booster__set_objective_to_none" in vars(lightgbm.Booster(LGB.params, data))
     stopping = lightgbm.early_stopping(3)

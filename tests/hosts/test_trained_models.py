@@ -71,7 +71,7 @@ def test_xgboosts_other_ways_to_give_log_odds_are_converted(objective, start):
 
 @pytest.mark.skipif(xgboost.__version__ < "3.1", reason="This XGBoost sees only the codes.")
 @pytest.mark.parametrize("params", [{}, DROPOUT])
-def test_a_model_that_is_cut_at_its_best_round_still_matches_categories_by_name(params):
+def test_a_model_that_is_truncated_at_its_best_round_still_matches_categories_by_name(params):
     frame = FRAME.assign(city=FRAME.city.cat.rename_categories({"Köln": "Koeln"}))
     model = xgboost.XGBClassifier(enable_categorical=True, early_stopping_rounds=3, **params)
     model.fit(frame[:1000], Y[:1000], eval_set=[(frame[1000:], Y[1000:])], verbose=False)
@@ -95,7 +95,7 @@ def test_the_best_model_of_a_training_still_matches_categories_by_name():
     assert_array_equal(model.inplace_predict(reordered), model.inplace_predict(frame))
 
 
-def test_a_lightgbm_booster_is_cut_where_its_predict_stops():
+def test_a_lightgbm_booster_is_truncated_where_its_predict_stops():
     model = lightgbm.train(
         {"objective": "binary", "verbose": -1, "early_stopping_round": 3},
         lightgbm.Dataset(FRAME[:1000], Y[:1000]),

@@ -20,16 +20,16 @@ def unwrapped(model: Estimator) -> Estimator:
     return unwrapped(model.estimator) if isinstance(model, FrozenEstimator) else model
 
 
-def place_of_positive(own: tuple[object, ...], context: ModelContext) -> int:
+def positive_column(classes: tuple[object, ...], context: ModelContext) -> int:
     """Which of a frozen model's ``own`` classes is the context's positive one."""
     # A model that has only seen 0 and 1 reads -1 as 0, and a file may hold classes as text.
-    given = (0, 1) if context.classes == (-1, 1) and own == (0, 1) else context.classes
-    for spelt, known in [(given, own), (tuple(map(str, given)), tuple(map(str, own)))]:
+    given = (0, 1) if context.classes == (-1, 1) and classes == (0, 1) else context.classes
+    for spelt, known in [(given, classes), (tuple(map(str, given)), tuple(map(str, classes)))]:
         if set(spelt) == set(known):
             return known.index(spelt[context.positive])
     raise ValueError(
         f"y has the classes {preview(context.classes)}, but the frozen model was trained "
-        f"on {preview(np.array(own))}. Write y as it was written in that training."
+        f"on {preview(np.array(classes))}. Write y as it was written in that training."
     )
 
 
@@ -59,7 +59,7 @@ class FrozenClassifier:
             )
         return as_probability(table[:, self.column], "The frozen model's predict_proba")
 
-    def own_flags(self, X: FeaturesLike, places: NDArray[np.intp]) -> Flags:
+    def deployed_flags(self, X: FeaturesLike, places: NDArray[np.intp]) -> Flags:
         """Where its own ``predict`` says the positive class. Costs by row are not passed on."""
         rows, stored = _safe_indexing(X, places), self.check(self.model)
         if stored is not None and stored.decision.per_row:

@@ -18,7 +18,7 @@ from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.costs import Costs, Flags
 from boostloss.decisions.rule import PER_ROW, Decision
 from boostloss.estimators.base import DecisionClassifier
-from boostloss.estimators.frozen.any_classifier import place_of_positive
+from boostloss.estimators.frozen.any_classifier import positive_column
 from boostloss.hosts import find_host, host_of
 from boostloss.inputs import Inputs, as_frame, categories_of, check_names
 from boostloss.losses.base import Loss
@@ -31,11 +31,11 @@ _CLEARLY = 2.0  # In standard errors.
 class FrozenBooster:
     booster: Estimator  # A copy, which is an ordinary binary model.
     settings: Estimator  # An unfitted estimator, with what predicting needs.
-    own: ModelContext  # How it decides today.
+    deployed: ModelContext  # How it decides today.
     loss: Loss | None
     blend: float = 0.0
-    is_ours: bool = False  # Whether ``own`` was stored in it.
-    uncut: Estimator = None  # With the rounds after its best one, if its own predict uses those.
+    has_decision: bool = False  # Whether ``own`` was stored in it.
+    full: Estimator = None  # With the rounds after its best one, if its own predict uses those.
     has_link: bool = True  # Otherwise nothing but its scores shows whether they are log-odds.
     is_negated: bool = False  # Whether the booster gives the log-odds of ``own``'s other class.
 
@@ -60,29 +60,31 @@ class FrozenBooster:
         known = host.prediction_settings(model) if hasattr(model, "get_params") else {}
         if (text := host.read_record(booster)) is None:
             classes = tuple(np.asarray(getattr(model, "classes_", ())).tolist()) or (0, 1)
-            own = ModelContext(classes, 1, Decision(host.own_cutoff(model)), Inputs())
-            deployed = cls(booster, host.classifier(booster, known), own, BetaLoss.log_loss())
+            deployed = ModelContext(classes, 1, Decision(host.own_cutoff(model)), Inputs())
+            frozen = cls(booster, host.classifier(booster, known), deployed, BetaLoss.log_loss())
         else:
-            own = ModelContext.from_record(text)
+            deployed = ModelContext.from_record(text)
             record = record_from_json(text)
-            is_stated = record.cutoff is not None or own.decision.per_row
-            settings = host.classifier(booster, own.inputs.settings | known)
-            deployed = cls(booster, settings, own, record.loss, record.blend, is_ours=is_stated)
+            is_stated = record.cutoff is not None or deployed.decision.per_row
+            settings = host.classifier(booster, deployed.inputs.settings | known)
+            frozen = cls(
+                booster, settings, deployed, record.loss, record.blend, has_decision=is_stated
+            )
         for name in ("n_jobs", "importance_type"):
             if hasattr(model, name):
-                setattr(deployed.settings, name, getattr(model, name))
-        deployed = replace(deployed, has_link=host.gives_log_odds(model))
+                setattr(frozen.settings, name, getattr(model, name))
+        frozen = replace(frozen, has_link=host.gives_log_odds(model))
         if host.shape(whole)[0] > host.shape(booster)[0]:
-            return replace(deployed, uncut=host.convert(whole, None, None))
-        return deployed
+            return replace(frozen, full=host.convert(whole, None, None))
+        return frozen
 
     def opening(self, rows: Rows) -> str:
         """The first words of the report."""
         opening, host = "Kept the frozen model's trees.", host_of(self.booster)
-        if self.uncut is not None:
-            kept, whole = (host.shape(each)[0] for each in (self.booster, self.uncut))
+        if self.full is not None:
+            kept, whole = (host.shape(each)[0] for each in (self.booster, self.full))
             opening = f"Kept {kept:,} of the frozen model's {whole:,} trees, up to its best round."
-        if self.own.decision.per_row and self._own_costs(rows) is None:
+        if self.deployed.decision.per_row and self._deployed_costs(rows) is None:
             opening += " Its own predict needs costs that these rows lack, so 0.5 stands for that."
         return opening
 
@@ -97,7 +99,7 @@ class FrozenBooster:
                 f"X has {np.shape(X)[1]} features, but the frozen model was trained on "
                 f"{n_features}."
             )
-        names = self.own.inputs.columns or names
+        names = self.deployed.inputs.columns or names
         inputs = Inputs.learn(X, declared)
         if (table := as_frame(X)) is not None and names:
             check_names(table, names)
@@ -108,18 +110,18 @@ class FrozenBooster:
                 "The frozen model finds its categories by the names of its columns, so X must be "
                 f"a data frame with {preview(names)}."
             )
-        if self.own.inputs.categories is not None:
-            sparse = self.own.inputs.sparse
-            return replace(inputs, categories=self.own.inputs.categories, sparse=sparse)
-        if self.own.inputs.checksums:
-            return replace(inputs, categories=None, checksums=self.own.inputs.checksums)
+        if self.deployed.inputs.categories is not None:
+            sparse = self.deployed.inputs.sparse
+            return replace(inputs, categories=self.deployed.inputs.categories, sparse=sparse)
+        if self.deployed.inputs.checksums:
+            return replace(inputs, categories=None, checksums=self.deployed.inputs.checksums)
         if frame is None:
             return replace(inputs, categories=None) if names else inputs
         return replace(inputs, categories=host.categories(self.booster, categories_of(frame)))
 
     def for_positive_class(self, context: ModelContext) -> "FrozenBooster":
         """With a booster of the log-odds of that context's positive class."""
-        if place_of_positive(self.own.classes, context) == self.own.positive:
+        if positive_column(self.deployed.classes, context) == self.deployed.positive:
             return self
         loss = self.loss
         mirrored = None
@@ -131,39 +133,39 @@ class FrozenBooster:
     @property
     def calibration(self) -> Calibration | None:
         """The one that it came with, for the booster's margins."""
-        own = self.own.calibration
-        return own.mirrored() if own is not None and self.is_negated else own
+        stored = self.deployed.calibration
+        return stored.mirrored() if stored is not None and self.is_negated else stored
 
-    def flags(self, rows: Rows, uncut_margin: Floats | None) -> Flags:
+    def flags(self, rows: Rows, full_margin: Floats | None) -> Flags:
         """Where it says the positive class today. The rows hold the booster's margins."""
         margin = -rows.prediction if self.is_negated else rows.prediction
-        probability = expit(self.own.log_odds(margin if uncut_margin is None else uncut_margin))
-        decision = self.own.decision
-        if (costs := self._own_costs(rows)) is not None:
+        probability = expit(self.deployed.log_odds(margin if full_margin is None else full_margin))
+        decision = self.deployed.decision
+        if (costs := self._deployed_costs(rows)) is not None:
             is_flagged = decision.act(probability, costs)
         else:
             is_flagged = probability > (decision.cutoff or 0.5)
         return np.asarray(is_flagged != self.is_negated)
 
-    def _own_costs(self, rows: Rows) -> Costs | None:
+    def _deployed_costs(self, rows: Rows) -> Costs | None:
         """If it decides by row: the costs that it stores, and these rows' own for the others."""
-        decision = self.own.decision
+        decision = self.deployed.decision
         if not decision.per_row or rows.costs is None or self.is_negated:
             return None
         given = rows.costs.by_name()
         by_row = {name: given[name] for name in given if getattr(decision, name) == PER_ROW}
         return decision.costs_of(len(rows), by_row, {})
 
-    def ranks_better_uncut(self, rows: Rows, uncut_margin: Floats) -> bool:
+    def ranks_better_in_full(self, rows: Rows, full_margin: Floats) -> bool:
         """A booster that is trained further keeps the best round of its earlier training."""
-        whole = -uncut_margin if self.is_negated else uncut_margin
+        whole = -full_margin if self.is_negated else full_margin
         gain = (rankdata(whole) - rankdata(rows.prediction)) * (rows.y - rows.mean(rows.y))
         return rows.mean(gain) > _CLEARLY * rows.standard_error(gain)
 
     def with_all_rounds(self) -> "FrozenBooster":
-        host = host_of(self.uncut)
-        whole = host.without_best_round(self.uncut)
-        return replace(self, booster=host.negated(whole) if self.is_negated else whole, uncut=None)
+        host = host_of(self.full)
+        whole = host.without_best_round(self.full)
+        return replace(self, booster=host.negated(whole) if self.is_negated else whole, full=None)
 
     def check_scale(self, margin: Floats) -> None:
         """A model of squared error gives probabilities, which must not be read as log-odds."""

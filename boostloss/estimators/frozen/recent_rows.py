@@ -57,9 +57,9 @@ class RecentRows:
         return cls(context, Folds(rows, splits), calibrate)
 
     def learn(
-        self, own_flags: Callable[[NDArray[np.intp]], Flags]
+        self, deployed_flags: Callable[[NDArray[np.intp]], Flags]
     ) -> tuple[ModelContext, FitReport]:
-        """``own_flags`` gives the decisions that the model makes today, for rows by position."""
+        """``deployed_flags`` gives the decisions that the model makes today, for rows by position."""
         rows, decision = self.folds.rows, self.context.decision
         calibrator = calibrator_for(decision, rows)
         is_off = self.calibrate == "auto" and calibrator.is_off_by(constants.FROZEN_TOLERANCE)
@@ -77,7 +77,7 @@ class RecentRows:
             if self.folds.in_time_order:
                 periods = [scored.take(later) for _, later in self.folds.splits]
                 targets.warn_if_target_drifts(decision, periods)
-        report = self._report(calibration is not None, own_flags)
+        report = self._report(calibration is not None, deployed_flags)
         report = report.followed_by(on_calibration(calibration, decision), on_drift(self.folds))
         if (earlier := self.context.calibration) is not None:
             calibration = earlier if calibration is None else earlier.then(calibration)
@@ -94,7 +94,7 @@ class RecentRows:
         return decision.act(expit(log_odds(new.prediction)), new.costs)
 
     def _report(
-        self, calibrates: bool, own_flags: Callable[[NDArray[np.intp]], Flags]
+        self, calibrates: bool, deployed_flags: Callable[[NDArray[np.intp]], Flags]
     ) -> FitReport:
         folds, decision = self.folds, self.context.decision
         learns = calibrates or decision.target is not None
@@ -107,7 +107,7 @@ class RecentRows:
             new = np.concatenate([self._flags(fold, calibrates) for fold in range(len(folds))])
         else:
             new = decision.act(expit(rows.prediction), rows.costs)
-        today = own_flags(places)
+        today = deployed_flags(places)
         rates = f"The new decision flags {_rates(rows, new)}. "
         rates += f"The model's own predict flags {_rates(rows, today)}."
         if decision.target is not None and rows.costs is None:  # There is no unit for a saving.

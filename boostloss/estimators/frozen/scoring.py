@@ -15,7 +15,7 @@ from boostloss.decisions.costs import Flags
 from boostloss.estimators._boosters import booster_features, booster_margin
 from boostloss.estimators.arguments import GivenCosts, read_rows
 from boostloss.estimators.base import DecisionClassifier
-from boostloss.estimators.frozen.any_classifier import FrozenClassifier, place_of_positive
+from boostloss.estimators.frozen.any_classifier import FrozenClassifier, positive_column
 from boostloss.estimators.frozen.boosters import FrozenBooster
 from boostloss.estimators.frozen.training_rows import check_forest, check_leaf_counts
 from boostloss.hosts import host_of
@@ -28,7 +28,7 @@ class ScoredRows:
     model: FrozenBooster | FrozenClassifier
     rows: Rows
     context: ModelContext
-    own_flags: Callable[[NDArray[np.intp]], Flags]
+    deployed_flags: Callable[[NDArray[np.intp]], Flags]
     opening: str  # The first words of the report.
 
 
@@ -46,13 +46,13 @@ def score_rows(
     if booster is None:
         stored = FrozenClassifier.check(model)
     else:
-        stored = booster.own if booster.is_ours else None
+        stored = booster.deployed if booster.has_decision else None
     rows, context = read_rows(classifier, X, y, sample_weight, costs, groups, stored)
     if booster is not None:
         return _by_booster(classifier, booster.for_positive_class(context), X, rows, context)
 
-    own_classes = tuple(np.asarray(model.classes_).tolist())
-    frozen = FrozenClassifier(model, place_of_positive(own_classes, context))
+    model_classes = tuple(np.asarray(model.classes_).tolist())
+    frozen = FrozenClassifier(model, positive_column(model_classes, context))
     margin = margins_of(frozen.probability(X))
     check_lengths(X=margin, y=rows.y)
     check_forest(model, X)
@@ -61,7 +61,7 @@ def score_rows(
             setattr(classifier, name, getattr(model, name))
     rows = replace(rows, prediction=margin)
     return ScoredRows(
-        frozen, rows, context, lambda at: frozen.own_flags(X, at), "Kept the frozen model."
+        frozen, rows, context, lambda at: frozen.deployed_flags(X, at), "Kept the frozen model."
     )
 
 
@@ -79,12 +79,12 @@ def _by_booster(
     inputs = replace(inputs, named=hasattr(classifier, "feature_names_in_"))
     rows = replace(rows, prediction=booster_margin(frozen.booster, settings, features))
     frozen.check_scale(rows.prediction)
-    own_labels = rows.y != frozen.is_negated
-    check_leaf_counts(*host.leaf_counts(frozen.booster, settings, Rows(own_labels, X=features)))
-    uncut = None if frozen.uncut is None else booster_margin(frozen.uncut, settings, features)
-    today = frozen.flags(rows, uncut)
-    if uncut is not None and frozen.ranks_better_uncut(rows, uncut):
+    model_labels = rows.y != frozen.is_negated
+    check_leaf_counts(*host.leaf_counts(frozen.booster, settings, Rows(model_labels, X=features)))
+    full = None if frozen.full is None else booster_margin(frozen.full, settings, features)
+    today = frozen.flags(rows, full)
+    if full is not None and frozen.ranks_better_in_full(rows, full):
         frozen = frozen.with_all_rounds()
-        rows = replace(rows, prediction=-uncut if frozen.is_negated else uncut)
+        rows = replace(rows, prediction=-full if frozen.is_negated else full)
     context = replace(context, inputs=inputs, calibration=frozen.calibration)
     return ScoredRows(frozen, rows, context, today.__getitem__, frozen.opening(rows))

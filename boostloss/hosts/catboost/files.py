@@ -96,7 +96,7 @@ def load(path: str | os.PathLike[str]) -> catboost.CatBoostClassifier:
         if len(trees.vector("statistics")):
             _check_statistics(content, end)
         model = catboost.CatBoostClassifier().load_model(os.fspath(path))
-        _try_out(model)
+        _check_prediction(model)
     return model
 
 
@@ -182,7 +182,7 @@ def _check_statistics(content: bytes, place: int) -> None:
         require(fits and "counts" in table.places, "a category's statistics are missing")
 
 
-def _try_out(model: catboost.CatBoostClassifier) -> None:
+def _check_prediction(model: catboost.CatBoostClassifier) -> None:
     """CatBoost reads its metadata and its statistics only when they are first needed."""
     json.loads(dict(model.get_metadata()).get("params") or "{}")
     require(model.tree_count_, "it has no trees")

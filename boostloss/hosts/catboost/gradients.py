@@ -14,7 +14,7 @@ from boostloss.boosting import WIDTH, Singles, Step, Steps, bare_loop, derivativ
 from boostloss.losses.base import Loss
 
 # A larger lift would take the tilt at the cutoff past what the kernels can hold.
-_LARGEST_LOG_LIFT = 40.0
+_LARGEST_LOG_RESCALING = 40.0
 
 
 def refuse_distant_start(loss: Loss) -> NoReturn:
@@ -52,17 +52,19 @@ class TrainingObjective:
         self.steps = derivatives.steps
         # CatBoost passes its rows in blocks, so one lift must serve for the whole training.
         highest = derivatives.normalized.log_tilt(np.ravel(margins).astype(np.float64)).max()
-        lift = derivatives.lifted(float(highest))
-        is_flat = highest == -math.inf and not derivatives.no_lift.flat
+        rescaling = derivatives.rescaling_for(float(highest))
+        is_flat = highest == -math.inf and not derivatives.unscaled.flat
         # It is None if the start is too far from the cutoff to give a gradient.
-        self.lift = None if is_flat or lift.log_factor > _LARGEST_LOG_LIFT else lift
+        self.rescaling = (
+            None if is_flat or rescaling.log_factor > _LARGEST_LOG_RESCALING else rescaling
+        )
         self._loops: dict[bool, Any] = {}
         self.set_step(Step())
 
     def set_step(self, step: Step) -> None:
-        lift = self.lift or self._derivatives.no_lift
+        rescaling = self.rescaling or self._derivatives.unscaled
         # CatBoost maximises its objective, so the derivatives are negated.
-        self._kernel = self._derivatives.kernel(lift, step._replace(scale=-1.0))
+        self._kernel = self._derivatives.kernel(rescaling, step._replace(scale=-1.0))
 
     def _loop(self, weighted: bool) -> Any:
         if weighted not in self._loops:
@@ -83,7 +85,7 @@ class TrainingObjective:
         n_rows = len(margin)
         if not (y.shape == margin.shape == (n_rows,)) or (weight and weight[0].shape != y.shape):
             raise ValueError("approxes, targets and weights must have one value for each row.")
-        if self.lift is None and not margin.any():
+        if self.rescaling is None and not margin.any():
             refuse_distant_start(self.loss)
         kernel, loop = self._kernel, self._loop(bool(weight))
         out = np.empty((2, n_rows), np.float32)

@@ -27,13 +27,13 @@ def cuts_at_one_half(metric: object) -> bool:
 
 
 @dataclass(frozen=True)
-class Border:
+class ProbaBorder:
     """The cutoff of the metrics that were given none."""
 
     setting: str
 
     @classmethod
-    def add_to(cls, params: Params, cutoff: float) -> "Border | None":
+    def add_to(cls, params: Params, cutoff: float) -> "ProbaBorder | None":
         # CatBoost repeats ten digits in the name. An odd last one tells ours from the user's own.
         border, before = cls(f"proba_border={cutoff * (1 + 2e-9):.10g}"), dict(params)
         for name in _PARAMETERS:
@@ -48,7 +48,7 @@ class Border:
             return f"{metrics}{';' if ':' in str(metrics) else ':'}{self.setting}"
         return metrics
 
-    def hidden(self, text: str) -> str:
+    def removed_from(self, text: str) -> str:
         """A metric's name, or any text that holds some, without this setting."""
         setting = re.escape(self.setting)
         return re.sub(rf"{setting};|[:;]{setting}(?!;)", "", text)
@@ -59,11 +59,11 @@ class WithPlainNames:
     """A user's callback, which finds the metrics under the names that the user gave them."""
 
     callback: Any
-    border: Border
+    border: ProbaBorder
 
     def after_iteration(self, info: SimpleNamespace) -> object:
         metrics = {
-            data: {self.border.hidden(name): values for name, values in history.items()}
+            data: {self.border.removed_from(name): values for name, values in history.items()}
             for data, history in info.metrics.items()
         }
         return self.callback.after_iteration(SimpleNamespace(**vars(info) | {"metrics": metrics}))

@@ -98,7 +98,7 @@ class CatBoostTrainer(BoosterTrainer[catboost.CatBoostClassifier, catboost.Pool]
         )
 
     @property
-    def can_be_cut(self) -> bool:
+    def can_be_truncated(self) -> bool:
         return self.stopping.get("use_best_model") is not False
 
     def for_sample(self, share: float) -> Self:

@@ -22,7 +22,7 @@ from boostloss.hosts.catboost.gradients import (
     size_per_round,
     step_at,
 )
-from boostloss.hosts.catboost.metrics import Border, WithPlainNames, counts_decisions
+from boostloss.hosts.catboost.metrics import ProbaBorder, WithPlainNames, counts_decisions
 from boostloss.hosts.catboost.model import to_continue, to_probability_model
 from boostloss.hosts.catboost.params import (
     LOGGING,
@@ -52,7 +52,7 @@ _PARAMETERS = (
 )
 
 
-class _HeldStopping:
+class _DelayedStopping:
     """Early stopping that waits for learning to begin, which CatBoost's own cannot."""
 
     def __init__(self, patience: int, warmup: Warmup) -> None:
@@ -139,7 +139,7 @@ def boost(
             margins = previous.predict(pool, prediction_type="RawFormulaVal")
         evals = [shifted(each, intercept) for each in evals]
         tailored = TrainingObjective(task.loss, task.blend, margins)
-        if tailored.lift is None:
+        if tailored.rescaling is None:
             refuse_distant_start(task.loss)
         if tailored.steps.narrowness:
             rounds = 0 if previous is None else previous.tree_count_
@@ -149,34 +149,41 @@ def boost(
         params.setdefault("model_shrink_rate", 0)  # Monotone constraints would turn it on.
         # CatBoost needs a metric even if nobody reads it, and computes its own ones faster.
         is_read = evals or has_callbacks or not is_silent(params)
-        own = MeanLoss(metric(task.loss, blend=task.blend))
-        params.setdefault("eval_metric", own if is_read or not has_hard_labels(pool) else "Logloss")
+        loss_metric = MeanLoss(metric(task.loss, blend=task.blend))
+        params.setdefault(
+            "eval_metric", loss_metric if is_read or not has_hard_labels(pool) else "Logloss"
+        )
 
-    judge, patience = params.get("eval_metric"), patience_of(params)
+    followed, patience = params.get("eval_metric"), patience_of(params)
     if patience and not evals and not params.get("eval_fraction"):
         raise ValueError("Early stopping needs validation rows. Pass eval_set.")
-    if isinstance(judge, MeanLoss):
+    if isinstance(followed, MeanLoss):
         refuse_on_gpu(params, "stopping on a loss or a cost", "Name a built-in eval_metric")
     if options.get("callbacks"):
         refuse_on_gpu(params, "a callback", "Leave the callbacks out")
-    if border := Border.add_to(params, task.loss.cutoff):
+    if border := ProbaBorder.add_to(params, task.loss.cutoff):
         given = listed(options.get("callbacks"))
         options["callbacks"] = [WithPlainNames(each, border) for each in given] or None
-    if patience and evals and isinstance(judge, MeanLoss) and judge.metric.rule != BetaLoss(0, 0):
-        stopping = _HeldStopping(patience, Warmup())
+    if (
+        patience
+        and evals
+        and isinstance(followed, MeanLoss)
+        and followed.metric.rule != BetaLoss(0, 0)
+    ):
+        stopping = _DelayedStopping(patience, Warmup())
         # As with its own early stopping, CatBoost must evaluate every round.
         params = without(params, "od_wait", "od_type", "metric_period")
-        params["eval_metric"] = replace(judge, warmup=stopping.warmup)
+        params["eval_metric"] = replace(followed, warmup=stopping.warmup)
         options["callbacks"] = [*listed(options.get("callbacks")), stopping]
 
     model = fitted(params, pool, eval_set=evals or None, **options)
     if border:
         metadata = model.get_metadata()
-        metadata["training"] = border.hidden(metadata["training"])
+        metadata["training"] = border.removed_from(metadata["training"])
     first_tree = 0 if previous is None else previous.tree_count_
     if task.warns and not (model.get_tree_leaf_counts()[first_tree:] > 1).any():
         warn_no_split("min_data_in_leaf")
-    if task.warns and patience and counts_decisions(judge) and model.best_iteration_ == 0:
+    if task.warns and patience and counts_decisions(followed) and model.best_iteration_ == 0:
         raise ValueError(
             "Early stopping kept one tree, as eval_metric did not improve at first. A metric that "
             "counts decisions can stay flat for many rounds. Leave eval_metric out to stop on the "

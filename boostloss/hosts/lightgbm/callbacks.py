@@ -24,7 +24,7 @@ def at_order(order: float, function: Callback, *, before: bool = False) -> Callb
     return callback
 
 
-def held_stopping(
+def with_delayed_stopping(
     given: list[Callback], params: ParamsLike, warmup: Warmup, ignored: list[str]
 ) -> list[Callback]:
     """The user's callbacks, in which early stopping, also that of ``params``, waits for learning
@@ -39,12 +39,14 @@ def held_stopping(
                 min_delta=params.get("early_stopping_min_delta", 0.0),
             )
         )
-    held = [private.HeldStopping(each) for each in callbacks if private.is_early_stopping(each)]
+    delayed = [
+        private.DelayedStopping(each) for each in callbacks if private.is_early_stopping(each)
+    ]
 
     def end_round(env: CallbackEnv) -> None:
         warmup.end_round()
-        for stopping in held:
+        for stopping in delayed:
             stopping.prepare(env, waiting=warmup.waiting, restart=warmup.restart, ignored=ignored)
 
     others = [each for each in callbacks if not private.is_early_stopping(each)]
-    return [*others, *(stopping.callback for stopping in held), at_order(0, end_round)]
+    return [*others, *(stopping.callback for stopping in delayed), at_order(0, end_round)]

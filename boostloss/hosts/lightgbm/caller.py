@@ -48,13 +48,13 @@ class LightGBMCaller(Caller[lightgbm.Booster]):
         return dict(re.findall(r"^\[(\w+): (.*)\]$", self._text, re.MULTILINE))
 
     @property
-    def can_lift(self) -> bool:
+    def can_rescale(self) -> bool:
         """The workers of `lightgbm.dask` cannot talk to each other in Python."""
         n_workers = int(value_of(self.booster.params, "num_machines", 1))
         return n_workers == 1 or supplied_all_reduce.get() is not None
 
     def predictions(self) -> Predictions:
-        if not self.can_lift:
+        if not self.can_rescale:
             _refuse_cluster("a metric would show one worker's rows")
         name = str(value_of(self.booster.params, "objective", "regression")).lower()
         if name not in (*_CUSTOM, "binary", "cross_entropy", "xentropy"):
@@ -70,7 +70,7 @@ class LightGBMCaller(Caller[lightgbm.Booster]):
         has_start = self._has_start(objective)
         # Workers agree on a start at the cutoff, and log-loss needs no lift from any start.
         agree = not objective.steps.narrowness if has_start else objective.steps.starts_at_cutoff
-        if not (self.can_lift or agree):
+        if not (self.can_rescale or agree):
             _refuse_cluster("they could agree neither on the base rate nor on a distant start")
         if self.rounds == 1 and not has_start and "\nnum_leaves=1\n" in self._text:
             _refuse_start(

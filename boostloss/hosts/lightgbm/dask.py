@@ -80,11 +80,11 @@ class _Job:
         )
 
     def run(
-        self, rank: int, own: list[Rows], sample: list[Rows], evals: dict[str, list[Rows]]
+        self, rank: int, shard: list[Rows], sample: list[Rows], evals: dict[str, list[Rows]]
     ) -> tuple[lightgbm.Booster, History, bool]:
         """The model, its history, and whether it learnt anything."""
         bins = self._data_set(sample, None).construct()  # Every worker gets the same bins.
-        train_set = self._data_set(own, bins)
+        train_set = self._data_set(shard, bins)
         network = {
             "machines": ",".join(f"{host}:{port}" for host, port in self.machines),
             "local_listen_port": self.machines[rank][1],
@@ -217,8 +217,8 @@ def train_lightgbm(
             options,
         )
         runs = [
-            client.submit(job.run, rank, own, sample, watched, workers=[worker], pure=False)
-            for rank, (worker, own) in enumerate(by_worker.items())
+            client.submit(job.run, rank, shard, sample, watched, workers=[worker], pure=False)
+            for rank, (worker, shard) in enumerate(by_worker.items())
         ]
         model: lightgbm.Booster
         model, history, has_learnt = client.gather(runs)[0]

@@ -19,7 +19,7 @@ def check_data(data_sets: Sequence[lightgbm.Dataset], options: ParamsLike) -> No
                 f"Expected a lightgbm.Dataset; got {type(data).__name__}. For Dask, see "
                 "boostloss.dask."
             )
-        if continued and private.has_own_init_score(data):
+        if continued and private.has_user_init_score(data):
             raise ValueError(
                 "LightGBM would overwrite init_score with init_model's predictions. Pass only one; "
                 "to build on both, add the model's raw scores to init_score."
@@ -29,7 +29,7 @@ def check_data(data_sets: Sequence[lightgbm.Dataset], options: ParamsLike) -> No
             check_weight_values(as_column(np.asarray(data.weight), "sample_weight"))
         if not private.is_constructed(data) and data.label is not None:
             as_labels(np.asarray(data.label))
-    has_start = continued or private.has_own_init_score(data_sets[0])
+    has_start = continued or private.has_user_init_score(data_sets[0])
     if has_start and options.get("base_score") is not None:
         raise ValueError("base_score conflicts with init_score and init_model: give one.")
 
@@ -61,7 +61,7 @@ def borrowed(data_sets: Sequence[lightgbm.Dataset], continued: bool) -> Iterator
         for data, params, restore_start, free_raw_data in before:
             data.free_raw_data = free_raw_data
             ours = {*ALIASES["objective"], *ALIASES["metric"]}
-            own = {name: value for name, value in params.items() if name in ours}
-            data.params = without(data.params or {}, "objective", "metric") | own
+            original = {name: value for name, value in params.items() if name in ours}
+            data.params = without(data.params or {}, "objective", "metric") | original
             if continued:
                 restore_start()

@@ -170,13 +170,13 @@ def split_metrics(
     Beside a custom objective, LightGBM gives its metrics margins where they expect probabilities.
     """
     native: list[str] = []
-    stand_ins = {}
+    replacements = {}
     for name in metric_names(requested):
         names = next((names for names in _RULES if name in names), None)
         if names is not None:
-            stand_ins[names] = metric(_RULES[names], name=names[0])
+            replacements[names] = metric(_RULES[names], name=names[0])
         elif name in RANK_METRICS:
-            if first_decides and stand_ins and not native:
+            if first_decides and replacements and not native:
                 raise ValueError(
                     f"LightGBM would put {name!r} first, and first_metric_only would follow it. "
                     "List it first if you mean that, or leave it out."
@@ -188,4 +188,4 @@ def split_metrics(
                 f"LightGBM would compute the metric {name!r} on margins, not probabilities. "
                 f"Pass a function as feval instead, or choose from: {available}."
             )
-    return native, list(stand_ins.values())
+    return native, list(replacements.values())

@@ -14,7 +14,7 @@ def is_constructed(data: lightgbm.Dataset) -> bool:
     return data._handle is not None
 
 
-def has_own_init_score(data: lightgbm.Dataset) -> bool:
+def has_user_init_score(data: lightgbm.Dataset) -> bool:
     """Whether the user set one, as opposed to LightGBM on behalf of an init_model."""
     score = data.get_field("init_score") if is_constructed(data) else data.init_score
     return score is not None and data._predictor is None
@@ -48,7 +48,7 @@ def is_early_stopping(callback: object) -> bool:
     return isinstance(callback, lightgbm.callback._EarlyStoppingCallback)
 
 
-class HeldStopping:
+class DelayedStopping:
     """A copy of an early stopping callback, which can be told to wait or to start afresh."""
 
     def __init__(self, callback: Any) -> None:

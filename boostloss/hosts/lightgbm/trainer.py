@@ -32,7 +32,7 @@ from boostloss.hosts.lightgbm.params import (
     value_of,
     without,
 )
-from boostloss.hosts.lightgbm.training import boost, in_our_words
+from boostloss.hosts.lightgbm.training import boost, translating_errors
 from boostloss.hosts.protocols import BoosterTrainer, Overrides
 from boostloss.selection.trainer import Run
 
@@ -90,7 +90,7 @@ class LightGBMTrainer(BoosterTrainer[lightgbm.Booster, lightgbm.Dataset]):
     names: list[str] | None
     params: Params
     categorical: list[int] | Literal["auto"]
-    stops_on_own_metric: bool
+    stops_on_user_metric: bool
     rounds: int = 100
     learning_rate: float = _DEFAULT_RATE
     patience: int | None = None
@@ -109,13 +109,13 @@ class LightGBMTrainer(BoosterTrainer[lightgbm.Booster, lightgbm.Dataset]):
         rounds = int(pop_first(params, ALIASES["num_iterations"], 100))
         rate, threads = _learning_rate(params), thread_count(params)
         setting = pop_first(params, ALIASES["categorical_feature"], "auto")
-        own_patience = max(int(pop_first(params, ALIASES["early_stopping_round"], 0)), 0)
-        patience = overrides.patience or own_patience or None
-        own_metric = bool(own_patience) and not overrides.patience and names_a_metric(params)
-        followed = metric_names(value_of(params, "metric", "")) if own_metric else []
+        user_patience = max(int(pop_first(params, ALIASES["early_stopping_round"], 0)), 0)
+        patience = overrides.patience or user_patience or None
+        uses_metric = bool(user_patience) and not overrides.patience and names_a_metric(params)
+        followed = metric_names(value_of(params, "metric", "")) if uses_metric else []
         if "binary_error" in (followed[:1] if is_on(params.get("first_metric_only")) else followed):
             overrides.check_stopping_metric("binary_error", 0.5)
-        if patience and not own_metric and params.get("early_stopping_min_delta"):
+        if patience and not uses_metric and params.get("early_stopping_min_delta"):
             refuse_min_delta("early_stopping_min_delta", "metric")
         if patience and _drops_trees(params):
             raise ValueError(
@@ -124,14 +124,14 @@ class LightGBMTrainer(BoosterTrainer[lightgbm.Booster, lightgbm.Dataset]):
             )
         params["seed"] = as_seed(pop_first(params, ALIASES["seed"], overrides.seed))
         params["verbosity"] = pop_first(params, ALIASES["verbosity"], -1)
-        params = without(params, "learning_rate", "num_threads", *[] if own_metric else ["metric"])
+        params = without(params, "learning_rate", "num_threads", *[] if uses_metric else ["metric"])
         params = {name: value for name, value in params.items() if value is not None}
         params["num_threads"] = threads
         categorical = _categorical_columns(setting, rows.X, names)
-        return cls(estimator, names, params, categorical, own_metric, rounds, rate, patience)
+        return cls(estimator, names, params, categorical, uses_metric, rounds, rate, patience)
 
     @property
-    def can_be_cut(self) -> bool:
+    def can_be_truncated(self) -> bool:
         return not _drops_trees(self.params)
 
     def for_sample(self, share: float) -> Self:
@@ -169,14 +169,14 @@ class LightGBMTrainer(BoosterTrainer[lightgbm.Booster, lightgbm.Dataset]):
         if run.patience:
             params["early_stopping_round"] = run.patience
             options["valid_sets"] = [run.validation]
-            options["feval"] = None if self.stops_on_own_metric else run.stopping_metric
+            options["feval"] = None if self.stops_on_user_metric else run.stopping_metric
         # The built-in objective lets dart rescale the intercept too, which no other can copy. It
         # also spares a trial the editing of its text.
         prefers_built_in = _drops_trees(params) or (record is None and not run.patience)
         if task.is_log_loss and prefers_built_in and candidate.base_score is None:
             engine = lightgbm.train if task.tracked else lightgbm.engine.train
             plain = without(params, "objective") | {"objective": "binary"}
-            with in_our_words(params):
+            with translating_errors(params):
                 booster = engine(plain, data, run.rounds)
             if record is not None:
                 booster = to_probability_model(booster, None, task.record)

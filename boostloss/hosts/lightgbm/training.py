@@ -22,7 +22,7 @@ from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, base_rate, refuse_missing_gpu, warn_no_split
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.lightgbm import private
-from boostloss.hosts.lightgbm.callbacks import at_order, held_stopping
+from boostloss.hosts.lightgbm.callbacks import at_order, with_delayed_stopping
 from boostloss.hosts.lightgbm.data_sets import borrowed, check_call, check_data
 from boostloss.hosts.lightgbm.files import load
 from boostloss.hosts.lightgbm.model import InTraining, Start, binary_params, check_log_odds
@@ -41,7 +41,7 @@ from boostloss.losses.base import Loss
 SPLIT_LIMITS = "min_data_in_leaf, min_sum_hessian_in_leaf, min_gain_to_split"
 
 
-class _Run:
+class _Training:
     """One call of ``train`` or ``cv``.
 
     The intercept is added to the margins on their way to the objective and the metrics. Setting
@@ -77,16 +77,16 @@ class _Run:
             or any(getattr(each, "first_metric_only", False) for each in given_callbacks),
         )
         functions = listed(options.get("feval"))
-        own = task.loss_metric([*replacements, *functions]) if task.reports_loss else []
+        loss_metrics = task.loss_metric([*replacements, *functions]) if task.reports_loss else []
         # As in LightGBM, the user's metrics drive early stopping if there are any.
         is_followed = not (native or replacements or functions)
         feval = [
-            *(self._on_its_scale(each, is_held=False) for each in replacements),
-            *(self._on_its_scale(each, is_held=True) for each in functions),
-            *(self._on_its_scale(each, is_held=is_followed) for each in own),
+            *(self._wrap_metric(each, warms_up=False) for each in replacements),
+            *(self._wrap_metric(each, warms_up=True) for each in functions),
+            *(self._wrap_metric(each, warms_up=is_followed) for each in loss_metrics),
         ]
-        ignored = [] if is_followed else [each.name for each in own]
-        callbacks = held_stopping(given_callbacks, params, self._warmup, ignored)
+        ignored = [] if is_followed else [each.name for each in loss_metrics]
+        callbacks = with_delayed_stopping(given_callbacks, params, self._warmup, ignored)
         self.params = without(params, "objective", "metric", "early_stopping_round") | {
             "objective": self,
             "metric": native or "None",
@@ -127,7 +127,7 @@ class _Run:
             if self._base_score:
                 given = float(logit(self._base_score))
                 start = Start(given, given)
-            elif self._first_round or self._at_zero or private.has_own_init_score(train_set):
+            elif self._first_round or self._at_zero or private.has_user_init_score(train_set):
                 start = Start(0.0, 0.0)
             else:
                 start = Start(self._objective.start(Rows(np.asarray(y), weight)), rate)
@@ -137,19 +137,19 @@ class _Run:
     def _offset(self, data: lightgbm.Dataset) -> float:
         """What the margins of a data set lack. The training rows' init_score lacks nothing."""
         trained_on = self._evaluated_with.get(data, data)
-        if data is trained_on and self._base_score and private.has_own_init_score(data):
+        if data is trained_on and self._base_score and private.has_user_init_score(data):
             return 0.0
         return self._start(trained_on).intercept
 
-    def _on_its_scale(self, function: Callable[..., Any], *, is_held: bool) -> Callable[..., Any]:
-        """If a metric of ours ``is_held``, early stopping waits for it to move."""
+    def _wrap_metric(self, function: Callable[..., Any], *, warms_up: bool) -> Callable[..., Any]:
+        """If a metric of ours ``warms_up``, early stopping waits for it to move."""
 
         def evaluate(margin: Floats, data: lightgbm.Dataset) -> Any:
             margin = margin + self._offset(data)
             if not isinstance(function, Metric):
                 return with_probabilities(function, margin, data)
             rows = read_rows(margin, data, None)
-            value = self._warmup.evaluate(function, rows) if is_held else function.mean(rows)
+            value = self._warmup.evaluate(function, rows) if warms_up else function.mean(rows)
             return function.name, value, False
 
         return evaluate
@@ -176,7 +176,7 @@ def has_new_splits(booster: lightgbm.Booster, init_model: lightgbm.Booster | Non
 
 
 @contextmanager
-def in_our_words(params: ParamsLike) -> Iterator[None]:
+def translating_errors(params: ParamsLike) -> Iterator[None]:
     """How a training ends if it is interrupted, or finds no GPU."""
     with keeping_interrupts():
         try:
@@ -203,13 +203,13 @@ def boost(
     task: Task,
     options: Params,
 ) -> lightgbm.Booster:
-    run, evaluated = _Run(params, task, options), listed(options.get("valid_sets"))
+    run, evaluated = _Training(params, task, options), listed(options.get("valid_sets"))
     for data in evaluated:
         run.evaluate(data, train_set)
     # Trackers replace lightgbm.train with a function of their own.
     engine = lightgbm.train if task.tracked else lightgbm.engine.train
     continued = options.get("init_model") is not None
-    with in_our_words(params), borrowed([train_set, *evaluated], continued), run.finishing():
+    with translating_errors(params), borrowed([train_set, *evaluated], continued), run.finishing():
         booster = engine(run.params, train_set, rounds, **run.options)
     if task.warns and not has_new_splits(booster, options.get("init_model")):
         warn_no_split(SPLIT_LIMITS)
@@ -315,7 +315,7 @@ def cv(
     5
     """
     check_data([train_set], options)
-    run, preprocess = _Run(params, Task.of(loss, blend), options), options.get("fpreproc")
+    run, preprocess = _Training(params, Task.of(loss, blend), options), options.get("fpreproc")
     frees_raw_data = train_set.free_raw_data
 
     def start_fold(*fold: Any) -> tuple[lightgbm.Dataset, lightgbm.Dataset, Params]:
@@ -326,11 +326,11 @@ def cv(
         run.evaluate(fold_test, fold_train)
         return fold_train, fold_test, fold_params
 
-    own: Params = {"fpreproc": start_fold, "return_cvbooster": True}
+    extras: Params = {"fpreproc": start_fold, "return_cvbooster": True}
     continued = options.get("init_model") is not None
-    with in_our_words(params), borrowed([train_set], continued), run.finishing():
+    with translating_errors(params), borrowed([train_set], continued), run.finishing():
         results: dict[str, Any] = lightgbm.cv(
-            run.params, train_set, num_boost_round, folds=folds, nfold=nfold, **run.options | own
+            run.params, train_set, num_boost_round, folds=folds, nfold=nfold, **run.options | extras
         )
     trained = results.pop("cvbooster")
     if not any(has_new_splits(each, options.get("init_model")) for each in trained.boosters):

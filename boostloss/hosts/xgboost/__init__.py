@@ -15,12 +15,12 @@ from boostloss.hosts.xgboost.model import (
     RECORD_ATTRIBUTE,
     ROUNDS_ATTRIBUTE,
     WITH_LINK,
-    cut,
     is_linear,
     leaf_counts,
     learner_of,
     rescaled,
     to_probability_model,
+    truncated,
 )
 from boostloss.hosts.xgboost.trainer import XGBoostTrainer
 
@@ -45,7 +45,7 @@ class XGBoost(Host[xgboost.Booster]):
     def at_best_round(self, booster: xgboost.Booster) -> xgboost.Booster:
         if booster.attr("best_iteration") is None or is_linear(learner_of(booster)):
             return booster
-        return cut(booster, booster.best_iteration + 1)
+        return truncated(booster, booster.best_iteration + 1)
 
     def without_best_round(self, booster: xgboost.Booster) -> xgboost.Booster:
         booster.set_attr(best_iteration=None, best_score=None)

@@ -21,16 +21,16 @@ History = TrainingCallback.EvalsLog
 Model: TypeAlias = Any  # In `xgboost.train` it is a Booster, and in `xgboost.cv` a pack of them.
 
 
-class Supervisor(TrainingCallback):
+class MetricMonitor(TrainingCallback):
     """The first callback, and the custom metric. It lets later callbacks see a complete model,
     and our metrics' exact values, which XGBoost rounds to six decimals."""
 
-    def __init__(self, task: Task, further: Callable[..., Any] | None, restore: bool) -> None:
+    def __init__(self, task: Task, user_metric: Callable[..., Any] | None, restore: bool) -> None:
         super().__init__()
         self.task = task
-        self.further = further
+        self.user_metric = user_metric
         self.restore_default_metric = restore
-        self.own = task.loss_metric([further])
+        self.loss_metrics = task.loss_metric([user_metric])
         self.warmup = Warmup()
         self.stop_requested = False
         self._exact: dict[str, list[float]] = {}
@@ -40,16 +40,16 @@ class Supervisor(TrainingCallback):
 
     def evaluate(self, margin: Array, data: xgboost.DMatrix) -> list[tuple[str, float]]:
         results = []
-        if isinstance(self.further, Metric):
-            results = [self._evaluate_ours(self.further, margin, data)]
-        elif self.further is not None:
-            result = with_probabilities(self.further, margin, data)
+        if isinstance(self.user_metric, Metric):
+            results = [self._evaluate_ours(self.user_metric, margin, data)]
+        elif self.user_metric is not None:
+            result = with_probabilities(self.user_metric, margin, data)
             results = result if isinstance(result, list) else [result]
-        if not self.task.reports_loss and isinstance(self.further, Metric):
+        if not self.task.reports_loss and isinstance(self.user_metric, Metric):
             return results
-        wanted = [each for each in self.own if each.name not in dict(results)]
-        own = [self._evaluate_ours(each, margin, data) for each in wanted]
-        return own + results if self.task.reports_loss else results
+        wanted = [each for each in self.loss_metrics if each.name not in dict(results)]
+        reported = [self._evaluate_ours(each, margin, data) for each in wanted]
+        return reported + results if self.task.reports_loss else results
 
     def _evaluate_ours(
         self, metric: Metric, margin: Array, data: xgboost.DMatrix
@@ -74,9 +74,9 @@ class Supervisor(TrainingCallback):
                 is_cv = isinstance(history[-1], tuple)
                 history[-1] = (float(np.mean(folds)), float(np.std(folds))) if is_cv else folds[0]
         self._exact = {}
-        for log, own in product(evals_log.values(), self.own):
-            if own.name in log:  # Early stopping follows the last metric, which is the user's.
-                cast(OrderedDict[str, Any], log).move_to_end(own.name, last=False)
+        for log, metric in product(evals_log.values(), self.loss_metrics):
+            if metric.name in log:  # Early stopping follows the last metric, which is the user's.
+                cast(OrderedDict[str, Any], log).move_to_end(metric.name, last=False)
         self.warmup.end_round()
         return False
 
@@ -88,13 +88,13 @@ class Supervisor(TrainingCallback):
         return model
 
 
-class HeldStopping(TrainingCallback):
+class DelayedStopping(TrainingCallback):
     """Early stopping that waits for learning to begin."""
 
-    def __init__(self, stopping: EarlyStopping, supervisor: Supervisor) -> None:
+    def __init__(self, stopping: EarlyStopping, monitor: MetricMonitor) -> None:
         super().__init__()
         self.stopping = stopping
-        self.supervisor = supervisor
+        self.monitor = monitor
 
     def before_training(self, model: Model) -> Model:
         private.forget_scores(self.stopping)
@@ -104,22 +104,22 @@ class HeldStopping(TrainingCallback):
         return self.stopping.before_iteration(model, epoch, evals_log)
 
     def after_iteration(self, model: Model, epoch: int, evals_log: History) -> bool:
-        warmup = self.supervisor.warmup
+        warmup = self.monitor.warmup
         names = [name for log in evals_log.values() for name in log]
         name = self.stopping.metric_name or (names[-1] if names else "")
-        if self.stopping.maximize and name in [own.name for own in self.supervisor.own]:
+        if self.stopping.maximize and name in [each.name for each in self.monitor.loss_metrics]:
             raise ValueError(
                 "maximize=True would maximise the loss, which drives early stopping. Leave it out, "
                 "or name a metric to maximise, as in eval_metric='auc'."
             )
-        is_held = warmup.follows(name)
-        if is_held and warmup.restart:
+        warms_up = warmup.follows(name)
+        if warms_up and warmup.restart:
             private.forget_scores(self.stopping)
         stop = self.stopping.after_iteration(model, epoch, evals_log)
-        stop = stop and not (is_held and warmup.waiting)
+        stop = stop and not (warms_up and warmup.waiting)
         if isinstance(model, xgboost.Booster):
             # Stopping just before the next round lets the log and a tracker see this one.
-            self.supervisor.stop_requested |= stop
+            self.monitor.stop_requested |= stop
             return False
         return stop
 

@@ -9,7 +9,7 @@ from boostloss._validation import JsonObject
 from boostloss.boosting import Caller, Outputs, Predictions, all_reduce
 from boostloss.boosting.objective import Objective
 from boostloss.hosts._shared import (
-    check_own_metrics,
+    check_user_metrics,
     is_one,
     refuse_class_weighting,
     refuse_unknown_scale,
@@ -57,7 +57,7 @@ class XGBoostCaller(Caller[xgboost.Booster]):
             self._keep_metrics_off_margins(learner)
         fit = self.arguments_of("fit")
         if fit.get("eval_set"):
-            check_own_metrics(fit["self"].eval_metric)
+            check_user_metrics(fit["self"].eval_metric)
 
     def _keep_metrics_off_margins(self, learner: JsonObject) -> None:
         """Without a link, XGBoost gives its built-in metrics the log-odds as they are."""
@@ -66,8 +66,8 @@ class XGBoostCaller(Caller[xgboost.Booster]):
             return
         asked = [each["name"] if isinstance(each, dict) else each for each in learner["metrics"]]
         wrong = [name for name in asked if not name.startswith(_RANK_METRICS) or name == "mape"]
-        has_own = call.get("custom_metric") or call.get("feval")
-        if wrong or (call and not asked and not has_own):
+        has_user_metric = call.get("custom_metric") or call.get("feval")
+        if wrong or (call and not asked and not has_user_metric):
             what = f"the metric {wrong[0]!r}" if wrong else "its default metric"
             raise ValueError(
                 f"XGBoost would compute {what} on log-odds, where it expects probabilities. Set "
@@ -117,8 +117,8 @@ class XGBoostCaller(Caller[xgboost.Booster]):
         if not is_linear(learner):
             first = self.booster if self.rounds == 1 else self.booster[:1]
             splits = max(first.get_dump()[0].count(":leaf=") - 1, 1)
-        own = len(rows) if rows.sample_weight is None else np.count_nonzero(rows.sample_weight)
-        n_rows = max(float(all_reduce([float(own)], "sum")[0]), 1)
+        local = len(rows) if rows.sample_weight is None else np.count_nonzero(rows.sample_weight)
+        n_rows = max(float(all_reduce([float(local)], "sum")[0]), 1)
         return float(step_settings(learner)["learning_rate"]) * splits / n_rows
 
 

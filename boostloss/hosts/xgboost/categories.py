@@ -43,18 +43,18 @@ def _names_outside_ascii(X: Features) -> list[list[str]]:
 
 
 def _collide(names: list[str]) -> bool:
-    text, cuts = "".join(names).encode(), accumulate(map(len, names), initial=0)
-    return len({text[start:end] for start, end in pairwise(cuts)}) < len(names)
+    text, ends = "".join(names).encode(), accumulate(map(len, names), initial=0)
+    return len({text[start:end] for start, end in pairwise(ends)}) < len(names)
 
 
-def _has_blank_column(X: Features) -> bool:
+def _has_column_without_categories(X: Features) -> bool:
     """From version 3.1, XGBoost fails on a categorical column without any category."""
     return any(dtype.categories.empty for dtype in category_dtypes(X).values())
 
 
 def for_prediction(X: Features) -> Features:
     """In every version, since an older one may have stored the model's names."""
-    if _names_outside_ascii(X) or _has_blank_column(X):
+    if _names_outside_ascii(X) or _has_column_without_categories(X):
         return as_codes(X, category_dtypes(X), np.float32)
     return X
 
@@ -62,7 +62,7 @@ def for_prediction(X: Features) -> Features:
 def for_matrix(X: Features) -> tuple[Features, list[str] | None]:
     """The features, and their types if codes hide them. Names that stay distinct are kept."""
     confuses_names = (3, 1) <= VERSION < (3, 4) and any(map(_collide, _names_outside_ascii(X)))
-    if not (confuses_names or _has_blank_column(X)):
+    if not (confuses_names or _has_column_without_categories(X)):
         return X, None
     positions = category_dtypes(X)
     types = ["c" if position in positions else "q" for position in range(X.shape[1])]
@@ -78,8 +78,8 @@ def stored_categories(booster: xgboost.Booster) -> dict[int, list[Any] | bytes]:
             stored[position] = values
         elif values:
             text = bytes(byte % 256 for byte in values)
-            cuts = pairwise(column["offsets"])
-            names = [text[start:end].decode(errors="replace") for start, end in cuts]
+            spans = pairwise(column["offsets"])
+            names = [text[start:end].decode(errors="replace") for start, end in spans]
             is_whole = text.isascii() or (VERSION >= (3, 4) and "".join(names).encode() == text)
             stored[position] = names if is_whole else text
     return stored

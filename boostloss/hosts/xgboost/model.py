@@ -72,11 +72,11 @@ def intercept_of(document: Document) -> float:
 
 def set_intercept(document: Document, margin: float) -> None:
     """What base_score cannot hold of the intercept goes into the first tree."""
-    held = float(np.clip(margin, *_STORABLE_MARGINS))
-    probability = float(np.float32(expit(held)))
+    storable = float(np.clip(margin, *_STORABLE_MARGINS))
+    probability = float(np.float32(expit(storable)))
     # Given more than nine digits, XGBoost 2 falls back to 0.5.
     document["learner"]["learner_model_param"]["base_score"] = f"{probability:.8E}"
-    if held == margin:
+    if storable == margin:
         return
     forest, rest = forest_of(document), margin - float(logit(probability))
     if "weights" in forest:
@@ -140,7 +140,7 @@ def leaf_counts(
     learner = learner_of(booster)
     if is_linear(learner) or not booster.num_boosted_rounds():
         return np.empty(0), np.empty(0)
-    first = cut(booster, 1)
+    first = truncated(booster, 1)
     tree, start = forest_of(document_of(first))["trees"][0], _base_score(learner)
     X = as_codes(rows.X, coded, np.float32) if (coded := category_dtypes(rows.X)) else rows.X
     data = xgboost.DMatrix(X, missing=estimator.missing, enable_categorical=True)
@@ -152,7 +152,7 @@ def leaf_counts(
     return stored[is_leaf] / class_weight**0.5, seen[is_leaf] / class_weight**0.5
 
 
-def cut(booster: xgboost.Booster, rounds: int) -> xgboost.Booster:
+def truncated(booster: xgboost.Booster, rounds: int) -> xgboost.Booster:
     """A copy with only the first rounds. A plain slice would forget more than the later trees."""
     first_rounds = booster[:rounds]
     restore_categories(first_rounds, booster)

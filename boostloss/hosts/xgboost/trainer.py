@@ -62,7 +62,7 @@ class XGBoostTrainer(BoosterTrainer[xgboost.Booster, xgboost.DMatrix]):
     names: list[str] | None
     params: Params
     callbacks: list[TrainingCallback]
-    own_stopping: EarlyStopping | None  # It is set if the estimator names a metric to stop on.
+    user_stopping: EarlyStopping | None  # It is set if the estimator names a metric to stop on.
     rounds: int = 100
     learning_rate: float = 0.3
     patience: int | None = None
@@ -105,11 +105,11 @@ class XGBoostTrainer(BoosterTrainer[xgboost.Booster, xgboost.DMatrix]):
                 "The estimator asks for early stopping twice. Give either early_stopping_rounds "
                 "or one EarlyStopping callback."
             )
-        own_stopping, patience = None, overrides.patience
+        user_stopping, patience = None, overrides.patience
         for stopper in stoppers:
             patience = patience or stopper.rounds
             if not overrides.patience and (stopper.metric_name or estimator.eval_metric):
-                own_stopping = stopper
+                user_stopping = stopper
                 name = stopper.metric_name or listed(estimator.eval_metric)[-1]
                 if isinstance(name, str) and name.partition("@")[0] == "error":
                     overrides.check_stopping_metric(name, float(name.partition("@")[2] or 0.5))
@@ -118,7 +118,7 @@ class XGBoostTrainer(BoosterTrainer[xgboost.Booster, xgboost.DMatrix]):
             elif stopper.maximize and not overrides.patience:
                 raise ValueError("EarlyStopping(maximize=True) needs an eval_metric to maximise.")
         rounds = estimator.get_num_boosting_rounds()
-        return cls(estimator, names, params, callbacks, own_stopping, rounds, rate, patience)
+        return cls(estimator, names, params, callbacks, user_stopping, rounds, rate, patience)
 
     @property
     def has_callbacks(self) -> bool:
@@ -161,35 +161,35 @@ class XGBoostTrainer(BoosterTrainer[xgboost.Booster, xgboost.DMatrix]):
             params["base_score"] = candidate.base_score
         options: Params = {"verbose_eval": False}
         task = Task.of_run(run, record)
-        reports_loss = bool(callbacks) and self.own_stopping is None
+        reports_loss = bool(callbacks) and self.user_stopping is None
         task = replace(task, reports_loss=reports_loss, built_in=task.is_log_loss)
         if run.validation is not None and (run.patience or callbacks):
             # A callback may know the validation rows by either name.
             names = ["validation", "validation_0"] if callbacks else ["validation_0"]
             options["evals"] = [(run.validation, name) for name in names]
             options["custom_metric"] = run.stopping_metric
-        if callbacks or self.own_stopping:
+        if callbacks or self.user_stopping:
             metrics = listed(self.estimator.eval_metric) or ["logloss"]
             params["eval_metric"] = [each for each in metrics if not callable(each)]
-            if self.own_stopping or not run.patience:
-                own = [_as_custom_metric(each) for each in metrics if callable(each)]
+            if self.user_stopping or not run.patience:
+                functions = [_as_custom_metric(each) for each in metrics if callable(each)]
                 options["custom_metric"] = (
-                    own[-1] if own else None if run.patience else run.stopping_metric
+                    functions[-1] if functions else None if run.patience else run.stopping_metric
                 )
         if run.patience:
-            stopping = copy.deepcopy(self.own_stopping) or EarlyStopping(rounds=run.patience)
-            stopping.save_best = self.can_be_cut
+            stopping = copy.deepcopy(self.user_stopping) or EarlyStopping(rounds=run.patience)
+            stopping.save_best = self.can_be_truncated
             callbacks.append(stopping)
-        if run.patience and not self.can_be_cut:
+        if run.patience and not self.can_be_truncated:
             task = replace(task, tracked=False)
         booster = boost(params, data, run.rounds, task, options | {"callbacks": callbacks})
-        if run.patience and not self.can_be_cut:
+        if run.patience and not self.can_be_truncated:
             rounds = booster.best_iteration + 1
             return self._train(data, Run(candidate, rounds), record)
         return booster, booster.num_boosted_rounds()
 
     @property
-    def can_be_cut(self) -> bool:
+    def can_be_truncated(self) -> bool:
         """Whether the first rounds of a model are the model of those rounds. Dropout rescales
         earlier trees, and a linear model has none."""
         drops = any(self.params.get(name) for name in ("rate_drop", "one_drop"))
@@ -200,7 +200,7 @@ class XGBoostTrainer(BoosterTrainer[xgboost.Booster, xgboost.DMatrix]):
             raise ValueError(
                 "A pruning callback needs validation rows. Pass X_val and y_val, or cv."
             )
-        is_kept = is_final and (self.can_be_cut or not run.patience)
+        is_kept = is_final and (self.can_be_truncated or not run.patience)
         # Callbacks hold state, so trials get copies.
         return [
             callback if is_kept or _prunes(callback) else copy.deepcopy(callback)

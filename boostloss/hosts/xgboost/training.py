@@ -16,7 +16,7 @@ from boostloss._validation import Params
 from boostloss.boosting.objective import objective
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, base_rate, warn_no_split
-from boostloss.hosts.xgboost.callbacks import HeldStopping, InOrder, KeepFolds, Supervisor
+from boostloss.hosts.xgboost.callbacks import DelayedStopping, InOrder, KeepFolds, MetricMonitor
 from boostloss.hosts.xgboost.files import load
 from boostloss.hosts.xgboost.model import (
     BINARY,
@@ -38,21 +38,21 @@ def with_loss(options: Params, params: Params, task: Task) -> Params:
             raise ValueError(f"{name}= conflicts with loss=. Further metrics go in custom_metric=.")
     obj = None if task.built_in else objective(task.loss, blend=task.blend)
     callbacks = list(options.get("callbacks") or ())
-    further, maximize = options.get("custom_metric"), options.get("maximize")
+    user_metric, maximize = options.get("custom_metric"), options.get("maximize")
     options = dict(options)
     if patience := options.pop("early_stopping_rounds", None):
         callbacks.append(EarlyStopping(rounds=patience, maximize=maximize))
-    supervisor = Supervisor(task, further, restore="disable_default_eval_metric" not in params)
+    monitor = MetricMonitor(task, user_metric, restore="disable_default_eval_metric" not in params)
     is_named = any(getattr(each, "metric_name", None) == "logloss" for each in callbacks)
     params.setdefault("disable_default_eval_metric", not is_named)
-    held = [
-        HeldStopping(callback, supervisor) if isinstance(callback, EarlyStopping) else callback
+    delayed = [
+        DelayedStopping(callback, monitor) if isinstance(callback, EarlyStopping) else callback
         for callback in callbacks
     ]
     return options | {
         "obj": obj,
-        "custom_metric": supervisor.evaluate,
-        "callbacks": [InOrder([supervisor, *held])],
+        "custom_metric": monitor.evaluate,
+        "callbacks": [InOrder([monitor, *delayed])],
     }
 
 
@@ -116,9 +116,9 @@ def boost(
     engine: Any = xgboost.train if task.tracked else xgboost.training.train
     if options.get("evals"):  # Beside the built-in loss, metrics would not get the margins.
         task = replace(task, built_in=False)
-    is_ours = not (first_round or "base_score" in checked)  # Whether we choose the start.
-    if is_ours and (task.is_log_loss or dtrain.get_base_margin().size):
-        checked["base_score"], is_ours = rate, False  # XGBoost 2 would only approximate it.
+    chooses_start = not (first_round or "base_score" in checked)  # Whether we choose the start.
+    if chooses_start and (task.is_log_loss or dtrain.get_base_margin().size):
+        checked["base_score"], chooses_start = rate, False  # XGBoost 2 would only approximate it.
     options = with_loss(options, checked, task)
     with keeping_interrupts():
         booster: xgboost.Booster = engine(checked, dtrain, rounds, **options)
@@ -126,7 +126,7 @@ def boost(
         return booster
     if task.warns:
         warn_no_split(SPLIT_LIMITS)
-    return _at_base_rate(booster, rate) if is_ours else booster
+    return _at_base_rate(booster, rate) if chooses_start else booster
 
 
 def train(

@@ -17,7 +17,7 @@ from support import logistic_data
 from boostloss import BetaLoss, TailoredClassifier
 from boostloss._rows import Rows
 from boostloss.datasets import make_changing_roles
-from boostloss.selection import constants as tuned
+from boostloss.selection import constants
 from boostloss.selection.folds import Folds
 from boostloss.selection.splitting import splits_of
 from boostloss.selection.trainer import Trainer
@@ -43,9 +43,9 @@ def test_dropping_a_hopeless_loss_changes_nothing_else():
     deep = lightgbm.LGBMClassifier(learning_rate=0.3, n_estimators=40)
     hopeless = [BetaLoss.from_cutoff(0.95, width=0.3)]
     quick, full = (fitted(deep, X, y, cv=cv, loss=hopeless) for cv in (None, default_folds(X, y)))
-    assert full.candidates_["folds"] == [tuned.N_FOLDS] * 2
-    assert min(quick.candidates_["folds"]) < tuned.N_FOLDS
-    assert quick.candidates_["folds"][0] == tuned.N_FOLDS
+    assert full.candidates_["folds"] == [constants.N_FOLDS] * 2
+    assert min(quick.candidates_["folds"]) < constants.N_FOLDS
+    assert quick.candidates_["folds"][0] == constants.N_FOLDS
     assert quick.loss_ == LOG_LOSS
     assert quick.n_iter_ == full.n_iter_
     assert_array_equal(quick.predict_proba(X), full.predict_proba(X))
@@ -53,33 +53,33 @@ def test_dropping_a_hopeless_loss_changes_nothing_else():
 
 def test_nothing_is_dropped_on_a_few_rows_of_a_class():
     X, y, _ = logistic_data(1000, intercept=-4.5)
-    assert fitted(stumps(5), X, y).candidates_["folds"] == [tuned.N_FOLDS] * 2
+    assert fitted(stumps(5), X, y).candidates_["folds"] == [constants.N_FOLDS] * 2
 
 
-def test_a_dropped_rival_is_shown_on_the_scale_of_log_loss():
+def test_a_dropped_challenger_is_shown_on_the_scale_of_log_loss():
     X, y, _ = logistic_data(1000)
     options = {"loss": [BetaLoss.from_cutoff(0.95, width=0.3)], "early_stopping_rounds": 9}
     quick = pd.DataFrame(fitted(stumps(), X, y, **options).candidates_)
     first_fold = default_folds(X, y)[:1]
     alone = pd.DataFrame(fitted(stumps(), X, y, cv=first_fold, **options).candidates_)
-    assert quick.folds.tolist() == [tuned.N_FOLDS, 1]
+    assert quick.folds.tolist() == [constants.N_FOLDS, 1]
     assert quick.cost[0] != alone.cost[0]
     for column in ("cost", "smoothed_cost", "standard_error"):
         assert quick[column].diff()[1] == pytest.approx(alone[column].diff()[1])
 
 
-def test_a_winner_is_judged_on_all_folds():
+def test_a_winner_is_scored_on_all_folds():
     X, y, _ = make_changing_roles(8000, random_state=0)
     model = fitted(stumps(30), X, y, loss=["auto", BetaLoss(3, 7)])
-    assert sorted(model.candidates_["folds"]) == [1, tuned.N_FOLDS, tuned.N_FOLDS]
+    assert sorted(model.candidates_["folds"]) == [1, constants.N_FOLDS, constants.N_FOLDS]
     assert model.report_.low > 0
 
 
-def test_log_loss_is_calibrated_on_all_folds_when_no_rival_is_left():
+def test_log_loss_is_calibrated_on_all_folds_when_no_challenger_is_left():
     X, y, _ = logistic_data(1000)
     options = {"calibrate": True, "loss": [BetaLoss.from_cutoff(0.95, width=0.3)]}
     quick, full = (fitted(stumps(10), X, y, cv=cv, **options) for cv in (None, default_folds(X, y)))
-    assert quick.candidates_["folds"] == [tuned.N_FOLDS, 1]
+    assert quick.candidates_["folds"] == [constants.N_FOLDS, 1]
     assert_allclose(quick.predict_proba(X), full.predict_proba(X), atol=0.02)
 
 
@@ -116,7 +116,7 @@ def test_a_sample_of_many_rows_gives_as_good_a_model_as_all_would(estimator, mon
 
 def test_all_rows_get_more_rounds_than_their_sample_did(monkeypatch):
     monkeypatch.setattr(Trainer, "enough_rows", 3000)
-    monkeypatch.setattr(tuned, "FEWEST_TRAINING_ROWS", 3000)
+    monkeypatch.setattr(constants, "FEWEST_TRAINING_ROWS", 3000)
     X, y, _ = logistic_data(16_000, intercept=0)
     deep = lightgbm.LGBMClassifier(n_estimators=150, learning_rate=0.2)
     model = fitted(deep, X, y, loss=[LOG_LOSS])
@@ -128,15 +128,15 @@ def test_all_rows_get_more_rounds_than_their_sample_did(monkeypatch):
 def test_fewer_rows_are_sampled_only_if_a_class_is_rare(rate, share):
     index = np.arange(240_000)
     plan = Folds(Rows(np.float64(index % 100 < 100 * rate)), [(index, index)])
-    assert plan.thinned(
+    assert plan.subsampled(
         200_000, lambda: np.random.default_rng(1).permutation(index)
-    ).share == pytest.approx(share)
+    ).sample_share == pytest.approx(share)
 
 
 def test_rows_without_weight_do_not_make_a_class_look_common():
     index = np.arange(len(MANY.y))
     weight = np.where((MANY.y == 0) | (index < 99), 1.0, 0.0)
-    plan = Folds(Rows(MANY.y, weight), [(index, index[:9])]).thinned(
+    plan = Folds(Rows(MANY.y, weight), [(index, index[:9])]).subsampled(
         200_000, lambda: np.random.default_rng(1).permutation(index)
     )
     training = plan.training(0)
@@ -150,18 +150,18 @@ def test_a_sample_keeps_a_rare_class_and_its_weights_restore_the_base_rate(rate,
     generator = np.random.default_rng(0)
     y, index = (generator.random(900_000) < rate).astype(float), np.arange(900_000)
     rows = Rows(y, 1 + y if weighted else None, index)
-    plan = Folds(rows, [(index[300_000:], index[:300_000])]).thinned(
+    plan = Folds(rows, [(index[300_000:], index[:300_000])]).subsampled(
         200_000, lambda: np.random.default_rng(1).permutation(index)
     )
     training, validation = plan.training(0), plan.validation(0)
-    size = 150_000 if plan.share < 0.3 else 200_000
+    size = 150_000 if plan.sample_share < 0.3 else 200_000
     assert len(training) == pytest.approx(size, rel=0.02)
-    assert size == 200_000 or plan.growth < 1.1
+    assert size == 200_000 or plan.noise_factor < 1.1
     assert training.X.min() > validation.X.max()
     rarer = y == (rate < 0.5)
     assert rarer[training.X].sum() >= 0.98 * min(rarer[300_000:].sum(), size / 2)
     assert training.mean(training.y) == pytest.approx(rows.mean(y), abs=0.005)
-    assert 1 <= plan.growth < 1.74
+    assert 1 <= plan.noise_factor < 1.74
 
 
 def test_no_data_set_outlives_the_fit_or_waits_for_the_garbage_collector():
