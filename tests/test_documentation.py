@@ -185,7 +185,7 @@ def test_links_resolve(page):
 
 
 def test_the_manual_stays_short():
-    assert len(PAGES) <= 13
+    assert len(PAGES) <= 12
     assert sum(len(re.findall(r"\S*\w\S*", page.read_text())) for page in PAGES) < 12_500
 
 

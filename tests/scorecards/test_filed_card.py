@@ -89,7 +89,7 @@ def test_the_manual_lists_every_key():
         for each in value if isinstance(value, list) else ():
             yield from keys(each)
 
-    page = (ROOT / "docs" / "scorecards.md").read_text()
+    page = (ROOT / "docs" / "reference.md").read_text()
     listed = set(keys(json.loads(CARDS["actions"]().to_json())))
     assert [key for key in listed if f"`{key}`" not in page] == []
 

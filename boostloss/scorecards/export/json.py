@@ -1,4 +1,4 @@
-"""Write a card as JSON, with a line for each row of its table. docs/scorecards.md has the keys."""
+"""Write a card as JSON, with a line for each row of its table. docs/reference.md has the keys."""
 
 import hashlib
 import json
