@@ -18,7 +18,7 @@ def checksums_of(categories: Categories) -> Checksums:
 
 
 def known_categories(frame: Frame, checksums: Checksums) -> Categories:
-    """The frame's categories that were seen in fit, spelt as they were then."""
+    """Return the frame's categories that were seen in fit, spelt as they were then."""
     found, known = categories_of(frame, list(checksums)), {}
     for position, (kinds, sums) in checksums.items():
         values, seen = found[position][0], set(sums)

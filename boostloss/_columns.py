@@ -162,12 +162,12 @@ def check_kinds(name: str, values: list[Category], kinds: list[str]) -> None:
 
 
 def plain_spelling(category: Category) -> Category:
-    """Text without its case and its surrounding spaces."""
+    """Return a text in lower case and without surrounding spaces, and a number as it is."""
     return category.strip().lower() if isinstance(category, str) else category
 
 
 def _by_plain_spelling(known: list[Category], values: list[Category]) -> dict[Category, int]:
-    """The codes of the values that differ from just one known category only in case or spaces."""
+    """Return the code of each value that matches just one known category but for case or spaces."""
     codes: dict[Category, int] = {}
     for code, plain in enumerate(map(plain_spelling, known)):
         codes[plain] = -1 if plain in codes else code

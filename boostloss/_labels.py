@@ -18,7 +18,7 @@ _RECODING_MODULES = ("sklearn.ensemble._base", "sklearn.ensemble._bagging", "skl
 
 
 def positive_index(classes: Array, pos_label: object, *, is_symmetric: bool = False) -> int:
-    """The positive class's place among two. Only 1 and True are taken as positive unasked.
+    """Return the positive class's index among two. Without ``pos_label``, it must be 1 or True.
 
     If the decision ``is_symmetric``, either class gives the same result, and the larger is taken.
     """
@@ -40,9 +40,10 @@ def positive_index(classes: Array, pos_label: object, *, is_symmetric: bool = Fa
 
 
 def check_not_recoded(classes: Array, pos_label: object) -> None:
-    """With labels 1 and 2, pos_label=1 names the other class once they are recoded to 0 and 1.
+    """Refuse a ``pos_label`` that may name the wrong class after scikit-learn recoded the labels.
 
-    The labels themselves do not show that this happened. Only the caller does.
+    With labels 1 and 2, pos_label=1 names the other class once they are recoded to 0 and 1. Only
+    the call stack shows that this happened.
     """
     if pos_label is None or isinstance(pos_label, bool) or classes.tolist() != [0, 1]:
         return
@@ -69,7 +70,7 @@ def check_not_recoded(classes: Array, pos_label: object) -> None:
 
 
 def label_array(y: ArrayLike) -> Array:
-    """Labels of any type. NumPy would drop a mask, and use whatever lies under it."""
+    """Return labels of any type as an array. Masked ones are refused, as NumPy drops the mask."""
     if np.ma.is_masked(y):
         raise ValueError("y has masked entries. Drop those rows, or fill in their labels.")
     return np.asarray(y)
@@ -91,7 +92,7 @@ def class_indices(y: ArrayLike, classes: Array) -> NDArray[np.intp]:
 
 
 def agreed_pos_label(pos_label: object, estimators: Iterable[Estimator]) -> object:
-    """The class to judge: the one named, or the one that the estimators aim at, at any depth."""
+    """Return ``pos_label`` if it is given, or else the one that the estimators agree on."""
     if pos_label is not None:
         return pos_label
     aimed = _pos_labels_within(list(estimators), set())
@@ -101,7 +102,7 @@ def agreed_pos_label(pos_label: object, estimators: Iterable[Estimator]) -> obje
 
 
 def _pos_labels_within(value: Any, seen: set[int]) -> set[object]:
-    """Every pos_label in an estimator and those that it wraps, or in a list or grid of them.
+    """Return every pos_label in an estimator and those it wraps, or in a list or grid of them.
 
     ``get_params(deep=True)`` is not enough: it stops at a FrozenEstimator and at a search's grid.
     """
@@ -133,7 +134,7 @@ def forecast_of(
     *,
     is_symmetric: bool = False,
 ) -> tuple[Floats, Floats]:
-    """Encoded labels and a fitted classifier's probabilities: a vector if it has two classes."""
+    """Return encoded labels and a classifier's probabilities, as a vector for two classes."""
     classes, table = np.asarray(estimator.classes_), np.asarray(estimator.predict_proba(X))
     if table.ndim != 2:
         raise ValueError(
@@ -150,7 +151,7 @@ def forecast_of(
 
 
 def last_step(model: Estimator) -> Estimator:
-    """The classifier that makes the predictions of a pipeline, a search or a frozen estimator."""
+    """Return the classifier that predicts for a pipeline, a search or a frozen estimator."""
     if hasattr(model, "steps"):
         return last_step(model.steps[-1][1])
     if type(model).__name__ == "FrozenEstimator":

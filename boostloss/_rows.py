@@ -19,12 +19,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Checked columns of one length. Each user of it fills the ones that it needs."""
+    """Checked columns of one length. Each caller fills only the ones that it needs."""
 
     y: Array
     sample_weight: Array | None = None
     X: Features = None
-    # A probability in evaluation/, and what the host gave, mostly a margin, in boosting/.
+    # This is a probability in evaluation/, and mostly a margin in selection/ and boosting/.
     prediction: Array = field(default_factory=lambda: np.empty(0))
     groups: NDArray[np.intp] | None = None  # The rows of one group are not independent.
     key: NDArray[np.uint32] | None = None  # This is a hash of the row's features.
@@ -40,7 +40,7 @@ class Rows:
         return len(self.y)
 
     def take(self, index: slice | Array) -> Rows:
-        """The rows at these positions, or under this mask."""
+        """Return the rows at these positions, or under this mask."""
         taken = {}
         for name, column in self.__dict__.items():
             if name in ("costs", "actions") and column is not None:
@@ -78,13 +78,13 @@ class Rows:
         return float(np.average(values, weights=self.sample_weight))
 
     def by_draw(self, values: Floats) -> Floats:
-        """The total for each independent draw, which is a group or else a row."""
+        """Return the values summed for each independent unit, which is a group or else a row."""
         if self.groups is None:
             return values
         return np.bincount(self.groups, values).astype(np.float64)
 
     def standard_error(self, values: Floats) -> float:
-        """The standard error of ``mean(values)``. It is infinite if there is only one draw.
+        """Return the standard error of ``mean(values)``, or infinity for a single row or group.
 
         Weights say how important a row is, not how many copies of it there are.
         """
@@ -98,6 +98,6 @@ class Rows:
 
 
 def effective_size(weight: Floats) -> float:
-    """How many equally weighted rows would be as informative (Kish's effective sample size)."""
+    """Return how many equally weighted rows would be as informative (Kish's sample size)."""
     scaled = weight / (np.abs(weight).max(initial=0) or 1.0)
     return float(scaled.sum() ** 2 / (scaled @ scaled or 1.0))

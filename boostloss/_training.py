@@ -1,4 +1,4 @@
-"""What surrounds a model, and the record in which a model file stores it.
+"""A model's classes, decision, inputs and calibration, and the record that stores them.
 
 Only this module knows the record's keys. Pickles name it, so it stays here.
 """
@@ -79,14 +79,16 @@ class TrainingRecord:
 
 @dataclass(frozen=True)
 class ModelContext:
-    """All that it takes, beside a model, to get from a user's rows to their classes."""
+    """Everything that is needed, beside a model, to turn a user's rows into classes."""
 
     classes: tuple[Any, ...]
-    positive: int  # The place in ``classes`` of the one whose log-odds the model gives.
+    # This is the index in ``classes`` of the one whose log-odds the model gives.
+    positive: int
     decision: Decision
     inputs: "Inputs"
     calibration: Calibration | None = None
-    class_dtype: str | None = None  # Only for dates and durations, which JSON has no type for.
+    # It is set only for dates and durations, which JSON has no type for.
+    class_dtype: str | None = None
 
     def log_odds(self, margin: Floats) -> Floats:
         return margin if self.calibration is None else self.calibration(margin)
@@ -109,7 +111,7 @@ class ModelContext:
 
     @classmethod
     def from_record(cls, text: str) -> "ModelContext":
-        """The record of a train function holds no classes, which are 0 and 1, and no inputs."""
+        """Read a context from a record. A train function's has classes 0 and 1, and no inputs."""
         from boostloss.inputs import Inputs  # slow to import
 
         record = record_from_json(text)
@@ -129,9 +131,12 @@ class ModelContext:
 
 
 def record_to_json(loss: Loss | None, blend: float, **decision: object) -> str:
-    """``decision`` holds further fields of `TrainingRecord`, and may replace the loss's cutoff."""
+    """Return the JSON record of a model that was trained on this loss.
+
+    ``decision`` holds further fields of `TrainingRecord`, and may replace the loss's cutoff.
+    """
     record: dict[str, object] = {"format": _RECORD_FORMAT}
-    if loss is None:  # That of a frozen model, which cannot be written down again.
+    if loss is None:  # A frozen model's loss may not be known.
         record |= {"blend": blend, "description": "an earlier training's loss", "beta_terms": None}
     else:
         terms = [

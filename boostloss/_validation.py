@@ -55,13 +55,13 @@ def listed(value: object) -> list[Any]:
 
 
 def preview(values: ArrayLike) -> str:
-    """The first few distinct values, for an error message."""
+    """Return the first few distinct values as text, for an error message."""
     distinct = list(dict.fromkeys(map(repr, np.ravel(values)[:100_000].tolist())))
     return ", ".join(distinct[:5]) + (", ..." if len(distinct) > 5 else "")
 
 
 def as_numbers(values: ArrayLike, name: str, remedy: str = "") -> Array:
-    """A numeric array of any shape. Numeric input keeps its dtype and is not copied."""
+    """Return a numeric array of any shape. Numeric input keeps its dtype and is not copied."""
     array = np.asarray(values)
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries. Drop or fill those rows.")
@@ -75,7 +75,7 @@ def as_numbers(values: ArrayLike, name: str, remedy: str = "") -> Array:
 
 
 def as_column(values: ArrayLike, name: str, remedy: str = "") -> Array:
-    """A numeric scalar or vector; an (n, 1) column becomes a vector."""
+    """Return a numeric scalar or vector. An (n, 1) column becomes a vector."""
     array = as_numbers(values, name, remedy)
     if array.ndim > 1 and (array.size == 0 or array.shape[1:] == (1,)):
         return array.reshape(-1)
@@ -88,7 +88,7 @@ def as_column(values: ArrayLike, name: str, remedy: str = "") -> Array:
 
 
 def label_column(y: ArrayLike) -> Array:
-    """Numeric labels whose range has not been checked yet."""
+    """Return numeric labels, without checking their range."""
     return as_column(y, "labels y", _LABEL_REMEDY)
 
 
@@ -97,7 +97,7 @@ def _in_unit_interval(values: Array) -> bool:
 
 
 def as_labels(y: ArrayLike) -> Floats:
-    """Labels 0 and 1, or soft labels between them."""
+    """Return checked labels: 0 and 1, or soft labels between them."""
     labels = label_column(y)
     if not _in_unit_interval(labels):
         raise ValueError(
@@ -138,7 +138,7 @@ def check_lengths(**columns: Sized) -> None:
 
 
 def paired(y: Floats, values: Floats, name: str) -> tuple[Floats, Floats]:
-    """Labels and values of one shape; either may be a scalar."""
+    """Return the labels and values broadcast to one shape. Either may be a scalar."""
     if y.ndim and values.ndim:
         check_lengths(**{"y": y, name: values})
     if y.size == 0 or values.size == 0:
@@ -194,7 +194,7 @@ def as_cutoff(cutoff: object) -> float:
 
 
 def cutoff_from_costs(fp: object, fn: object) -> float:
-    """The probability above which acting is cheaper than not acting."""
+    """Return the probability above which acting is cheaper than not acting."""
     false_positive = as_positive(fp, "The false-positive cost fp")
     false_negative = as_positive(fn, "The false-negative cost fn")
     return false_positive / (false_positive + false_negative)

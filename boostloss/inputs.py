@@ -1,4 +1,4 @@
-"""What a model knows of its features: their names, their categories, and how they were held."""
+"""The `Inputs` of a model: the names and categories of its features, and their storage."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -38,7 +38,10 @@ _MOST_CELLS = 10**8  # A larger sparse matrix is not made dense without being as
 
 @dataclass(frozen=True)
 class Inputs:
-    """None stands for what is not known, as in a model that only its host has seen trained."""
+    """The columns that a model was trained on.
+
+    None stands for what is not known, as in a model that was trained outside boostloss.
+    """
 
     columns: list[str] | None = None
     named: bool = False  # Whether scikit-learn counts the columns as names, and so checks them.
@@ -51,13 +54,13 @@ class Inputs:
 
     @classmethod
     def learn(cls, X: FeaturesLike, declared: Sequence[int | str] = ()) -> Self:
-        """``declared`` names the columns that hold categories whatever their dtype."""
+        """Describe X. ``declared`` names the columns that hold categories whatever their dtype."""
         frame = as_frame(X, bool(declared))
         columns = None if frame is None else list(map(str, frame.columns))
         return cls(columns, False, categories_of(frame, declared), scipy.sparse.issparse(X))
 
     def read(self, X: FeaturesLike, frame: Frame | None) -> Features:
-        """X in the form that all hosts read alike. ``frame`` is what `as_frame` makes of it."""
+        """Return X in the form that all hosts read alike. ``frame`` is ``as_frame(X)``."""
         if frame is None:
             unnamed: Categories = {position: ([], False) for position in self.checksums or ()}
             return host_features(X, None, self.categories or unnamed)
@@ -109,7 +112,10 @@ class Inputs:
 
 
 def match_sparsity(features: Features, was_sparse: bool | None) -> Features:
-    """A host that reads the zeros of a sparse matrix as missing must get the training's form."""
+    """Return the features as sparse or dense as in training.
+
+    This matters to a host that reads the zeros of a sparse matrix as missing.
+    """
     if was_sparse is None or scipy.sparse.issparse(features) == was_sparse:
         return features
     if was_sparse:

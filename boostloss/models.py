@@ -1,4 +1,4 @@
-"""Work on a trained model of any host."""
+"""Convert a trained model of any host, and read its record."""
 
 import math
 
@@ -11,7 +11,7 @@ from boostloss.losses.base import Loss
 
 
 def booster_of(model: Estimator) -> Estimator:
-    """The booster of a host's model, or of a `TailoredClassifier`."""
+    """Return the booster of a host's model, or of a `TailoredClassifier`."""
     if find_host(model) is None and hasattr(model, "estimator"):
         from sklearn.utils.validation import check_is_fitted  # slow to import
 
@@ -32,7 +32,7 @@ def to_probability_model(
     Parameters
     ----------
     model : booster or fitted estimator of XGBoost, LightGBM or CatBoost
-        It is left as it was. An estimator that stopped early is cut at its best round.
+        It is left as it was. An estimator that stopped early is truncated at its best round.
     loss : Loss, optional
         The loss that it was trained with, to be stored for `training_record`.
     blend : float, default 0

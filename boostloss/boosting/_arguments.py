@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def read_rows(first: Any, second: Any, sample_weight: ArrayLike | None) -> Rows:
-    """From (prediction, data set), the native call, or (y, prediction), the wrappers' call."""
+    """Return the rows of a native call, (prediction, data set), or a wrapper's, (y, prediction)."""
     if hasattr(second, "get_label"):
         y, prediction, sample_weight = second.get_label(), first, second.get_weight()
         if sample_weight is not None and not np.size(sample_weight):  # XGBoost's "no weights"
@@ -39,7 +39,7 @@ def read_rows(first: Any, second: Any, sample_weight: ArrayLike | None) -> Rows:
 
 
 def as_loss(loss: object) -> object:
-    """The two conventional scores that are Beta losses, as such. Anything else as it is."""
+    """Turn `LogLoss` and `BrierScore` into the equal Beta losses. Return anything else as it is."""
     if isinstance(loss, LogLoss):
         return BetaLoss.log_loss()
     return 2 * BetaLoss.brier() if isinstance(loss, BrierScore) else loss
@@ -56,7 +56,7 @@ def check_loss(loss: object) -> Loss:
 
 
 def not_for_catboost(frozen_class: type[T]) -> type[T]:
-    """Say what to use instead when CatBoost takes hold of one, which it does by marking it."""
+    """Make a class raise a helpful error when CatBoost sets an attribute on an instance."""
     refuse_change = frozen_class.__setattr__
 
     def set_attribute(self: object, name: str, value: object) -> None:

@@ -41,7 +41,7 @@ def run(
 
 
 def bare_loop(formula: Formula, columns: Sequence[type | None], constants: Array) -> Any:
-    """`_compile.unchecked`, for very many short calls. None if there is no compiler."""
+    """Return the loop of `_compile.unchecked`, for many short calls, or None without a compiler."""
     if (compiler := vector_compiler()) is not None:
         try:
             return compiler.unchecked(formula, columns, constants)
@@ -73,7 +73,10 @@ def _checked_compiler() -> ModuleType | None:
 
 
 def _compare_with_numpy(compiler: ModuleType) -> None:
-    """The types are those of a usual XGBoost training, which can then use the same loop."""
+    """Check the compiler against NumPy, on the types of a usual XGBoost training.
+
+    That training can then reuse the compiled loop.
+    """
     margin = np.linspace(-4, 2, WIDTH + 1, dtype=np.float32)
     y = np.resize(np.array([0, 1, 0.25], np.float32), len(margin))
     constants = np.array([0.1, 6, 14, 12, 0.02, 1.2, 1, 1e-16, 0.5], np.float32)

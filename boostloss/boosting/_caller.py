@@ -32,8 +32,10 @@ _KNOWN: WeakKeyDictionary[object, tuple[float, float]] = WeakKeyDictionary()
 
 @dataclass(frozen=True)
 class Caller(ABC, Generic[Booster]):
+    """A host's booster that is calling an objective or a metric. Each host has a subclass."""
+
     booster: Booster
-    frame: FrameType  # That of the booster's method which made the call.
+    frame: FrameType  # This is the frame of the booster's method that made the call.
 
     @property
     def is_training(self) -> bool:
@@ -47,13 +49,13 @@ class Caller(ABC, Generic[Booster]):
         return next((each for each in names if isinstance(each, ctypes.CDLL)), None)
 
     def arguments_of(self, *functions: str) -> ParamsLike:
-        """The variables of the host's nearest function with one of these names, if one runs."""
+        """Return the variables of the host's nearest running function with one of these names."""
         (host, _), *outer = stack(self.frame)
         frames = (frame for package, frame in outer if package == host)
         return next((each.f_locals for each in frames if each.f_code.co_name in functions), {})
 
     def derivatives(self, objective: Objective, rows: Rows) -> Outputs:
-        """This round's gradients and Hessians. A new training is checked and started first."""
+        """Return this round's gradients and Hessians. A new training is checked first."""
         if self.booster not in _KNOWN:
             self.check(objective, rows)
             if not self.rounds:
@@ -64,7 +66,7 @@ class Caller(ABC, Generic[Booster]):
     def later_derivatives(
         self, objective: Objective, rows: Rows, intercept: float = 0.0
     ) -> Outputs:
-        """Those for a model that has its start, or whose start is held outside as ``intercept``."""
+        """Return the derivatives once the start is in the model, or held in ``intercept``."""
         rounds = self.rounds
         if rounds and self.booster not in _KNOWN:
             is_needed = objective.steps.narrowness > 0
@@ -75,12 +77,12 @@ class Caller(ABC, Generic[Booster]):
 
     @property
     def scale(self) -> float:
-        """That of `Step`."""
+        """The factor on both the gradient and the Hessian, as in `Step`."""
         return 1.0
 
     @property
     def can_rescale(self) -> bool:
-        """Whether all workers can agree on the factor of `Derivatives.lifted`."""
+        """Whether all workers can agree on the factor of `Derivatives.rescaling_for`."""
         return True
 
     @property
@@ -95,7 +97,7 @@ class Caller(ABC, Generic[Booster]):
 
     @abstractmethod
     def predictions(self) -> Predictions:
-        """What the booster passes to a metric."""
+        """Return whether the booster passes margins or probabilities to a metric."""
 
     @abstractmethod
     def check(self, objective: Objective, rows: Rows) -> None:
@@ -103,15 +105,15 @@ class Caller(ABC, Generic[Booster]):
 
     @abstractmethod
     def first_derivatives(self, objective: Objective, rows: Rows) -> Outputs:
-        """Those of the first round, which also puts the start into the model."""
+        """Return the derivatives of the first round, and put the start into the model."""
 
     @abstractmethod
     def size_per_round(self, rows: Rows) -> float:
-        """The learning rate, times the splits of the first tree, over the number of rows."""
+        """Return the learning rate, times the splits of the first tree, over the number of rows."""
 
 
 def _tag_tracked_run(objective: Objective) -> None:
-    """MLflow's autologging does not say what a custom objective is."""
+    """Tag an active MLflow run with the objective, which its autologging does not record."""
     mlflow = sys.modules.get("mlflow")
     if mlflow and any(package == "mlflow" for package, _ in stack()) and mlflow.active_run():
         mlflow.set_tag("boostloss.objective", repr(objective))
@@ -124,7 +126,7 @@ def _caller_class(host: str) -> type[Caller[Any]]:
 
 
 def find_caller() -> Caller[Any] | None:
-    """None unless a booster of XGBoost or LightGBM is making this call."""
+    """Return the XGBoost or LightGBM booster that is making this call, or None."""
     for package, frame in stack():
         if package in ("xgboost", "lightgbm") and "Booster" in frame.f_globals:
             booster = frame.f_locals.get("self")

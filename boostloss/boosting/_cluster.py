@@ -20,7 +20,10 @@ supplied_all_reduce: ContextVar[Callable[[Floats, Operation], Floats] | None] = 
 
 
 def all_reduce(values: Sequence[float] | Floats, operation: Operation) -> Floats:
-    """Every worker must call this, in the same order, even if it holds no rows."""
+    """Return the sum or the maximum of the values over all workers.
+
+    Every worker must call this, in the same order, even if it holds no rows.
+    """
     array = np.array(values, dtype=np.float64)
     if (supplied := supplied_all_reduce.get()) is not None:
         return supplied(array, operation)
@@ -32,7 +35,7 @@ def all_reduce(values: Sequence[float] | Floats, operation: Operation) -> Floats
 
 
 def class_totals(rows: Rows) -> tuple[float, float]:
-    """The weight of this worker's positives and negatives, once labels and weights are checked."""
+    """Check this worker's labels and weights, and return the weight of positives and negatives."""
     labels = as_labels(rows.y)
     if rows.sample_weight is None:
         return labels.sum(), len(labels) - labels.sum()
@@ -42,7 +45,7 @@ def class_totals(rows: Rows) -> tuple[float, float]:
 
 
 def base_rate_of(rows: Rows) -> float:
-    """The weighted share of positives on all workers, kept away from 0 and 1 as the hosts do."""
+    """Return the weighted share of positives on all workers, kept away from 0 and 1."""
     positive, negative = all_reduce(class_totals(rows), "sum")
     check_total_weight(positive + negative)
     return float(np.clip(positive / (positive + negative), _LEAST_RATE, 1 - _LEAST_RATE))

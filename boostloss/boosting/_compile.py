@@ -27,9 +27,10 @@ class _Layout(NamedTuple):
     """What a loop is compiled for."""
 
     present: tuple[bool, ...]  # Which columns are not None.
-    reals: tuple[Any, ...]  # The scalar types of those columns, then of the outputs.
-    constants: tuple[Any, int]  # Their type and number.
-    table: tuple[Any, int] | None  # Its type and rows.
+    # These are the scalar types of those columns, then of the outputs.
+    reals: tuple[Any, ...]
+    constants: tuple[Any, int]  # This is the constants' type and number.
+    table: tuple[Any, int] | None  # This is the table's type and number of rows.
 
 
 def run(
@@ -39,7 +40,7 @@ def run(
     outputs: Sequence[Array],
     table: Array | None,
 ) -> float:
-    """See `_backends.run`, which has checked the arrays."""
+    """Run a formula as compiled code. `_backends.run` has checked the arrays."""
     n_rows = len(outputs[0])
     arrays = [*(column for column in columns if column is not None), *outputs]
     if n_rows < WIDTH:
@@ -56,7 +57,7 @@ def run(
 
 
 def unchecked(formula: Formula, columns: Sequence[Real | None], constants: Array) -> Any:
-    """The bare loop for columns of these types and two float32 outputs. It keeps the GIL.
+    """Return the bare loop for columns of these types and two float32 outputs. It keeps the GIL.
 
     Call it with (n_rows, constants, None, *columns, *outputs). All must be contiguous, and have
     n_rows >= WIDTH rows.
@@ -74,7 +75,7 @@ def _run_short(
     outputs: Sequence[Array],
     table: Array | None,
 ) -> float:
-    """The rows are repeated until they fill the lanes."""
+    """Run a formula on fewer than WIDTH rows, by repeating them until they fill the lanes."""
     if not len(outputs[0]):
         return -math.inf
     repeated = [None if column is None else np.resize(column, WIDTH) for column in columns]
@@ -87,7 +88,7 @@ def _run_short(
 
 @functools.cache
 def _compiled(formula: Formula, layout: _Layout) -> list[Any]:
-    """The loop as two functions: one that keeps the GIL, and one that lets go of it."""
+    """Return the loop as two functions: one that keeps the GIL, and one that releases it."""
     _check_assumptions()
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
@@ -108,7 +109,7 @@ def _compiled(formula: Formula, layout: _Layout) -> list[Any]:
 
 
 def _check_assumptions() -> None:
-    """Compiled code would end the process if either failed."""
+    """Check for executable memory and NumPy's array layout, without which compiled code crashes."""
     try:
         binding.check_jit_execution()
     except OSError as error:
@@ -119,7 +120,7 @@ def _check_assumptions() -> None:
 
 
 def _loop(formula: Formula, layout: _Layout) -> ir.Module:
-    """The LLVM module of ``double loop(n_rows, constants, table, *columns, *outputs)``."""
+    """Build the LLVM module of ``double loop(n_rows, constants, table, *columns, *outputs)``."""
     present, reals, constants, table = layout
     module = ir.Module()
     module.triple = binding.get_process_triple()
@@ -164,7 +165,7 @@ def _loop(formula: Formula, layout: _Layout) -> ir.Module:
 
 
 def _data_of(builder: ir.IRBuilder, array: ir.Value) -> ir.Value:
-    """NumPy's PyArray_DATA, which is the first field after the object's header."""
+    """Load an array's PyArray_DATA, which is the first field after the object's header."""
     field = builder.add(array, _WORD(object.__basicsize__))
     return builder.load(builder.inttoptr(field, _WORD.as_pointer()))
 

@@ -28,7 +28,7 @@ _LOG_OF_NOTHING = math.log(1e-200)  # A user's omega may underflow not far below
 
 @functools.lru_cache(maxsize=64)
 def blended(loss: Loss, blend: float) -> Loss:
-    """The loss that an objective minimises and its metric reports."""
+    """Return the loss that an objective minimises and its metric reports."""
     if blend == 1:
         return BetaLoss.log_loss()
     tailored = (1 - blend) * loss.normalized()
@@ -36,7 +36,10 @@ def blended(loss: Loss, blend: float) -> Loss:
 
 
 class Rescaling(NamedTuple):
-    """A row's tilt is exp(log_factor) times the normalized loss's, plus ``flat``."""
+    """A factor on all gradients, with the share of log-loss that is added to them.
+
+    A row's tilt is exp(log_factor) times the normalized loss's, plus ``flat``.
+    """
 
     log_factor: float
     flat: float
@@ -52,7 +55,7 @@ class Kernel(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Derivatives:
-    """What can be worked out once for a loss and a blend."""
+    """Computes the gradients and Hessians of one loss and blend, from parts prepared once."""
 
     normalized: Loss
     beta: BetaLoss | None  # A single Beta loss has a formula of its own. Any other has a table.
@@ -61,10 +64,10 @@ class Derivatives:
     steps: Steps
 
     def rescaling_for(self, highest: float) -> Rescaling:
-        """The lift for rows whose largest normalized tilt is exp(highest).
+        """Return the rescaling for rows whose largest normalized tilt is exp(highest).
 
         While no row is near the cutoff, the gradients are too small for a host to act on. One
-        factor for all rows, on all workers, lifts them and leaves the optimum in place.
+        factor for all rows, on all workers, raises them and leaves the optimum in place.
         """
         log_flat = math.log(self.unscaled.flat) if self.unscaled.flat else -math.inf
         largest = float(np.logaddexp(highest + self.unscaled.log_factor, log_flat))
@@ -75,7 +78,7 @@ class Derivatives:
         return Rescaling(self.unscaled.log_factor - largest, math.exp(log_flat - largest))
 
     def kernel(self, rescaling: Rescaling, step: Step, intercept: float = 0.0) -> Kernel:
-        """The kernel for the margins plus ``intercept``."""
+        """Return the formula and its constants, for the margins plus ``intercept``."""
         log_factor = rescaling.log_factor + self._kernel_log_factor
         settings = log_factor, rescaling.flat, self.steps.hessian_floor, *step
         if self.beta is None:
@@ -89,7 +92,7 @@ class Derivatives:
 
     @property
     def _kernel_log_factor(self) -> float:
-        """What the kernel's log tilt lacks of the normalized loss's."""
+        """The constant to add to the kernel's log tilt to get that of the normalized loss."""
         return 0.0 if self.beta is None else self.normalized.components[0][0]
 
     def fill(self, rows: Rows, kernel: Kernel, out: Outputs, n_threads: int | None) -> float:
@@ -110,7 +113,10 @@ class Derivatives:
         return highest if highest > _LOG_OF_NOTHING else -math.inf
 
     def _fill_gaps(self, rows: Rows, kernel: Kernel, out: Outputs) -> float:
-        """Where the table has no answer. A user's omega is called by the user's thread alone."""
+        """Compute exactly the rows for which the table has no value.
+
+        This runs outside the worker threads, since it may call the user's omega.
+        """
         missing = np.flatnonzero(np.isnan(out[0]))
         if not missing.size:
             return -math.inf

@@ -6,7 +6,8 @@ import numpy as np
 
 from boostloss.boosting._namespace import Column, Cubics, Namespace, Results
 
-LARGEST_LOG_TILT = 50.0  # reached only if a or b < 0; leaves room in float32 for weights and sums
+# Only a < 0 or b < 0 reaches it. It leaves room in float32 for weights and sums.
+LARGEST_LOG_TILT = 50.0
 _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
 ALL_KNOWN, SOME_MISSING, SOFT_LABELS = range(3)
 
@@ -24,9 +25,10 @@ def _derivatives(
     least_hessian: Column,
     scale: Column,
 ) -> Results:
-    """The gradient and damped Hessian for the tilt exp(log_scale + log_tilt) + flat; see `Steps`.
+    """Return the gradient and damped Hessian for the tilt exp(log_scale + log_tilt) + flat.
 
-    It watches log_tilt on the rows with weight, and infinity on a row that is not valid.
+    `Steps` explains the damping. The watched value is log_tilt on a row with weight, and infinity
+    on a row that is not valid.
     """
     valid = (y >= 0) & (y <= 1)
     y = xp.like(margin, y)
@@ -74,7 +76,7 @@ def beta_derivatives(
     b: Column,
     *settings: Column,
 ) -> Results:
-    """For log_tilt = log(q^a (1-q)^b)."""
+    """Return the derivatives of a Beta loss, whose log_tilt is log(q^a (1-q)^b)."""
     margin = xp.like(intercept, margin + xp.like(margin, intercept))
     distance = abs(margin)
     log_tilt = -xp.where(margin < 0, a, b) * distance - (a + b) * xp.log1p(xp.exp(-distance))
@@ -104,7 +106,7 @@ def tabulated_derivatives(
     density: Column,
     *settings: Column,
 ) -> Results:
-    """The gradient is NaN where the table has no log_tilt."""
+    """Return the derivatives from a table of log_tilt. The gradient is NaN where it has none."""
     margin = margin + xp.like(margin, intercept)
     position = margin * xp.like(margin, density)
     cell = xp.floor(position)
@@ -118,7 +120,7 @@ def tabulated_derivatives(
 def _loss_if(
     xp: Namespace, table: Cubics, label: Column | float, margin: Column, density: Column
 ) -> Column:
-    """The table's rows take turns between the labels 0 and 1."""
+    """Look up the loss for a label. The table's rows alternate between the labels 0 and 1."""
     position = margin * xp.like(margin, density)
     cell = xp.floor(position)
     return table.at(2 * cell + table.n_rows // 2 + xp.like(cell, label), position - cell)
@@ -127,7 +129,10 @@ def _loss_if(
 def hard_losses(
     xp: Namespace, table: Cubics, y: Column, margin: Column, density: Column
 ) -> Results:
-    """NaN where the table has no answer. It watches what is left to do."""
+    """Look up the loss for labels 0 and 1, which is NaN where the table has no value.
+
+    The watched value says whether any were missing, or any label was soft.
+    """
     value = _loss_if(xp, table, y, margin, density)
     to_do = xp.where(value < math.inf, xp.like(y, ALL_KNOWN), SOME_MISSING)
     return value, xp.where(abs(y * (1 - y)) <= 0, to_do, SOFT_LABELS)
@@ -136,7 +141,7 @@ def hard_losses(
 def soft_losses(
     xp: Namespace, table: Cubics, y: Column, margin: Column, density: Column
 ) -> Results:
-    """NaN also for a label that is not valid."""
+    """Look up the loss for soft labels. It is NaN for a gap in the table or an invalid label."""
     if_negative = _loss_if(xp, table, 0, margin, density)
     if_positive = _loss_if(xp, table, 1, margin, density)
     y = xp.like(if_negative, y)

@@ -23,22 +23,22 @@ WIDTH = 32
 
 class Namespace(Protocol):
     def exp(self, x: Column, /) -> Column:
-        """For x < 80. Results below 1e-34 may be flushed to zero."""
+        """Return exp(x) for x < 80. Results below 1e-34 may be flushed to zero."""
 
     def log1p(self, x: Column, /) -> Column:
-        """For x in [0, 1]."""
+        """Return log(1 + x) for x in [0, 1]."""
 
     def sqrt(self, x: Column, /) -> Column: ...
 
     def floor(self, x: Column, /) -> Column: ...
 
     def larger(self, first: Column, second: Column | float, /) -> Column:
-        """The second if the first is NaN."""
+        """Return the larger value, or the second if the first is NaN."""
 
     def where(self, condition: Column, chosen: Column, otherwise: Column | float, /) -> Column: ...
 
     def like(self, model: Column, value: Column | float, /) -> Column:
-        """The value in the precision of the model."""
+        """Return the value in the precision of ``model``."""
 
 
 class Cubics(Protocol):
@@ -48,7 +48,7 @@ class Cubics(Protocol):
     def n_rows(self) -> int: ...
 
     def at(self, row: Column, x: Column, /) -> Column:
-        """Each row's own cubic at x, in the table's precision. NaN if ``row`` is not in it."""
+        """Evaluate the cubic of each ``row`` at x. It is NaN for a row outside the table."""
 
 
 class CannotCompileError(Exception):

@@ -55,7 +55,7 @@ def run(
     outputs: Sequence[Array],
     table: Array | None,
 ) -> float:
-    """See `_backends.run`."""
+    """Run a formula block by block. `_backends.run` has checked the arrays."""
     # As arrays of one element, the constants keep their precision in NumPy 1 too.
     numbers = list(constants[:, None])
     tables = [] if table is None else [_Cubics(table)]

@@ -80,7 +80,7 @@ class Lanes:
         return Lanes(self.builder, value)
 
     def like(self, other: Operand) -> Lanes:
-        """A number, or other lanes, in the precision of these."""
+        """Return a number, or other lanes, in the precision of these."""
         if isinstance(other, Lanes):
             return other.astype(self.real)
         return self.holding(self.value.type(float(other)))
@@ -130,12 +130,12 @@ def larger(first: Lanes, second: Operand) -> Lanes:
 def pick(
     builder: ir.IRBuilder, first: ir.Value, second: ir.Value, places: range | list[int]
 ) -> ir.Value:
-    """These elements of two LLVM vectors that are laid end to end."""
+    """Return these elements of two LLVM vectors that are laid end to end."""
     return builder.shuffle_vector(first, second, ir.VectorType(_INDEX, len(places))(list(places)))
 
 
 def _power_of_two(shifted: Lanes) -> Lanes:
-    """2^k, from a float whose lowest mantissa bits hold the integer k."""
+    """Return 2^k, from a float whose lowest mantissa bits hold the integer k."""
     builder, info = shifted.builder, np.finfo(shifted.real)
     integers = ir.VectorType(ir.IntType(info.bits), WIDTH)
     biased = builder.add(builder.bitcast(shifted.value, integers), integers(info.maxexp - 1))
@@ -144,7 +144,7 @@ def _power_of_two(shifted: Lanes) -> Lanes:
 
 
 def _series(x: Lanes, taylor: list[float], reach: tuple[float, float], degree: int) -> Lanes:
-    """A polynomial of low degree that is close to a long Taylor series, for x within reach."""
+    """Evaluate a polynomial of low degree that is close to a Taylor series within ``reach``."""
     close = np.polynomial.Chebyshev.interpolate(np.polynomial.Polynomial(taylor), degree, reach)
     *lower, highest = np.real(close.convert(kind=np.polynomial.Polynomial).coef).tolist()
     total = x.like(highest)
@@ -197,7 +197,7 @@ class Cubics:
 
 
 def _joined(builder: ir.IRBuilder, vectors: list[ir.Value]) -> ir.Value:
-    """LLVM vectors laid end to end. Their number is a power of two."""
+    """Concatenate LLVM vectors, whose number is a power of two."""
     while len(vectors) > 1:
         both = range(2 * vectors[0].type.count)
         pairs = zip(vectors[::2], vectors[1::2], strict=True)

@@ -14,16 +14,16 @@ from scipy.special import logit
 from boostloss.losses.base import Loss
 
 NEAR_TILT = 0.5  # A row with this tilt counts as near the cutoff.
-# The sizes of a model, as `Steps.at` takes them, from which its two brakes begin to act.
+# At these model sizes, as `Steps.at` takes them, the steps begin to shorten and to shrink.
 _SIZE_TO_SHORTEN = 0.003
 _SIZE_TO_SHRINK = 0.06
 _LEAST_FACTOR = 0.5
-_MOST_SHRINKAGE = 2.0  # As a multiple of log-loss's Hessian at the cutoff.
+_MOST_SHRINKAGE = 2.0  # This is a multiple of log-loss's Hessian at the cutoff.
 _SMALLEST_HESSIAN = 1e-16  # As in XGBoost's own logistic loss.
 
 
 class Step(NamedTuple):
-    """What changes from round to round."""
+    """The damping of the derivatives in one round."""
 
     factor: float = 1.0  # It multiplies the gradient.
     least_hessian: float = _SMALLEST_HESSIAN
@@ -39,20 +39,20 @@ class Steps(NamedTuple):
 
     narrowness: float  # It is 0 for log-loss, and near 1 for a loss with a clear peak.
     hessian_floor: float  # No leaf moves by more than learning_rate * factor / hessian_floor.
-    variance: float  # That of a label at the cutoff, which is log-loss's Hessian there.
+    variance: float  # A label's variance at the cutoff is log-loss's Hessian there.
 
     @property
     def starts_at_cutoff(self) -> bool:
-        """A wider loss has a gradient everywhere, and starts at the base rate as log-loss does."""
+        """Whether the loss is narrow. A wide one starts at the base rate, as log-loss does."""
         return self.narrowness > 0.5
 
     def at(self, size: float, scale: float = 1.0) -> Step:
-        """The step for a model of this size: rounds * learning rate * splits per tree / rows.
+        """Return the step for a model of this size: rounds * learning rate * splits / rows.
 
         The floor makes the mean Hessian 2 * hessian_floor times the expected one. The first steps
         undo that, and so are as long as log-loss's. The few rows near the cutoff are overfitted
-        sooner than all rows would be, so two brakes follow. The factor falls, and every row
-        gets a least Hessian, which shrinks the leaves that hold few rows near the cutoff.
+        sooner than all rows would be, so later steps are damped in two ways. The factor falls, and
+        every row gets a least Hessian, which shrinks the leaves that hold few rows near the cutoff.
         """
         size /= 4 * self.variance  # Fewer rows inform an extreme cutoff.
         factor = max(2 * self.hessian_floor, 1) / math.sqrt(1 + size / _SIZE_TO_SHORTEN)
@@ -65,7 +65,7 @@ class Steps(NamedTuple):
 
 
 def steps_for(loss: Loss) -> Steps:
-    """The steps for a loss that is scaled like log-loss. Equal weights give equal steps."""
+    """Return the steps for a loss that is scaled like log-loss. They depend only on its weight."""
     peak = loss.peak_margin
     cutoff = loss.centre
     shoulders = float(loss.log_tilt(peak + np.array([-3.0, 3.0])).mean())
@@ -77,7 +77,7 @@ def steps_for(loss: Loss) -> Steps:
 
 
 def start_of(loss: Loss, steps: Steps, base_rate: Callable[[], float]) -> float:
-    """The log-odds at which to start a training, if the user gave no start."""
+    """Return the log-odds at which to start a training, if the user gave no start."""
     if not steps.starts_at_cutoff:
         return float(logit(base_rate()))
     margin = float(logit(loss.cutoff))

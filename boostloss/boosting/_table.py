@@ -23,13 +23,13 @@ SMALLEST_ACCURATE_MEAN = 2e-5  # Below this, the absolute error could exceed 1e-
 
 @functools.lru_cache(maxsize=16)
 def _loss_table(loss: Loss) -> tuple[int, Floats]:
-    """The density and the cubics. A coarse table is faster, as it stays in the cache."""
+    """Return the table's density and cubics. A coarse table is preferred, as it is faster."""
     coarse = _loss_cubics(loss, _COARSE)
     return (_FINE, _loss_cubics(loss, _FINE)) if np.isnan(coarse).any() else (_COARSE, coarse)
 
 
 def _loss_cubics(loss: Loss, density: int) -> Floats:
-    """Hermite cubics, for the labels 0 and 1 in turn."""
+    """Return Hermite cubics of the loss, for the labels 0 and 1 in turn."""
     margin = np.linspace(-_REACH, _REACH, 4 * _REACH * density + 1)
     tables = []
     for label in (0, 1):
@@ -44,7 +44,7 @@ def _loss_cubics(loss: Loss, density: int) -> Floats:
 
 
 def tabulated_values(loss: Loss, y: NDArray[np.number], margin: NDArray[np.number]) -> Floats:
-    """``loss.value(y, margin)``, with its checks, for a loss that is scaled like log-loss."""
+    """Return ``loss.value(y, margin)`` from a table, for a loss that is scaled like log-loss."""
     density, cubics = _loss_table(loss)
     values = np.empty(len(y))
     arguments = [y, margin], np.array([density], np.float64), [values], cubics
@@ -60,7 +60,10 @@ def tabulated_values(loss: Loss, y: NDArray[np.number], margin: NDArray[np.numbe
 
 
 def log_tilt_cubics(loss: Loss) -> NDArray[np.float32]:
-    """Cubics through four points of each cell. In logarithms, a far tail is accurate too."""
+    """Return cubics of the log tilt, through four points of each cell.
+
+    In logarithms, a far tail is accurate too.
+    """
     density = TILT_CELLS_PER_UNIT
     cells = np.arange(-_REACH * density, _REACH * density)
     nodes = (1 + np.polynomial.chebyshev.chebpts1(4)) / 2

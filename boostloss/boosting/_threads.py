@@ -41,7 +41,7 @@ def _cores() -> int:
 
 
 def _environment_limit() -> float:
-    """Joblib and Dask set this variable in their workers."""
+    """Return the limit in OMP_NUM_THREADS, which Joblib and Dask set in their workers."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return int(limit) if limit.isdecimal() else math.inf
 
@@ -52,7 +52,7 @@ class _Team:
     openmp: ctypes.CDLL | None = None  # The host's library, if its threads may be used.
 
     def run(self, work: Callable[[], None], n_workers: int) -> None:
-        """``work`` must not raise. It may be called more than ``n_workers`` times."""
+        """Call ``work`` on at least ``n_workers`` threads, and wait. It must not raise."""
         if self.openmp is None:
             with ThreadPoolExecutor(n_workers - 1) as pool:  # No pool is left for a fork to break.
                 for _ in range(n_workers - 1):
@@ -83,7 +83,7 @@ def _available_team() -> _Team:
 
 
 def _next_of(pending: deque[int]) -> int | None:
-    """Unlike an iterator, a deque may be shared by threads."""
+    """Pop the next block, or return None. Unlike an iterator, a deque may be shared by threads."""
     try:
         return pending.popleft()
     except IndexError:

@@ -48,7 +48,7 @@ def with_probabilities(function: Callable[..., Any], margin: Array, data: object
 
 
 class WrapperScore(float):
-    """XGBClassifier wants a float and LGBMClassifier a triple, from the same call. This is both."""
+    """A float that also unpacks as a triple: XGBClassifier wants one, LGBMClassifier the other."""
 
     name: str
 
@@ -74,7 +74,7 @@ class Metric:
         return self.name
 
     def __call__(self, first: Any, second: Any, sample_weight: ArrayLike | None = None) -> Any:
-        """The weighted mean, from (prediction, data set) or (y, prediction, sample_weight)."""
+        """Return the mean, from (prediction, data set) or (y, prediction, sample_weight)."""
         caller = find_caller()
         if caller is not None and caller.is_training:
             raise TypeError(
@@ -94,7 +94,7 @@ class Metric:
         return score
 
     def mean(self, rows: Rows, given: Predictions = "margin") -> float:
-        """The weighted mean over these rows and those of the other workers."""
+        """Return the weighted mean over these rows and those of the other workers."""
         probabilities = given == "probability"
         if probabilities:
             check_probabilities(rows.prediction, "With predictions='probability', the predictions")
@@ -110,14 +110,17 @@ class Metric:
 
 
 def _margins_of(dtype: np.dtype[Any]) -> Callable[[Array], Floats]:
-    """A host's 0 or 1 is a rounded probability; taken at its word it could score infinity."""
+    """Return a function from probabilities to log-odds that clips a host's rounded 0 or 1.
+
+    Taken literally, those could score infinity.
+    """
     limits = np.finfo(dtype if dtype.kind == "f" else np.float64)
     least, most = float(limits.tiny), 1 - float(limits.epsneg)
     return lambda q: np.asarray(logit(np.clip(q.astype(np.float64), least, most)))
 
 
 def _mean(values_of: Callable[[Array, Array], Floats], rows: Rows) -> float:
-    """The weighted mean over the rows of all workers."""
+    """Return the weighted mean over the rows of all workers."""
 
     def sums(block: slice) -> tuple[float, float]:
         values = values_of(rows.y[block], rows.prediction[block])
@@ -136,7 +139,7 @@ def _mean(values_of: Callable[[Array, Array], Floats], rows: Rows) -> float:
 
 
 def default_name(rule: Rule, blend: float) -> str:
-    """It has only letters, digits and ``_.-``, which every tracker accepts."""
+    """Return a metric's name, of only letters, digits and ``_.-``, which every tracker accepts."""
     if isinstance(rule, CostLoss):
         return f"cost_{rule.cutoff:g}"
     if not isinstance(rule, Loss):

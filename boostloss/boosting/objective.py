@@ -33,7 +33,7 @@ class Objective:
 
     # Both wrappers inspect this signature: LightGBM counts, XGBoost looks for "sample_weight".
     def __call__(self, first: Any, second: Any, sample_weight: ArrayLike | None = None) -> Any:
-        """Gradient and Hessian, from (margin, data set) or from (y, margin, sample_weight).
+        """Return the gradient and Hessian, from (margin, data set) or (y, margin, sample_weight).
 
         Where a host calls it as a metric, it gives the mean of its loss instead.
         """
@@ -48,7 +48,7 @@ class Objective:
         return derivatives_of(self.loss, self.blend).steps
 
     def start(self, rows: Rows) -> float:
-        """The log-odds at which to start training on these rows and those of the other workers."""
+        """Return the log-odds at which to start training, given the rows of all workers."""
         return start_of(self.loss, self.steps, lambda: base_rate_of(rows))
 
     def derivatives(
@@ -60,7 +60,7 @@ class Objective:
         intercept: float = 0.0,
         rescales: bool = True,
     ) -> Outputs:
-        """The gradients and Hessians at the rows' margins plus ``intercept``.
+        """Return the gradients and Hessians at the rows' margins plus ``intercept``.
 
         ``size`` is that of the model so far, if it is known, and sets the length of the step.
         """

@@ -1,1 +1,1 @@
-"""From probabilities to actions: costs, cutoffs and budgets. Needs NumPy and SciPy only."""
+"""Turn probabilities into actions, by costs, cutoffs and targets. It needs only NumPy and SciPy."""

@@ -22,13 +22,13 @@ class Boundary(NamedTuple):
 
     below: int
     above: int
-    costs: Costs  # Those of taking the second action in place of the first.
-    holds: Flags  # The rows in which these two actions meet.
+    costs: Costs  # These are the costs of taking the second action in place of the first.
+    holds: Flags  # This marks the rows in which these two actions are neighbours.
 
 
 @dataclass(frozen=True, eq=False)
 class Actions:
-    """The actions are sorted by their cost for a negative row, and the first wins a tie."""
+    """Checked actions, sorted by their cost for a negative row. The first one wins a tie."""
 
     names: tuple[Hashable, ...]
     if_negative: tuple[Cost, ...]
@@ -70,7 +70,7 @@ class Actions:
         return any(map(np.ndim, (*self.if_negative, *self.if_positive)))
 
     def between(self, first: int, second: int) -> Costs:
-        """The costs of a yes or no, in which the second action is the yes."""
+        """Return the costs of choosing between two actions, with the second as the positive one."""
         negative, positive = self.if_negative, self.if_positive
         return Costs(negative[second], positive[first], positive[second], negative[first])
 
@@ -89,7 +89,7 @@ class Actions:
         return replace(self, if_negative=negative, if_positive=positive)
 
     def choose(self, probability: Floats) -> Choices:
-        """Each row's action of least expected cost."""
+        """Return each row's action of least expected cost."""
         chosen = self.between(0, 1).act(probability).astype(np.intp)
         for place in range(2, len(self.names)):
             negative, positive = self._costs_of(chosen)
@@ -103,7 +103,7 @@ class Actions:
             yield table[chosen] if table.ndim == 1 else table[chosen, np.arange(len(chosen))]
 
     def incurred(self, y: Floats, chosen: Choices) -> Floats:
-        """What each row cost, given its outcome ``y``."""
+        """Return what each row's chosen action cost, given its outcome ``y``."""
         negative, positive = self._costs_of(chosen)
         return y * positive + (1 - y) * negative
 
@@ -113,7 +113,7 @@ class Actions:
         return np.asarray(names[chosen])
 
     def read(self, column: ArrayLike, label: str) -> Choices | None:
-        """The actions that a column names, or None if it holds probabilities."""
+        """Return the actions that a column names, or None if it holds probabilities."""
         values = np.ravel(column).tolist() if np.asarray(column).dtype.kind != "f" else []
         distinct = set(values)
         places = {str(name).strip().lower(): place for place, name in enumerate(self.names)}
@@ -134,7 +134,7 @@ class Actions:
         return np.array([found[value] for value in values], np.intp)
 
     def _ranges(self) -> Floats:
-        """For each action and row, the ends of the probabilities at which it is the cheapest."""
+        """Return the lowest and highest probability at which each action is cheapest, by row."""
         shape = np.broadcast_shapes((1,), *map(np.shape, (*self.if_negative, *self.if_positive)))
         low, high = np.zeros((len(self.names), *shape)), np.ones((len(self.names), *shape))
         for first, second in combinations(range(len(self.names)), 2):
@@ -158,7 +158,10 @@ class Actions:
         )
 
     def boundaries(self) -> list[Boundary]:
-        """Those that hold in some row. If the costs are the same for all, their cutoffs rise."""
+        """Return the boundaries between actions that apply in at least one row.
+
+        If the costs are the same for all rows, they come in the order of their cutoffs.
+        """
         (low, high), found = self._ranges(), []
         for pair in combinations(range(len(self.names)), 2):
             for below, above in (pair, pair[::-1]):

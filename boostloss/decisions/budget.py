@@ -12,7 +12,7 @@ _ROUNDING = 4 * np.finfo(np.float64).eps
 
 
 def as_budget(budget: object) -> int | float:
-    """An int, which counts rows, or a float strictly between 0 and 1, which is a share of them."""
+    """Check a budget: an int counts rows, and a float between 0 and 1 is a share of them."""
     meaning = (
         "budget must be an int of 0 or more, which counts rows, or a float strictly between 0 and "
         f"1, which is a share of the rows; got {budget!r}."
@@ -29,7 +29,7 @@ def as_budget(budget: object) -> int | float:
 
 
 def rows_allowed(budget: int | float, n_rows: int) -> int:
-    """How many of ``n_rows`` rows a checked budget allows. A share is rounded down."""
+    """Return how many of ``n_rows`` rows a checked budget allows. A share is rounded down."""
     if isinstance(budget, int):
         return min(budget, n_rows)
     # In floating point 0.29 * 100 is just below 29, which must not round down to 28.
@@ -37,7 +37,7 @@ def rows_allowed(budget: int | float, n_rows: int) -> int:
 
 
 def top_rows(score: Array, count: int) -> Flags:
-    """The ``count`` rows of highest score, in linear time. Of tied rows, the earlier ones win."""
+    """Mark the ``count`` rows of highest score, in linear time. Earlier rows win ties."""
     if not 0 < count < len(score):
         return np.full(len(score), count > 0)
     last = np.partition(score, -count)[-count]
@@ -49,7 +49,7 @@ def top_rows(score: Array, count: int) -> Flags:
 
 
 def priority(probability: Floats, costs: Costs | None) -> Floats:
-    """The score by which rows compete for a budget: the expected saving, or what ranks like it."""
+    """Return the score by which rows compete for a budget, which ranks as their saving does."""
     # With one stake for all rows, the probability gives the same order and no ties from rounding.
     if costs is None or (not costs.per_row and costs.stake > 0):
         return probability
@@ -57,7 +57,10 @@ def priority(probability: Floats, costs: Costs | None) -> Floats:
 
 
 def within_budget(probability: Floats, budget: int | float, costs: Costs | None = None) -> Flags:
-    """The likeliest rows or, with costs, those that save most and none that is expected to lose."""
+    """Mark the likeliest rows within a budget.
+
+    With costs, mark those that save most, and none that is expected to lose.
+    """
     count = rows_allowed(budget, len(probability))
     chosen = top_rows(priority(probability, costs), count)
     if costs is not None:

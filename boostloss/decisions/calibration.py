@@ -10,13 +10,13 @@ from scipy.special import logit
 from boostloss._validation import Floats
 
 CERTAIN = 750.0  # The margin of a probability of exactly 1. Its negative is that of 0.
-_REACH = 2.0  # The straight part of a map is measured this far to each side of the cutoff.
+_REACH = 2.0  # A map's linear part is measured this far to each side of the cutoff.
 _CLOSEST = 1e-9
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """Straight lines through these points. The first and the last line go on for ever."""
+    """A piecewise linear map through these points, extended linearly beyond both ends."""
 
     margins: tuple[float, ...]
     log_odds: tuple[float, ...]
@@ -28,12 +28,12 @@ class Calibration:
 
     @classmethod
     def through(cls, margins: Floats, log_odds: Floats) -> "Calibration":
-        """The map through these sorted points, without those that coincide."""
+        """Return the map through these sorted points, without those that coincide."""
         apart = np.append(True, (np.diff([margins, log_odds]) > _CLOSEST).all(axis=0))
         return cls(tuple(margins[apart].tolist()), tuple(log_odds[apart].tolist()))
 
     def __call__(self, margin: ArrayLike) -> Floats:
-        """A probability of exactly 0 or 1, as a forest gives, counts as the nearest end."""
+        """Return the calibrated log-odds. A probability of exactly 0 or 1 gets the nearest end."""
         x = np.asarray(margin, dtype=np.float64)
         x = np.where(np.abs(x) >= CERTAIN, np.clip(x, self.margins[0], self.margins[-1]), x)
         return _interpolate(np.array(self.margins), np.array(self.log_odds), x)
@@ -42,17 +42,17 @@ class Calibration:
         return _interpolate(np.array(self.log_odds), np.array(self.margins), log_odds)
 
     def mirrored(self) -> "Calibration":
-        """The same map for the other class."""
+        """Return the same map for the other class."""
         margins, log_odds = -np.array([self.margins, self.log_odds])[:, ::-1]
         return self.through(margins, log_odds)
 
     def then(self, second: "Calibration") -> "Calibration":
-        """This map, followed by the second."""
+        """Return the map that applies this one and then the second."""
         margins = np.union1d(self.margins, self.inverse(second.margins))
         return self.through(margins, second(self(margins)))
 
     def split_at(self, log_odds: float) -> tuple[float, float, "Calibration"]:
-        """A slope, a shift, and the map that is left to apply after that straight line.
+        """Return a slope, a shift, and the map that is left to apply after that linear one.
 
         The line agrees with the map at these log-odds, so it alone makes a decision there.
         """
@@ -65,7 +65,7 @@ class Calibration:
         return slope, shift, self.through(*points)
 
     def moves(self, log_odds: float) -> bool:
-        """Whether it changes which rows lie above these log-odds."""
+        """Return whether the map changes which rows lie above these log-odds."""
         return not math.isclose(float(self(log_odds)), log_odds, abs_tol=_CLOSEST)
 
 
@@ -77,5 +77,5 @@ def _interpolate(knots: Floats, values: Floats, at: ArrayLike) -> Floats:
 
 
 def margins_of(probability: Floats) -> Floats:
-    """The log-odds, which are finite also for probabilities of exactly 0 and 1."""
+    """Return the log-odds, kept finite for probabilities of exactly 0 and 1."""
     return np.asarray(np.clip(logit(probability), -CERTAIN, CERTAIN))

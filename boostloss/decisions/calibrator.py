@@ -1,4 +1,4 @@
-"""The one calibrator: a logistic regression of the labels on a line that may bend.
+"""The calibrator: a logistic regression of the labels on a piecewise linear map of the margin.
 
 It works on totals over a fine grid of margins, so it takes one pass over the rows however many
 there are. How much the line may bend is chosen by the marginal likelihood.
@@ -33,7 +33,7 @@ _LOG_BAYES_FACTOR = 3.0
 
 @dataclass(frozen=True)
 class Histogram:
-    """Totals by bin, in units of independent rows. Each row of the arrays is one fold's."""
+    """Totals by bin of the margin, in effective rows. The arrays have a row for each fold."""
 
     margins: Floats  # The total of the weighted margins.
     positives: Floats
@@ -41,7 +41,7 @@ class Histogram:
 
     @classmethod
     def of(cls, rows: Rows, folds: NDArray[np.intp] | None = None) -> Self:
-        """From rows whose predictions are the margins of a model that was not trained on them."""
+        """Bin rows whose predictions are the margins of a model that was not trained on them."""
         margin, is_certain = rows.prediction, np.abs(rows.prediction) >= CERTAIN
         if is_certain.any():  # They are placed just beyond the other rows.
             others = margin[~is_certain]
@@ -63,7 +63,7 @@ class Histogram:
 
 
 def _independent_rows(rows: Rows) -> float:
-    """How many independent rows of equal weight would show the base rate as precisely."""
+    """Return how many independent rows of equal weight would show the base rate as precisely."""
     if rows.sample_weight is None and rows.groups is None:
         return len(rows)
     rate, error = rows.mean(rows.y), rows.standard_error(rows.y)
@@ -71,12 +71,12 @@ def _independent_rows(rows: Rows) -> float:
 
 
 class _Line(NamedTuple):
-    """A fitted line. Its parameters are each stretch's slope, and its value at the anchor."""
+    """A fitted map. Its parameters are each segment's slope, then its value at the anchor."""
 
     knots: Floats
     parameters: Floats
     prior_mean: Floats
-    precision: Floats  # That of the prior.
+    precision: Floats  # This is the precision matrix of the prior.
     hessian: Floats
     log_evidence: float
 
@@ -95,7 +95,7 @@ class Calibrator:
         )
 
     def refitted(self, histogram: Histogram) -> "Calibrator":
-        """A calibrator of other rows that keeps this one's bends and priors, which is quick."""
+        """Return a calibrator of other rows that reuses this one's knots and prior, for speed."""
         other = Calibrator(histogram, self.anchor)
         other.has_cutoff = self.has_cutoff
         vars(other)["_best"] = other._fitted(*self._best[:4])
@@ -103,18 +103,18 @@ class Calibrator:
 
     @property
     def straight(self) -> Calibration:
-        """The best straight line."""
+        """The best linear map, as in Platt scaling."""
         return self._map(self._straight)
 
     def calibration(self, errors: float = 1.0) -> Calibration:
-        """The best map. It moves a fixed cutoff only as far as the rows show it to be wrong.
+        """Return the best map, which moves a fixed cutoff only as far as the rows justify.
 
-        It stays in place if it is off by less than so many standard ``errors``.
+        The decision stays in place if it is off by fewer than ``errors`` standard errors.
         """
         return self.with_shift(self._shift(errors)) if self.has_cutoff else self._map(self._best)
 
     def with_shift(self, shift: float) -> Calibration:
-        """The best map that adds exactly this to the log-odds at the anchor."""
+        """Return the best map that adds exactly ``shift`` to the log-odds at the anchor."""
         knots, start, mean, precision, *_ = self._best
         mean, precision = np.append(mean[:-1], self.anchor + shift), precision.copy()
         precision[-1, -1] = _FIXED
@@ -128,12 +128,12 @@ class Calibrator:
         return line.parameters[-1] - self.anchor, math.sqrt(np.linalg.inv(line.hessian)[-1, -1])
 
     def _shift(self, errors: float) -> float:
-        """The error at the cutoff, shrunk by the share of it that could be chance."""
+        """Return the error at the cutoff, shrunk by the share of it that could be chance."""
         error, spread = self._error_at_anchor
         return error * max(0.0, 1 - (errors * spread / error) ** 2) if error else 0.0
 
     def is_off_by(self, tolerance: float) -> bool:
-        """Whether the margins clearly miss the log-odds by this much, overall or at the cutoff."""
+        """Return whether the margins are clearly off by this much, overall or at the cutoff."""
         error, spread = self._error_at_anchor
         is_clear = self.has_cutoff and abs(error) > _ERRORS_TO_NOTICE * spread
         if is_clear and abs(error) > tolerance:
@@ -150,7 +150,7 @@ class Calibrator:
         return self._fitted(np.empty(0), identity, identity, self._weak_prior(np.empty(0)))
 
     def _weak_prior(self, knots: Floats) -> Floats:
-        """The precision of a weak belief in the identity, which squeezed scores can overcome."""
+        """Return the precision of a weak prior on the identity map."""
         centre = np.average(self.margins, weights=self.totals, keepdims=True)
         variance = np.average((self.margins - centre) ** 2, weights=self.totals)
         on_slopes = np.full(
@@ -163,7 +163,7 @@ class Calibrator:
 
     @cached_property
     def _best(self) -> _Line:
-        # The rarer class counts for half in placing the bends, so that some lie among its rows.
+        # The rarer class gets half the weight in placing the knots, so some lie among its rows.
         rarer = min(self.positives, self.totals - self.positives, key=np.sum)
         rank = np.cumsum(self.totals / self.totals.sum() + rarer / (rarer.sum() or 1))
         knots = np.unique(self.margins[np.searchsorted(rank, np.multiply(_QUANTILES, rank[-1]))])
@@ -184,7 +184,7 @@ class Calibrator:
         return max(lines, key=lambda line: line.log_evidence)
 
     def _design(self, knots: Floats, at: Floats) -> Floats:
-        """How far each stretch between knots is walked on the way from the anchor; then ones."""
+        """Return the design matrix: each segment's length from the anchor to a point, then ones."""
         low, high = np.append(-np.inf, knots), np.append(knots, np.inf)
         walked = np.clip(at[:, None], low, high) - np.clip(self.anchor, low, high)
         return np.column_stack([walked, np.ones(len(at))])
@@ -193,7 +193,7 @@ class Calibrator:
         return float(self.totals @ log_expit(-log_odds) + self.positives @ log_odds)
 
     def _fitted(self, knots: Floats, start: Floats, mean: Floats, precision: Floats) -> _Line:
-        """Newton's method, in which each step keeps the slopes positive."""
+        """Fit the map by Newton's method, with steps that keep the slopes positive."""
         design, parameters = self._design(knots, self.margins), start
 
         def log_posterior(at: Floats) -> float:

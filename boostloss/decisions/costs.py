@@ -21,7 +21,7 @@ _LARGEST = 1e150  # Sums and squares of smaller costs cannot overflow.
 
 
 def exceeds(probability: Floats, cutoff: Cost, out: Flags | None = None) -> Flags:
-    """Whether each row is positive. A probability equal to the cutoff is negative."""
+    """Return whether each row is positive. A probability equal to the cutoff is negative."""
     return np.greater(probability, cutoff, out=out)
 
 
@@ -72,7 +72,7 @@ def _as_numeric(values: ArrayLike, name: str) -> Array:
 
 
 def as_cost(values: ArrayLike, name: str, n_rows: int) -> Cost:
-    """One finite number, or a vector of them if the rows differ."""
+    """Check a cost. Return one finite number, or a vector if the rows differ."""
     array = _as_numeric(values, name)
     if array.ndim and array.shape not in ((n_rows,), (n_rows, 1)):
         found = f"{len(array):,} values" if array.ndim == 1 else f"shape {array.shape}"
@@ -149,11 +149,11 @@ class Costs:
 
     @classmethod
     def at(cls, cutoff: float) -> Costs:
-        """The costs of which this cutoff is the right one, and whose stake is 1."""
+        """Return the costs with a stake of 1 for which this cutoff is optimal."""
         return cls(fp=cutoff, fn=1 - cutoff)
 
     def by_name(self) -> dict[str, Cost]:
-        """The four costs, as keyword arguments."""
+        """Return the four costs as keyword arguments."""
         return {name: getattr(self, name) for name in COST_NAMES}
 
     def stated(self) -> dict[str, Cost]:
@@ -195,12 +195,12 @@ class Costs:
         return (self.false_alarm > 0) & (self.miss > 0)
 
     def take(self, index: slice | Array) -> Costs:
-        """The costs of the rows at these positions, or under this mask."""
+        """Return the costs of the rows at these positions, or under this mask."""
         costs = self.by_name().values()
         return Costs(*(cost[index] if isinstance(cost, np.ndarray) else cost for cost in costs))
 
     def act(self, probability: Floats) -> Flags:
-        """Where acting has the lower expected cost. On a tie the row is left alone."""
+        """Return where acting has the lower expected cost. On a tie the row is left alone."""
         false_alarm = self.false_alarm
         stake = self.miss + false_alarm
         if np.minimum.reduce(stake, axis=None, initial=0) < 0:
@@ -211,18 +211,18 @@ class Costs:
         return exceeds(probability, _ratio(false_alarm, stake, out=spare))
 
     def saving(self, probability: Floats) -> Floats:
-        """The expected cost of leaving each row alone, minus that of acting on it."""
+        """Return the expected cost of leaving each row alone, minus that of acting on it."""
         return probability * self.stake - self.false_alarm
 
     def incurred(self, y: Floats, acted: Flags | bool) -> Floats:
-        """What each row cost, given its outcome ``y``, which may be a soft label."""
+        """Return what each row cost, given its outcome ``y``, which may be a soft label."""
         if_positive = np.where(acted, self.tp, self.fn)
         if_negative = np.where(acted, self.fp, self.tn)
         return y * if_positive + (1 - y) * if_negative
 
 
 def _minus(cost: Cost, other: Cost) -> Cost:
-    """The difference, without a pass over the rows when ``other`` is the usual zero."""
+    """Subtract, without a pass over the rows when ``other`` is the usual zero."""
     return cost if isinstance(other, float) and other == 0 else cost - other
 
 

@@ -16,7 +16,7 @@ _BITS_OF_ONE = np.float64(1).view(np.uint64)
 
 
 def _checked_blocks(probability: Array) -> Iterator[tuple[slice, Floats]]:
-    """The probabilities in float64 blocks, so that checking and using them reads memory once."""
+    """Yield checked float64 blocks of the probabilities, so that memory is read only once."""
     for start in range(0, len(probability), BLOCK):
         rows = slice(start, start + BLOCK)
         block = probability[rows].astype(np.float64, copy=False)

@@ -11,11 +11,11 @@ from boostloss._validation import Floats
 _FEWEST_ROWS = 10  # The precision of fewer rows is mostly chance.
 _ROUNDING = 1e-12
 _TEST_RATIO = 1.02  # Each test takes this many times the rows of the one before.
-_START_RATIO = 3.0  # The same for the tests at which a sequence may start.
+_START_RATIO = 3.0  # Each starting point has this many times the rows of the one before.
 
 
 def precision_curve(score: Floats, rows: Rows) -> tuple[Floats, Floats, Floats]:
-    """The rows above each threshold from the top: their number, share of weight and precision."""
+    """Return the count, share of weight and precision of the rows above each threshold."""
     order = np.argsort(-score)
     order = order[rows.weight[order] > 0]
     weight = rows.weight[order]
@@ -28,7 +28,7 @@ def precision_curve(score: Floats, rows: Rows) -> tuple[Floats, Floats, Floats]:
 def share_with_precision(
     score: Floats, rows: Rows, precision: float, confidence: float | None
 ) -> float:
-    """The largest share of the rows, from the highest score down, that has this precision.
+    """Return the largest share of the rows, from the highest score down, with this precision.
 
     With ``confidence``, new rows have it with that probability. It is 0 if no share does.
     """
@@ -39,7 +39,7 @@ def share_with_precision(
 
 
 def _passing(count: Floats, reached: Floats, precision: float, risk: float) -> list[int]:
-    """The thresholds whose precision is shown by an exact binomial test (Wiens's fallback method).
+    """Return the thresholds that pass an exact binomial test, by Wiens's fallback method.
 
     The tests go from few rows to many, in an order that does not depend on the labels. A test that
     passes hands its share of the risk on to the next, and one that fails loses it. The first rows
@@ -59,6 +59,6 @@ def _passing(count: Floats, reached: Floats, precision: float, risk: float) -> l
 
 
 def _geometric(count: Floats, fewest: float, ratio: float) -> set[int]:
-    """The places of the first counts that reach ``fewest`` times each power of the ratio."""
+    """Return the indices of the first counts to reach ``fewest`` times each power of a ratio."""
     steps = np.arange(max(math.log(count[-1] / fewest, ratio), 1))
     return set(np.minimum(np.searchsorted(count, fewest * ratio**steps), len(count) - 1).tolist())

@@ -14,9 +14,12 @@ PER_ROW = "per row"
 
 @dataclass(frozen=True)
 class Decision:
-    """Each cost is a number, `PER_ROW` or None. The names are those of the model's record."""
+    """A cutoff, costs or a target, under the names that the model's record uses.
 
-    cutoff: float | None  # None if every row has its own.
+    Each cost is a number, `PER_ROW` or None.
+    """
+
+    cutoff: float | None  # It is None if the cutoff differs by row.
     fp: float | str | None = None
     fn: float | str | None = None
     tp: float | str | None = None
@@ -58,7 +61,7 @@ class Decision:
 
     @property
     def target(self) -> Target | None:
-        """The share from which the threshold is learned, if there is one."""
+        """The budget, recall, false-positive rate or precision to meet, if there is one."""
         for kind in KINDS:
             if (share := getattr(self, kind)) is not None:
                 return Target(kind, share, self.confidence)
@@ -71,7 +74,7 @@ class Decision:
         aligned_with: Mapping[str, object],
         suffix: str = "",
     ) -> Costs | None:
-        """The costs of new rows: those ``given``, and otherwise the numbers known from fit."""
+        """Return the costs of new rows: those ``given``, and otherwise the numbers from fit."""
         costs = {
             name: getattr(self, name) if given.get(name) is None else given[name]
             for name in COST_NAMES
@@ -97,7 +100,7 @@ class Decision:
         return checked
 
     def act(self, probability: Floats, costs: Costs | None) -> Flags:
-        """Where to act, for rows with the costs that `costs_of` gave."""
+        """Return where to act, for rows with the costs that `costs_of` gave."""
         if self.cutoff is not None and self.has(costs):
             return exceeds(probability, self.cutoff)
         assert costs is not None
@@ -112,14 +115,14 @@ class Decision:
         return costs.act(probability) & (costs.saving(probability) > self.least_saving)
 
     def has(self, costs: Costs | None) -> bool:
-        """Whether these are the costs that the decision was made for."""
+        """Return whether these are the costs that the decision was made for."""
         if costs is None:
             return self.fp is None
         known = {name: getattr(self, name) for name in COST_NAMES}
         return not costs.per_row and costs.by_name() == known
 
     def with_threshold(self, threshold: float) -> "Decision":
-        """Flag only the rows whose priority, a probability or a saving, exceeds the threshold."""
+        """Return the decision that flags the rows whose `priority` exceeds the threshold."""
         if self.per_row:
             return replace(self, least_saving=max(threshold, 0.0))
         least = np.finfo(np.float64).tiny if self.fp is None else as_float(self.cutoff, "cutoff")

@@ -41,7 +41,7 @@ def as_share(value: object, name: str) -> float:
 
 @dataclass(frozen=True)
 class Target:
-    """Flag this share of the rows that count: at most or, for a recall, at least."""
+    """A budget, recall, false-positive rate or precision that a threshold must meet."""
 
     kind: Kind
     share: float
@@ -60,7 +60,7 @@ class Target:
         return {"min_recall": 1 - self.share, "min_precision": 1.0}.get(self.kind, self.share)
 
     def weights(self, rows: Rows) -> Floats:
-        """How much each row counts towards the share."""
+        """Return how much each row counts towards the share."""
         weight = rows.weight
         if self.kind in ("budget", "min_precision"):
             return weight
@@ -71,19 +71,22 @@ class Target:
         return int(np.count_nonzero(self.weights(rows)))
 
     def mistakes(self, rows: Rows) -> Costs:
-        """What models differ in once they all meet the target."""
+        """Return the costs by which to compare models that all meet the target."""
         if self.kind == "min_recall":
             return Costs(fp=1.0, fn=0.0)
         return rows.costs or Costs(fp=0.0, fn=1.0)
 
     def as_share(self, score: Floats, rows: Rows) -> "Target":
-        """A precision as the largest budget that it allows on these rows. Any other as it is."""
+        """Turn a precision into the largest budget that it allows here. Keep any other target."""
         if self.kind != "min_precision":
             return self
         return Target("budget", share_with_precision(score, rows, self.share, self.confidence))
 
     def threshold(self, score: Floats, rows: Rows) -> float:
-        """The scores above it meet the target on these rows, or with confidence on new ones."""
+        """Return the score above which flagging meets the target on these rows.
+
+        With ``confidence``, it meets the target on new rows with that probability.
+        """
         if self.kind == "min_precision":
             return self.as_share(score, rows).threshold(score, rows)
         weight = self.weights(rows)
@@ -107,7 +110,7 @@ class Target:
 
     @property
     def rows_needed(self) -> int:
-        """With fewer counted rows, even the most extreme of them does not give the confidence."""
+        """The fewest counted rows from which any threshold can give the confidence."""
         assert self.confidence is not None
         log_chance = (
             math.log(self.share) if self.kind == "min_precision" else math.log1p(-self.slack)
@@ -115,7 +118,7 @@ class Target:
         return math.ceil(math.log1p(-self.confidence) / log_chance - _ROUNDING)
 
     def _most_exceedances(self, n_rows: int) -> int:
-        """How many counted rows may lie beyond the threshold.
+        """Return how many counted rows may lie beyond the threshold.
 
         If the threshold were too lax, their number would be binomial with more than the slack as
         its rate, whatever the distribution of the scores.
@@ -126,10 +129,11 @@ class Target:
         return max(n_safe - 1, 0)
 
     def flags(self, probability: Floats, rows: Rows, smoothing: float = 0.0) -> Floats:
-        """How much of each row is flagged when these very rows meet the target.
+        """Return the chance that each row is flagged when these rows meet the target.
 
-        Tied rows share what is left, as they would on average in a random order. With ``smoothing``, the
-        result is averaged over shares whose log-odds have that standard deviation.
+        Tied rows share what is left, as they would on average in a random order. With
+        ``smoothing``, the result is averaged over shares whose log-odds have that standard
+        deviation.
         """
         if self.kind == "min_precision":
             return self.as_share(probability, rows).flags(probability, rows, smoothing)
@@ -153,14 +157,14 @@ class Target:
         return np.asarray(flagged[level] * rows.costs.act(probability))
 
     def _in_whole_rows(self, weight: Floats) -> float:
-        """The share, rounded to its safe side as `decide` rounds a budget."""
+        """Return the share, rounded to whole rows on its safe side as `decide` rounds a budget."""
         n_rows = weight.sum() / weight[weight > 0].min()
         slack = float(np.floor(self.slack * n_rows * (1 + _ROUNDING)) / n_rows)
         return 1 - slack if self.kind == "min_recall" else slack
 
 
 def _upper_quantile(score: Floats, weight: Floats, share: float) -> float:
-    """The highest score that does not fit into this share of the weight, counting from the top."""
+    """Return the highest score outside the top ``share`` of the weight."""
     order = np.argsort(-score)
     limit = share * weight.sum() * (1 + _ROUNDING)
     allowed = np.searchsorted(np.cumsum(weight[order]), limit, side="right")
@@ -168,5 +172,5 @@ def _upper_quantile(score: Floats, weight: Floats, share: float) -> float:
 
 
 def expected_costs(costs: Costs, y: Floats, flagged: Floats) -> Floats:
-    """Each row's cost, if it is flagged with this chance."""
+    """Return each row's expected cost, if it is flagged with this chance."""
     return flagged * costs.incurred(y, True) + (1 - flagged) * costs.incurred(y, False)

@@ -1,4 +1,4 @@
-"""From a user's features to a booster's margins. ``settings`` is an unfitted host estimator."""
+"""Turn a user's features into a booster's margins. ``settings`` is an unfitted host estimator."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from boostloss.estimators.base import DecisionClassifier
 from boostloss.hosts import as_codes, category_dtypes, host_of
 from boostloss.inputs import Categories, Frame, Inputs, categories_of, match_sparsity
 
-_FEW_ROWS = 5000  # Beyond this, copying a frame takes longer than a host takes to look it over.
+_FEW_ROWS = 5000  # Beyond this, copying a frame takes longer than the host's own check of it.
 _FEWEST_ROWS_TO_NAME = 10
 
 
@@ -24,6 +24,7 @@ def booster_features(
     *,
     reset: bool = False,
 ) -> Features:
+    """Return X in the form that the booster was trained on."""
     host = host_of(settings)
     declared = host.declared_categories(settings)
 

@@ -18,7 +18,7 @@ _BLOCK = 1 << 13
 _PILOT_ROWS = 20_000
 ROUGH = 1e-3  # Stages that only prepare a start stop at this tolerance.
 
-# A fit has run away if this share of the rows lies this far from the cutoff in log-odds, and yet
+# A fit has diverged if this share of the rows lies this far from the cutoff in log-odds, and yet
 # within this many standard errors of it. benchmarks/linear.py measures these choices.
 _RUNAWAY_SHARE = 0.02
 _RUNAWAY_DISTANCE = 12.0
@@ -32,8 +32,9 @@ class Solution(NamedTuple):
     coefficients: Floats
     status: Status
     n_iter: int
-    losses: list[float]  # At the start of the last stage, and after each of its steps.
-    is_penalised: bool = False  # Whether it ran away, and was given a penalty.
+    # These are from the start of the last stage, and after each of its steps.
+    losses: list[float]
+    is_penalised: bool = False  # Whether the fit diverged, and so was given a penalty.
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Problem:
     def row_derivatives(
         self, loss: Loss, rows: slice, margin: Floats, exact: bool
     ) -> tuple[Floats, Floats]:
-        """These rows' first and second derivatives in the margin, times their shares."""
+        """Return these rows' first and second derivatives in the margin, times their shares."""
         q, u, y = expit(margin), expit(-margin), self.y[rows]
         tilt = self.share[rows] * np.exp(np.minimum(loss.log_tilt(margin), 300))
         residual = (1 - y) * q - y * u
@@ -67,7 +68,7 @@ class Problem:
         return tilt * residual, tilt * curvature
 
     def derivatives(self, loss: Loss, coefficients: Floats, exact: bool) -> tuple[Floats, Floats]:
-        """The gradient, and the expected or the exact Hessian."""
+        """Return the gradient, and the expected or the exact Hessian."""
         gradient, hessian = self.penalty * coefficients, np.diag(self.penalty)
         for rows in self.blocks():
             block = self.design[rows]
@@ -77,7 +78,7 @@ class Problem:
         return gradient, hessian
 
     def leverages(self, hessian: Floats) -> Floats:
-        """x' inverse(hessian) x for each row x. It is vast along a direction of no curvature."""
+        """Return x' inverse(hessian) x for each row x, which is huge along a flat direction."""
         curvatures, directions = np.linalg.eigh(hessian)
         root = directions / np.sqrt(np.maximum(curvatures, max(1e-14 * curvatures[-1], 1e-100)))
         return np.concatenate([((self.design[at] @ root) ** 2).sum(axis=1) for at in self.blocks()])
@@ -105,7 +106,7 @@ class Problem:
         return effective_size(self.distinct.share)
 
     def penalised(self, l2: float) -> "Problem":
-        """With this much more penalty on the standardised features, at any scale of the weights."""
+        """Return the problem with this L2 penalty added, on the standardised features."""
         variances = np.einsum("i,ij,ij->j", self.share, self.design, self.design)
         extra = np.append(l2 * variances[:-1] / self.effective_rows, 0)
         return replace(self, penalty=self.penalty + extra)
@@ -117,7 +118,7 @@ class Problem:
 
 
 def _step(gradient: Floats, hessian: Floats) -> Floats | None:
-    """The shortest Newton step, which leaves collinear directions alone. None if not convex."""
+    """Return the minimum-norm Newton step, or None if the Hessian is not positive semidefinite."""
     scale = np.sqrt(np.abs(np.diag(hessian)))
     scale[scale < 1e-150] = 1
     curvatures, directions = np.linalg.eigh(hessian / np.outer(scale, scale))
@@ -132,7 +133,7 @@ def _step(gradient: Floats, hessian: Floats) -> Floats | None:
 def _minimise(
     problem: Problem, loss: Loss, start: Floats, tol: float, max_iter: int, *, near: bool = False
 ) -> Solution:
-    """``near`` says that the start is close to the optimum."""
+    """Take damped Newton steps from ``start``. ``near`` says that it is close to the optimum."""
     # A table of the loss is many times faster, but would hide the last digits of a small fit.
     value_at = partial(problem.value, loss, exact=tol < ROUGH and len(problem.y) < _PILOT_ROWS)
     coefficients, losses = start, [value_at(start)]
@@ -177,7 +178,7 @@ def _minimise(
 
 
 def _wider_losses(loss: Loss) -> list[Loss]:
-    """Losses that lead gradually from log-loss towards a narrow one."""
+    """Return losses that lead gradually from log-loss towards this narrow one."""
     if not isinstance(loss, BetaLoss):
         return [blended(loss, 0.3), blended(loss, 0.03)]
     if min(loss.a, loss.b) <= 0:
@@ -190,7 +191,7 @@ def _wider_losses(loss: Loss) -> list[Loss]:
 def _descend(
     problem: Problem, loss: Loss, tol: float, max_iter: int, logistic: Solution | None = None
 ) -> Solution:
-    """A local minimum of ``loss``, scaled like log-loss, that is reached from the logistic fit."""
+    """Find a local minimum of the normalised ``loss``, starting from the logistic fit."""
     target, origin = loss.normalized(), np.zeros(problem.design.shape[1])
     if len(problem.y) > 3 * _PILOT_ROWS:  # A sample takes the early stages, and all rows the last.
         pilot = _descend(problem.sample(), loss, ROUGH, max_iter, logistic)
@@ -213,7 +214,7 @@ def _descend(
 
 
 def _has_diverged(problem: Problem, loss: Loss, fit: Solution) -> bool:
-    """Whether the fit gives extreme log-odds that the data do not support.
+    """Return whether the fit gives extreme log-odds that the data do not support.
 
     A steep boundary can thread its way between the few rows nearest to it. That is a true local
     minimum, so the descent cannot tell it from a sound one.
@@ -233,8 +234,8 @@ def solve(
 ) -> Solution:
     """Minimise ``loss``. ``logistic`` is the solution for log-loss, if that is known.
 
-    If the coefficients run away, they get the lightest penalty that holds them, counted in powers
-    of ten from l2=1 on the standardised features.
+    If the coefficients diverge, they get the lightest penalty that stops it, counted in powers of
+    ten from l2=1 on the standardised features.
     """
     fit = _descend(problem, loss, tol, max_iter, logistic)
     for strength in _PENALTIES:

@@ -1,4 +1,4 @@
-"""Train linear models for the one fit."""
+"""The `Trainer` of linear models."""
 
 from dataclasses import dataclass
 
@@ -34,7 +34,10 @@ class Design:
 
 
 def _standardized(X: Floats, share: Floats) -> tuple[Floats, Floats, Floats]:
-    """Columns of mean 0 and mean size 1, then one of ones; with the means and scales."""
+    """Return the design matrix, and the means and scales of the features.
+
+    Its columns have mean 0 and a mean absolute value of 1, and a column of ones follows them.
+    """
     design = np.empty((len(X), X.shape[1] + 1), order="F")  # Work on whole columns is quicker.
     features, design[:, -1] = design[:, :-1], 1
     for start in range(0, len(X), 1024):
@@ -72,7 +75,7 @@ class LinearTrainer(Trainer[LinearModel, Design]):
         return Design(Problem(design, y, share, penalty), means, scales)
 
     def trial(self, data: Design, run: Run[Design]) -> tuple[LinearModel, int]:
-        """Log-loss is tried first, and the other losses start from its solution."""
+        """Fit roughly. Log-loss is tried first, and the other losses start from its solution."""
         model = self._model(data, run, max(self.tol, ROUGH), data.logistic)
         if run.candidate.loss == BetaLoss.log_loss():
             data.logistic = model.solution

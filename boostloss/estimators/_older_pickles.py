@@ -8,7 +8,7 @@ from boostloss.inputs import Inputs
 
 
 def upgraded(state: dict[str, Any]) -> dict[str, Any]:
-    """Version 0.1 held the parts of a `ModelContext` in attributes of their own."""
+    """Return the state with the separate attributes of version 0.1 merged into a context."""
     if "_positive" not in state:
         return state
     state = dict(state)

@@ -50,7 +50,7 @@ def read_training_rows(
     groups: ArrayLike | None,
     declared_categories: Sequence[int | str] = (),
 ) -> tuple[Rows, ModelContext]:
-    """The rows with their features, and what they and the parameters say of the model."""
+    """Check the arguments of ``fit``. Return the rows, and the context of the model to be."""
     inputs = Inputs.learn(X, declared_categories)
     features = read_features(classifier, inputs, X, bool(declared_categories), reset=True)
     inputs = replace(inputs, named=hasattr(classifier, "feature_names_in_"))
@@ -68,7 +68,9 @@ def read_rows(
     groups: ArrayLike | None,
     stored: ModelContext | None = None,
 ) -> tuple[Rows, ModelContext]:
-    """All but the features. The labels become 0 and 1, and ``classes_`` is set.
+    """Check all arguments of ``fit`` but the features, and return the rows and the context.
+
+    The labels become 0 and 1, and ``classes_`` is set.
 
     If a frozen model has a ``stored`` context, its class and decision hold unless others are set.
     """
@@ -104,9 +106,10 @@ def read_features(
     reset: bool = False,
     categories_for: Callable[[Frame], Categories | None] = lambda frame: {},
 ) -> Features:
-    """X in the form that all models read alike. Without ``reset``, it must match the fit's.
+    """Return X in the form that all models read. Without ``reset``, it must match that of ``fit``.
 
-    ``categories_for`` gives those to code a frame by, if only its host has seen the model trained.
+    ``categories_for`` supplies a frame's categories where ``inputs`` does not list them, as for a
+    model that was trained outside boostloss.
     """
     frame = as_frame(X, raw_categories)
     if frame is None:
@@ -128,7 +131,7 @@ def read_features(
 
 
 def _read_labels(classifier: DecisionClassifier, y: ArrayLike | None) -> tuple[Array, Array]:
-    """The two classes, and each row's."""
+    """Return the two sorted classes, and each row's label."""
     if y is None:
         raise ValueError(
             f"{type(classifier).__name__} requires y to be passed, but the target y is None."
@@ -154,6 +157,7 @@ def _read_costs(
     given: GivenCosts,
     aligned_with: Mapping[str, object],
 ) -> Costs | None:
+    """Return the costs from the constructor and from ``fit`` together, or None without any."""
     costs = {name: cost for name, cost in given.items() if cost is not None}
     for name in COST_NAMES:
         if (parameter := getattr(classifier, name)) is None:
@@ -190,7 +194,7 @@ def _read_decision(classifier: DecisionClassifier, costs: Costs | None) -> Decis
 
 
 def _target_settings(classifier: DecisionClassifier) -> Params:
-    """The budget, recall or false-positive rate, with its confidence, if any was given."""
+    """Return the target parameters that were given, such as ``budget``, checked and by name."""
     given = {name: getattr(classifier, name) for name in TARGET_SETTINGS}
     given = {name: as_share(each, name) for name, each in given.items() if each is not None}
     kinds = [kind for kind in KINDS if kind in given]
@@ -211,6 +215,7 @@ def _target_settings(classifier: DecisionClassifier) -> Params:
 
 
 def _implied_cutoff(classifier: DecisionClassifier, *, is_learned: bool) -> float:
+    """Return the cutoff of a classifier that was given none: that of its loss, or else 0.5."""
     if not is_learned and any(isinstance(each, ActionsLoss) for each in listed(classifier.loss)):
         raise ValueError(
             "A loss for three or more actions has no one cutoff for predict to use. Give cutoff, "
@@ -231,7 +236,7 @@ def _implied_cutoff(classifier: DecisionClassifier, *, is_learned: bool) -> floa
 def _stored_decision(
     stored: ModelContext, pos_label: object, n_rows: int
 ) -> tuple[Decision, Costs | None]:
-    """A frozen model's decision as it was stated, without the threshold that it learned."""
+    """Return a frozen model's stated decision and costs, without the threshold that it learned."""
     previous = stored.decision
     if pos_label == stored.classes[1 - stored.positive]:
         raise ValueError(

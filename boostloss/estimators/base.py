@@ -1,4 +1,4 @@
-"""From margins to probabilities, decisions and a score, as all classifiers do it."""
+"""The base class of all classifiers, which turns margins into probabilities and decisions."""
 
 from __future__ import annotations
 
@@ -64,12 +64,12 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     __metadata_request__score: ClassVar[dict[str, bool]] = dict.fromkeys(COST_NAMES, True)
 
     def _margin(self, X: Features) -> Floats:
-        """The log-odds of the positive class, before calibration."""
+        """Return the log-odds of the positive class, before calibration."""
         raise NotImplementedError
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
-        """A fit that fails or is interrupted leaves the classifier as it was."""
+        """Leave the classifier as it was if the fit inside this block fails or is interrupted."""
         before = dict(vars(self))
         try:
             with keeping_interrupts():
@@ -97,12 +97,13 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._context
 
     def _update_model(self) -> None:
-        """Bring the model itself up to date with the decision and the calibration."""
+        """Write the current decision and calibration into the underlying model."""
 
     def _split_calibration(self) -> tuple[float, float] | None:
-        """Take the straight part out of the calibration, if the model alone would decide otherwise.
+        """Take the linear part out of the calibration, and return its slope and shift.
 
-        The caller must put the slope and the shift that it returns into the model.
+        The caller must put them into the model. It returns None if the model already makes the
+        calibrated decisions.
         """
         calibration, anchor = self._context.calibration, float(logit(self.cutoff_ or 0.5))
         if calibration is None or not calibration.moves(anchor):
@@ -112,6 +113,7 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return slope, shift
 
     def _keep(self, result: FitResult[Model, Data], context: ModelContext) -> None:
+        """Set the fitted attributes from the result of a fit."""
         self._context = replace(context, decision=result.decision, calibration=result.calibration)
         self.loss_: Loss | None = result.candidate.loss
         self.blend_ = result.candidate.blend
@@ -275,7 +277,10 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _refuse_temperature_scaling(cutoff: float | None) -> None:
-    """Only the caller shows that `decision_function` is being taken for log-odds."""
+    """Refuse scikit-learn's temperature scaling, which takes `decision_function` for log-odds.
+
+    Only the call stack shows that this is happening.
+    """
     for _, frame in () if cutoff == 0.5 else stack():
         if frame.f_globals.get("__name__") != "sklearn.calibration":
             continue
@@ -289,7 +294,7 @@ def _refuse_temperature_scaling(cutoff: float | None) -> None:
 
 
 def _check_scores_are_comparable() -> None:
-    """For a classifier that took its cutoff, and so its unit of cost, from its loss."""
+    """Refuse a search over losses where each loss sets the cutoff, and so the unit of cost."""
     for package, frame in stack():
         if package == "sklearn" and frame.f_code.co_name == "_fit_and_score":
             searched = frame.f_locals.get("parameters") or ()

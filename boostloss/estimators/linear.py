@@ -23,7 +23,7 @@ from boostloss.selection.fit import fit
 from boostloss.selection.settings import CrossValidation, Losses, Settings
 
 _PENALISED = (
-    "The classes are separable in some direction, or nearly so, and the coefficients ran away. The "
+    "The classes are separable in some direction, or nearly so, and the coefficients diverged. The "
     "model was fitted with a light penalty instead. Raise l2 to choose the penalty yourself."
 )
 _UNFINISHED = "The fit did not converge. Raise max_iter or l2, or use a wider loss."
@@ -38,9 +38,10 @@ class TailoredLinearClassifier(DecisionClassifier):
     Parameters
     ----------
     loss : "auto", Loss or list of them, optional
-        By default, or with "auto", tailored losses of several widths challenge logistic regression,
-        which stays unless one costs less on validation rows. They get a light penalty, of l2=1 on
-        standardised features. A single `Loss` is used as given.
+        By default, or with "auto", a tailored loss challenges logistic regression, which stays
+        unless that loss clearly costs less on validation rows. A challenger gets a light penalty,
+        of l2=1 on standardised features. The losses in a list compete in the same way, and a single
+        `Loss` is used as given.
     cutoff : float, optional
         Predict the positive class where its probability exceeds this. Without a cutoff or costs,
         it is the loss's own cutoff, or 0.5.
@@ -54,7 +55,7 @@ class TailoredLinearClassifier(DecisionClassifier):
         In place of all those: the share of the positives to catch, or of the negatives that may be
         flagged. The cutoff that does so on average is learned. Sample weights count.
     min_precision : float, optional
-        Or flag as many rows as possible, of which at least this share is positive on average.
+        Instead, flag as many rows as possible with at least this precision on average.
     confidence : float, optional
         Meet one of those three targets in at least this share of fits, such as 0.95. A quarter
         of the rows or more then only set the cutoff.
@@ -63,11 +64,11 @@ class TailoredLinearClassifier(DecisionClassifier):
         False and True.
     calibrate : "auto" or bool, default "auto"
         Whether to correct `predict_proba` by an increasing map that is fitted on validation rows.
-        "auto" does so for a tailored loss, and for any other model that is clearly off. A decision
-        moves only as far as validation shows it to be wrong.
+        "auto" does so for a tailored loss, and for a winning logistic regression that is clearly
+        off. A decision moves only as far as validation shows it to be wrong.
     l2 : float, default=0
         Adds ``l2 / 2 * sum(coef_ ** 2)`` to the sum of ``loss.normalized()`` over the rows; it is
-        1 / C of ``LogisticRegression``. Coefficients that would run away get a light penalty, and
+        1 / C of ``LogisticRegression``. Coefficients that would diverge get a light penalty, and
         a warning says so.
     max_iter : int, default=100
         The most steps for each width of the loss.
@@ -185,7 +186,7 @@ class TailoredLinearClassifier(DecisionClassifier):
         Warns
         -----
         ConvergenceWarning
-            If the coefficients ran away, or ``max_iter`` steps were too few.
+            If the coefficients diverged, or ``max_iter`` steps were too few.
         """
         with self._all_or_nothing():
             costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
@@ -223,7 +224,7 @@ class TailoredLinearClassifier(DecisionClassifier):
 
     @property
     def feature_means_(self) -> Floats | None:
-        """Each feature's weighted mean in the training rows. None in the oldest pickles."""
+        """Each feature's weighted mean in the training rows. It is None in the oldest pickles."""
         check_is_fitted(self, "coef_")
         return getattr(self, "_feature_means", None)
 

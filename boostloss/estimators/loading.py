@@ -1,4 +1,4 @@
-"""From a saved model file back to a classifier."""
+"""Load a saved model file as a classifier."""
 
 import os
 from dataclasses import replace

@@ -72,7 +72,7 @@ class TailoredClassifier(DecisionClassifier):
         In place of all those: the share of the positives to catch, or of the negatives that may be
         flagged. The cutoff that does so on average is learned. Sample weights count.
     min_precision : float, optional
-        Or flag as many rows as possible, of which at least this share is positive on average.
+        Instead, flag as many rows as possible with at least this precision on average.
     confidence : float, optional
         Meet one of those three targets in at least this share of fits, such as 0.95. A quarter
         of the rows or more then only set the cutoff, unless the estimator is frozen.
@@ -108,8 +108,8 @@ class TailoredClassifier(DecisionClassifier):
     ----------
     booster_ : lightgbm.Booster, xgboost.Booster or catboost.CatBoostClassifier
         An ordinary binary model of the probability of ``pos_label``, with a `training_record`.
-        Its own probability, cut at ``cutoff_``, gives the decisions. A frozen model of another
-        library has none.
+        Its probability exceeds ``cutoff_`` on the rows that `predict` flags. It is not set for a
+        frozen model of another library.
     loss_, blend_, learning_rate_, n_iter_
         What it was trained with. ``n_iter_`` counts its rounds.
     candidates_ : dict of lists
@@ -135,7 +135,8 @@ class TailoredClassifier(DecisionClassifier):
     booster_: Estimator
     learning_rate_: float | None
     _frozen: FrozenClassifier | None = None  # It is set in place of ``booster_``.
-    _loaded_estimator: Estimator = None  # What `load_classifier` put in place of the lost settings.
+    # `load_classifier` sets this placeholder, which cannot be fitted.
+    _loaded_estimator: Estimator = None
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {
         f"{name}_val": True for name in COST_NAMES
@@ -305,7 +306,7 @@ class TailoredClassifier(DecisionClassifier):
         self._update_model()
 
     def _finish_booster(self, estimator: Estimator, rows: Rows) -> None:
-        """Note what a scorecard needs of the final booster, and write its record."""
+        """Put the calibration into the new booster, and store its inputs and its record."""
         if rows.weight.mean() < _SMALL_WEIGHT and not np.any(self.feature_importances_):
             raise ValueError(
                 f"No tree split, and the sample weights average only {rows.weight.mean():.2g}. The "
@@ -325,7 +326,7 @@ class TailoredClassifier(DecisionClassifier):
             self._store_record()
 
     def _fold_calibration(self) -> None:
-        """The booster's own probability must give the decisions, so that its file alone does."""
+        """Rescale the booster, so that its saved file alone gives the calibrated decisions."""
         if line := self._split_calibration():
             self.booster_ = host_of(self.booster_).rescaled(self.booster_, *line)
             self._keep_inputs(without_typical_points(self._context.inputs))

@@ -1,4 +1,4 @@
-"""From plain arrays to small immutable results. Needs no host.
+"""Score and compare forecasts, from plain arrays. This package needs no host.
 
 Other packages import the names below from here, and never from a module with an underscore.
 """

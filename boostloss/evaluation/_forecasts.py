@@ -25,7 +25,7 @@ from boostloss.losses.rules import has_class_columns
 
 
 def by_name(forecasts: Any) -> dict[Hashable, ArrayLike]:
-    """Each model's probabilities, from a mapping, the columns of any data frame, or one vector."""
+    """Return each model's forecast by name, from a mapping, any data frame, or one vector."""
     if isinstance(forecasts, Mapping):
         return dict(forecasts)
     if not hasattr(type(forecasts), "columns") and np.ndim(forecasts) == 1:
@@ -44,7 +44,7 @@ def by_name(forecasts: Any) -> dict[Hashable, ArrayLike]:
 
 
 def named_inputs(y: ArrayLike, forecasts: Mapping[Hashable, ArrayLike]) -> dict[str, object]:
-    """The arguments that costs and groups must be aligned with, under their names in messages."""
+    """Return the arguments that costs and groups must align with, under their names in errors."""
     inputs: dict[str, object] = {"y": y}
     inputs |= {f"the probability of {name!r}": forecast for name, forecast in forecasts.items()}
     check_same_order(inputs)
@@ -54,7 +54,7 @@ def named_inputs(y: ArrayLike, forecasts: Mapping[Hashable, ArrayLike]) -> dict[
 def as_groups(
     groups: ArrayLike | None, n_rows: int, aligned_with: Mapping[str, object]
 ) -> NDArray[np.intp] | None:
-    """Group labels of any one type, as the numbers from 0 up."""
+    """Check group labels of any one type, and return them as numbers from 0 up."""
     if groups is None:
         return None
     labels = np.asarray(groups)
@@ -86,7 +86,7 @@ def checked_rows(
     groups: NDArray[np.intp] | None = None,
     actions: Actions | None = None,
 ) -> Rows:
-    """The rows of positive weight, so that 0 * inf never arises.
+    """Check labels and a forecast, and return the rows of positive weight.
 
     With ``tables``, an (n, K) probability passes, for the rule to accept or refuse. With
     ``actions``, so does a column of their names.
@@ -108,20 +108,20 @@ def checked_rows(
 
 
 def weighted_only(rows: Rows) -> Rows:
-    """Without the rows of weight 0."""
+    """Return the rows without those of weight 0, so that 0 * inf never arises."""
     weight = rows.sample_weight
     return rows if weight is None or weight.min() > 0 else rows.take(weight > 0)
 
 
 def is_decision(forecast: Floats) -> bool:
-    """Whether a forecast holds only 0s and 1s, and so says what was done, not what is likely."""
+    """Return whether a forecast holds only 0s and 1s, and so is decisions, not probabilities."""
     if forecast.ndim != 1 or forecast[0] not in (0, 1):
         return False
     return bool(((forecast == 0) | (forecast == 1)).all())
 
 
 def _sorted(rows: Rows) -> Rows:
-    """New labels, weights and probabilities, in the order of the probabilities."""
+    """Return copies of the labels, weights and probabilities, sorted by probability."""
     if rows.sample_weight is not None or ((rows.y > 0) & (rows.y < 1)).any():
         plain = Rows(rows.y, rows.sample_weight, prediction=rows.prediction)
         return plain.take(np.argsort(rows.prediction))
@@ -137,8 +137,10 @@ def _sorted(rows: Rows) -> Rows:
 
 
 def by_probability(rows: Rows) -> tuple[Floats, Floats, Floats]:
-    """The distinct probabilities, ascending, and the shares of all weight that positives and
-    negatives hold at each."""
+    """Return the distinct probabilities, ascending, and each class's share of weight at each.
+
+    The positives come before the negatives, and both are shares of the total weight.
+    """
     rows = _sorted(rows)
     probability, positive = rows.prediction, rows.y
     negative = 1 - positive
@@ -158,7 +160,7 @@ def by_probability(rows: Rows) -> tuple[Floats, Floats, Floats]:
 
 
 def outcome_totals(rows: Rows, flags: Flags) -> Floats:
-    """The weight of the positives and of the negatives: among all rows, and among those flagged."""
+    """Return the weight of positives and of negatives, among all rows and among those flagged."""
     weight = 1.0 if rows.sample_weight is None else rows.sample_weight
     by_class = weight * rows.y, weight * (1 - rows.y)
     return np.array([[each.sum(), (each * flags).sum()] for each in by_class]).T

@@ -34,7 +34,7 @@ class Interval(NamedTuple):
 
 
 def other_outcome(rows: Rows) -> Floats:
-    """For each row, the likeliest class that did not occur."""
+    """Return, for each row, the likeliest class that did not occur."""
     if rows.prediction.ndim == 1:
         return np.where(rows.y > 0.5, 0.0, 1.0)
     occurred = rows.y[:, None] == np.arange(rows.prediction.shape[1])
@@ -42,7 +42,7 @@ def other_outcome(rows: Rows) -> Floats:
 
 
 def chance_of(outcome: Floats, first: Rows, second: Rows) -> Floats:
-    """The probability that two models give to each row's ``outcome``, on average."""
+    """Return the mean of the two models' probabilities for each row's ``outcome``."""
 
     def chance(forecast: Floats) -> Floats:
         if forecast.ndim == 1:
@@ -53,7 +53,7 @@ def chance_of(outcome: Floats, first: Rows, second: Rows) -> Floats:
 
 
 def lack_of_evidence(rows: Rows) -> str | None:
-    """Why these rows cannot support any verdict, if they cannot."""
+    """Return the reason why these rows cannot support a verdict, or None if they can."""
     if rows.y.max() > 1:
         counts, kind = np.bincount(rows.y.astype(np.intp)), "rows outside the largest class"
         events = float(len(rows) - counts.max())
@@ -69,7 +69,10 @@ def lack_of_evidence(rows: Rows) -> str | None:
 
 
 def paired_interval(first: RowLosses, second: RowLosses, rows: Rows, chance: Floats) -> Interval:
-    """For the second model's mean loss minus the first's. ``chance`` is the other outcome's."""
+    """Return the interval for the second model's mean loss minus the first's.
+
+    ``chance`` is each row's probability of the outcome that did not occur.
+    """
     share = rows.shares
     difference, if_other = second.actual - first.actual, second.if_other - first.if_other
     independent = difference + (second.displacement - first.displacement)
@@ -90,9 +93,9 @@ def paired_interval(first: RowLosses, second: RowLosses, rows: Rows, chance: Flo
 
 
 def cost_difference_band(first: Rows, second: Rows, cutoffs: Floats) -> tuple[Floats, ...]:
-    """The second's mean `CostLoss` minus the first's, and its interval, at ascending cutoffs.
+    """Return the second's mean `CostLoss` minus the first's, and its interval, at each cutoff.
 
-    This is `paired_interval` at every cutoff, from running sums that need one pass over the rows.
+    The cutoffs ascend. This is `paired_interval` from running sums, in one pass over the rows.
     """
     share, y, other_y = first.shares, first.y, other_outcome(first)
     # A row is flagged at the cutoffs before this index.
@@ -136,7 +139,7 @@ def cost_difference_band(first: Rows, second: Rows, cutoffs: Floats) -> tuple[Fl
 
 
 def _half_width(error: float | Floats, event: Floats, rows: Rows) -> Floats:
-    """The distance to one end of the interval, where one unseen event moves the mean this far."""
+    """Return the distance to one end of the interval. One unseen event moves the mean ``event``."""
     multiplier = stdtrit(max(independent_draws(rows) - 1, 1), QUANTILE)
     return np.asarray(multiplier * np.hypot(error, np.sqrt(_UNSEEN_EVENTS) * event))
 
@@ -146,7 +149,7 @@ def independent_draws(rows: Rows) -> float:
 
 
 def _event_size(sizes: Floats, chance: Floats | float) -> float:
-    """The variance that events of these sizes bring, per unit by which they move the mean."""
+    """Return the variance that events of these sizes add, per unit by which they move the mean."""
     unit = sizes.max()
     if not unit:
         return 0.0

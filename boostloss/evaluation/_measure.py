@@ -1,4 +1,4 @@
-"""What models are judged by: a rule, costs, a budget, or a range of cutoffs."""
+"""What models are scored by: a rule, costs, actions, a budget, or a range of cutoffs."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ class Measure:
     rule: Rule | None = None
     costs: Costs | None = None
     budget: int | float | None = None
-    actions: Actions | None = None  # Two actions are judged as their ``costs`` are.
+    actions: Actions | None = None  # Two actions are scored through ``costs``.
 
     @classmethod
     def of(
@@ -116,7 +116,7 @@ class Measure:
             return cls(f"Mean {name}", rule)
         if not isinstance(rule, CostLoss):
             raise ValueError(
-                f"A budget limits decisions, and {name} does not judge decisions. Give the budget "
+                f"A budget limits decisions, and {name} does not score decisions. Give the budget "
                 "alone, with the costs fp= and fn=, or with a cutoff."
             )
         return cls(f"Mean {name}", None, Costs.at(rule.cutoff))._within(limit)
@@ -142,7 +142,7 @@ class Measure:
 
     @property
     def takes_tables(self) -> bool:
-        """Whether to pass on probabilities with a column per class, for the rule to judge."""
+        """Whether the rule may be given probabilities with a column for each class."""
         return not isinstance(self.rule, RangeLoss | CostLoss | None)
 
     @property
@@ -159,13 +159,13 @@ class Measure:
         return float(self.costs.cutoff) if self.costs and is_fixed and self.costs.ordinary else None
 
     def flags(self, rows: Rows) -> Flags | None:
-        """The rows that are acted on, or None if no single decision is judged."""
+        """Return the rows that are acted on, or None if the measure is not of one decision."""
         if isinstance(self.rule, CostLoss):
             return exceeds(rows.prediction, self.rule.cutoff)
         return acted_on(rows, self.budget) if self.rule is None and not rows.actions else None
 
     def totals_by_action(self, rows: Rows) -> Floats:
-        """The weight of the rows that get each action. It is empty if none are named."""
+        """Return the weight of the rows that get each action. It is empty without actions."""
         if self.actions is None:
             return np.empty(0)
         chosen = chosen_for(rows) if rows.actions else acted_on(rows, self.budget).astype(np.intp)
@@ -177,7 +177,7 @@ class Measure:
         return int(np.count_nonzero(flags)) > rows_allowed(self.budget, len(flags))
 
     def values(self, rows: Rows, model: Hashable) -> Floats:
-        """The model's loss on each row."""
+        """Return the loss on each row. ``model`` is the name to use in an error."""
         if rows.actions is not None:
             return rows.actions.incurred(rows.y, chosen_for(rows))
         if self.rule is None:
@@ -191,7 +191,7 @@ class Measure:
         return values
 
     def losses(self, rows: Rows, other_y: Floats, model: Hashable) -> RowLosses:
-        """The model's losses as they were, and as they would have been with ``other_y``."""
+        """Return the model's losses as they were, and as they would have been with ``other_y``."""
         if self.rule is not None:
             actual = self.values(rows, model)
             if_other = apply_rule(self.rule, other_y, rows.prediction)
@@ -205,7 +205,10 @@ class Measure:
         return RowLosses(actual, if_other, self._displacement(rows, acted))
 
     def without_model(self, rows: Rows) -> dict[str, float]:
-        """The mean costs of flagging none and, if the budget allows, all. A rule has neither."""
+        """Return the mean cost of each policy that needs no model, such as flagging none, by name.
+
+        Flagging all counts only if the budget allows it. A rule has no such policies.
+        """
         if self.rule is not None:
             return {}
         if rows.actions is not None:
@@ -221,7 +224,7 @@ class Measure:
         return {name: rows.mean(costs.incurred(rows.y, acted)) for name, acted in policies.items()}
 
     def oracle_cost(self, rows: Rows) -> float:
-        """The mean cost of the cheaper action on every row, which no forecast can avoid."""
+        """Return the mean cost of acting with the outcomes known, which no forecast can beat."""
         if self.rule is not None:
             return 0.0
         if rows.actions is not None:
@@ -230,7 +233,7 @@ class Measure:
         return rows.mean(np.minimum(costs.incurred(rows.y, True), costs.incurred(rows.y, False)))
 
     def _displacement(self, rows: Rows, acted: Flags) -> Cost:
-        """Each flagged row pushes out one at the budget's edge, and forgoes what that would save.
+        """Return each row's share of the saving that is lost when a flag displaces a marginal row.
 
         With this term, whose mean is zero, the rows count as independent again.
         """
@@ -250,7 +253,7 @@ class Measure:
 
 
 def rule_or_cutoff(rule: Rule | None, cutoff: float | None, has_costs: bool) -> Rule | None:
-    """The user's rule, or else the one that their cutoff stands for."""
+    """Return the user's rule, or else the `CostLoss` of their cutoff."""
     if cutoff is None:
         return rule
     if has_costs:
@@ -261,7 +264,7 @@ def rule_or_cutoff(rule: Rule | None, cutoff: float | None, has_costs: bool) -> 
 
 
 def acted_on(rows: Rows, budget: int | float | None = None) -> Flags:
-    """Decisions as they were made, or else what `decide` would do with the probabilities."""
+    """Return a forecast of 0s and 1s as flags, or else what `decide` would flag."""
     if is_decision(rows.prediction):
         return np.asarray(rows.prediction == 1)
     if budget is None:
@@ -270,7 +273,7 @@ def acted_on(rows: Rows, budget: int | float | None = None) -> Flags:
 
 
 def chosen_for(rows: Rows) -> Choices:
-    """The actions that were taken, or else those that `decide` would take."""
+    """Return the actions that were taken, or else those that `decide` would take."""
     assert rows.actions is not None
     return rows.actions.choose(rows.prediction) if rows.taken is None else rows.taken
 
@@ -280,7 +283,7 @@ def _by_action(actions: Actions, y: Floats) -> list[Floats]:
 
 
 def costs_of(rows: Rows) -> Costs:
-    """The rows' costs. Under a budget alone, a missed positive costs 1 and nothing else counts."""
+    """Return the rows' costs. Under a budget alone, a missed positive costs 1 and all else 0."""
     return rows.costs or _MISSES
 
 

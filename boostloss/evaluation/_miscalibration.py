@@ -1,8 +1,8 @@
 """Whether calibrating a forecast would lower its cost, and by how much.
 
-A map that is judged on the rows that fitted it always seems to save something. So each row gets the
-map of the other folds, and the saving must be beyond chance. The map is the one that a
-classifier's calibration fits.
+A map that is scored on the rows that fitted it always seems to save something. So each row gets the
+map of the other folds, and the saving must be beyond chance. The map is the one that a classifier's
+calibration fits.
 """
 
 import math
@@ -28,7 +28,10 @@ _FARTHEST = 30.0  # The log-loss of a wrong forecast of exactly 0 or 1 counts as
 
 
 def saving_by_calibration(measure: Measure, rows: Rows, before: RowLosses) -> float | None:
-    """What calibration would save per row, if that is clear. ``before`` holds the rows' losses."""
+    """Return what calibration would save per row, or None unless that is clearly above zero.
+
+    ``before`` holds the rows' losses without calibration.
+    """
     if not measure.depends_on_calibration or is_decision(rows.prediction) or rows.taken is not None:
         return None
     margin = margins_of(rows.prediction)
@@ -53,7 +56,7 @@ def _log_loss(y: Floats, margin: Floats) -> Floats:
 
 
 def _standard_error(before: RowLosses, after: RowLosses, rows: Rows) -> float:
-    """The larger of the error that was seen, and the error if no change of decision had paid.
+    """Return the larger of the observed standard error, and that if no changed decision paid.
 
     With rare events, the changed rows often hold no positive, and the first is then far too small.
     """
@@ -69,7 +72,7 @@ def _standard_error(before: RowLosses, after: RowLosses, rows: Rows) -> float:
 
 
 def _calibrated_out_of_fold(margin: Floats, rows: Rows, cutoff: float | None) -> Floats:
-    """Each row's log-odds under the map that was fitted without the row or its group."""
+    """Return each row's log-odds under a map that was fitted without the row or its group."""
     folds = _folds(rows)
     histogram = Histogram.of(replace(rows, prediction=margin), folds)
     anchor = None if cutoff is None else float(logit(cutoff))

@@ -26,12 +26,15 @@ from boostloss.losses.rules import (
     rule_name,
 )
 
-# These do not cut their probabilities where the costs say, so their own decisions are priced.
+# These have a threshold of their own, so their ``predict`` is scored.
 _THRESHOLD_CLASSIFIERS = ("TunedThresholdClassifierCV", "FixedThresholdClassifier")
 
 
 class RuleScorer:
-    """`make_scorer` is not used: it guesses the positive class, and hides the model's classes."""
+    """The scorer that `scorer` returns.
+
+    It does not use ``make_scorer``, which guesses the positive class and hides the model's classes.
+    """
 
     # Scorers that were pickled without these attributes get them from the class.
     costs: Mapping[str, float] = MappingProxyType({})
@@ -81,7 +84,7 @@ class RuleScorer:
         tn: ArrayLike | None = None,
         actions: GivenActions | None = None,
     ) -> float:
-        """Minus the mean loss of the estimator's probabilities. Higher is better."""
+        """Return minus the mean loss of the estimator's probabilities. Higher is better."""
         passed = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
         labels, probability = forecast_of(
             estimator, X, y_true, self.pos_label, is_symmetric=self._is_symmetric
@@ -114,7 +117,10 @@ class RuleScorer:
         return fp == fn != 0 and tp == tn
 
     def _check_has(self, by_row: list[str], passed: Mapping[str, object]) -> None:
-        """Without routing, a cost that the estimator was fitted with would count as 0."""
+        """Refuse to score without a cost by row that the estimator was fitted with.
+
+        Without metadata routing, that cost would silently count as 0.
+        """
         if lost := [name for name in by_row if name not in self.costs and passed[name] is None]:
             self._refuse_missing(lost)
 
@@ -180,7 +186,7 @@ class RuleScorer:
         return self
 
     def get_metadata_routing(self) -> Any:
-        """What the scorer asks for, as scikit-learn's ``MetadataRequest``."""
+        """Return what the scorer asks for, as scikit-learn's ``MetadataRequest``."""
         from sklearn.utils.metadata_routing import MetadataRequest  # This import is slow.
 
         request = MetadataRequest(owner=repr(self))
@@ -190,7 +196,7 @@ class RuleScorer:
         return request
 
     def _accept_sample_weight(self) -> bool:
-        """Searches ask this when metadata routing is off."""
+        """Tell a search that weights are accepted. It asks this when metadata routing is off."""
         return True
 
     # TunedThresholdClassifierCV takes a scorer apart, and reads these four private names.
@@ -210,7 +216,7 @@ class RuleScorer:
         sample_weight: ArrayLike | None = None,
         **passed: ArrayLike,
     ) -> float:
-        """The mean loss of predicted classes, each taken as a probability of 0 or 1."""
+        """Return the mean loss of predicted classes, each taken as a probability of 0 or 1."""
         if self.actions is not None:
             raise ValueError("One threshold cannot choose among three or more actions.")
         truth, predicted = np.ravel(label_array(y_true)), np.ravel(y_pred)

@@ -5,12 +5,12 @@ from html import escape
 
 
 def printable(text: str) -> str:
-    """The text with control characters spelled out, so that they cannot act on a terminal."""
+    """Return the text with control characters escaped, so that they cannot act on a terminal."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def as_text(title: str, rows: Sequence[Sequence[str]]) -> str:
-    """The first row is the heading."""
+    """Lay out a table as aligned text under a title. The first row is the heading."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]

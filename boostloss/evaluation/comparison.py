@@ -51,7 +51,7 @@ def baseline_name(names: Collection[Hashable], baseline: Hashable | None) -> Has
 
 
 def has_evidence(rows: Rows) -> bool:
-    """Whether the rows can support a verdict. If not, the user's call gets a warning."""
+    """Return whether the rows can support a verdict, and warn if they cannot."""
     reason = lack_of_evidence(rows)
     if reason:
         warn(f"The comparison cannot tell which model is better, as {reason}. Use more data.")
@@ -82,7 +82,7 @@ def _verdicts(first: Rows, second: Rows, cutoffs: Floats) -> list[str]:
 
 
 def _stretches(span: RangeLoss, first: Rows, second: Rows) -> tuple[Stretch, ...]:
-    """The range in small steps, each judged at its middle, with like neighbours joined."""
+    """Return the verdict at small steps of the range, joining neighbours with the same verdict."""
     points = expit(np.linspace(logit(span.low), logit(span.high), 2 * _RANGE_STEPS + 1))
     edges = [span.low, *points[2:-1:2].tolist(), span.high]
     verdicts = _verdicts(first, second, points[1::2])
@@ -91,7 +91,7 @@ def _stretches(span: RangeLoss, first: Rows, second: Rows) -> tuple[Stretch, ...
 
 
 def compare_rows(first: Rows, second: Rows, budget: float | None) -> tuple[float, ModelResult]:
-    """The first forecast's mean cost, and how the second did against it. It never warns.
+    """Return the first forecast's mean cost, and the second's result against it. It never warns.
 
     Both hold the same checked rows, with costs unless there is a budget. Each ``prediction`` is a
     probability, or else only 0s and 1s, which are priced as they stand.
@@ -130,7 +130,7 @@ def compare(
 ) -> Report:
     """Compare models on one test set: each one's mean loss, and its difference from a baseline.
 
-    Say what to judge by with a ``cutoff``, costs, a ``budget``, a ``cutoff_range``, ``actions``
+    Say what to score by with a ``cutoff``, costs, a ``budget``, a ``cutoff_range``, ``actions``
     or a ``rule``. A budget can also go with a cutoff or costs. Lower is better.
 
     Parameters

@@ -107,7 +107,7 @@ def cost_curve(
 
 
 def gain_by_budget(rows: Rows) -> Floats:
-    """What a budget of 0, 1, ..., n rows gains: money per row, or else a share of the positives."""
+    """Return the gain of a budget of 0, 1, ..., n rows, in money per row or else as recall."""
     if rows.costs is None:
         if not rows.y.any():
             raise ValueError(

@@ -125,7 +125,7 @@ class _RiskTable:
         return Counterexample(*places.tolist(), *risks.tolist())
 
     def worst(self, first: NDArray[np.intp], second: NDArray[np.intp]) -> Counterexample | None:
-        """The clearest case in which a forecast in ``first`` is worse than that in ``second``."""
+        """Return the clearest case where a forecast in ``first`` does worse than ``second``."""
         first, second = np.broadcast_arrays(first, second)
         noise = self.noise[self.truths, first] + self.noise[self.truths, second]
         with np.errstate(invalid="ignore"):  # Two infinite losses have no difference.
@@ -146,7 +146,7 @@ class _RiskTable:
         return self.worst(left + ~above, left + above)
 
     def against_errors(self) -> Counterexample | None:
-        """Compares each forecast with the worst of those that are closer to the truth."""
+        """Compare each forecast with the worst of those that are closer to the truth."""
         distance = np.abs(self.grid - self.grid[:, None])
         # Of two equally far forecasts, the farther in floating point counts as farther.
         order = np.argsort(distance, axis=1, kind="stable")
@@ -157,7 +157,7 @@ class _RiskTable:
 
 
 def _fades_out(rule: Rule, flat: float, changing: float) -> bool:
-    """Whether a loss becomes constant by fading below what floats resolve, not by stopping.
+    """Return whether a loss becomes constant by underflow, and not because its weight ends.
 
     A weight that underflows leaves the losses at the level of rounding well before they turn
     constant. One that ends, as a window or a triangle does, still moves them just before.
@@ -176,7 +176,7 @@ def _fades_out(rule: Rule, flat: float, changing: float) -> bool:
 
 
 def _flat_stretch(rule: Rule, table: _RiskTable) -> Counterexample | None:
-    """Two forecasts that a proper rule scores alike, so that it is not strictly proper."""
+    """Return two forecasts that a proper rule scores alike, or None if it is strictly proper."""
     if isinstance(rule, Loss):  # Its weight is known in logarithms, which do not underflow.
         middles = logit((table.grid[:-1] + table.grid[1:]) / 2)
         weightless = np.isneginf(rule.log_tilt(logit(table.grid)))
@@ -194,7 +194,10 @@ def _flat_stretch(rule: Rule, table: _RiskTable) -> Counterexample | None:
 
 
 def _jump(rule: Rule, table: _RiskTable) -> Counterexample | None:
-    """Zooms in on the oddest eighth of every cell, ten times. A jump is a rise that stays."""
+    """Return a jump in the rule's losses, or None if none is found.
+
+    It zooms in ten times on the most unusual eighth of every cell. A jump is a rise that stays.
+    """
     for label, values in enumerate(table.partials):
         if np.isinf(values).any():
             edge = int(np.argmax(np.isinf(values[:-1]) != np.isinf(values[1:])))

@@ -112,7 +112,7 @@ class ModelResult:
         return cls(mean, difference, low, high, saving, verdict)
 
     def _with_rates(self, totals: Floats) -> "ModelResult":
-        """From the table that `outcome_totals` gives."""
+        """Return the result with its rates, from the table that `outcome_totals` gives."""
         (positives, negatives), (caught, false_alarms) = totals.tolist()
         return replace(
             self,
@@ -274,12 +274,12 @@ class Report(Mapping[Hashable, ModelResult]):
 
 
 def _saving(amount: float, cost: float) -> str:
-    """In percent of the cost, or as it is if that is zero."""
+    """Format an amount in percent of the cost, or as a number if the cost is zero."""
     return f"{amount / abs(cost):+z.1%}" if cost else _number(amount, "+z")
 
 
 def _percent(share: float) -> str:
-    """One decimal, or as many as a small share needs for two digits."""
+    """Format a share with one decimal, or as many as a small one needs for two digits."""
     if math.isnan(share):
         return ""
     decimals = 1 - math.floor(math.log10(100 * share)) if 0 < share < 0.01 else 1

@@ -87,7 +87,7 @@ def skill_score(
 
 
 def partial_losses(rule: Rule, probability: Floats) -> Floats:
-    """The losses of each forecast if the outcome is 0 and if it is 1, as two rows."""
+    """Return each forecast's loss if the outcome is 0 and if it is 1, as two rows."""
     outcomes = np.zeros(len(probability)), np.ones(len(probability))
     return np.array([apply_rule(rule, y, probability) for y in outcomes])
 
@@ -195,10 +195,10 @@ def scorer(
     tn: float | None = None,
     actions: GivenActions | None = None,
 ) -> RuleScorer:
-    """Make a scikit-learn scorer from a cutoff, from costs, or from a rule.
+    """Make a scikit-learn scorer from a cutoff, costs, actions or a rule.
 
-    It judges ``predict_proba``, and gives minus the mean loss, because in scikit-learn higher is
-    better. A model with a tuned or fixed threshold is judged by its own ``predict``.
+    It scores ``predict_proba``, and gives minus the mean loss, because in scikit-learn higher is
+    better. A model with a tuned or fixed threshold is scored by its own ``predict``.
     It works in ``GridSearchCV``, ``cross_validate`` and ``TunedThresholdClassifierCV``.
 
     Parameters

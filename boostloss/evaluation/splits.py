@@ -54,7 +54,7 @@ class _Score(NamedTuple):
 
 
 def _final_step(estimator: Estimator) -> tuple[str, Estimator]:
-    """The prefix that a fit argument needs to reach the classifier, and the classifier."""
+    """Return the prefix that a fit argument needs to reach the classifier, and the classifier."""
     if not isinstance(estimator, Pipeline):
         return "", estimator
     name, last = estimator.steps[-1]
@@ -63,13 +63,13 @@ def _final_step(estimator: Estimator) -> tuple[str, Estimator]:
 
 
 def _settings(estimator: Estimator, *names: str) -> Params:
-    """The estimator's parameters of these names, at any depth."""
+    """Return the estimator's parameters of these names, at any depth."""
     parameters = estimator.get_params()
     return {path: value for path, value in parameters.items() if path.rpartition("__")[2] in names}
 
 
 def _stated(estimator: Estimator, *names: str) -> set[str]:
-    """Those of these parameters that have a value, at any depth."""
+    """Return those of these parameter names that have a value, at any depth."""
     settings = _settings(estimator, *names).items()
     return {path.rpartition("__")[2] for path, value in settings if value is not None}
 
@@ -90,7 +90,7 @@ def _aim_at_cutoff(final: Estimator, cutoff: float, pos_label: object) -> None:
 def _prepare_for_costs(
     final: Estimator, names: list[str], per_row: bool, pos_label: object
 ) -> bool:
-    """Whether to pass these costs to ``fit``. If so, the classifier is made ready for them."""
+    """Return whether to pass these costs to ``fit``, and if so prepare the classifier."""
     routing = get_config()["enable_metadata_routing"]
     takes_them = all(has_fit_parameter(final, name) for name in names)
     # A search takes no costs itself, but may route them to the classifier inside it.
@@ -122,7 +122,7 @@ def _splitter(cv: Any, y: Array, groups: ArrayLike | None, random_state: int | N
 
 
 def _pooled(rows: Rows, splits: list[tuple[Array, Array]], scores: list[_Score]) -> Rows:
-    """Each row that was ever held out, once, with the last forecast that was made for it."""
+    """Return each row that was ever held out, once, with the last forecast made for it."""
     probability = np.full(len(rows), np.nan)
     for (_, test), score in zip(splits, scores, strict=True):
         probability[test] = score.probability
@@ -161,7 +161,7 @@ def compare_estimators(
     X, y : array-like
         The features and the class labels.
     rule : callable, optional
-        A loss for each row, such as ``LogLoss()``. Give this, a cutoff or the costs.
+        A loss for each row, such as ``LogLoss()``. Give this, a cutoff, costs or actions.
     baseline : hashable, optional
         The name of the model that the others are measured against. The default is the first.
     cutoff : float, optional
@@ -169,11 +169,12 @@ def compare_estimators(
         ``cutoff`` and a miss ``1 - cutoff``, as with ``rule=CostLoss(cutoff)``. A classifier
         whose ``fit`` takes costs is also given this cutoff, unless it has a decision of its own.
     fp, fn, tp, tn : float or array-like of shape (n_rows,), optional
-        The costs, as in `decide`. Every model is judged at each row's own cutoff. A classifier
+        The costs, as in `decide`. Every model is scored at each row's own cutoff. A classifier
         whose ``fit`` takes costs is also trained with them, unless it has a cutoff, a target, or
         both fp and fn, of its own.
     actions : dict, optional
-        Each action's two costs, as in `decide`. Three or more only judge the models.
+        Each action's two costs, as in `decide`. With three or more, the models are scored on them
+        but not trained for them.
     sample_weight : array-like of shape (n_rows,), optional
         How important each row is, in training and in scoring.
     pos_label : optional

@@ -43,7 +43,7 @@ def _host_of_type(kind: type) -> Host[Estimator] | None:
 
 
 def find_host(model: object) -> Host[Estimator] | None:
-    """The host that a booster or an estimator belongs to, if any."""
+    """Return the host that a booster or an estimator belongs to, or None."""
     kind: type = type(model)
     return _host_of_type(kind)
 
@@ -85,5 +85,5 @@ def host_of_file(path: str | PathLike[str]) -> Host[Estimator]:
 
 
 def default_estimator() -> Estimator:
-    """What `TailoredClassifier` trains if it is given no estimator."""
+    """Return the estimator that `TailoredClassifier` trains if it is given none."""
     return import_module(f"{__name__}.lightgbm.trainer").default_estimator()

@@ -24,7 +24,7 @@ History: TypeAlias = Params  # The values of each metric by round, for each data
 
 
 def persisted(client: Client, data: Sequence[Collection]) -> list[Collection]:
-    """The collections (X, y[, sample_weight]), checked, cut by rows only and computed once."""
+    """Check the collections (X, y[, sample_weight]), partition them by rows, and persist them."""
     collections = []
     for name, collection in zip(("X", "y", "sample_weight"), data, strict=False):
         if name == "sample_weight" and collection is None:
@@ -73,7 +73,7 @@ class Parts(NamedTuple):
 
     @classmethod
     def of(cls, client: Client, data: Sequence[Collection]) -> "Parts":
-        """Bad input fails here, before any worker waits for another."""
+        """Check every partition, so that bad input fails before any worker waits for another."""
         blocks = [
             collection.to_delayed().ravel()
             if isinstance(collection, dask.array.Array)

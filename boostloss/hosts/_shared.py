@@ -21,7 +21,7 @@ _SMALL_COUNT = 20
 
 
 def base_rate(y: ArrayLike | None, sample_weight: ArrayLike | None) -> float:
-    """The weighted share of positives on all workers. Both classes must have weight."""
+    """Return the weighted share of positives on all workers. Both classes must have weight."""
     if y is None:
         raise ValueError("The training data has no labels. Build the data set with label=y.")
     weight = None
@@ -42,7 +42,7 @@ def share_of_positives(positive: float, negative: float) -> float:
 
 @dataclass(frozen=True)
 class Task:
-    """What one call of a host's training function is for."""
+    """The loss of one call to a host's training function, and what that call reports."""
 
     loss: Loss
     blend: float
@@ -59,7 +59,7 @@ class Task:
 
     @classmethod
     def of_run(cls, run: Run[Data], record: str | None) -> "Task":
-        """Only the final training of a fit has a record. The others are trials."""
+        """Return the task of a run in a search. ``record`` is None for a trial."""
         candidate = run.candidate
         is_final = record is not None
         return cls(
@@ -76,7 +76,7 @@ class Task:
         return self.blend == 1 or self.loss == BetaLoss.log_loss()
 
     def loss_metric(self, others: Sequence[object]) -> list[Metric]:
-        """The metric of the training loss, unless it is among the further metrics."""
+        """Return a list with the metric of the training loss, or none if the others include it."""
         training = metric(self.loss, blend=self.blend)
         known = [each for each in others if isinstance(each, Metric)]
         if any((each.rule, each.blend) == (training.rule, training.blend) for each in known):
@@ -86,7 +86,7 @@ class Task:
 
 
 def check_user_metrics(metrics: object) -> None:
-    """Beside a custom objective a metric gets log-odds, which only one of ranks can read."""
+    """Refuse a scikit-learn metric that needs probabilities, since it would get log-odds."""
     for each in listed(metrics):
         is_known = getattr(each, "__module__", "").startswith("sklearn.metrics")
         if is_known and each.__name__ not in ("roc_auc_score", "average_precision_score"):
@@ -142,7 +142,7 @@ def warn_no_split(limits: str) -> None:
 
 
 def scaled_count(limit: int | str, share: float) -> int:
-    """A least number of rows, for a sample. A small one guards against noise, and is kept."""
+    """Scale a minimum row count to a sample. A small one guards against noise, and is kept."""
     return max(min(int(limit), _SMALL_COUNT), round(int(limit) * share))
 
 

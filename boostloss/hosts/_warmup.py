@@ -16,7 +16,7 @@ from boostloss.boosting.metric import Metric
 from boostloss.losses.beta import BetaLoss
 
 # A metric has moved once it beats a constant forecast by this share, or has risen that far above
-# both the constant forecast and its own best. Merely falling back to a constant's is not learning.
+# both the constant forecast and its own best. Returning to the constant's value does not count.
 _FROM_CONSTANT = 0.01
 # It must also differ from its first value, in case training starts on the far side of the cutoff.
 _FROM_FIRST = 1e-4
@@ -58,9 +58,10 @@ class Warmup:
         self._released_at: dict[str, float] = {}
 
     def evaluate(self, metric: Metric, rows: Rows) -> float:
-        """The metric's value, from rows whose predictions are margins."""
+        """Return the metric's value on rows whose predictions are margins, and remember it."""
         value = metric.mean(rows)
-        if metric.rule != _LOG_LOSS:  # Log-loss feels every change.
+        # Log-loss moves from the first round, so it needs no wait.
+        if metric.rule != _LOG_LOSS:
             if len(self._tracks) == len(self._values):
                 self._tracks.append(_MetricHistory(metric.mean(_at_base_rate(rows)), value))
                 self._released_at.setdefault(metric.name, math.inf)
@@ -68,7 +69,7 @@ class Warmup:
         return value
 
     def follows(self, name: str) -> bool:
-        """Whether the metric of this name is one that it waits for."""
+        """Return whether early stopping must wait for the metric of this name."""
         return name in self._released_at
 
     def end_round(self) -> None:

@@ -1,4 +1,4 @@
-"""What the rest of boostloss asks of a host."""
+"""The interface that each host implements for the rest of boostloss."""
 
 import math
 from abc import abstractmethod
@@ -21,7 +21,7 @@ Booster = TypeVar("Booster")
 
 @dataclass(frozen=True)
 class Overrides:
-    """What the classifier's own parameters decide in place of the estimator's."""
+    """The settings that a classifier's parameters impose on the host's estimator."""
 
     seed: int | None
     patience: int | None
@@ -30,7 +30,7 @@ class Overrides:
     cutoff: float | None = None  # Where the classifier acts, if that is known before training.
 
     def check_stopping_metric(self, name: str, counts_at: float) -> None:
-        """For a metric that counts the decisions at some cutoff, and drives early stopping."""
+        """Refuse to stop early on a metric that counts decisions at another cutoff than ours."""
         if self.cutoff is None or not math.isclose(counts_at, self.cutoff, rel_tol=1e-3):
             raise ValueError(
                 f"Early stopping would follow the metric {name!r}, which counts the decisions at "
@@ -54,80 +54,84 @@ class BoosterTrainer(Trainer[Booster, Data]):
 
 
 class Host(Protocol[Booster]):
-    """One library. It holds no state."""
+    """The operations on the models of one boosting library. A host holds no state."""
 
     sparse_zeros_are_missing: bool = False
     predicts_from_codes: bool = True  # Whether an array of category codes may replace a frame.
-    precision: type[np.floating] = np.float64  # What it rounds the features to.
+    precision: type[np.floating] = np.float64  # The library rounds features to this type.
 
     def booster_of(self, model: Estimator) -> Booster:
-        """The trees that a booster or a fitted estimator predicts with."""
+        """Return the booster that a fitted estimator or a booster predicts with."""
 
     def at_best_round(self, booster: Booster) -> Booster:
-        """Without the rounds after that at which early stopping found it best."""
+        """Return the booster without the rounds after the best one of early stopping."""
         return booster
 
     def without_best_round(self, booster: Booster) -> Booster:
-        """The same booster, which now predicts with all its rounds."""
+        """Make the booster predict with all its rounds, and return it."""
         return booster
 
     def stopped_early(self, booster: Booster) -> bool:
-        """Whether a train function left it with later rounds, and nobody has added any since."""
+        """Return whether a train function stopped it early, and no rounds were added since."""
         return False
 
     def convert(self, booster: Booster, intercept: float | None, record: str | None) -> Booster:
-        """A copy that is an ordinary binary model, from one trained with a custom objective."""
+        """Return a copy as an ordinary binary model, with this intercept and record if given."""
 
     def negated(self, booster: Booster) -> Booster:
-        """An ordinary binary model of the other class, without a record."""
+        """Return an ordinary binary model of the other class, without a record."""
         return self.rescaled(booster, -1, 0)
 
     def rescaled(self, booster: Booster, slope: float, shift: float) -> Booster:
-        """A copy of an ordinary binary model, whose margin is ``slope * margin + shift``."""
+        """Return a copy of an ordinary binary model whose margin is ``slope * margin + shift``."""
 
     def leaf_counts(
         self, booster: Booster, estimator: Estimator, rows: Rows
     ) -> tuple[Floats, Floats]:
-        """How many training rows reached each leaf of the first tree, and how many of these do."""
+        """Return the counts of training rows, and of these rows, by leaf of the first tree."""
 
     def gives_log_odds(self, model: Estimator) -> bool:
-        """Whether the model says so itself. That of a custom objective may not."""
+        """Return whether the model's objective shows that its margins are log-odds."""
         return True
 
     def own_cutoff(self, model: Estimator) -> float:
-        """The probability above which the host's own ``predict`` says the second class."""
+        """Return the probability above which the library's ``predict`` says the second class."""
         return 0.5
 
     def categories(self, booster: Booster, found: "Categories") -> "Categories | None":
-        """Those that it was trained on, for a frame in which these were found.
+        """Return the categories that the booster was trained on, given those ``found`` in a frame.
 
-        None if it keeps no list, and matches any value by itself.
+        It returns None if the library keeps no list, and matches any value by itself.
         """
 
-    def load(self, path: str) -> Booster: ...
+    def load(self, path: str) -> Booster:
+        """Check a model file for damage, and load it."""
 
     def shape(self, booster: Booster) -> tuple[int, int, list[str] | None]:
-        """The number of rounds, the number of features, and their names if it was given any."""
+        """Return the number of rounds, the number of features, and their names if it has any."""
 
     def prediction_settings(self, estimator: Estimator) -> Params:
-        """The parameters that `margin` needs and a model file does not hold, as JSON values."""
+        """Return the parameters that `margin` needs and a model file lacks, as JSON values."""
 
     def classifier(self, booster: Booster, settings: Params) -> Estimator:
-        """An estimator with these `prediction_settings`."""
+        """Return an unfitted estimator with these `prediction_settings`."""
 
-    def read_record(self, booster: Booster) -> str | None: ...
+    def read_record(self, booster: Booster) -> str | None:
+        """Return the text of the booster's boostloss record, or None."""
 
     def with_record(self, booster: Booster, record: str) -> Booster:
-        """The booster with this record. The one that was passed may be changed."""
+        """Return the booster with this record. The one that was passed may be changed."""
 
-    def margin(self, booster: Booster, estimator: Estimator, X: Features) -> Floats: ...
+    def margin(self, booster: Booster, estimator: Estimator, X: Features) -> Floats:
+        """Return the log-odds for X, with the estimator's settings for predicting."""
 
-    def importances(self, booster: Booster, estimator: Estimator) -> Floats: ...
+    def importances(self, booster: Booster, estimator: Estimator) -> Floats:
+        """Return each feature's importance, of the type that the estimator asks for."""
 
     def trainer(
         self, estimator: Estimator, rows: Rows, names: list[str] | None, overrides: Overrides
     ) -> Trainer[Booster, Any]:
-        """Refuses the settings that cannot take effect. The estimator is only read."""
+        """Return a trainer with the estimator's settings, and refuse those that cannot work."""
 
     def unfitted_copy(self, estimator: Estimator) -> Estimator:
         from sklearn.base import clone  # slow to import
@@ -135,11 +139,11 @@ class Host(Protocol[Booster]):
         return clone(estimator)
 
     def declared_categories(self, estimator: Estimator) -> Sequence[int | str]:
-        """The columns whose raw values the estimator is told to read as categories."""
+        """Return the columns whose raw values the estimator is told to read as categories."""
         return ()
 
     def reads_text(self, estimator: Estimator) -> bool:
-        """Whether some columns hold texts or vectors, which only the host can read."""
+        """Return whether some columns hold texts or vectors, which only the host can read."""
         return False
 
     def upgrade(self, estimator: Estimator) -> None:

@@ -1,1 +1,1 @@
-"""From a weight function to a loss and its derivatives, in float64. Knows no host."""
+"""Losses that are defined by a weight function, and their derivatives, in float64."""

@@ -21,7 +21,7 @@ def _stirling_remainder(x: float) -> float:
 
 
 def log_beta(p: float, r: float) -> float:
-    """log B(p, r). SciPy's betaln subtracts large terms, and loses two digits to this form."""
+    """Return log B(p, r), two digits more accurately than SciPy's betaln."""
     if min(p, r) < 1e-100:
         return math.log(p + r) - math.log(p) - math.log(r)
     leading = (0.5 - p) * math.log1p(r / p) + (0.5 - r) * math.log1p(p / r)
@@ -30,7 +30,7 @@ def log_beta(p: float, r: float) -> float:
 
 
 def _log_continued_fraction(p: float, r: float, margin: Floats) -> Floats:
-    """DLMF 8.17.22 by Lentz's method. Converges quickly below the bulk of the integrand."""
+    """Return log F by DLMF 8.17.22 and Lentz's method, for margins below the integrand's bulk."""
     q = expit(margin)
     denominator = 1 / (1 - (p + r) / (p + 1) * q)
     numerator, fraction = np.ones_like(q), denominator.copy()
@@ -62,7 +62,7 @@ def _log_below_bulk(p: float, r: float, margin: Floats) -> Floats:
 
 
 def _log_towards_pole(p: float, r: float, split: float, margin: Floats) -> Floats:
-    """F at the split plus the rest, by the binomial series of t^(p-1) about t = 1."""
+    """Return log F beyond the split, by the binomial series of t^(p-1) about t = 1."""
     log_u = float(log_expit(-split))
     span = log_u - log_expit(-margin)
     first = span if abs(r) < 1e-200 else -np.expm1(-abs(r) * span) / abs(r)
@@ -79,7 +79,7 @@ def _log_towards_pole(p: float, r: float, split: float, margin: Floats) -> Float
 
 
 def log_incomplete_beta(p: float, r: float, margin: Floats) -> Floats:
-    """log F for a vector of margins, which may be infinite."""
+    """Return log F for a vector of margins, which may be infinite."""
     split = math.log((p + 1) / (max(r, 1.0) + 1))
     below = margin <= split
     result = np.empty_like(margin)

@@ -26,7 +26,7 @@ def _sample(function: Function, nodes: Floats, left: Floats, right: Floats) -> F
 
 
 def integrate(function: Function, left: Floats, right: Floats) -> Floats:
-    """One integral for each pair of limits, which must lie in one panel."""
+    """Return one integral for each pair of limits, which must lie in one panel."""
     return _GAUSS_WEIGHTS @ _sample(function, _GAUSS_NODES, left, right) * (right - left) / 2
 
 
@@ -61,7 +61,7 @@ class Panels:
         return np.searchsorted(self.edges[1:-1], x, side="right")
 
     def log_slope(self, function: Function, x: Floats) -> Floats:
-        """f'/f from each panel's polynomial, and 0 where f is 0.
+        """Return f'/f from each panel's polynomial, and 0 where f is 0.
 
         Around a jump or kink the panels are too narrow to differentiate on: the slope there is
         that of the left side.

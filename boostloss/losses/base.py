@@ -33,7 +33,7 @@ def _finite_margin(margin: ArrayLike) -> Floats:
 
 
 def _by_label(term: Callable[[int, Floats], Floats], y: Floats, margin: Floats) -> Floats:
-    """y term(1) + (1-y) term(0), skipping the absent label, whose term may be infinite."""
+    """Return y term(1) + (1-y) term(0), skipping an absent label, whose term may be infinite."""
     result = np.zeros(y.size)
     labels, margins = y.reshape(-1), margin.reshape(-1)
     for start in range(0, y.size, _BLOCK):
@@ -115,7 +115,7 @@ class Loss(ABC):
 
     @abstractmethod
     def _log_partial(self, label: int, margin: Floats) -> Floats:
-        """log L(label|q), for a vector of margins that may be infinite."""
+        """Return log L(label|q), for a vector of margins that may be infinite."""
 
     @property
     def components(self) -> tuple[tuple[float, Loss], ...]:
@@ -129,7 +129,7 @@ class Loss(ABC):
 
     @property
     def centre(self) -> float:
-        """The cutoff that follows from the weight alone, whatever the loss was made for."""
+        """The cutoff that follows from the weight alone, ignoring any that was stated."""
         return self._weight_only().cutoff
 
     @property
@@ -138,7 +138,7 @@ class Loss(ABC):
         return self._scaled(-self.log_mass)
 
     def _weight_only(self) -> Loss:
-        """An equal loss whose cutoff follows from its weight, whatever it was made for."""
+        """Return an equal loss whose cutoff follows from its weight alone."""
         return self
 
     def weight(self, t: ArrayLike) -> Floats:
@@ -378,7 +378,7 @@ class ActionsLoss(MixedLoss):
 
     @property
     def cutoff(self) -> float:
-        """That of the peak with the most at stake, where training starts. It is not a decision."""
+        """The cutoff of the peak with the most at stake. Training starts there."""
         return max(self.terms, key=lambda term: term[0] + term[1].log_mass)[1].cutoff
 
     def _scaled(self, log_factor: float) -> Loss:

@@ -306,7 +306,7 @@ class BetaLoss(Loss):
 
     @property
     def cutoff(self) -> float:
-        """The cutoff it was made for; else a / (a+b), or (a+1) / (a+b+2) if a or b is <= 0."""
+        """The stated cutoff, or else a / (a+b), or (a+1) / (a+b+2) if a or b is <= 0."""
         if self._cutoff is not None:
             return self._cutoff
         offset = 0 if min(self.a, self.b) > 0 else 1
@@ -346,7 +346,7 @@ class BetaLoss(Loss):
 
 
 def covering_loss(cutoffs: Cost, stakes: Cost, width: float) -> BetaLoss:
-    """The Beta loss for rows with these cutoffs, at least as wide as ``width``.
+    """Return the Beta loss for rows with these cutoffs, at least as wide as ``width``.
 
     Its weight has the mean of the cutoffs, weighted by ``stakes``, and at least their variance.
     Rows count if their stake is positive and their cutoff lies strictly between 0 and 1. At a
@@ -358,7 +358,7 @@ def covering_loss(cutoffs: Cost, stakes: Cost, width: float) -> BetaLoss:
 
 
 def _spread(cutoffs: Cost, stakes: Cost) -> tuple[float, float]:
-    """The weighted mean and variance of the cutoffs that a model could fall on either side of."""
+    """Return the weighted mean and variance of the cutoffs that lie strictly between 0 and 1."""
     cutoffs, stakes = np.broadcast_arrays(np.atleast_1d(cutoffs), stakes)
     counted = (stakes > 0) & (cutoffs > 0) & (cutoffs < 1)
     if not counted.any():
@@ -374,7 +374,7 @@ def _spread(cutoffs: Cost, stakes: Cost) -> tuple[float, float]:
 
 
 def _widened(loss: BetaLoss, variance: float) -> BetaLoss:
-    """The loss with the same mean and this variance, unless ``loss`` is already as wide."""
+    """Return the loss with the same mean and this variance, unless it is already as wide."""
     mean = loss.cutoff
     size = max(mean * (1 - mean) / variance - 1, 0.0) if variance else math.inf
     if size >= loss.a + loss.b:
@@ -391,7 +391,7 @@ def _narrowest_width(cutoff: float, offset: float) -> float:
 
 
 def _size_for_variance(variance: float, cutoff: float, offset: float) -> float:
-    """The s for which Beta(offset + s cutoff, offset + s (1-cutoff)) has this variance."""
+    """Return the s for which Beta(offset + s cutoff, offset + s (1-cutoff)) has this variance."""
 
     def variance_at(size: float) -> float:
         total = size + 2 * offset

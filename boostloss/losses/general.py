@@ -101,7 +101,7 @@ class ProperLoss(Loss):
             )
 
     def _omega(self, t: Floats) -> Floats:
-        """omega, checked, for t strictly inside (0, 1)."""
+        """Evaluate omega and check its values, for t strictly inside (0, 1)."""
         values = _evaluate(self.omega, t, "omega")
         if values.size and not (values.min() >= 0 and values.max() < np.inf):
             bad = np.flatnonzero(~(np.isfinite(values) & (values >= 0)))[0]

@@ -55,12 +55,12 @@ def rule_name(rule: Rule) -> str:
 
 
 def underflows(rule: Rule) -> TypeGuard[Loss]:
-    """Whether this is a loss so narrow that its values vanish on the textbook scale."""
+    """Return whether this is a loss so narrow that its unnormalized values underflow."""
     return isinstance(rule, Loss) and rule.log_mass < -500
 
 
 def representable(rule: Rule) -> tuple[Rule, str]:
-    """The rule, rescaled if it would underflow, and a name that says so."""
+    """Return the rule, rescaled if it would underflow, and a name that says so."""
     if underflows(rule):
         return rule.normalized(), f"{rule!r}.normalized()"
     return rule, rule_name(rule)
@@ -81,7 +81,7 @@ def _binary(y: ArrayLike, probability: ArrayLike) -> tuple[Floats, Floats]:
 
 
 def _multiclass(y: ArrayLike, probability: ArrayLike) -> tuple[NDArray[np.intp], Floats]:
-    """Column numbers, and one distribution per row."""
+    """Check a multiclass forecast. Return the labels as column numbers, and the table."""
     labels = np.atleast_1d(label_column(y))
     table = as_numbers(probability, "probability").astype(np.float64, copy=False)
     check_lengths(y=labels, probability=table)
@@ -313,7 +313,7 @@ class AbsoluteDeviation:
 
 
 def is_symmetric(rule: Rule) -> bool:
-    """Whether the rule scores the same whichever class is the positive one."""
+    """Return whether the rule scores the same whichever class is the positive one."""
     y, probability = np.tile([0.0, 1.0], 4), np.repeat([0.02, 0.2, 0.4, 0.49], 2)
     return np.allclose(
         apply_rule(rule, y, probability), apply_rule(rule, 1 - y, 1 - probability), atol=0

@@ -19,7 +19,7 @@ _ETAS = (0.1, 0.3, 0.6)
 
 
 def _points(focus: Sequence[float]) -> Floats:
-    """Where to draw: clear of the poles at 0 and 1, by a small share of what is in view."""
+    """Return the probabilities to draw at, which keep clear of the poles at 0 and 1."""
     low, high = window(focus)
     gap = 0.005 * (high - low)
     return np.union1d(GRID[(gap <= GRID) & (1 - gap >= GRID)], focus)

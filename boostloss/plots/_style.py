@@ -27,7 +27,7 @@ _INVISIBLE = "\N{ZERO WIDTH SPACE}"
 
 
 def plain(text: object) -> str:
-    """Users' text, kept from being read as mathematics or as control characters."""
+    """Escape a user's text, so that it is not read as mathematics or as control characters."""
     return "\n".join(map(printable, str(text).split("\n"))).replace("$", r"\$")
 
 
@@ -39,7 +39,7 @@ def labelled_axes(ax: Axes | None, xlabel: str, ylabel: str, height: float = 4.2
 
 
 def draw(ax: Axes, x: ArrayLike, y: ArrayLike, name: object, **style: Any) -> Line2D:
-    """A named curve, in a style that the named curves already on the axes do not have."""
+    """Draw a named curve, in a style that no other named curve on the axes has."""
     named = [line for line in ax.lines if not str(line.get_label()).startswith("_")]
     earlier = sum(line.get_color() != GUIDE["color"] for line in named)
     turn, place = divmod(earlier, len(COLOURS))
@@ -55,7 +55,7 @@ def has_guide(ax: Axes, label: str) -> bool:
 
 
 def mark(ax: Axes, x: float, label: str) -> Line2D:
-    """A dotted vertical line, which the legend names only once."""
+    """Draw a dotted vertical line, which the legend names only once."""
     shown = "_repeated" if has_guide(ax, label) else label
     return ax.axvline(x, linestyle=":", label=shown, **GUIDE)
 
@@ -67,7 +67,7 @@ def add_legend(ax: Axes) -> Axes:
 
 
 def window(cutoffs: Sequence[float]) -> tuple[float, float]:
-    """The probabilities to show: all, unless the cutoffs are all below 0.1 or all above 0.9."""
+    """Return the range of probabilities to show, zoomed in if all cutoffs are near 0 or near 1."""
     if cutoffs and max(cutoffs) < 0.1:
         return 0.0, _ZOOM * max(cutoffs)
     if cutoffs and min(cutoffs) > 0.9:

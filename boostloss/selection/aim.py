@@ -1,11 +1,11 @@
-"""What the candidates aim at, and the smoothed cost by which they are judged.
+"""The cutoff that the candidates aim at, and the smoothed cost by which they are compared.
 
 A row with the cutoff c is served by a loss centred on c0 if its margin is shifted by
 logit(c0) - logit(c) and its two outcomes are reweighted to match. The loss stays proper, so the
 model's margin is still the log-odds, and it needs no shift to predict.
 
-With a target such as a budget, a model is judged on its ranking alone: by the rows that it puts
-first, which no shift or squeeze of its scores can change.
+With a target such as a budget, a model is scored on its ranking alone, so no shift or rescaling of
+its margins can change its score.
 """
 
 import functools
@@ -28,7 +28,7 @@ from boostloss.losses.base import Loss
 from boostloss.losses.beta import covering_loss
 from boostloss.selection.constants import FEWEST_FLAGGED, SMOOTHING_WIDTH
 
-# Where no row is near the cutoff the cost is flat, and this much log-loss picks the best round.
+# Where no row is near the cutoff the cost is flat, so this much log-loss is added to break ties.
 _TIE_BREAK = 1e-6
 _LEAST_SHORTFALL = 0.05
 _EDGE = 1e-4  # A row's cutoff counts as no closer than this to 0 or 1.
@@ -36,7 +36,7 @@ _EDGE = 1e-4  # A row's cutoff counts as no closer than this to 0 or 1.
 
 @functools.lru_cache(maxsize=16)
 def smoothed_cost(cutoff: float) -> Loss:
-    """Scaled to a weight of mass 1, so that its values are costs."""
+    """Return a narrow loss around the cutoff, scaled so that its values are costs."""
     loss = covering_loss(cutoff, 1.0, SMOOTHING_WIDTH)
     return loss.with_unit_mass
 
@@ -72,28 +72,35 @@ class _RankingMetric(Metric):
 
 
 class Evaluation(NamedTuple):
-    """How one model did on some validation rows."""
+    """The performance of one model on some validation rows."""
 
     cost: float  # The mean cost of its decisions.
     smoothed: Floats  # Each row's cost, averaged over nearby cutoffs or shares.
-    forecast: Floats  # Its probabilities or, with a target, its decisions.
+    # Its probabilities or, with a target, the chance that it flags each row.
+    forecast: Floats
 
 
 @dataclass(frozen=True)
 class Aim:
+    """The cutoff that a search trains for, and how it turns margins into costs.
+
+    A `Decision` says how the fitted model acts. An aim is the one cutoff that stands for that
+    decision during the search, also when costs differ by row or a target sets the cutoff.
+    """
+
     cutoff: float  # With costs by row, the mean of their cutoffs, weighted by stake.
     target: Target | None = None
-    # What flagging a row that counts towards the target costs, as it takes another one's place.
+    # This is the shadow price of a flag under a target: the flagged row takes another's place.
     price: float = 0.0
 
     @classmethod
     def of(cls, decision: Decision, rows: Rows) -> "Aim":
-        """With a target, the cutoff is only known once a model has been `at_target`."""
+        """Return the aim of a decision. With a target, it is provisional until `at_target`."""
         cutoff = decision.cutoff or cls(0.5).covering(rows, SMOOTHING_WIDTH).cutoff
         return cls(cutoff, decision.target)
 
     def at_target(self, margin: Floats, rows: Rows) -> "Aim":
-        """At the cutoff where a model with these margins meets the target."""
+        """Return the aim at the cutoff where a model with these margins meets the target."""
         assert self.target is not None
         target = replace(self.target, confidence=None)
         probability = expit(margin)
@@ -112,20 +119,20 @@ class Aim:
         rate = (rows.mean(nearness * rows.y) + one_row * cutoff) / (rows.mean(nearness) + one_row)
         odds = rate / (1 - rate)
         prices = {"budget": rate, "max_fpr": odds, "min_recall": -1 / odds}
-        # Under a precision, a row at the edge brings its chance and uses up what that lacks.
+        # Under a precision target, a marginal row adds its chance and uses up the shortfall.
         price = prices.get(target.kind, rate / max(target.share - rate, _LEAST_SHORTFALL))
         return Aim(cutoff, self.target, price)
 
     def costs(self, rows: Rows) -> Costs:
-        """The costs of which the aim's cutoff, or each row's own, is the right one."""
+        """Return costs whose optimal cutoff is the aim's or, with costs by row, each row's."""
         if rows.costs is None:
             return Costs.at(self.cutoff)
         return self.priced(rows)
 
     def priced(self, rows: Rows) -> Costs:
-        """The costs in the unit that is reported, with the target's price on each flagged row.
+        """Return the costs in the reported unit, with the target's price on each flagged row.
 
-        All models pay the same price in all. It makes the rows independent of each other again,
+        Every model pays the same total price. Charging it by row makes the rows independent again,
         which a standard error needs.
         """
         if self.target is None:
@@ -137,14 +144,17 @@ class Aim:
         return replace(mistakes, fp=mistakes.fp + on_negatives, tp=mistakes.tp + on_positives)
 
     def covering(self, rows: Rows, width: float) -> Loss:
-        """The Beta loss whose weight covers the rows' cutoffs."""
+        """Return a Beta loss of at least this width, whose weight covers the rows' cutoffs."""
         if not by_row(rows):
             return covering_loss(self.cutoff, 1.0, width)
         costs = self.costs(rows)
         return covering_loss(costs.cutoff, costs.stake * rows.weight, width)
 
     def _row_adjustments(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
-        """Each row's shift, its outcome's weight, and its stake (0 if nothing is to decide)."""
+        """Return each row's margin shift, outcome weight and stake, for costs that differ by row.
+
+        The stake is 0 in a row where one action is always the cheaper.
+        """
         costs = self.costs(rows)
         ordinary = np.broadcast_to(costs.ordinary, len(rows))
         row_cutoff = np.clip(np.where(ordinary, costs.cutoff, self.cutoff), _EDGE, 1 - _EDGE)
@@ -152,6 +162,7 @@ class Aim:
         return logit(self.cutoff) - logit(row_cutoff), outcome, np.where(ordinary, costs.stake, 0.0)
 
     def training_rows(self, rows: Rows, weighting: str) -> Rows:
+        """Return the rows with the weights and offsets of a candidate's ``weighting``."""
         if weighting == "none":
             return rows
         shift, outcome, stake = self._row_adjustments(rows)
@@ -164,7 +175,11 @@ class Aim:
         return replace(rows, importance=importance / rows.mean(importance))
 
     def stopping_metric(self, validation: Rows, drift: float = 0.0) -> Metric:
-        """What early stopping follows. It undoes this drift of the base rate, in log-odds."""
+        """Return the metric that early stopping follows on these validation rows.
+
+        ``drift`` is how far their base rate lies above that of the training rows, in log-odds. The
+        rows are reweighted to undo it.
+        """
         common: tuple[Loss, float, Predictions, str]
         common = smoothed_cost(self.cutoff), _TIE_BREAK, "margin", "smoothed_cost"
         if self.target is not None:
@@ -177,7 +192,7 @@ class Aim:
         return _ReweightedMetric(*common, 0.0, weight) if drift else Metric(*common)
 
     def evaluate(self, margins: Sequence[Floats], rows: Rows) -> Evaluation:
-        """From the margins of the folds whose validation rows these are."""
+        """Score a model from its margins on each fold. ``rows`` holds those folds' rows in turn."""
         if self.target is None:
             margin = np.concatenate(margins)
             costs = self.costs(rows)
@@ -190,7 +205,11 @@ class Aim:
         return Evaluation(rows.mean(expected_costs(mistakes, rows.y, flagged)), smoothed, flagged)
 
     def _flags(self, margins: Sequence[Floats], rows: Rows, smoothing: float) -> Floats:
-        """Unless it is tiny, each fold meets the target alone, as its model has its own scale."""
+        """Return the chance that each row is flagged when the model meets the target.
+
+        Each fold's model has its own scale, so each fold meets the target separately, unless the
+        folds are too small for that.
+        """
         assert self.target is not None
         if self.target.slack * self.target.n_counted(rows) < FEWEST_FLAGGED / 2 * len(margins):
             margins = [np.concatenate(margins)]
@@ -202,7 +221,7 @@ class Aim:
         return np.concatenate(flags)
 
     def smoothed_costs(self, rows: Rows, margin: Floats) -> Floats:
-        """Each row's cost in money, averaged over cutoffs near its own."""
+        """Return each row's cost in money, averaged over cutoffs near that row's cutoff."""
         costs, loss = self.costs(rows), smoothed_cost(self.cutoff)
         unavoidable = rows.y * costs.tp + (1 - rows.y) * costs.tn
         if not by_row(rows):
@@ -213,4 +232,5 @@ class Aim:
 
 
 def by_row(rows: Rows) -> bool:
+    """Return whether the rows have costs that differ from row to row."""
     return rows.costs is not None and rows.costs.per_row

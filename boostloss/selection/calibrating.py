@@ -35,7 +35,7 @@ def check_can_calibrate(rows: Rows, what: str = "validation rows") -> None:
 
 
 def calibrator_for(decision: Decision, unseen: Rows) -> Calibrator:
-    """The rows hold the margins of a model that was not trained on them.
+    """Return a calibrator for rows that hold the margins of a model that was not trained on them.
 
     With costs by row, the mean of the rows' cutoffs stands for the decision. A target's cutoff is
     learned afterwards, so it needs no protection.

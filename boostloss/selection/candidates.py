@@ -16,7 +16,10 @@ from boostloss.selection.trainer import Candidate, Data, Model, Trainer
 
 
 def requested_candidate(settings: Settings, estimator_rate: float) -> Candidate:
-    """The one to beat. If other rates replace the estimator's, the nearest stands for it."""
+    """Return the candidate that the user asked for, which every other one must beat.
+
+    If ``learning_rates`` replaces the estimator's rate, the nearest of them is used.
+    """
     rates = settings.learning_rates or [estimator_rate]
     rate = min(rates, key=lambda each: abs(math.log(each / estimator_rate)))
     if not settings.competes and isinstance(loss := settings.losses[0], Loss):
@@ -27,7 +30,7 @@ def requested_candidate(settings: Settings, estimator_rate: float) -> Candidate:
 def candidates_for(
     trainer: Trainer[Model, Data], settings: Settings, aim: Aim, rows: Rows
 ) -> list[Candidate]:
-    """Those with the loss of the user's own model come first."""
+    """Return every candidate to try, starting with those that have the requested loss."""
     requested = requested_candidate(settings, trainer.learning_rate)
     rates = settings.learning_rates or [requested.learning_rate]
     candidates = [replace(requested, learning_rate=rate) for rate in rates]
@@ -46,7 +49,7 @@ def _auto_candidates(
     blend = constants.BLEND if blend is None else blend
     if by_row(rows):
         losses = [(aim.covering(rows, DEFAULT_WIDTH), "stakes")]
-        # Only the rows with something to decide would train these.
+        # The next loss trains only on rows that have something to decide, so it needs enough.
         undecided = rows.y[np.broadcast_to(aim.costs(rows).ordinary, len(rows))]
         if min(undecided.sum(), (1 - undecided).sum()) >= constants.FEWEST_OF_A_CLASS:
             losses.append((covering_loss(aim.cutoff, 1.0, constants.WIDTH), "row cutoffs"))

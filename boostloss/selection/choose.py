@@ -17,7 +17,7 @@ class Improvement(NamedTuple):
     error: float  # This is the standard error of ``smoothed``.
 
     def exceeds(self, errors: float) -> bool:
-        """Whether the smoothed improvement is more than so many standard errors."""
+        """Return whether the smoothed improvement is more than this many standard errors."""
         return self.smoothed > errors * self.error
 
 
@@ -26,16 +26,16 @@ def best_first(improvements: Mapping[Key, Improvement]) -> list[Key]:
 
 
 def may_still_win(improvement: Improvement, needed: float, share_done: float) -> bool:
-    """Whether it may reach the ``needed`` standard errors, with this share of the folds done.
+    """Return whether a candidate may still reach the ``needed`` standard errors on all folds.
 
-    This is a futility bound, as in a sequential trial.
+    ``share_done`` is the share of folds so far. This is a sequential trial's futility bound.
     """
     allowance = constants.FUTILITY * math.sqrt(1 - share_done)
     return improvement.exceeds(needed * math.sqrt(share_done) - allowance)
 
 
 def checkpoints(most: int) -> list[int]:
-    """The numbers of rounds at which a model is scored, from all of them down."""
+    """Return the numbers of rounds at which a model is scored, in descending order."""
     rounds = [most]
     while (fewer := round(rounds[-1] * constants.CHECKPOINT_RATIO)) >= constants.FEWEST_ROUNDS:
         rounds.append(fewer)

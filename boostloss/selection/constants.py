@@ -4,7 +4,8 @@
 FEWEST_OF_A_CLASS = 20  # With fewer, a validation split says nothing.
 N_FOLDS = 3
 ENOUGH_VALIDATION_ROWS = 10_000
-# A sample may be this small if it keeps nearly all that the rows can tell, as with a rare class.
+# A sample may have this few training rows if it is hardly noisier than all the rows, as when it
+# keeps the whole of a rare class.
 FEWEST_TRAINING_ROWS = 60_000
 HARMLESS_NOISE_FACTOR = 1.1
 SMALLEST_SAMPLE = 0.25
@@ -20,14 +21,17 @@ FEWEST_EVENTS_TO_SEE_DRIFT = 5
 # Candidates
 WIDTH = 0.5  # Trying a second width saved 0.1% of the cost, for a third more time.
 BLEND = 0.02  # It keeps a gradient on rows far from the cutoff.
-CHECKPOINT_RATIO = 0.6  # Each cut that is tried keeps this share of the rounds of the one before.
+CHECKPOINT_RATIO = 0.6  # Each checkpoint has this share of the rounds of the one above it.
 FEWEST_ROUNDS = 3
 
 # Choosing
 SMOOTHING_WIDTH = 0.3  # The cost averaged over nearby cutoffs is steadier than the cost at one.
-ERRORS_TO_WIN = 1.0  # A rival must beat the requested model by so many standard errors.
-ERRORS_TO_TRUNCATE = 2.0  # A trial has fewer rows than the final model, and so overfits sooner.
-FUTILITY = 2.0  # A rival is dropped if it is so many standard errors short of winning in the end.
+ERRORS_TO_WIN = 1.0  # A challenger must beat the requested model by this many standard errors.
+# Fewer rounds need more evidence, since a trial has fewer rows than the final model and so overfits
+# sooner.
+ERRORS_TO_TRUNCATE = 2.0
+# A challenger is dropped once it is this many standard errors short of winning.
+FUTILITY = 2.0
 FEWEST_OF_A_CLASS_TO_DROP = 50  # With fewer, a standard error is too rough.
 
 # Calibrations and thresholds
@@ -37,11 +41,11 @@ LEAST_TRAINING_SHARE = 0.6  # A trial on fewer of the rows does not resemble the
 ROWS_TO_MATCH_SCALES = 20_000
 NO_SPREAD = 1e-9
 OVERFITTING_DISTANCE = 0.1  # This is the Kolmogorov-Smirnov distance of seen from unseen margins.
-LARGE_TIE = 0.1  # as a share of what a target allows
+LARGE_TIE = 0.1  # A tie is large if it holds this share of the rows that a target allows.
 ENOUGH_OF_A_BUDGET = 0.8
 # Under calibrate="auto", a log-loss model is left alone unless its log-odds are off by this much.
 # The trials overfit more than the final model does, so theirs must be further off.
 FROZEN_TOLERANCE = 0.15
 TRIAL_TOLERANCE = 0.4
 TAILORED_ERRORS = 2.0  # A tailored decision moves only if it is off by so many standard errors.
-HELD_OUT_SHARE = 0.25  # of the rows, for a threshold with a guarantee
+HELD_OUT_SHARE = 0.25  # This share of the rows is set aside for a threshold with a guarantee.

@@ -1,4 +1,4 @@
-"""The one fit: split, search, calibrate, train the winner, and set its threshold."""
+"""The fit that all classifiers share: split, search, train, calibrate and set the threshold."""
 
 import math
 from dataclasses import dataclass, replace
@@ -31,11 +31,13 @@ from boostloss.selection.trials import Trials
 
 @dataclass(frozen=True)
 class FitResult(Generic[Model, Data]):
+    """The trained model, and everything that a classifier keeps of its fit."""
+
     model: Model
     candidate: Candidate  # How the model was trained.
     rounds: int
-    rows: Rows  # Those that it was trained on.
-    decision: Decision  # With the threshold that was learned, if any.
+    rows: Rows  # These are the rows that the model was trained on.
+    decision: Decision  # It includes the threshold that was learned, if there is one.
     calibration: Calibration | None
     report: FitReport
     table: Results  # The validation results of every candidate.
@@ -64,7 +66,7 @@ def fit(
 
 
 def _needs_margins(decision: Decision, settings: Settings) -> bool:
-    """Whether the trials must show what the final model will do on new rows, whoever wins."""
+    """Return whether the fit needs out-of-fold margins, whichever candidate wins."""
     learns_threshold = decision.target is not None and decision.confidence is None
     return settings.calibrate is True or learns_threshold
 
@@ -72,6 +74,7 @@ def _needs_margins(decision: Decision, settings: Settings) -> bool:
 def _plan(
     trainer: Trainer[Model, Data], rows: Rows, decision: Decision, settings: Settings
 ) -> Folds:
+    """Return the validation folds, which are empty if nothing is to be chosen or learned."""
     validation, seed, target = settings.validation, settings.seed, decision.target
     if validation is not None and (settings.cv is not None or rows.groups is not None):
         raise ValueError("Validate either on X_val and y_val, or by cv and groups; not both.")
@@ -111,7 +114,10 @@ def _plan(
 
 
 def _check_enough_rows(folds: Folds, decision: Decision, settings: Settings) -> None:
-    """If the user's cv leaves too few validation rows, the default folds will be used too."""
+    """Refuse too few rows for the calibration or the target, before any training.
+
+    With the user's ``cv`` all rows count, since default folds are added if its own are too small.
+    """
     rows = folds.validation_rows() if folds and settings.cv is None else folds.rows
     if settings.calibrate is True:
         check_can_calibrate(rows)
@@ -123,6 +129,7 @@ def _check_enough_rows(folds: Folds, decision: Decision, settings: Settings) -> 
 def _train_unvalidated(
     trainer: Trainer[Model, Data], folds: Folds, decision: Decision, settings: Settings, bar: tqdm
 ) -> FitResult[Model, Data]:
+    """Train the requested candidate on all rows, where there are no folds to validate on."""
     candidate = requested_candidate(settings, trainer.learning_rate)
     run = Run[Data](candidate, settings.unvalidated_rounds or trainer.rounds, first=True)
     model, rounds = trainer.final(trainer.data(folds.rows), run, settings.record(candidate))
@@ -134,6 +141,8 @@ def _train_unvalidated(
 def _search_and_train(
     trainer: Trainer[Model, Data], folds: Folds, decision: Decision, settings: Settings, bar: tqdm
 ) -> FitResult[Model, Data]:
+    """Choose a candidate on the folds, train it, and learn its calibration and threshold."""
+
     def train_to_keep(data: Data, run: Run[Data]) -> tuple[Model, int]:
         return trainer.final(data, run, settings.record(run.candidate))
 
@@ -149,12 +158,13 @@ def _search_and_train(
     margins = None
     if needs_margins or (settings.calibrate and candidate.is_tailored):
         margins = OutOfFoldMargins.of(trials, choice.best, choice.rounds, settings.seed)
-    elif settings.calibrate:  # Log-loss is checked on the margins that the search has left.
+    # Log-loss is checked on the margins that the search already has.
+    elif settings.calibrate:
         margins = OutOfFoldMargins.without_training(trials, choice.best)
     trials.release_data()  # The final training needs the memory.
 
     trial = trials.of[candidate][0]
-    # The user's callbacks are owed a training of the model that is kept.
+    # A trial can serve as the final model, unless the user's callbacks have yet to see one.
     is_final = is_one_training or not trainer.has_callbacks
     if folds.given_validation is not None and is_final and trial.rounds <= choice.rounds:
         model, rounds = trial.model, trial.rounds
@@ -189,7 +199,10 @@ def _search_and_train(
 def _calibration(
     margins: OutOfFoldMargins[Model, Data], final: Model, decision: Decision, settings: Settings
 ) -> Calibration | None:
-    """By default a tailored model is calibrated, and a log-loss one only if it is clearly off."""
+    """Return the final model's calibration, or None if it gets none.
+
+    Under "auto", a tailored model is calibrated, and a log-loss one only if it is clearly off.
+    """
     if not settings.calibrate:
         return None
     folds, is_tailored = margins.trials.folds, margins.option.candidate.is_tailored
@@ -216,6 +229,7 @@ def _calibration(
 def _final_run(
     trainer: Trainer[Model, Data], folds: Folds, aim: Aim, choice: Choice
 ) -> tuple[Data, Run[Data]]:
+    """Return the data and the settings with which the winner is trained on all rows."""
     candidate = choice.best.candidate
     data = trainer.data(aim.training_rows(folds.rows, candidate.weighting))
     if (validation := folds.given_validation) is None:
@@ -227,6 +241,6 @@ def _final_run(
 
 
 def _scored(trainer: Trainer[Model, Data], result: FitResult[Model, Data], rows: Rows) -> Rows:
-    """The rows with the final model's calibrated log-odds."""
+    """Return the rows with the final model's calibrated log-odds as their predictions."""
     margin = trainer.margin(result.model, rows.X)
     return calibrated(replace(rows, X=None, prediction=margin), result.calibration)

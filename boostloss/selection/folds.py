@@ -30,12 +30,17 @@ def are_in_time_order(splits: Sequence[Split]) -> bool:
 
 @dataclass(frozen=True)
 class Folds:
-    """Each fold's rows are copied only when they are asked for."""
+    """The training and validation splits of one fit. It is falsy if there are none.
+
+    A fold's rows are copied only when they are asked for.
+    """
 
     rows: Rows
     splits: list[Split] = field(default_factory=list)
-    given_validation: Rows | None = None  # The user's, in which case nothing is refitted.
-    class_shares: Floats | None = None  # What is left of each class, if the folds were thinned.
+    # These are the user's X_val and y_val, which replace the splits.
+    given_validation: Rows | None = None
+    # After subsampling, this is the share kept of each class.
+    class_shares: Floats | None = None
     held_out: Rows | None = None  # No fold has these, and no model is trained on them.
     _pooled: dict[int, Rows] = field(default_factory=dict, init=False, repr=False)
 
@@ -54,7 +59,7 @@ class Folds:
         return self._take(self.rows, self.splits[fold][1])
 
     def validation_rows(self, n_folds: int | None = None) -> Rows:
-        """Those of the first folds in turn, without their features."""
+        """Return the validation rows of the first ``n_folds`` folds in turn, without features."""
         if self.given_validation is not None:
             return self.given_validation
         n_folds = n_folds or len(self)
@@ -69,12 +74,12 @@ class Folds:
 
     @cached_property
     def in_time_order(self) -> bool:
-        """If so, the first fold is the latest."""
+        """Whether every fold validates on later rows. If so, the first fold is the latest."""
         return are_in_time_order(self.splits)
 
     @cached_property
     def _base_rates(self) -> list[tuple[float, float, bool]]:
-        """Each fold's in training and in validation, and whether they clearly differ."""
+        """Each fold's base rate in training and in validation, and whether they clearly differ."""
         labels = replace(self, rows=replace(self.rows, X=None))
         return [_rate_change(labels.training(k), labels.validation(k)) for k in range(len(self))]
 
@@ -90,7 +95,7 @@ class Folds:
         return self.in_time_order or self.drift is not None
 
     def drift_weights(self, n_folds: int) -> Iterator[Floats]:
-        """Weights that make the first folds' validation rows look as the next rows might.
+        """Yield weights that make the validation rows resemble the rows that may come next.
 
         They pick out the latest fold, and move the base rate to each end of its range.
         """
@@ -102,12 +107,12 @@ class Folds:
             yield from (np.exp(sign * reach * y) for sign in (-1, 1))
 
     def base_rate_shift(self, fold: int) -> float:
-        """The log-odds by which a fold's base rate has drifted from that of its training rows."""
+        """Return how far a fold's base rate has drifted from its training rows', in log-odds."""
         before, after, differ = self._base_rates[fold]
         return float(logit(after) - logit(before)) if differ else 0.0
 
     def n_representative_folds(self) -> int:
-        """How many of the first folds train on most rows, and validate on rows like new ones."""
+        """Return how many of the first folds resemble the final training and new rows."""
         if self.given_validation is not None:
             return 1
         if self.drift and not self.in_time_order:
@@ -119,12 +124,15 @@ class Folds:
         taken = rows.take(index)
         if self.class_shares is None:
             return taken
-        # With the weight of all rows, the host's limits on a leaf or a split act as they will then.
+        # Weighting a sample up to the full size keeps the meaning of the host's limits on leaves.
         weight = 1 / self.class_shares[taken.y.astype(np.intp)]
         return replace(taken, sample_weight=taken.weight * weight)
 
     def holding_out(self, chosen: NDArray[np.bool_]) -> "Folds":
-        """Without the chosen rows, which are of the user's validation rows if there are any."""
+        """Return the folds with the chosen rows moved to ``held_out``.
+
+        ``chosen`` masks the user's validation rows if there are any, and otherwise all rows.
+        """
         if (given := self.given_validation) is not None:
             return replace(self, given_validation=given.take(~chosen), held_out=given.take(chosen))
         place = np.cumsum(~chosen) - 1
@@ -134,7 +142,7 @@ class Folds:
         return Folds(rest, usable, held_out=self.rows.take(chosen))
 
     def subsampled(self, enough_rows: int, order: Callable[[], NDArray[np.intp]]) -> "Folds":
-        """On many rows, a sample tells the candidates apart. It favours the rarer class.
+        """Return folds on a sample that favours the rarer class, if there are rows to spare.
 
         ``order`` gives the rows in a random order, of which the first are kept.
         """
@@ -150,7 +158,7 @@ class Folds:
         return replace(sampled, splits=splits)
 
     def _subsampled_to(self, training_rows: int) -> "Folds":
-        """With only the ``class_shares`` of such a sample."""
+        """Return the folds with the ``class_shares`` for such a sample, and unchanged splits."""
         sizes = self.rows.class_sizes
         share = max(
             constants.SMALLEST_SAMPLE, training_rows / (sizes.sum() * (1 - 1 / constants.N_FOLDS))
@@ -164,14 +172,14 @@ class Folds:
 
     @property
     def sample_share(self) -> float:
-        """What thinning has left of the rows."""
+        """The share of the rows that subsampling has kept."""
         if self.class_shares is None:
             return 1.0
         return float(np.average(self.class_shares, weights=self.rows.class_sizes))
 
     @property
     def noise_factor(self) -> float:
-        """How many times noisier thinning has made a mean over a fold's rows.
+        """The factor by which subsampling has raised the standard error of a mean.
 
         The best number of rounds shrinks by about this factor.
         """
@@ -182,6 +190,7 @@ class Folds:
 
 
 def _rate_change(training: Rows, validation: Rows) -> tuple[float, float, bool]:
+    """Return the base rates of both sets of rows, and whether they differ beyond chance."""
     before = training.mean(training.y)
     if len(validation) * min(before, 1 - before) < constants.FEWEST_EVENTS_TO_SEE_DRIFT:
         return before, before, False

@@ -28,7 +28,10 @@ class OutOfFoldMargins(Generic[Model, Data]):
     def of(
         cls, trials: Trials[Model, Data], option: Option, rounds: int, seed: int
     ) -> "OutOfFoldMargins[Model, Data]":
-        """If the user's folds are too small, or unlike the other rows, default ones are trained."""
+        """Return the option's margins, training it on default folds if the user's will not do.
+
+        They will not do if they are too small, or unlike the other rows.
+        """
         folds = trials.folds
         n_folds = folds.n_representative_folds()
         if folds.given_validation is not None or (n_folds and _has_enough_rows(trials, n_folds)):
@@ -45,19 +48,19 @@ class OutOfFoldMargins(Generic[Model, Data]):
     def without_training(
         cls, trials: Trials[Model, Data], option: Option
     ) -> "OutOfFoldMargins[Model, Data] | None":
-        """Those that need no further training, if any resemble the final training."""
+        """Return the margins of the trials so far, or None if they are not representative."""
         folds = trials.folds
         n_folds = min(folds.n_representative_folds(), trials.n_folds(option))
         is_like = n_folds and folds.noise_factor < constants.HARMLESS_NOISE_FACTOR
         return cls(trials, option, n_folds) if is_like else None
 
     def unseen(self) -> Rows:
-        """The validation rows, with their margins as predictions."""
+        """Return the validation rows, with their out-of-fold margins as predictions."""
         rows = self.trials.folds.validation_rows(self.n_folds)
         return replace(rows, X=None, prediction=self.trials.margins(self.option, self.n_folds))
 
     def rescaled_to(self, final: Model) -> Rows:
-        """The validation rows, with their margins moved to the final model's scale."""
+        """Return the validation rows, with their margins moved to the final model's scale."""
         margins = []
         for fold in range(self.n_folds):
             seen = self.trials.folds.training(fold, constants.ROWS_TO_MATCH_SCALES)
@@ -68,7 +71,7 @@ class OutOfFoldMargins(Generic[Model, Data]):
 
 
 def _has_enough_rows(trials: Trials[Model, Data], n_folds: int) -> bool:
-    """Whether the first folds validate on enough rows, or on as many as the default ones would."""
+    """Return whether the first folds validate on enough rows, or on as many as by default."""
     folds = trials.folds
     rows = folds.validation_rows(n_folds)
     if len(rows) >= min(len(folds.rows), constants.ENOUGH_VALIDATION_ROWS):
@@ -79,7 +82,7 @@ def _has_enough_rows(trials: Trials[Model, Data], n_folds: int) -> bool:
 
 
 def rescaled(margin: Floats, trial: Floats, final: Floats) -> Floats:
-    """A trial's margins of its validation rows, moved to the final model's scale.
+    """Return a trial's validation margins, moved to the final model's scale.
 
     ``trial`` and ``final`` are the two models' margins of rows that both were trained on. Matching
     their quantiles is the most precise, but only if such rows look like new ones. The more the

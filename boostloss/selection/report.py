@@ -50,7 +50,7 @@ class FitReport:
         return self.sentence
 
     def followed_by(self, *sentences: str) -> Self:
-        """The same report with more words.
+        """Return the same report with these sentences added.
 
         Parameters
         ----------
@@ -66,6 +66,7 @@ class FitReport:
 
 
 def unmeasured(tailored: bool, why: str) -> FitReport:
+    """Return the report of a fit that measured no saving. ``why`` completes "because ..."."""
     loss = "a tailored loss" if tailored else "log-loss"
     return FitReport(f"Trained with {loss}. No saving was measured, because {why}.", tailored)
 
@@ -88,9 +89,9 @@ class Saving(NamedTuple):
 
     @classmethod
     def of(cls, first: Rows, second: Rows, n_tried: int = 1) -> "Saving":
-        """From rows with costs and forecasts. The second was the best of ``n_tried``."""
+        """Compare two forecasts of rows with costs. The second was the best of ``n_tried``."""
         baseline, result = compare_rows(first, second, None)
-        # Bonferroni's correction makes the interval hold for whichever rival came first.
+        # Bonferroni's correction makes the interval hold for whichever challenger came first.
         widening = float(ndtri(1 - 0.025 / n_tried) / ndtri(0.975))
         mean = baseline - result.mean
         low = mean - widening * (result.high - result.difference)
@@ -98,7 +99,7 @@ class Saving(NamedTuple):
         return cls(baseline, mean, low, high, result.verdict != CANNOT_TELL)
 
     def in_words(self, what: str) -> str:
-        """In percent of the baseline's cost, or per row if that is zero."""
+        """Describe the saving in percent of the baseline's cost, or per row if that is zero."""
         if not self.can_tell:
             return (
                 f"There are too few rows of one class, or too few groups, to estimate the {what}."
@@ -134,6 +135,7 @@ def saving_between(
     n_folds: int,
     n_tried: int = 1,
 ) -> Saving:
+    """Return how much less the second model cost than the first, on the first ``n_folds`` folds."""
     rows = trials.folds.validation_rows(n_folds)
     target = trials.aim.target
     priced = replace(rows, X=None, costs=trials.aim.priced(rows))
@@ -149,6 +151,7 @@ def saving_between(
 
 
 def report_on(trials: Trials[Model, Data], choice: Choice, settings: Settings) -> FitReport:
+    """Return the report of a search: whether tailoring won, what else changed, and any drift."""
     if choice.challengers:
         report = _on_tailoring(trials, choice)
     else:

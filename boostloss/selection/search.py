@@ -1,7 +1,8 @@
-"""Compare the model that the user asked for with its rivals, fold by fold, and choose one.
+"""Compare the model that the user asked for with the other candidates, and choose one.
 
-There are two steps. First the same loss competes, with fewer rounds or another learning rate. The
-winner of that is the baseline, and the other losses then compete with the baseline.
+There are two steps. First the requested loss competes with its *variants*, which have fewer rounds
+or another learning rate. The winner is the *baseline*. Then the *challengers*, which have other
+losses, compete with the baseline. Both steps go fold by fold.
 """
 
 from collections.abc import Iterable, Sequence
@@ -27,10 +28,10 @@ class Choice:
     requested: Option  # This is what the user asked for.
     baseline: Option  # This is the requested option, or one with the same loss that beat it.
     best: Option
-    rounds: int  # These are the final model's, which has more rows than a trial.
+    rounds: int  # The final model gets this many rounds, since it has more rows than a trial.
     # There is one challenger for each candidate of another loss, with the best first.
     challengers: list[Option]
-    n_variants: int  # So many options with the same loss competed with the requested one.
+    n_variants: int  # This many options with the same loss competed with the requested one.
     results: Results
 
 
@@ -88,7 +89,7 @@ def search(trials: Trials[Model, Data], settings: Settings, *, needs_all_folds: 
 
 
 def _locate_target_cutoff(trials: Trials[Model, Data], requested: Option) -> None:
-    """With a target such as a budget, the requested model shows where the cutoff will lie."""
+    """With a target such as a budget, train the requested model to find the cutoff to aim at."""
     if (target := trials.aim.target) is None:
         return
     for n_folds in range(1, len(trials.folds) + 1):
@@ -100,24 +101,24 @@ def _locate_target_cutoff(trials: Trials[Model, Data], requested: Option) -> Non
 
 
 def _has_enough_rows(trials: Trials[Model, Data], n_folds: int) -> bool:
-    """Whether the first folds give a standard error that is good enough to stop on."""
+    """Return whether the first folds give a standard error that is reliable enough to stop on."""
     rows = trials.folds.validation_rows(n_folds)
     return bool(rows.class_sizes.min() >= constants.FEWEST_OF_A_CLASS_TO_DROP)
 
 
 def _errors_needed(option: Option, to_beat: Option) -> float:
-    """The standard errors by which an option must be better."""
+    """Return the number of standard errors by which an option must be better."""
     is_truncated = option.rounds < to_beat.rounds
     return constants.ERRORS_TO_TRUNCATE if is_truncated else constants.ERRORS_TO_WIN
 
 
 def _next_checkpoint(rounds: int, most: int) -> int:
-    """The rounds that another loss is trained for, where log-loss did best with these."""
+    """Return the next checkpoint above these rounds, which is as far as challengers are trained."""
     return min((each for each in choose.checkpoints(most) if each > rounds), default=most)
 
 
 def _final_rounds(trials: Trials[Model, Data], option: Option) -> int:
-    """The option's rounds, raised if its trials saw only a sample of the rows."""
+    """Return the final model's rounds, which are more than the trials' if those saw a sample."""
     most = trials.trainer.rounds
     if option.rounds == most and not trials.trainer.patience:
         return most
@@ -130,10 +131,11 @@ class _Ranking(Generic[Model, Data]):
 
     trials: Trials[Model, Data]
     may_truncate: bool  # Whether a model may keep fewer rounds than it was trained for.
-    shuffled: Trials[Model, Data] | None  # These exist only where the rows may drift.
+    # These trials on shuffled folds exist only if the rows may drift.
+    shuffled: Trials[Model, Data] | None
 
     def options(self, candidate: Candidate) -> list[Option]:
-        """The candidate with all its rounds, and with ever fewer until that clearly does harm."""
+        """Return the candidate at each checkpoint, going down until fewer rounds do harm."""
         most, allowed = self.trials.trainer.rounds, self.trials.of[candidate][-1].allowed_rounds
         best = Option(candidate, allowed)
         options = [best]
@@ -161,7 +163,7 @@ class _Ranking(Generic[Model, Data]):
     def contenders(
         self, candidates: Iterable[Candidate], over: Option, share_done: float
     ) -> list[Candidate]:
-        """The candidates that may still win once all folds are in, with the best first."""
+        """Return the candidates that may still win once all folds are in, with the best first."""
         improvements = self.improvements(candidates, over)
         return [
             option.candidate
@@ -170,7 +172,7 @@ class _Ranking(Generic[Model, Data]):
         ]
 
     def winner(self, candidates: Iterable[Candidate], to_beat: Option) -> Option:
-        """The best option that significantly improves on ``to_beat``, or else that one."""
+        """Return the best option that significantly beats ``to_beat``, or else ``to_beat``."""
         improvements = self.improvements(candidates, to_beat)
         for option in choose.best_first(improvements):
             is_significant = improvements[option].exceeds(_errors_needed(option, to_beat))
@@ -179,7 +181,7 @@ class _Ranking(Generic[Model, Data]):
         return to_beat
 
     def _is_robust_to_drift(self, option: Option, to_beat: Option) -> bool:
-        """Whether it also wins on rows that are reweighted as drift might, and on shuffled rows.
+        """Return whether the option also wins under simulated drift, and on shuffled rows.
 
         A model that wins only on later rows is a bet on the way that they will drift next.
         """
@@ -199,7 +201,10 @@ class _Ranking(Generic[Model, Data]):
 def _results(
     trials: Trials[Model, Data], options: Sequence[Option], baseline: Option, best: Option
 ) -> Results:
-    """A candidate that was dropped is shown at the baseline's cost less its improvement."""
+    """Return the table of validation results, with a row for each option.
+
+    A candidate that was dropped early is shown at the baseline's cost less its improvement.
+    """
     candidates = [option.candidate for option in options]
     gains = [trials.improvement(option, baseline) for option in options]
     n_folds = trials.n_folds(baseline)

@@ -19,8 +19,10 @@ CrossValidation: TypeAlias = Any  # A number of folds, a splitter, an iterable o
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The checked parameters of a classifier that steer its search."""
+
     losses: tuple[Loss | Literal["auto"], ...]
-    competes: bool  # Otherwise there is one loss, which is used as given.
+    competes: bool  # It is False for a single given loss, which is used without a contest.
     blend: float | None = None
     learning_rates: tuple[float, ...] = ()  # If there are none, the estimator's own is used.
     calibrate: Calibrate = False
@@ -28,9 +30,10 @@ class Settings:
     validation: Rows | None = None  # The user's own validation rows, in place of ``cv``.
     seed: int = 0
     progress: bool = False
-    unvalidated_rounds: int | None = None  # Those to train if nothing is validated, if not all.
+    # If it is set, a fit without validation trains this many rounds.
+    unvalidated_rounds: int | None = None
     needs_all_folds: bool = False  # Whether the caller wants the winner's margins on every fold.
-    # The record that goes into a model when it is trained, so that trackers log it too.
+    # This gives the record to store in a model as it is trained, so that trackers log it too.
     record: Callable[[Candidate], str] = lambda candidate: ""
 
     @classmethod
@@ -64,5 +67,8 @@ class Settings:
 
     @property
     def uses_fast_search(self) -> bool:
-        """A user who says how to validate gets every candidate validated in full."""
+        """Whether the search may subsample rows and drop candidates early.
+
+        A user who says how to validate gets every candidate validated in full.
+        """
         return self.competes and self.cv is None and self.validation is None

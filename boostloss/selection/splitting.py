@@ -26,7 +26,11 @@ _LABELS_AGREE = 0.02  # This is a share of the disagreement that chance would gi
 
 
 def splits_of(rows: Rows, cv: CrossValidation, seed: int) -> list[Split]:
-    """None at all if ``cv`` is None and a class is too rare. In time order, the latest is first."""
+    """Return the positions of each fold's training and validation rows.
+
+    There are no folds if ``cv`` is None and a class is too rare. Folds in time order come with the
+    latest first.
+    """
     counted = np.ones(len(rows), bool) if rows.sample_weight is None else rows.sample_weight > 0
 
     def rarer_class(index: slice | NDArray[np.intp]) -> int:
@@ -72,7 +76,7 @@ def _stratified(rows: Rows, n_folds: int, seed: int) -> Iterable[Split]:
     if rows.groups.max() < max(constants.MANY_GROUPS, n_folds):
         splitter = StratifiedGroupKFold(n_folds, shuffle=True, random_state=seed)
         return list(splitter.split(rows.y, rows.y, rows.groups))
-    # scikit-learn places one group at a time. So many balance well if they are dealt in turn.
+    # scikit-learn is slow with many groups, which balance well if they are dealt out in turn.
     positives = np.bincount(rows.groups, rows.y)
     chance = np.random.default_rng(seed).random(len(positives))
     turn = np.lexsort((chance, np.bincount(rows.groups), positives)).argsort()
@@ -80,7 +84,7 @@ def _stratified(rows: Rows, n_folds: int, seed: int) -> Iterable[Split]:
 
 
 def shuffled_order(rows: Rows, seed: int) -> NDArray[np.intp]:
-    """The rows in a random order that depends on what they hold, and not on how they came."""
+    """Return a random order of the rows that depends on their values, not on their positions."""
     key = (_keys(rows) if rows.key is None else rows.key) + (rows.y > 0)
     # Sorting keys that carry their positions is several times faster than a stable argsort.
     ordered = np.sort(key.astype(np.uint64) << np.uint64(32) | np.arange(len(key), dtype=np.uint64))
@@ -90,7 +94,7 @@ def shuffled_order(rows: Rows, seed: int) -> NDArray[np.intp]:
 
 
 def with_copies_grouped(rows: Rows) -> Rows:
-    """The rows with their keys and, if many are copies, with each row's copies as one group.
+    """Return the rows with their hashes and, if many are copies, with copies grouped together.
 
     A copy in another fold would show a model the answer. Rows with equal features are taken for
     copies only if their labels nearly always agree, as those of different people do not.
@@ -110,6 +114,7 @@ def with_copies_grouped(rows: Rows) -> Rows:
 
 
 def _keys(rows: Rows) -> NDArray[np.uint32]:
+    """Return a hash of each row's features."""
     key = np.zeros(len(rows), np.uint32)
     for column in _columns_of(rows):
         with np.errstate(over="ignore"):

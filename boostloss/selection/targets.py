@@ -21,7 +21,7 @@ _ROUNDING = 1e-9
 
 
 def check_enough_rows(target: Target, rows: Rows | None, what: str) -> None:
-    """``rows`` are those that the cutoff will be learned from, and ``what`` says which they are."""
+    """Refuse rows that are too few to learn the target's cutoff from. ``what`` names them."""
     needed = rows_needed(target)
     if rows is None:
         raise ValueError(
@@ -54,7 +54,7 @@ def rows_needed(target: Target) -> int:
 
 
 def check_independent(target: Target, *parts: Rows | None) -> None:
-    """A guarantee counts rows, each of which must be one independent draw."""
+    """Refuse weights and groups with ``confidence``, whose bound needs independent, equal rows."""
     for rows in parts:
         if rows is None or target.confidence is None:
             continue
@@ -68,7 +68,10 @@ def check_independent(target: Target, *parts: Rows | None) -> None:
 
 
 def _check_effective_rows(target: Target, rows: Rows) -> None:
-    """A quantile of n effective rows overshoots a small share by about 0.5 / n on average."""
+    """Refuse weights so uneven that the threshold would miss the target even on average.
+
+    A quantile of n effective rows overshoots a small share by about 0.5 / n.
+    """
     weight = target.weights(rows)
     n_rows, effective = np.count_nonzero(weight), effective_size(weight)
     if effective < n_rows / 2 and effective * target.slack < constants.FEWEST_EFFECTIVE_ROWS:
@@ -80,7 +83,7 @@ def _check_effective_rows(target: Target, rows: Rows) -> None:
 
 
 def held_out(target: Target, rows: Rows, seed: int, what: str = "rows") -> Flags:
-    """Which rows are kept from training and choosing, so that they can give the guarantee."""
+    """Return a mask of the rows to keep out of training and selection, for the guarantee."""
     counted = target.n_counted(rows)
     needed = target.rows_needed
     if counted < 2 * needed:
@@ -102,9 +105,11 @@ def _scores(rows: Rows) -> Floats:
 
 
 def meeting_target(asked: Decision, unseen: Rows, seen: Rows | None = None) -> Decision:
-    """The decision with its threshold, from rows that hold calibrated log-odds.
+    """Return the decision with the threshold that meets its target.
 
-    If ``unseen`` holds those of the trials, ``seen`` holds the final model's, of its training rows.
+    Both sets of rows hold calibrated log-odds. ``unseen`` are rows that their model was not trained
+    on. If that model was a trial, ``seen`` are the final model's training rows, which are used
+    where many scores tie.
     """
     assert asked.target is not None
     target = asked.target.as_share(_scores(unseen), unseen)
@@ -159,10 +164,11 @@ def _ties_message(target: Target, reached: float) -> str:
 
 
 def _has_large_tie(target: Target, rows: Rows) -> bool:
-    """Whether many rows share the score at which the target is met.
+    """Return whether many rows share the score at which the target is met.
 
-    Only the model's own scores show on which side of them to cut. And a model that gives so many
-    rows one score has not learned them by heart, so its training rows can stand for new ones.
+    Only the final model's scores show on which side of such a tie the threshold belongs. A model
+    that gives so many rows one score has not memorised them, so its training rows can stand for new
+    ones.
     """
     score = _scores(rows)
     weight = target.weights(rows)
@@ -177,7 +183,10 @@ def _has_large_tie(target: Target, rows: Rows) -> bool:
 
 
 def warn_if_target_drifts(decision: Decision, periods: Sequence[Rows]) -> None:
-    """``periods`` hold the final model's log-odds, on stretches of rows in time order."""
+    """Warn if the share that the cutoff flags differs clearly between periods.
+
+    Each of the ``periods`` holds a stretch of rows with the final model's log-odds.
+    """
     target = decision.target
     assert target is not None
     shares, errors = [], []

@@ -16,7 +16,7 @@ Data = TypeVar("Data")
 
 @dataclass(frozen=True)
 class Candidate:
-    """One way to train."""
+    """One way to train: a loss, its share of log-loss, and a learning rate."""
 
     loss: Loss
     blend: float
@@ -31,7 +31,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Run(Generic[Data]):
-    """One training."""
+    """The settings of one training."""
 
     candidate: Candidate
     rounds: int
@@ -39,7 +39,8 @@ class Run(Generic[Data]):
     patience: int | None = None
     # Early stopping follows this metric, unless the estimator names one.
     stopping_metric: Metric | None = None
-    first: bool = False  # A tuner's pruning follows the first training of a fit.
+    # It is set for the first training of a fit, which a tuner's pruning follows.
+    first: bool = False
 
     @classmethod
     def validated(
@@ -50,14 +51,14 @@ class Run(Generic[Data]):
         validation: Rows,
         stopping_metric: Metric,
     ) -> "Run[Data]":
-        """With all the trainer's rounds, and the validation rows if anything will look at them."""
+        """Return a run of all the trainer's rounds, with validation data if anything reads it."""
         is_watched = trainer.patience or trainer.has_callbacks or trainer.needs_validation
         watched = trainer.data(validation, data) if is_watched else None
         return cls(candidate, trainer.rounds, watched, trainer.patience, stopping_metric)
 
 
 class Trainer(Protocol[Model, Data]):
-    """The settings of the user's estimator, frozen for one fit."""
+    """Trains one kind of ``Model`` on its ``Data``, with the settings of the user's estimator."""
 
     is_boosted: ClassVar[bool] = True  # Otherwise it has neither rounds nor a learning rate.
     # The losses may compete on a sample of so many training rows. Trees of the hosts' default size
@@ -96,18 +97,27 @@ class Trainer(Protocol[Model, Data]):
         return False
 
     def for_sample(self, share: float) -> Self:
-        """The same settings, with limits that count rows scaled to this share of the rows."""
+        """Return a trainer whose limits on row counts are scaled to this share of the rows."""
         return self
 
     def data(self, rows: Rows, reference: Data | None = None) -> Data:
-        """The host's data set. If the rows have an ``offset``, training starts from those
-        margins, and the candidate's ``base_score`` becomes the model's intercept."""
+        """Return the rows as the model's data set. Validation rows get a training ``reference``.
+
+        If the rows have an ``offset``, training starts from those margins, and the candidate's
+        ``base_score`` becomes the model's intercept.
+        """
 
     def trial(self, data: Data, run: Run[Data]) -> tuple[Model, int]:
-        """A model, cut at its best round if it stopped early, and its rounds. Nobody sees it."""
+        """Train a model for validation, unseen by trackers, and return it with its rounds.
+
+        A model that stopped early is truncated at its best round.
+        """
 
     def final(self, data: Data, run: Run[Data], record: str) -> tuple[Model, int]:
-        """The same with this record, in sight of trackers and of the user's callbacks."""
+        """Train the model to keep, with this record, and return it with its rounds.
+
+        Trackers and the user's callbacks see this training.
+        """
 
     def margin(self, model: Model, X: Features, rounds: int | None = None) -> Floats:
-        """The log-odds of rows like those that `data` is given, from only the first ``rounds``."""
+        """Return the model's log-odds for X, from only its first ``rounds`` if they are given."""

@@ -31,14 +31,16 @@ class Trial(Generic[Model]):
 
     model: Model
     allowed_rounds: int
-    rounds: int  # Fewer, if it stopped early.
-    margins: dict[int, Floats] = field(default_factory=dict)  # Of the validation rows, by rounds.
+    rounds: int  # This is below ``allowed_rounds`` if it stopped early.
+    # This caches the margins of the validation rows, by number of rounds.
+    margins: dict[int, Floats] = field(default_factory=dict)
 
 
 class Trials(Generic[Model, Data]):
     """The trials of one fit. Each candidate goes through the folds in their order.
 
-    ``train`` replaces the trainer's trial step where that one training is the whole fit.
+    ``of`` maps each candidate to its trials. ``train`` replaces `Trainer.trial` where one training
+    is the whole fit.
     """
 
     def __init__(
@@ -61,7 +63,7 @@ class Trials(Generic[Model, Data]):
         self._evaluations: dict[tuple[Option, int, Aim], Evaluation] = {}
 
     def run(self, option: Option, n_folds: int) -> None:
-        """Train the candidate on those of the first folds that it has not met yet."""
+        """Train the candidate on each of the first ``n_folds`` folds that it has no trial for."""
         candidate = option.candidate
         for fold in range(len(self.of[candidate]), n_folds):
             data, run = self._prepare(fold, candidate)
@@ -74,7 +76,7 @@ class Trials(Generic[Model, Data]):
             self.on_trained()
 
     def _prepare(self, fold: int, candidate: Candidate) -> tuple[Data, Run[Data]]:
-        """The candidates that follow each other on a fold share its binned data."""
+        """Return a fold's data and run. Consecutive candidates share the binned data."""
         key = fold, candidate.weighting
         if key not in self._prepared:
             self._prepared.clear()
@@ -97,7 +99,7 @@ class Trials(Generic[Model, Data]):
         return self._validation[fold]
 
     def n_folds(self, *options: Option) -> int:
-        """On how many of the first folds all these options can be judged."""
+        """Return on how many of the first folds all these options have been trained."""
         return min(len(self._usable_trials(option)) for option in options)
 
     def _usable_trials(self, option: Option) -> list[Trial[Model]]:
@@ -113,14 +115,14 @@ class Trials(Generic[Model, Data]):
         return self.trainer.margin(trial.model, X, rounds)
 
     def margin(self, option: Option, fold: int) -> Floats:
-        """Of one fold's validation rows."""
+        """Return the option's margins for one fold's validation rows."""
         known = self.of[option.candidate][fold].margins
         if option.rounds not in known:
             known[option.rounds] = self.predict(option, fold, self.validation(fold).X)
         return known[option.rounds]
 
     def margins(self, option: Option, n_folds: int | None = None) -> Floats:
-        """Those of the first folds' validation rows, in turn."""
+        """Return the option's margins for the first folds' validation rows, in turn."""
         folds = range(n_folds or self.n_folds(option))
         return np.concatenate([self.margin(option, fold) for fold in folds])
 
@@ -132,7 +134,10 @@ class Trials(Generic[Model, Data]):
         return self._evaluations[key]
 
     def improvement(self, option: Option, over: Option, weight: Floats | float = 1) -> Improvement:
-        """``weight`` multiplies each validation row's smoothed saving."""
+        """Return how much less ``option`` costs than ``over``, on the folds that both have.
+
+        ``weight`` multiplies each validation row's smoothed saving.
+        """
         n_folds = self.n_folds(option, over)
         rows = self.folds.validation_rows(n_folds)
         after, before = self.evaluate(option, n_folds), self.evaluate(over, n_folds)
@@ -142,7 +147,10 @@ class Trials(Generic[Model, Data]):
         )
 
     def on_shuffled_folds(self, seed: int) -> "Trials[Model, Data]":
-        """New trials of the same rows, on the default folds. There are none if a class is rare."""
+        """Return new, empty trials of the same rows on the default folds.
+
+        They have no folds if a class is too rare.
+        """
         rows = self.folds.rows
         others = Trials(self.trainer, Folds(rows, splits_of(rows, None, seed)), self.aim)
         others.reports_to_tuner = False

@@ -126,7 +126,7 @@ def test_a_fit_that_runs_away_is_penalised_and_says_so(scale, l2, repeats):
         assert np.abs(model.coef_ * scale).max() < 10
         assert n_features == 10 or not caught
         messages |= {str(warning.message).partition(":")[0] for warning in caught}
-    assert any("ran away" in message for message in messages)
+    assert any("diverged" in message for message in messages)
 
 
 @pytest.mark.parametrize(("n_rows", "seed"), [(1000, 22), (1000, 38), (2000, 16), (2000, 79)])

@@ -100,7 +100,7 @@ def test_names_stay_text():
         (FORECASTS, {"fp": 1, "budget": 5}, "both costs"),
         (FORECASTS, {"fp": 1, "fn": AMOUNT[1:]}, "fn has 4,999 values"),
         (pd.DataFrame(FORECASTS), {"fp": 1, "fn": pd.Series(AMOUNT)[::-1]}, "fn and the prob"),
-        (FORECASTS, {"rule": LogLoss(), "budget": 5}, "does not judge decisions"),
+        (FORECASTS, {"rule": LogLoss(), "budget": 5}, "does not score decisions"),
         (FORECASTS, {"budget": 1.5}, "budget must be"),
         (FORECASTS, {"cutoff_range": (5, 20)}, "two cutoffs"),
         (FORECASTS, {"cutoff_range": (0.3, 0.1)}, "low to high"),

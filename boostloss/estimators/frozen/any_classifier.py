@@ -21,7 +21,7 @@ def unwrapped(model: Estimator) -> Estimator:
 
 
 def positive_column(classes: tuple[object, ...], context: ModelContext) -> int:
-    """Which of a frozen model's ``own`` classes is the context's positive one."""
+    """Return the index of the context's positive class among a frozen model's classes."""
     # A model that has only seen 0 and 1 reads -1 as 0, and a file may hold classes as text.
     given = (0, 1) if context.classes == (-1, 1) and classes == (0, 1) else context.classes
     for spelt, known in [(given, classes), (tuple(map(str, given)), tuple(map(str, classes)))]:
@@ -36,11 +36,11 @@ def positive_column(classes: tuple[object, ...], context: ModelContext) -> int:
 @dataclass(frozen=True)
 class FrozenClassifier:
     model: Estimator  # It is the user's own object, as in scikit-learn's FrozenEstimator.
-    column: int  # That of the positive class in its ``predict_proba``.
+    column: int  # This is the positive class's column in its ``predict_proba``.
 
     @staticmethod
     def check(model: Estimator) -> ModelContext | None:
-        """Refuse what cannot be frozen. Returns its context if it is one of our classifiers."""
+        """Refuse a model that cannot be frozen. Return its context if it is a boostloss one."""
         if not hasattr(model, "predict_proba"):
             raise TypeError(
                 "FrozenEstimator must hold a fitted classifier with predict_proba, or a booster of "
@@ -60,7 +60,10 @@ class FrozenClassifier:
         return as_probability(table[:, self.column], "The frozen model's predict_proba")
 
     def deployed_flags(self, X: FeaturesLike, places: NDArray[np.intp]) -> Flags:
-        """Where its own ``predict`` says the positive class. Costs by row are not passed on."""
+        """Return where the model's ``predict`` says the positive class, for rows by position.
+
+        Costs by row are not passed on, so a model that needs them is read at 0.5.
+        """
         rows, stored = _safe_indexing(X, places), self.check(self.model)
         if stored is not None and stored.decision.per_row:
             return self.probability(rows) > 0.5

@@ -29,19 +29,22 @@ _CLEARLY = 2.0  # In standard errors.
 
 @dataclass(frozen=True)
 class FrozenBooster:
-    booster: Estimator  # A copy, which is an ordinary binary model.
-    settings: Estimator  # An unfitted estimator, with what predicting needs.
-    deployed: ModelContext  # How it decides today.
+    booster: Estimator  # This is a copy, converted to an ordinary binary model.
+    settings: Estimator  # This unfitted estimator holds the parameters for predicting.
+    deployed: ModelContext  # This says how the model decides today.
     loss: Loss | None
     blend: float = 0.0
-    has_decision: bool = False  # Whether ``own`` was stored in it.
-    full: Estimator = None  # With the rounds after its best one, if its own predict uses those.
-    has_link: bool = True  # Otherwise nothing but its scores shows whether they are log-odds.
-    is_negated: bool = False  # Whether the booster gives the log-odds of ``own``'s other class.
+    has_decision: bool = False  # Whether that decision came from a boostloss record.
+    # This is the booster with its rounds after the best one, if its ``predict`` uses those.
+    full: Estimator = None
+    # If it is False, only the scores can show whether they are log-odds.
+    has_link: bool = True
+    # Whether the booster was negated, to give the other class's log-odds.
+    is_negated: bool = False
 
     @classmethod
     def of(cls, model: Estimator) -> "FrozenBooster | None":
-        """None for a model that must be read through its ``predict_proba``."""
+        """Read a host's model. Return None if it must be read through ``predict_proba``."""
         if isinstance(model, DecisionClassifier):
             check_is_fitted(model)
             model = getattr(model, "booster_", model)
@@ -79,17 +82,17 @@ class FrozenBooster:
         return frozen
 
     def opening(self, rows: Rows) -> str:
-        """The first words of the report."""
+        """Return the first sentence of the report, which says what was kept of the model."""
         opening, host = "Kept the frozen model's trees.", host_of(self.booster)
         if self.full is not None:
             kept, whole = (host.shape(each)[0] for each in (self.booster, self.full))
             opening = f"Kept {kept:,} of the frozen model's {whole:,} trees, up to its best round."
         if self.deployed.decision.per_row and self._deployed_costs(rows) is None:
-            opening += " Its own predict needs costs that these rows lack, so 0.5 stands for that."
+            opening += " Its predict needs costs that these rows lack, so it is scored at 0.5."
         return opening
 
     def inputs_for(self, X: FeaturesLike) -> Inputs:
-        """Those of the recent rows, with the model's own categories."""
+        """Check X against the model, and return its inputs with the model's categories."""
         host = host_of(self.booster)
         declared = host.declared_categories(self.settings)
         frame = as_frame(X, bool(declared))
@@ -120,7 +123,7 @@ class FrozenBooster:
         return replace(inputs, categories=host.categories(self.booster, categories_of(frame)))
 
     def for_positive_class(self, context: ModelContext) -> "FrozenBooster":
-        """With a booster of the log-odds of that context's positive class."""
+        """Return the model, negated if its positive class is not that of the context."""
         if positive_column(self.deployed.classes, context) == self.deployed.positive:
             return self
         loss = self.loss
@@ -132,12 +135,12 @@ class FrozenBooster:
 
     @property
     def calibration(self) -> Calibration | None:
-        """The one that it came with, for the booster's margins."""
+        """The calibration that the model came with, as a map of this booster's margins."""
         stored = self.deployed.calibration
         return stored.mirrored() if stored is not None and self.is_negated else stored
 
     def flags(self, rows: Rows, full_margin: Floats | None) -> Flags:
-        """Where it says the positive class today. The rows hold the booster's margins."""
+        """Return the rows that the deployed model flags. The rows hold the booster's margins."""
         margin = -rows.prediction if self.is_negated else rows.prediction
         probability = expit(self.deployed.log_odds(margin if full_margin is None else full_margin))
         decision = self.deployed.decision
@@ -148,7 +151,10 @@ class FrozenBooster:
         return np.asarray(is_flagged != self.is_negated)
 
     def _deployed_costs(self, rows: Rows) -> Costs | None:
-        """If it decides by row: the costs that it stores, and these rows' own for the others."""
+        """Return the costs that the deployed model would use on these rows, if it decides by row.
+
+        They are its stored numbers, and the rows' costs for those that differ by row.
+        """
         decision = self.deployed.decision
         if not decision.per_row or rows.costs is None or self.is_negated:
             return None
@@ -157,7 +163,10 @@ class FrozenBooster:
         return decision.costs_of(len(rows), by_row, {})
 
     def ranks_better_in_full(self, rows: Rows, full_margin: Floats) -> bool:
-        """A booster that is trained further keeps the best round of its earlier training."""
+        """Return whether the rounds after the best one clearly improve the ranking.
+
+        They can, since a booster that is trained further keeps its earlier best round.
+        """
         whole = -full_margin if self.is_negated else full_margin
         gain = (rankdata(whole) - rankdata(rows.prediction)) * (rows.y - rows.mean(rows.y))
         return rows.mean(gain) > _CLEARLY * rows.standard_error(gain)
@@ -168,7 +177,7 @@ class FrozenBooster:
         return replace(self, booster=host.negated(whole) if self.is_negated else whole, full=None)
 
     def check_scale(self, margin: Floats) -> None:
-        """A model of squared error gives probabilities, which must not be read as log-odds."""
+        """Refuse scores that look like probabilities, as those of a squared-error model do."""
         scores = -margin if self.is_negated else margin
         if not self.has_link and np.mean((scores > -0.25) & (scores < 1.25)) > 0.99:
             raise ValueError(

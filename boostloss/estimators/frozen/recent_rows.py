@@ -29,9 +29,9 @@ _ROWS_TO_REPORT_ON = 20_000
 
 @dataclass(frozen=True)
 class RecentRows:
-    """The rows of ``folds`` hold the frozen model's log-odds."""
+    """Recent rows for a frozen model to learn its decision from. Their predictions are log-odds."""
 
-    context: ModelContext  # With the decision that was asked for, and nothing learned yet.
+    context: ModelContext  # It holds the requested decision, with nothing learned yet.
     folds: Folds
     calibrate: Calibrate
 
@@ -44,7 +44,7 @@ class RecentRows:
         cv: CrossValidation,
         seed: int,
     ) -> "RecentRows":
-        """The rows hold the model's margins, before any calibration that it came with."""
+        """Check and split rows that hold the model's raw margins, before any calibration."""
         rows = replace(rows, X=None, prediction=context.log_odds(rows.prediction))
         if calibrate is True:
             check_can_calibrate(rows, "rows")
@@ -59,7 +59,10 @@ class RecentRows:
     def learn(
         self, deployed_flags: Callable[[NDArray[np.intp]], Flags]
     ) -> tuple[ModelContext, FitReport]:
-        """``deployed_flags`` gives the decisions that the model makes today, for rows by position."""
+        """Return the context with the learned calibration and threshold, and a report.
+
+        ``deployed_flags`` gives the decisions that the model makes today, for rows by position.
+        """
         rows, decision = self.folds.rows, self.context.decision
         calibrator = calibrator_for(decision, rows)
         is_off = self.calibrate == "auto" and calibrator.is_off_by(constants.FROZEN_TOLERANCE)
@@ -84,7 +87,7 @@ class RecentRows:
         return replace(self.context, decision=decision, calibration=calibration), report
 
     def _flags(self, fold: int, calibrates: bool) -> Flags:
-        """The decisions for a fold's validation rows, as learned from its other rows."""
+        """Return the decisions for a fold's validation rows, as learned from its other rows."""
         seen, new = self.folds.training(fold), self.folds.validation(fold)
         decision = self.context.decision
         log_odds = calibrator_for(decision, seen).calibration() if calibrates else np.asarray

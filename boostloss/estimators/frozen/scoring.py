@@ -29,7 +29,7 @@ class ScoredRows:
     rows: Rows
     context: ModelContext
     deployed_flags: Callable[[NDArray[np.intp]], Flags]
-    opening: str  # The first words of the report.
+    opening: str  # This is the first sentence of the report.
 
 
 def score_rows(

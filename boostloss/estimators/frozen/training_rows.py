@@ -15,7 +15,7 @@ _FEWEST_SINGLE_LEAVES = 50
 
 
 def check_leaf_counts(trained: Floats, given: Floats) -> None:
-    """New rows fill a tree's leaves as the training rows did only up to chance."""
+    """Refuse rows whose counts by leaf match the training's more closely than chance allows."""
     filled = trained > 0
     if filled.sum() < 2 or given[~filled].any():
         return
@@ -28,7 +28,7 @@ def check_leaf_counts(trained: Floats, given: Floats) -> None:
 
 
 def check_forest(model: Estimator, X: FeaturesLike) -> None:
-    """Only its training rows reach every one of the many leaves that hold a single row."""
+    """Refuse rows that reach every single-row leaf of a forest, as only its training rows do."""
     forest = model[-1] if isinstance(model, Pipeline) else model
     if not isinstance(forest, RandomForestClassifier | ExtraTreesClassifier):
         return

@@ -26,7 +26,8 @@ from boostloss.losses.base import Loss
 from boostloss.losses.rules import Rule
 
 _MOST_ROUNDS_TO_ARRIVE = 1 / 3  # As a share of all rounds.
-_NEAR = 1.1  # In log-odds. Logloss starts at 0.5 too, and needs as many rounds for so short a way.
+# This is in log-odds. Logloss also starts at 0.5, and takes as long over this distance.
+_NEAR = 1.1
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,10 @@ class CatBoostObjective:
     def _begin(
         self, params: ParamsLike, pool: catboost.Pool, previous: catboost.CatBoost | None
     ) -> None:
-        """CatBoost does not say which round it is in, so all get the steps of the middle one."""
+        """Prepare the gradients for one training, and refuse a start too far from the cutoff.
+
+        CatBoost does not say which round it is in, so every round gets the middle one's step size.
+        """
         check_class_weights(params)
         margins = pool.get_baseline() if has_baseline(pool) else [0.0]
         if previous is not None:
@@ -82,7 +86,7 @@ class CatBoostObjective:
         vars(self)["_training"] = training
 
     def calc_ders_range(self, approxes: Floats, targets: Singles, weights: Singles | None) -> Any:
-        """The negated gradient and Hessian of each row, as two columns."""
+        """Return the negated gradient and Hessian of each row, as two columns."""
         if "_error" in vars(self):
             raise vars(self)["_error"]
         if "_training" not in vars(self):
@@ -94,7 +98,7 @@ class CatBoostObjective:
 
 
 def _check_metric(metric: object, cutoff: float) -> None:
-    """CatBoost keeps the round at which this metric was best on the validation rows."""
+    """Refuse a metric that counts decisions at 0.5, since it would pick the wrong best round."""
     if cuts_at_one_half(metric) and cutoff != 0.5:
         raise ValueError(
             f"The eval_metric {metric!r} counts the decisions at 0.5, and would keep a model that "
@@ -104,9 +108,9 @@ def _check_metric(metric: object, cutoff: float) -> None:
 
 
 def _name_classes(params: Params, pool: catboost.Pool, previous: catboost.CatBoost | None) -> None:
-    """Beside a custom objective CatBoost stores no classes, and then cannot predict them.
+    """Add the class names to ``params``, since CatBoost stores none beside a custom objective.
 
-    ``params`` is CatBoost's own copy for this training.
+    Without them it cannot predict classes. ``params`` is CatBoost's copy for this training.
     """
     if previous is None and "class_names" not in params and has_hard_labels(pool):
         params["class_names"] = np.unique(pool.get_label()).tolist()
@@ -124,7 +128,7 @@ class MeanLoss:
     def evaluate(
         self, approxes: tuple[Floats], target: Singles, weight: Singles | None
     ) -> tuple[float, float]:
-        """The weighted mean, as a total and a weight of 1."""
+        """Return the weighted mean, as a total and a weight of 1."""
         if len(approxes) != 1:
             raise ValueError(
                 "boostloss is for binary labels, but the model has several outputs. Train it with "
@@ -137,11 +141,11 @@ class MeanLoss:
         return self.warmup.evaluate(self.metric, rows), 1.0
 
     def get_final_error(self, error: float, weight: float) -> float:
-        """The mean, from what `evaluate` gave."""
+        """Return the mean, from what `evaluate` gave."""
         return error / weight
 
     def is_max_optimal(self) -> bool:
-        """False: lower is better."""
+        """Return False, since lower is better."""
         return False
 
     def __deepcopy__(self, memo: object) -> Self:

@@ -101,7 +101,7 @@ def load(path: str | os.PathLike[str]) -> catboost.CatBoostClassifier:
 
 
 def _checked_splits(trees: _Table) -> int:
-    """The number of splits that the features offer to the trees."""
+    """Check the features, and return the number of splits that they offer to the trees."""
     kinds = {"numeric": _NUMERIC} | dict.fromkeys(
         ["categorical", "text", "embedded"], _OTHER_FEATURE
     )
@@ -183,7 +183,7 @@ def _check_statistics(content: bytes, place: int) -> None:
 
 
 def _check_prediction(model: catboost.CatBoostClassifier) -> None:
-    """CatBoost reads its metadata and its statistics only when they are first needed."""
+    """Predict one row, since CatBoost reads metadata and statistics only when it needs them."""
     json.loads(dict(model.get_metadata()).get("params") or "{}")
     require(model.tree_count_, "it has no trees")
     if not model.get_embedding_feature_indices():

@@ -42,7 +42,7 @@ class _OneRound:
 
 
 def default_learning_rate(params: ParamsLike, pool: catboost.Pool) -> float:
-    """The rate that CatBoost would choose for Logloss. It chooses none for a custom objective."""
+    """Return the rate that CatBoost would choose for Logloss, as it does not for a custom loss."""
     if any(name in params for name in _FIXES_THE_RATE):
         return FIXED_RATE
     refuse_on_gpu(params, "finding its default learning rate", "Set learning_rate")

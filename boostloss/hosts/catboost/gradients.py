@@ -13,7 +13,7 @@ from boostloss._validation import Floats, ParamsLike
 from boostloss.boosting import WIDTH, Singles, Step, Steps, bare_loop, derivatives_of
 from boostloss.losses.base import Loss
 
-# A larger lift would take the tilt at the cutoff past what the kernels can hold.
+# A larger rescaling would take the tilt at the cutoff past what the kernels can hold.
 _LARGEST_LOG_RESCALING = 40.0
 
 
@@ -28,7 +28,7 @@ def refuse_distant_start(loss: Loss) -> NoReturn:
 
 
 def size_per_round(params: ParamsLike, pool: catboost.Pool) -> float:
-    """See `Steps.at`. A symmetric tree's leaves count as the splits of any other tree."""
+    """Return how much a round adds to the model size of `Steps.at`, from the leaves of a tree."""
     depth = int(params.get("depth", params.get("max_depth", 6)))
     leaves = min(2**depth, int(params.get("max_leaves", params.get("num_leaves", 2**depth))))
     n_rows = np.count_nonzero(pool.get_weight())
@@ -36,7 +36,10 @@ def size_per_round(params: ParamsLike, pool: catboost.Pool) -> float:
 
 
 def step_at(steps: Steps, size: float, params: ParamsLike) -> Step:
-    """Repeated Newton steps find each leaf's best value, and would swing under a larger factor."""
+    """Return the step for a model of this size.
+
+    With repeated Newton steps for each leaf, the factor stays 1, or they would oscillate.
+    """
     repeats = int(params.get("leaf_estimation_iterations", 1)) > 1
     return steps.at(size)._replace(factor=1.0) if repeats else steps.at(size)
 
@@ -50,7 +53,7 @@ class TrainingObjective:
         self.loss = loss
         self._derivatives = derivatives = derivatives_of(loss, blend)
         self.steps = derivatives.steps
-        # CatBoost passes its rows in blocks, so one lift must serve for the whole training.
+        # CatBoost passes its rows in blocks, so one rescaling must serve the whole training.
         highest = derivatives.normalized.log_tilt(np.ravel(margins).astype(np.float64)).max()
         rescaling = derivatives.rescaling_for(float(highest))
         is_flat = highest == -math.inf and not derivatives.unscaled.flat
@@ -78,7 +81,7 @@ class TrainingObjective:
     def calc_ders_range(
         self, approxes: Floats, targets: Singles, weights: Singles | None
     ) -> Singles:
-        """The negated gradient and Hessian of each row, as two columns."""
+        """Return the negated gradient and Hessian of each row, as two columns."""
         margin = np.ascontiguousarray(approxes, np.float64)
         y = np.ascontiguousarray(targets, np.float32)
         weight = () if weights is None else (np.ascontiguousarray(weights, np.float32),)

@@ -1,7 +1,7 @@
 """Make CatBoost's built-in metrics count the decisions that the trained model will make.
 
-Left alone, F1 and its like cut at 0.5. Another cutoff becomes part of a metric's name, so it is
-taken out again wherever the user looks the metric up.
+By default, F1 and similar metrics use the threshold 0.5. Another cutoff becomes part of a metric's
+name, so it is taken out again wherever the user looks the metric up.
 """
 
 import re
@@ -28,7 +28,7 @@ def cuts_at_one_half(metric: object) -> bool:
 
 @dataclass(frozen=True)
 class ProbaBorder:
-    """The cutoff of the metrics that were given none."""
+    """The ``proba_border`` setting that boostloss adds to the metrics that have none."""
 
     setting: str
 
@@ -49,7 +49,7 @@ class ProbaBorder:
         return metrics
 
     def removed_from(self, text: str) -> str:
-        """A metric's name, or any text that holds some, without this setting."""
+        """Return a metric's name, or any text that holds such names, without this setting."""
         setting = re.escape(self.setting)
         return re.sub(rf"{setting};|[:;]{setting}(?!;)", "", text)
 

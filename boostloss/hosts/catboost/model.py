@@ -24,7 +24,7 @@ _CLASSES = {
 
 
 def _reloaded(model: catboost.CatBoost) -> catboost.CatBoostClassifier:
-    """A copy that takes its parameters from the metadata, and so holds no Python objects."""
+    """Return a copy that is read back from a file, and so holds no Python objects."""
     with TemporaryDirectory() as folder:
         path = str(Path(folder) / "model.cbm")
         model.save_model(path)
@@ -32,7 +32,10 @@ def _reloaded(model: catboost.CatBoost) -> catboost.CatBoostClassifier:
 
 
 def _objectives(model: catboost.CatBoost) -> set[str]:
-    """A model from `catboost.sum_models` holds the parameters of its parts, as "model0:params"."""
+    """Return the names of the objectives that the model was trained with.
+
+    A model from `catboost.sum_models` holds the parameters of its parts, as "model0:params".
+    """
     texts = {key: text for key, text in dict(model.get_metadata()).items() if text}
     keys = ["params"] if "params" in texts else [key for key in texts if key.endswith(":params")]
     listed = [json.loads(texts[key]) for key in keys]
@@ -77,12 +80,15 @@ def to_probability_model(
 
 
 def _compact(value: object) -> str:
-    """As CatBoost writes JSON, since it compares two models' classes as text."""
+    """Write JSON exactly as CatBoost does, since it compares two models' classes as text."""
     return json.dumps(value, separators=(",", ":"))
 
 
 def rescaled(booster: catboost.CatBoost, slope: float, shift: float) -> catboost.CatBoostClassifier:
-    """The leaves change, since exporters misread a model's own scale and bias."""
+    """Return a copy whose margin is ``slope * margin + shift``.
+
+    The leaves are changed, since exporters misread a model's scale and bias.
+    """
     copied = _reloaded(booster)
     (scale, bias), leaves = copied.get_scale_and_bias(), slope * copied.get_leaf_values()
     leaves[: copied.get_tree_leaf_counts()[0]] += shift / scale
@@ -92,7 +98,7 @@ def rescaled(booster: catboost.CatBoost, slope: float, shift: float) -> catboost
 
 
 def negated(booster: catboost.CatBoost) -> catboost.CatBoostClassifier:
-    """Its classes are 0 and 1, where 1 stands for the original's first class."""
+    """Return a model of the other class, with the classes 0 and 1."""
     opposite = rescaled(booster, -1, 0)
     metadata = opposite.get_metadata()
     entries = dict(metadata)
@@ -131,7 +137,7 @@ def read_record(booster: catboost.CatBoost) -> str | None:
 
 
 def to_continue(init_model: object) -> catboost.CatBoost:
-    """A copy without classes, as CatBoost refuses them beside a custom objective."""
+    """Return a copy of ``init_model`` without classes, which a custom objective cannot have."""
     if isinstance(init_model, str | os.PathLike):
         init_model = load(init_model)
     if not isinstance(init_model, catboost.CatBoost) or not init_model.is_fitted():

@@ -28,7 +28,7 @@ _BUILT_IN_ONLY = {
 
 
 def checked_params(*sources: ParamsLike) -> Params:
-    """One dict under the main names, without what is None."""
+    """Merge and check parameters, and return them under their main names, without any None."""
     checked: Params = {}
     for source in sources:
         for alias, value in source.items():
@@ -90,7 +90,7 @@ def is_silent(params: ParamsLike) -> bool:
 
 
 def patience_of(params: ParamsLike) -> int | None:
-    """The rounds without gain after which CatBoost would stop, if it stops by counting them."""
+    """Return the rounds without gain after which CatBoost would stop, or None if it would not."""
     counts = params.get("od_type", "IncToDec" if params.get("od_pval") else None)
     if counts == "Iter" or (counts is None and "od_wait" in params):
         return int(params.get("od_wait", 20))

@@ -20,7 +20,7 @@ def new_pool(*arguments: Any, **options: Any) -> catboost.Pool:
 
 
 def labels_of(pool: catboost.Pool) -> Floats:
-    """Checked labels. A Pool that was read from a file gives them as text."""
+    """Return the pool's checked labels. A Pool that was read from a file holds them as text."""
     if not pool.has_label():
         raise ValueError("The Pool has no labels. Build it with label=y.")
     labels = np.asarray(pool.get_label())
@@ -44,7 +44,7 @@ def has_baseline(pool: catboost.Pool) -> bool:
 
 
 def shifted(pool: catboost.Pool, intercept: float) -> catboost.Pool:
-    """A copy, so that the caller's pool keeps its own baseline."""
+    """Return a copy of the pool with the intercept added to its baseline."""
     if not intercept:
         return pool
     baseline = pool.get_baseline() if has_baseline(pool) else np.zeros((pool.num_row(), 1))
@@ -61,7 +61,7 @@ def as_pool(data: object, column_description: str | None) -> catboost.Pool:
 
 
 def feature_kinds(holder: catboost.Pool | catboost.CatBoost) -> dict[str, list[int]]:
-    """The positions of the features that are not numbers, under their parameters' names."""
+    """Return the positions of the features that are not numbers, by their parameter's name."""
     return {
         "cat_features": holder.get_cat_feature_indices(),
         "text_features": holder.get_text_feature_indices(),
@@ -72,7 +72,7 @@ def feature_kinds(holder: catboost.Pool | catboost.CatBoost) -> dict[str, list[i
 def as_pools(
     eval_set: object, like: catboost.Pool, column_description: str | None
 ) -> list[catboost.Pool]:
-    """From a Pool, a path or (X, y), or a list of those."""
+    """Return a list of pools, from a Pool, a path or (X, y), or a list of those."""
     pools = [
         new_pool(*each, **feature_kinds(like))
         if isinstance(each, tuple | list)
@@ -85,14 +85,15 @@ def as_pools(
 
 
 def with_unseen_categories(X: Features) -> Features:
-    """CatBoost takes no missing category. Any value that it has not seen gets its prior.
+    """Replace missing categories, which CatBoost refuses, by an unseen one that gets the prior.
 
     The other categories keep their type: CatBoost hashes True as "1", not as "True".
     """
     for place, dtype in category_dtypes(X).items():
         column = given = X.iloc[:, place]
         if dtype.categories.dtype.kind == "f" and not (dtype.categories.to_numpy() % 1).any():
-            column = column.cat.rename_categories(int)  # One blank turns integers into floats.
+            # One missing value turns integers into floats.
+            column = column.cat.rename_categories(int)
         if column.isna().any():
             if _UNSEEN not in column.cat.categories.tolist():
                 column = column.cat.add_categories(_UNSEEN)

@@ -102,7 +102,10 @@ def boost(
     options: Params,
     base_score: float | None = None,
 ) -> catboost.CatBoostClassifier:
-    """With ``base_score``, a baseline of the pool is taken to include it."""
+    """Train on the pool, and return an ordinary Logloss model.
+
+    If ``base_score`` is given, the pool's baseline is taken to include it.
+    """
     rate = base_rate(labels_of(pool), pool.get_weight())
     params, options = dict(params), dict(options)
     evals = as_pools(options.pop("eval_set", None), pool, options.pop("column_description", None))
@@ -210,7 +213,7 @@ def train(
     ----------
     params : dict
         CatBoost's parameters. No files are left behind unless they ask for some. Metrics that count
-        decisions, such as F1, cut at the loss's cutoff unless they have a ``proba_border``.
+        decisions, such as F1, use the loss's cutoff unless they have a ``proba_border``.
     pool : catboost.Pool or path
         The training rows, with labels from 0 to 1. It is left as it was.
     num_boost_round : int, optional
@@ -227,7 +230,7 @@ def train(
     Returns
     -------
     catboost.CatBoostClassifier
-        An ordinary Logloss model, whose ``predict`` cuts at the loss's cutoff. It holds a
+        An ordinary Logloss model, whose ``predict`` uses the loss's cutoff. It holds a
         `training_record`.
 
     Examples

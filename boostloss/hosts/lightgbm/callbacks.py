@@ -15,7 +15,10 @@ Callback: TypeAlias = Callable[[CallbackEnv], None]
 
 
 def at_order(order: float, function: Callback, *, before: bool = False) -> Callback:
-    """LightGBM sorts its callbacks by ``order``. Those without one get their negative index."""
+    """Return a callback that LightGBM runs at this ``order``.
+
+    LightGBM sorts its callbacks by it, and gives those without one their negative index.
+    """
 
     def callback(env: CallbackEnv) -> None:
         function(env)
@@ -27,8 +30,10 @@ def at_order(order: float, function: Callback, *, before: bool = False) -> Callb
 def with_delayed_stopping(
     given: list[Callback], params: ParamsLike, warmup: Warmup, ignored: list[str]
 ) -> list[Callback]:
-    """The user's callbacks, in which early stopping, also that of ``params``, waits for learning
-    to begin and does not follow the ``ignored`` metrics."""
+    """Return the user's callbacks, with early stopping that waits for learning to begin.
+
+    This includes early stopping that ``params`` asks for. It never follows the ``ignored`` metrics.
+    """
     callbacks = list(given)
     if (patience := int(value_of(params, "early_stopping_round", 0))) > 0:
         callbacks.append(

@@ -25,7 +25,8 @@ from boostloss.hosts.lightgbm.params import (
 )
 
 _CUSTOM = ("none", "null", "custom", "na")
-_PENALTY_BYPASS = 1e6  # Against derivatives this much larger, a penalty on leaves is nothing.
+# Derivatives that are this much larger make a penalty on leaves negligible.
+_PENALTY_BYPASS = 1e6
 
 
 class LightGBMCaller(Caller[lightgbm.Booster]):
@@ -49,7 +50,7 @@ class LightGBMCaller(Caller[lightgbm.Booster]):
 
     @property
     def can_rescale(self) -> bool:
-        """The workers of `lightgbm.dask` cannot talk to each other in Python."""
+        """Whether the workers can agree on a factor, which those of `lightgbm.dask` cannot."""
         n_workers = int(value_of(self.booster.params, "num_machines", 1))
         return n_workers == 1 or supplied_all_reduce.get() is not None
 
@@ -68,7 +69,7 @@ class LightGBMCaller(Caller[lightgbm.Booster]):
             refuse_class_weighting("class_weight")
         self._keep_metrics_off_margins()
         has_start = self._has_start(objective)
-        # Workers agree on a start at the cutoff, and log-loss needs no lift from any start.
+        # Workers agree on a start at the cutoff, and log-loss needs no rescaling from any start.
         agree = not objective.steps.narrowness if has_start else objective.steps.starts_at_cutoff
         if not (self.can_rescale or agree):
             _refuse_cluster("they could agree neither on the base rate nor on a distant start")
@@ -79,7 +80,7 @@ class LightGBMCaller(Caller[lightgbm.Booster]):
             )
 
     def _keep_metrics_off_margins(self) -> None:
-        """Beside a custom objective, LightGBM gives its built-in metrics the log-odds."""
+        """Skip or refuse the built-in metrics that need probabilities, since they get log-odds."""
         call, fit = self.arguments_of("train"), self.arguments_of("fit")
         if call and not call["valid_sets"]:
             return
@@ -102,12 +103,12 @@ class LightGBMCaller(Caller[lightgbm.Booster]):
         )
 
     def _has_start(self, objective: Objective) -> bool:
-        """A model that is continued has one too, as its scores become the init_score."""
+        """Return whether the user set the start. A continued model's scores count as one."""
         has_scores = self.booster.train_set.get_field("init_score") is not None
         return has_scores or starts_at_zero(self._settings, objective)
 
     def first_derivatives(self, objective: Objective, rows: Rows) -> Outputs:
-        """The first tree's leaves carry the start, as they do with LightGBM's own objective."""
+        """Return derivatives that put the start into the first tree's leaves, as LightGBM does."""
         is_given = self._has_start(objective) or rows.prediction.any()
         # The classifier of LightGBM 3 keeps the weights from the objective.
         weighted = Rows(rows.y, self.booster.train_set.get_field("weight"))
@@ -130,7 +131,7 @@ class LightGBMCaller(Caller[lightgbm.Booster]):
         return np.asarray(factor * with_start, np.float32), hessian * np.float32(factor)
 
     def size_per_round(self, rows: Rows) -> float:
-        """The tree's counts are those of all workers."""
+        """Measure the first tree, whose leaf counts include the rows of all workers."""
         found = re.search(r"^leaf_count=(.*)$", self._text, re.MULTILINE)
         counts = list(map(int, found[1].split())) if found else []
         splits, n_rows = max(len(counts) - 1, 1), sum(counts) or len(rows)

@@ -82,7 +82,7 @@ class _Job:
     def run(
         self, rank: int, shard: list[Rows], sample: list[Rows], evals: dict[str, list[Rows]]
     ) -> tuple[lightgbm.Booster, History, bool]:
-        """The model, its history, and whether it learnt anything."""
+        """Train on one worker. Return the model, its history, and whether any tree split."""
         bins = self._data_set(sample, None).construct()  # Every worker gets the same bins.
         train_set = self._data_set(shard, bins)
         network = {

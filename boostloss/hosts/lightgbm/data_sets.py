@@ -35,7 +35,7 @@ def check_data(data_sets: Sequence[lightgbm.Dataset], options: ParamsLike) -> No
 
 
 def check_call(train_set: lightgbm.Dataset, options: ParamsLike) -> None:
-    """The arguments that a user gave for `lightgbm.train`."""
+    """Check the arguments that a user gave for `lightgbm.train`."""
     if options.get("keep_training_booster"):
         raise ValueError(
             "keep_training_booster is not possible: the result is rebuilt as a binary model. "
@@ -48,7 +48,7 @@ def check_call(train_set: lightgbm.Dataset, options: ParamsLike) -> None:
 
 @contextmanager
 def borrowed(data_sets: Sequence[lightgbm.Dataset], continued: bool) -> Iterator[None]:
-    """Keep the data sets' raw data, and take back the objective and scores set in them."""
+    """Keep the data sets' raw data during a training, and undo its changes to them afterwards."""
     before = [
         (data, dict(data.params or {}), private.remember_start(data), data.free_raw_data)
         for data in data_sets

@@ -19,8 +19,9 @@ from boostloss._features import Category
 from boostloss.hosts._files import reading, refuse_newer, require, require_indices
 from boostloss.hosts.lightgbm.model import RECORD_LINE
 
-Fields: TypeAlias = dict[str, list[str]]  # The words of each line "key=words", by key.
-Lines: TypeAlias = dict[str, str]  # The same, before the words are split, which is slow.
+# This holds the words of each line "key=words", by key.
+Fields: TypeAlias = dict[str, list[str]]
+Lines: TypeAlias = dict[str, str]  # This is the same before the slow splitting into words.
 
 # These are the bits of a split's decision_type.
 CATEGORICAL, DEFAULT_LEFT, ZERO_IS_MISSING, NAN_IS_MISSING = 1, 2, 4, 8
@@ -91,12 +92,12 @@ def stored_categories(ending: str) -> list[list[Category]] | None:
 
 
 def _check_trees(header: Fields, trees: list[Lines]) -> None:
-    """Each kind of line is checked for all trees at once."""
+    """Refuse damaged trees. Each kind of line is checked for all trees at once, for speed."""
     n_features = int(header["max_feature_idx"][0]) + 1
     require(len(header.get("tree_sizes", trees)) == len(trees), "trees are missing")
     per_round = int(header.get("num_tree_per_iteration", header["num_class"])[0])
     require(per_round == int(header["num_class"][0]) > 0, "its number of classes is wrong")
-    require(header.get("objective", ["custom"]), "its objective is blank")
+    require(header.get("objective", ["custom"]), "its objective is empty")
     n_leaves = np.array([tree["num_leaves"] for tree in trees], np.int64)
     _joined(trees, "shrinkage", np.ones_like(n_leaves))
     values = np.array(_joined(trees, "leaf_value", n_leaves).split(), np.float64)
@@ -110,7 +111,7 @@ def _check_trees(header: Fields, trees: list[Lines]) -> None:
 
 
 def _joined(trees: list[Lines], key: str, sizes: NDArray[np.int64]) -> str:
-    """The numbers of this line in all the trees, each of which must have so many."""
+    """Return one line of all the trees as one text, and check how many numbers each tree has."""
     lines = [tree[key] for tree in trees]
     text = " ".join(lines)
     counts = [line.count(" ") + bool(line) for line in lines]
@@ -167,7 +168,7 @@ def _check_further_lines(fields: Fields, n_features: int) -> None:
 
 
 def _check_ending(text: str, *, has_categories: bool) -> None:
-    """What follows the trees is optional, but must be whole if it is there."""
+    """Check the text after the trees, which is optional but must be complete if it is there."""
     _, start, rest = text.partition("\nparameters:\n")
     if not start:
         return

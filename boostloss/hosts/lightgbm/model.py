@@ -19,7 +19,7 @@ RECORD_LINE = re.compile(r"^\[boostloss_(\S+): \]\n", re.MULTILINE)
 
 
 def check_log_odds(text: str) -> None:
-    """The model's raw score must be one margin on the log-odds scale."""
+    """Refuse a model whose raw score is not one margin on the log-odds scale."""
     header = text.partition("\nTree=0\n")[0]
     found = re.search(r"^objective=(.*)$", header, re.MULTILINE)
     name = found[1].strip() if found else "custom"
@@ -36,7 +36,7 @@ def check_log_odds(text: str) -> None:
 
 
 def _edited(text: str, pattern: str, replacement: str | Callable[[re.Match[str]], str]) -> str:
-    """For an edit that must take effect, as the model would otherwise be wrong in silence."""
+    """Replace a pattern, and raise if it is absent, since the model would be silently wrong."""
     edited, count = re.subn(pattern, replacement, text, flags=re.M)
     if not count:
         raise ValueError(
@@ -47,7 +47,7 @@ def _edited(text: str, pattern: str, replacement: str | Callable[[re.Match[str]]
 
 
 def _mapped(trees: str, keys: str, function: Callable[[float], float]) -> str:
-    """The text with a function applied to every number in the lines with these keys."""
+    """Return the text with a function applied to every number in the lines with these keys."""
 
     def apply(line: re.Match[str]) -> str:
         return line[1] + " ".join(repr(function(float(value))) for value in line[2].split())
@@ -58,7 +58,7 @@ def _mapped(trees: str, keys: str, function: Callable[[float], float]) -> str:
 def _shifted(tree: str, intercept: float) -> str:
     tree = _mapped(tree, "leaf_value", lambda value: value + intercept)
     tree = _mapped(tree, "internal_value|leaf_const", lambda value: value + intercept)
-    # As LightGBM does for its own intercept. Otherwise `refit` would shrink it.
+    # LightGBM does the same for its own intercept, which `refit` would otherwise shrink.
     return _edited(tree, r"^shrinkage=.*$", "shrinkage=1")
 
 
@@ -71,7 +71,7 @@ def _with_record_line(ending: str, record: str) -> str:
 
 
 def completed(text: str, intercept: float, record: str | None) -> str:
-    """The text of an ordinary binary model, from that of one with a custom objective."""
+    """Turn the text of a model with a custom objective into that of an ordinary binary one."""
     check_log_odds(text)
     header, first_line, body = text.partition("\nTree=0\n")
     if not body:
@@ -107,14 +107,20 @@ def to_probability_model(
 
 
 def at_best_round(booster: lightgbm.Booster) -> lightgbm.Booster:
-    """Without the trees that `predict` skips. Only keep_training_booster leaves any."""
+    """Return the booster without the trees that `predict` skips after early stopping.
+
+    Only keep_training_booster leaves any.
+    """
     if 0 < booster.best_iteration < booster.current_iteration():
         return _reloaded(booster.model_to_string(), booster)
     return booster
 
 
 def rescaled(booster: lightgbm.Booster, slope: float, shift: float) -> lightgbm.Booster:
-    """A negative slope turns the monotone constraints round too."""
+    """Return a copy whose margin is ``slope * margin + shift``.
+
+    A negative slope also reverses the monotone constraints.
+    """
 
     def reverse_signs(line: re.Match[str]) -> str:
         return re.sub(r"-?1", lambda sign: str(-int(sign[0])), line[0])
@@ -131,7 +137,7 @@ def rescaled(booster: lightgbm.Booster, slope: float, shift: float) -> lightgbm.
 
 
 def binary_params(params: ParamsLike) -> Params:
-    """The parameters with which LightGBM itself can go on training, and evaluate."""
+    """Return the parameters with which LightGBM itself can go on training and evaluating."""
     dropped = ["objective"] if names_a_metric(params) else ["objective", "metric"]
     return without(params, *dropped) | {"objective": "binary"}
 
@@ -171,7 +177,7 @@ class InTraining(lightgbm.Booster):
         return completed(text, 0 if start_iteration > 0 else intercept, record)
 
     def model_from_string(self, model_str: str) -> lightgbm.Booster:
-        """`lightgbm.train` ends by reloading the model's text, which makes it an ordinary one."""
+        """Become an ordinary booster again. `lightgbm.train` calls this when it ends."""
         with keeping_interrupts(postponed=True):  # Stopped halfway, it would be freed twice.
             del self._completion
             booster: lightgbm.Booster = self

@@ -57,7 +57,7 @@ _NO_METRIC = ("", "none", "null", "na", "custom")
 
 
 def given(params: ParamsLike, name: str) -> Params:
-    """The parameter's values by the names under which it was set."""
+    """Return the parameter's values, by each of the aliases under which it was set."""
     names = ALIASES.get(name, (name,))
     return {alias: params[alias] for alias in names if params.get(alias) is not None}
 
@@ -71,7 +71,7 @@ def names_a_metric(params: ParamsLike) -> bool:
 
 
 def metric_names(requested: str | Iterable[str]) -> list[str]:
-    """The built-in metrics in a text or a list, without the names that stand for none."""
+    """Return the built-in metrics in a text or a list, without the names that mean none."""
     text = requested if isinstance(requested, str) else ",".join(requested)
     names = dict.fromkeys(part.strip().lower() for part in text.split(","))
     return [name for name in names if name not in _NO_METRIC]
@@ -82,7 +82,7 @@ def is_on(value: object) -> bool:
 
 
 def starts_at_zero(params: ParamsLike, objective: Objective) -> bool:
-    """boost_from_average=False forbids a start at the base rate, but not one at the cutoff."""
+    """Return whether boost_from_average=False applies. It does not forbid a start at the cutoff."""
     from_average = is_on(value_of(params, "boost_from_average", True))
     return not (from_average or objective.steps.starts_at_cutoff)
 
@@ -126,7 +126,7 @@ def check_params(params: ParamsLike) -> None:
 
 
 def check_constraints(params: ParamsLike, n_features: int) -> None:
-    """LightGBM does not, and ends the process on a feature that does not exist."""
+    """Refuse an interaction constraint on a feature that does not exist, which crashes LightGBM."""
     groups = str(params.get("interaction_constraints"))  # A text, or lists of any kind.
     places = map(int, re.findall(r"-?\b\d+", groups))
     if strange := [place for place in places if not 0 <= place < n_features]:
@@ -165,7 +165,7 @@ _RULES: dict[tuple[str, ...], Callable[[Floats, Floats], Floats]] = {
 def split_metrics(
     requested: str | Iterable[str], first_decides: bool
 ) -> tuple[list[str], list[Metric]]:
-    """Built-in metrics that LightGBM may compute itself, and stand-ins for the others.
+    """Return the built-in metrics that LightGBM may compute, and replacements for the others.
 
     Beside a custom objective, LightGBM gives its metrics margins where they expect probabilities.
     """

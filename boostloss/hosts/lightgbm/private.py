@@ -15,13 +15,13 @@ def is_constructed(data: lightgbm.Dataset) -> bool:
 
 
 def has_user_init_score(data: lightgbm.Dataset) -> bool:
-    """Whether the user set one, as opposed to LightGBM on behalf of an init_model."""
+    """Return whether the user set an init_score, as opposed to LightGBM for an init_model."""
     score = data.get_field("init_score") if is_constructed(data) else data.init_score
     return score is not None and data._predictor is None
 
 
 def remember_start(data: lightgbm.Dataset) -> Callable[[], None]:
-    """A function that takes an init_model's scores out of the data set again."""
+    """Return a function that takes an init_model's scores out of the data set again."""
     predictor, init_score = data._predictor, data.init_score
 
     def restore() -> None:
@@ -34,13 +34,16 @@ def remember_start(data: lightgbm.Dataset) -> Callable[[], None]:
 
 
 def mark_objective(booster: lightgbm.Booster, *, custom: bool) -> None:
-    """Unless a custom objective is marked, LightGBM resets the objective to "none", and that fails
-    with an internal error when no feature can be split. While it is marked, `refit` is refused."""
+    """Tell the booster whether its objective is a custom one.
+
+    Without this mark LightGBM resets the objective to "none", which fails when no feature can be
+    split. With it, `refit` is refused.
+    """
     vars(booster)["_Booster__set_objective_to_none"] = custom
 
 
 def skip_built_in_metrics(booster: lightgbm.Booster) -> None:
-    """LightGBM lets no public call change a booster's metrics."""
+    """Turn off the booster's built-in metrics, which no public call can do."""
     vars(booster).update(_Booster__need_reload_eval_info=False, _Booster__num_inner_eval=0)
 
 
@@ -58,7 +61,7 @@ class DelayedStopping:
     def prepare(
         self, env: CallbackEnv, *, waiting: bool, restart: bool, ignored: list[str]
     ) -> None:
-        """Before it sees this round's results. The ``ignored`` metrics never stop the training."""
+        """Adjust the callback before it sees this round. ``ignored`` metrics never stop it."""
         self.callback.stopping_rounds = sys.maxsize if waiting else self._patience
         if env.iteration == env.begin_iteration:  # It starts afresh by itself.
             return

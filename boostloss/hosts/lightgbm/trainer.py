@@ -44,13 +44,13 @@ def default_estimator() -> lightgbm.LGBMClassifier:
 
 
 def thread_count(params: Params) -> int:
-    """As LightGBM takes it, where 0 means all."""
+    """Return the number of threads in LightGBM's form, where 0 means all."""
     threads = int(value_of(params, "num_threads", 0))
     return int(effective_n_jobs(threads)) if threads else 0
 
 
 def _learning_rate(params: Params) -> float:
-    """The wrapper always has a learning_rate, so its default must give way to an alias."""
+    """Return the learning rate. An alias overrides the default that the wrapper always sets."""
     rates = {name: float(rate) for name, rate in given(params, "learning_rate").items()}
     if rates.get("learning_rate") == _DEFAULT_RATE:
         del rates["learning_rate"]
@@ -62,7 +62,7 @@ def _learning_rate(params: Params) -> float:
 def _categorical_columns(
     setting: Any, X: Features, names: list[str] | None
 ) -> list[int] | Literal["auto"]:
-    """From any form that LightGBM reads: [2, 3], 3, "2,3" or "name:a,b"."""
+    """Return the positions in any form that LightGBM reads: [2, 3], 3, "2,3" or "name:a,b"."""
     if isinstance(setting, str) and setting in ("auto", ""):
         return "auto"
     if isinstance(setting, str):

@@ -97,7 +97,7 @@ class _Training:
         }
 
     def __call__(self, margin: Floats, data: lightgbm.Dataset) -> Outputs:
-        """It is the training's objective too."""
+        """Return the gradients and Hessians, since this object is also the objective."""
         rows, caller = read_rows(margin, data, None), find_caller()
         assert caller is not None
         return caller.later_derivatives(self._objective, rows, self._offset(data))
@@ -120,7 +120,7 @@ class _Training:
                 self._adopted.append(booster)
 
     def _start(self, train_set: lightgbm.Dataset) -> Start:
-        """It is known only once LightGBM has constructed the data set."""
+        """Return where training starts. LightGBM must have constructed the data set."""
         if train_set not in self._starts:
             y, weight = train_set.get_field("label"), train_set.get_field("weight")
             rate = float(logit(base_rate(y, weight)))
@@ -135,14 +135,17 @@ class _Training:
         return self._starts[train_set]
 
     def _offset(self, data: lightgbm.Dataset) -> float:
-        """What the margins of a data set lack. The training rows' init_score lacks nothing."""
+        """Return the intercept to add to a data set's margins, or 0 if init_score includes it."""
         trained_on = self._evaluated_with.get(data, data)
         if data is trained_on and self._base_score and private.has_user_init_score(data):
             return 0.0
         return self._start(trained_on).intercept
 
     def _wrap_metric(self, function: Callable[..., Any], *, warms_up: bool) -> Callable[..., Any]:
-        """If a metric of ours ``warms_up``, early stopping waits for it to move."""
+        """Return a metric that adds the intercept, and gives a user's function probabilities.
+
+        With ``warms_up``, early stopping waits until a boostloss metric has moved.
+        """
 
         def evaluate(margin: Floats, data: lightgbm.Dataset) -> Any:
             margin = margin + self._offset(data)
@@ -156,7 +159,10 @@ class _Training:
 
     @contextmanager
     def finishing(self) -> Iterator[None]:
-        """However training ends, it leaves ordinary models, which a callback may have kept."""
+        """Turn the boosters back into ordinary ones however the training ends.
+
+        A callback may have kept one.
+        """
         try:
             yield
         finally:
@@ -177,7 +183,7 @@ def has_new_splits(booster: lightgbm.Booster, init_model: lightgbm.Booster | Non
 
 @contextmanager
 def translating_errors(params: ParamsLike) -> Iterator[None]:
-    """How a training ends if it is interrupted, or finds no GPU."""
+    """Keep Ctrl-C a KeyboardInterrupt in this block, and explain a missing GPU."""
     with keeping_interrupts():
         try:
             yield
@@ -203,6 +209,7 @@ def boost(
     task: Task,
     options: Params,
 ) -> lightgbm.Booster:
+    """Train one booster for the task, and return it as an ordinary binary model."""
     run, evaluated = _Training(params, task, options), listed(options.get("valid_sets"))
     for data in evaluated:
         run.evaluate(data, train_set)

@@ -63,7 +63,7 @@ class XGBoost(Host[xgboost.Booster]):
         return booster.num_boosted_rounds(), booster.num_features(), names
 
     def own_cutoff(self, model: Estimator) -> float:
-        # XGBoost cuts whatever the model puts out at 0.5, also if that is a margin.
+        # XGBoost's predict applies the threshold 0.5 to any output, even to a margin.
         objective = learner_of(self.booster_of(model))["objective"]["name"]
         return float(expit(0.5)) if objective == "binary:logitraw" else 0.5
 

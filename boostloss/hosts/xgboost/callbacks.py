@@ -22,8 +22,11 @@ Model: TypeAlias = Any  # In `xgboost.train` it is a Booster, and in `xgboost.cv
 
 
 class MetricMonitor(TrainingCallback):
-    """The first callback, and the custom metric. It lets later callbacks see a complete model,
-    and our metrics' exact values, which XGBoost rounds to six decimals."""
+    """The first callback of a training, which also supplies its custom metric.
+
+    It stores the record, so that later callbacks see a complete model. It also restores the exact
+    values of boostloss's metrics, which XGBoost rounds to six decimals.
+    """
 
     def __init__(self, task: Task, user_metric: Callable[..., Any] | None, restore: bool) -> None:
         super().__init__()

@@ -60,7 +60,7 @@ class XGBoostCaller(Caller[xgboost.Booster]):
             check_user_metrics(fit["self"].eval_metric)
 
     def _keep_metrics_off_margins(self, learner: JsonObject) -> None:
-        """Without a link, XGBoost gives its built-in metrics the log-odds as they are."""
+        """Turn off or refuse the built-in metrics that would get log-odds for probabilities."""
         call = self.arguments_of("train", "cv")
         if "evals" in call and not call["evals"]:
             return
@@ -97,8 +97,11 @@ class XGBoostCaller(Caller[xgboost.Booster]):
 
     @property
     def scale(self) -> float:
-        """XGBoost's default limits on a leaf are too weak for a tailored loss, so they are made
-        five times as strong. Limits that the user has raised keep their meaning."""
+        """The factor on the gradient and the Hessian, which strengthens the limits on a leaf.
+
+        XGBoost's default limits are too weak for a tailored loss, so they are made five times as
+        strong. Limits that the user has raised keep their meaning.
+        """
         limits = step_settings(learner_of(self.booster))
         on_hessian = max(
             1, *(float(limits.get(name, 1)) for name in ("min_child_weight", "lambda"))
@@ -108,7 +111,7 @@ class XGBoostCaller(Caller[xgboost.Booster]):
         )
 
     def _set(self, learner: JsonObject, **params: object) -> None:
-        """Setting any parameter makes the linear booster forget those of its steps."""
+        """Set parameters, and repeat the step settings, which a linear booster would forget."""
         self.booster.set_param((step_settings(learner) if is_linear(learner) else {}) | params)
 
     def size_per_round(self, rows: Rows) -> float:

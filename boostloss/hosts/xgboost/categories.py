@@ -48,19 +48,22 @@ def _collide(names: list[str]) -> bool:
 
 
 def _has_column_without_categories(X: Features) -> bool:
-    """From version 3.1, XGBoost fails on a categorical column without any category."""
+    """Return whether X has a categorical column without categories, which fails from 3.1."""
     return any(dtype.categories.empty for dtype in category_dtypes(X).values())
 
 
 def for_prediction(X: Features) -> Features:
-    """In every version, since an older one may have stored the model's names."""
+    """Return X with codes in place of category names that XGBoost could misread.
+
+    This applies in every version, since an older one may have stored the model's names.
+    """
     if _names_outside_ascii(X) or _has_column_without_categories(X):
         return as_codes(X, category_dtypes(X), np.float32)
     return X
 
 
 def for_matrix(X: Features) -> tuple[Features, list[str] | None]:
-    """The features, and their types if codes hide them. Names that stay distinct are kept."""
+    """Return X for a DMatrix, and its feature types if codes had to replace the categories."""
     confuses_names = (3, 1) <= VERSION < (3, 4) and any(map(_collide, _names_outside_ascii(X)))
     if not (confuses_names or _has_column_without_categories(X)):
         return X, None
@@ -70,7 +73,7 @@ def for_matrix(X: Features) -> tuple[Features, list[str] | None]:
 
 
 def stored_categories(booster: xgboost.Booster) -> dict[int, list[Any] | bytes]:
-    """By the column's position. Names that may be garbled come as their bytes."""
+    """Return the categories by column position. Names that may be garbled come as bytes."""
     stored: dict[int, list[Any] | bytes] = {}
     for position, column in enumerate(category_columns(document_of(booster))):
         values = values_of(column)
@@ -116,7 +119,7 @@ def trained_categories(booster: xgboost.Booster, found: "Categories") -> "Catego
 
 
 def _check_codes(booster: xgboost.Booster, sizes: dict[int, int]) -> None:
-    """A dtype with fewer categories than the trees have codes cannot be that of the training."""
+    """Refuse a dtype with fewer categories than the trees use, as it is not the training's."""
     for tree in forest_of(document_of(booster)).get("trees", ()):
         keys = "categories_nodes", "categories_segments", "categories_sizes"
         for node, start, size in zip(*(tree[key] for key in keys), strict=True):

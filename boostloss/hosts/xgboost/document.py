@@ -17,7 +17,7 @@ _CONSTANTS = {b"T": True, b"F": False, b"Z": None}
 
 
 class _UBJSON:
-    """XGBoost's own reader runs past the end of a file that is cut off."""
+    """A reader of UBJSON. XGBoost's own runs past the end of a file that is cut off."""
 
     def __init__(self, content: bytes) -> None:
         self.content = content
@@ -81,25 +81,25 @@ def serialized(document: Document) -> bytearray:
 
 
 def forest_of(document: Document) -> Document:
-    """The part that holds the trees, or a linear model's weights."""
+    """Return the part of the document that holds the trees, or a linear model's weights."""
     booster = document["learner"]["gradient_booster"]
     forest: Document = booster.get("gbtree", booster)["model"]
     return forest
 
 
 def dropout_weights(document: Document) -> list[float]:
-    """Each tree's factor, or nothing. Versions 3.3 and 3.4 both moved them."""
+    """Return each tree's dropout factor, if there are any. Versions 3.3 and 3.4 moved them."""
     booster = document["learner"]["gradient_booster"]
     return list(booster.get("weight_drop") or forest_of(document).get("weight_drop") or ())
 
 
 def category_columns(document: Document) -> list[Document]:
-    """One entry for each feature, if the model holds the names of its categories."""
+    """Return an entry for each feature, if the model holds the names of its categories."""
     return list(forest_of(document).get("cats", {}).get("enc", ()))
 
 
 def values_of(column: Document) -> list[int]:
-    """Integer categories, or else the bytes of all the names. Version 3.5 renamed the bytes."""
+    """Return the integer categories, or the bytes of all names, which version 3.5 renamed."""
     return list(column["utf8_bytes"] if "utf8_bytes" in column else column["values"])
 
 

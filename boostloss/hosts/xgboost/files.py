@@ -67,7 +67,7 @@ def load(path: str | os.PathLike[str] | bytearray) -> xgboost.Booster:
 
 
 def _has_unreadable_names(document: Document) -> bool:
-    """Before 3.1, XGBoost would go by the categories' codes where the writer went by names."""
+    """Return whether the model matches categories by name, which XGBoost cannot before 3.1."""
     try:
         return VERSION < (3, 1) and bool(forest_of(document)["cats"]["sorted_idx"])
     except (KeyError, TypeError, AttributeError):
@@ -75,7 +75,7 @@ def _has_unreadable_names(document: Document) -> bool:
 
 
 def _translate(document: Document) -> None:
-    """Into the layout of the installed version."""
+    """Rewrite the document in place, into the layout of the installed version."""
     learner, forest = document["learner"], forest_of(document)
     sizes = learner["learner_model_param"]
     if learner["objective"]["name"] == BINARY and not has_usual_intercept(document):

@@ -20,7 +20,7 @@ from boostloss.hosts.xgboost.document import (
 
 BINARY = "binary:logistic"
 RECORD_ATTRIBUTE = "boostloss"
-ROUNDS_ATTRIBUTE = "boostloss_rounds"  # How many it had when a train function returned it.
+ROUNDS_ATTRIBUTE = "boostloss_rounds"  # It holds the rounds that a train function returned.
 VERSION = tuple(map(int, xgboost.__version__.split(".")[:2]))
 
 WITH_LINK = (BINARY, "reg:logistic")
@@ -40,7 +40,7 @@ def is_linear(learner: JsonObject) -> bool:
 
 
 def step_settings(learner: JsonObject) -> dict[str, str]:
-    """The learning rate and the penalties, from what `learner_of` gives."""
+    """Return the learning rate and the penalties, from what `learner_of` gives."""
     booster = learner["gradient_booster"]
     booster = booster.get("gbtree", booster)  # Dart holds its trees' settings one level down.
     return dict(booster.get("tree_train_param") or booster["updater"]["linear_train_param"])
@@ -55,13 +55,13 @@ def _base_score(learner: JsonObject) -> float:
 
 
 def has_usual_intercept(document: Document) -> bool:
-    """Whether all versions of XGBoost read the same margin from its base_score."""
+    """Return whether all versions of XGBoost read the same margin from its base_score."""
     learner = document["learner"]
     return learner["objective"]["name"] != BINARY or _CLIP <= _base_score(learner) <= 1 - _CLIP
 
 
 def intercept_of(document: Document) -> float:
-    """The intercept of a model with a link, as the version that wrote it works it out."""
+    """Return the intercept of a model with a link, as the version that wrote it computes it."""
     one, probability = np.float32(1), np.float32(_base_score(document["learner"]))
     if not 0 <= probability <= 1:
         raise ValueError(f"its base_score is {probability}")
@@ -71,7 +71,7 @@ def intercept_of(document: Document) -> float:
 
 
 def set_intercept(document: Document, margin: float) -> None:
-    """What base_score cannot hold of the intercept goes into the first tree."""
+    """Store the intercept in base_score, and in the first tree whatever that cannot hold."""
     storable = float(np.clip(margin, *_STORABLE_MARGINS))
     probability = float(np.float32(expit(storable)))
     # Given more than nine digits, XGBoost 2 falls back to 0.5.
@@ -136,7 +136,11 @@ def rescaled(booster: xgboost.Booster, slope: float, shift: float) -> xgboost.Bo
 def leaf_counts(
     booster: xgboost.Booster, estimator: Estimator, rows: Rows
 ) -> tuple[Floats, Floats]:
-    """With log-loss, all rows have the same Hessian in the first tree, but for a class weight."""
+    """Return how many training rows, and how many of these, reach each leaf of the first tree.
+
+    XGBoost stores sums of Hessians. In the first tree of log-loss they are proportional to counts,
+    apart from a class weight.
+    """
     learner = learner_of(booster)
     if is_linear(learner) or not booster.num_boosted_rounds():
         return np.empty(0), np.empty(0)
@@ -153,7 +157,7 @@ def leaf_counts(
 
 
 def truncated(booster: xgboost.Booster, rounds: int) -> xgboost.Booster:
-    """A copy with only the first rounds. A plain slice would forget more than the later trees."""
+    """Return a copy with only the first rounds. Unlike a slice, it keeps its metadata."""
     first_rounds = booster[:rounds]
     restore_categories(first_rounds, booster)
     first_rounds.set_attr(**{RECORD_ATTRIBUTE: booster.attr(RECORD_ATTRIBUTE)})
@@ -161,7 +165,7 @@ def truncated(booster: xgboost.Booster, rounds: int) -> xgboost.Booster:
 
 
 def restore_categories(part: xgboost.Booster, whole: xgboost.Booster) -> None:
-    """Before 3.4.1, a slice of a model lacks the names by which categories are matched."""
+    """Copy the names of the categories into a slice of a model, which lacks them before 3.4.1."""
     if VERSION < (3, 1) or whole.get_categories().empty() or not part.get_categories().empty():
         return
     document = document_of(part)

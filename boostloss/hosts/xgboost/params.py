@@ -11,7 +11,7 @@ ParamsOrPairs = ParamsLike | Iterable[tuple[str, Any]]
 
 
 def checked_params(params: ParamsOrPairs) -> Params:
-    """A copy for a binary model, in which built-in metrics get probabilities."""
+    """Return checked parameters for a binary model, whose built-in metrics get probabilities."""
     pairs = params.items() if isinstance(params, Mapping) else params
     checked: Params = {}
     for name, value in pairs:

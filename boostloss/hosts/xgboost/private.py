@@ -14,10 +14,10 @@ def min_delta(stopping: EarlyStopping) -> float:
 
 
 def forget_scores(stopping: EarlyStopping) -> None:
-    """The next round is then the best so far."""
+    """Make the callback forget its scores, so that the next round is the best so far."""
     stopping.stopping_history = {}
 
 
 def fold_boosters(model: Any) -> list[xgboost.Booster]:
-    """From what `xgboost.cv` gives its callbacks as the model."""
+    """Return the folds' boosters, from the model that `xgboost.cv` gives its callbacks."""
     return [fold.bst for fold in model.cvfolds]

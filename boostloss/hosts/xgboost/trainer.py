@@ -28,7 +28,7 @@ _NOT_FOR_THE_BOOSTER = (
 
 
 def _prunes(callback: TrainingCallback) -> bool:
-    """Whether it reports to an Optuna trial, which takes one value per round, and no copy."""
+    """Return whether a callback reports to an Optuna trial, and so must not be copied or rerun."""
     parts = (callback, *vars(callback).values())
     return any(type(part).__module__.startswith("optuna") for part in parts)
 
@@ -44,7 +44,7 @@ def _pop_agreed(params: Params, name: str, alias: str, default: Any) -> Any:
 
 
 def _as_custom_metric(function: Callable[..., Any]) -> Callable[..., Any]:
-    """From the form that XGBClassifier takes, (y, probability), to that of `xgboost.train`."""
+    """Turn XGBClassifier's form of a metric, (y, probability), into that of `xgboost.train`."""
     if isinstance(function, Metric):
         return function
 
@@ -190,8 +190,10 @@ class XGBoostTrainer(BoosterTrainer[xgboost.Booster, xgboost.DMatrix]):
 
     @property
     def can_be_truncated(self) -> bool:
-        """Whether the first rounds of a model are the model of those rounds. Dropout rescales
-        earlier trees, and a linear model has none."""
+        """Whether a model's first rounds are the model that fewer rounds would have given.
+
+        They are not with dropout, which rescales earlier trees, nor for a linear model.
+        """
         drops = any(self.params.get(name) for name in ("rate_drop", "one_drop"))
         return self.params.get("booster") not in ("dart", "gblinear") and not drops
 

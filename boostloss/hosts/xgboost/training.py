@@ -32,7 +32,10 @@ SPLIT_LIMITS = "min_child_weight, gamma, reg_alpha"
 
 
 def with_loss(options: Params, params: Params, task: Task) -> Params:
-    """The caller's options, with our objective, metric and callbacks. Completes ``params``."""
+    """Return the options with boostloss's objective, metric and callbacks added.
+
+    It also completes ``params`` in place.
+    """
     for name in ("obj", "feval"):
         if options.get(name) is not None:
             raise ValueError(f"{name}= conflicts with loss=. Further metrics go in custom_metric=.")
@@ -63,7 +66,7 @@ def has_new_splits(booster: xgboost.Booster, first_round: int = 0) -> bool:
 
 
 def _at_base_rate(booster: xgboost.Booster, rate: float) -> xgboost.Booster:
-    """A model without splits may never have left its start, where the decision is a toss-up."""
+    """Return a model without splits moved to the base rate, since it may still be at the cutoff."""
     margin = booster.inplace_predict(
         np.zeros((1, booster.num_features())), validate_features=False, predict_type="margin"
     )
@@ -110,13 +113,15 @@ def _base_rate(data: xgboost.DMatrix) -> float:
 def boost(
     params: ParamsOrPairs, dtrain: xgboost.DMatrix, rounds: int, task: Task, options: Params
 ) -> xgboost.Booster:
+    """Train one booster for the task, and return it as an ordinary binary model."""
     checked = checked_params(params)
     rate, first_round = _base_rate(dtrain), rounds_to_continue(checked, options)
     # Trackers replace xgboost.train with a function of their own.
     engine: Any = xgboost.train if task.tracked else xgboost.training.train
     if options.get("evals"):  # Beside the built-in loss, metrics would not get the margins.
         task = replace(task, built_in=False)
-    chooses_start = not (first_round or "base_score" in checked)  # Whether we choose the start.
+    # The user may have set the start instead.
+    chooses_start = not (first_round or "base_score" in checked)
     if chooses_start and (task.is_log_loss or dtrain.get_base_margin().size):
         checked["base_score"], chooses_start = rate, False  # XGBoost 2 would only approximate it.
     options = with_loss(options, checked, task)
