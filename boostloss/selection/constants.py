@@ -26,7 +26,7 @@ FEWEST_ROUNDS = 3
 
 # Choosing
 SMOOTHING_WIDTH = 0.3  # The cost averaged over nearby cutoffs is steadier than the cost at one.
-ERRORS_TO_WIN = 1.0  # A challenger must beat the requested model by this many standard errors.
+ERRORS_TO_WIN = 1.0  # A challenger must beat the baseline by this many standard errors.
 # Fewer rounds need more evidence, since a trial has fewer rows than the final model and so overfits
 # sooner.
 ERRORS_TO_TRUNCATE = 2.0

@@ -158,13 +158,13 @@ def _search_and_train(
     margins = None
     if needs_margins or (settings.calibrate and candidate.is_tailored):
         margins = OutOfFoldMargins.of(trials, choice.best, choice.rounds, settings.seed)
-    # Log-loss is checked on the margins that the search already has.
-    elif settings.calibrate:
+    elif settings.calibrate:  # Log-loss is checked on the margins that the search already has.
         margins = OutOfFoldMargins.without_training(trials, choice.best)
     trials.release_data()  # The final training needs the memory.
 
     trial = trials.of[candidate][0]
-    # A trial can serve as the final model, unless the user's callbacks have yet to see one.
+    # With the user's validation rows, a trial has seen all training rows and can be kept as it is,
+    # unless the user's callbacks have yet to see a final training.
     is_final = is_one_training or not trainer.has_callbacks
     if folds.given_validation is not None and is_final and trial.rounds <= choice.rounds:
         model, rounds = trial.model, trial.rounds

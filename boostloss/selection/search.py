@@ -46,7 +46,7 @@ def search(trials: Trials[Model, Data], settings: Settings, *, needs_all_folds: 
     may_truncate = settings.competes and trainer.can_be_truncated and not trainer.patience
     shuffled = trials.on_shuffled_folds(settings.seed) if trials.folds.may_drift else None
     ranking = _Ranking(trials, may_truncate, shuffled)
-    max_rounds = requested.rounds
+    max_rounds = requested.rounds  # This limits the challengers' training.
     # Tiny folds, as in leave-one-out, are compared only once all are in.
     is_stepwise = settings.uses_fast_search or _has_enough_rows(trials, 1)
 
@@ -71,6 +71,8 @@ def search(trials: Trials[Model, Data], settings: Settings, *, needs_all_folds: 
     best = ranking.winner(challengers, baseline)
     if needs_all_folds:
         trials.run(best, n_folds)
+
+    # The winner is known. The rest describes each candidate, for the report and the table.
     kept = {baseline.candidate: baseline, best.candidate: best}
     shown = [kept.get(each) or ranking.cheapest(each, baseline) for each in candidates]
     others = [each for each in shown if each.candidate not in variants]
