@@ -103,7 +103,7 @@ def _check_has_leaf_weights(booster: catboost.CatBoost) -> None:
 def _probe(n_features: int, positions: list[int], categories: CategoryNames) -> catboost.Pool:
     """Build rows in which row i holds each feature's category i, and the last an unseen category.
 
-    The model knows a category only by its hash, so it is asked which leaves these rows reach.
+    The model stores only the hash of a category, so it is asked which leaves these rows reach.
     """
     n_rows = 1 + max(map(len, categories.values()), default=0)
     rows = np.zeros((n_rows, n_features), dtype=object)
@@ -160,7 +160,7 @@ def _features_by_split(info: _Json) -> list[set[int]]:
 
 
 def _check_all_named(model: _Json, positions: list[int], known: CategoryNames) -> None:
-    """Refuse a model that knows a category with no name, which the card would treat as unseen."""
+    """Refuse a model with a category that has no name, which the card would treat as unseen."""
     if not positions:
         return
     info = model["features_info"]

@@ -110,7 +110,7 @@ class Ensemble:
     categories: CategoryNames
     constraints: Mapping[int, int]  # The monotone constraints by position, where 1 is increasing.
     raw_categories: bool = False  # Whether an array holds the categories themselves, not codes.
-    rounding: float = 1e-11  # How far the host's own sum may be from the exact one.
+    rounding: float = 1e-11  # How far the host's sum may be from the exact one.
     rounds_integers: bool = False  # Whether an array of integers is read in single precision.
     ignores_weights: bool = False  # Whether leaves count rows, although the rows had weights.
     # By position, the codes of the categories that had too few rows for the host to tell apart.

@@ -20,7 +20,7 @@ def plot_scorecard(
 ) -> Axes:
     """Plot a bar for each row of a scorecard. Orange bars speak for the positive class.
 
-    Where the card knows rows, each bar's share of them and their positive rate stand at the right.
+    If the card has them, each bin's share of the rows and its positive rate stand at the right.
 
     Parameters
     ----------

@@ -55,7 +55,7 @@ def scorecard(
         shares in these rows.
     y : array-like of shape (n_rows,), optional
         The classes of ``reference``. The card then takes its shares, positive rates and the odds
-        of `Scorecard.scaled` from these rows. A `ScorecardClassifier` knows its training rows.
+        of `Scorecard.scaled` from these rows. A `ScorecardClassifier` uses its training rows.
     sample_weight : array-like of shape (n_rows,), optional
         The weights of ``reference``.
 
@@ -63,7 +63,7 @@ def scorecard(
     -------
     Scorecard
         Its decisions use the cutoff that the classifier or its `training_record` holds. Without
-        one, they use that of the library's own ``predict``, which is 0.5 by default.
+        one, they use that of the library's ``predict``, which is 0.5 by default.
 
     Raises
     ------
@@ -108,7 +108,7 @@ def _card_of(model: object, reference: FeaturesLike) -> Scorecard:
 
 
 def _card_of_frozen_classifier(model: TailoredClassifier) -> Scorecard:
-    """Give the frozen model's own card the new calibration and decision."""
+    """Give the frozen model's card the new calibration and decision."""
     frozen: DecisionClassifier = model
     context, calibration = model.context_, None
     while isinstance(frozen, TailoredClassifier) and not hasattr(frozen, "booster_"):
@@ -120,11 +120,11 @@ def _card_of_frozen_classifier(model: TailoredClassifier) -> Scorecard:
                 "ScorecardClassifier, a TailoredLinearClassifier or an additive booster has one. "
                 "Freeze such a model itself, not a pipeline or a search around it."
             )
-        own = inner.context_.classes[inner.context_.positive]
-        if str(own) != str(context.classes[context.positive]):
+        pos_label = inner.context_.classes[inner.context_.positive]
+        if str(pos_label) != str(context.classes[context.positive]):
             raise ValueError(
-                f"The frozen model's points are for the class {own!r}, and the new decision is "
-                f"about the other. Leave out pos_label, or refit the frozen model for that class."
+                f"The frozen model's points are for the class {pos_label!r}, and the new decision "
+                "is about the other. Leave out pos_label, or refit the frozen model for that class."
             )
         frozen = inner
     card = replace(_card_of(frozen, None), classes=context.classes)

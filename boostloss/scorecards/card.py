@@ -51,7 +51,8 @@ class Scorecard(PointsTable):
     pass_mark : int or None
         On a scaled card, a row is flagged if its `total` is lower than this.
     changed : float or None
-        On a scaled card that knows rows, the share of them whose decision whole points change.
+        On a scaled card, the share of the training or reference rows whose decision rounding
+        changes.
 
     Examples
     --------
@@ -78,8 +79,9 @@ class Scorecard(PointsTable):
             - ``trend``: "increasing" or "decreasing" if the feature's points only go one way.
             - ``constraint``: the same words for a monotone constraint that the model records. It
               is on the chance of the positive class, so scaled points go the other way.
-            - ``share``, ``positive_rate`` and ``n_rows``: of the known rows, the first two by
-              sample weight. They are NaN if not known, and so is the rate of fewer than 10 rows.
+            - ``share``, ``positive_rate`` and ``n_rows``: of the training or reference rows. The
+              first two are by sample weight. They are NaN if not known, and so is the rate of fewer
+              than 10 rows.
             - ``note``: says where points were not learnt from rows like these.
 
             Text that a spreadsheet would run as a formula gets an apostrophe before it.
@@ -159,6 +161,7 @@ class Scorecard(PointsTable):
 
         A feature's effect is its points minus its typical points. It is a reason only if it
         speaks for the decision that the row got, so a row can have fewer than ``top``, or none.
+        With actions, the decision is whether the row missed the action of the highest totals.
 
         Parameters
         ----------
@@ -265,8 +268,7 @@ class Scorecard(PointsTable):
             raise ValueError("To check the odds on other rows, pass both X and y.")
         if not self.scale.bands:
             raise ValueError(
-                "The card has no bands of its own, as it knows no outcomes or was edited. Call "
-                "bands(X, y)."
+                "The card stores no bands, as it had no outcomes or was edited. Call bands(X, y)."
             )
         return frame.of_records(self.scale.bands)
 
@@ -291,9 +293,10 @@ class Scorecard(PointsTable):
         sample_weight : array-like of shape (n_rows,), optional
             Their weights.
         fp, fn : float or array-like of shape (n_rows,), optional
-            The costs by which the pass marks are priced. By default the card's own.
+            The costs by which the pass marks are priced. By default those of the card.
         reference : data frame, array-like or sparse matrix, optional
-            The rows that stability is measured against. By default those that the card knows.
+            The rows that stability is measured against. By default those of training, or those
+            that `scorecard` was given.
 
         Returns
         -------

@@ -52,7 +52,7 @@ class ScorecardClassifier(DecisionClassifier):
     ----------
     cutoff : float, optional
         Predict the positive class where its probability exceeds this. Without a cutoff, costs or
-        a target, it is the loss's own cutoff, or 0.5.
+        a target, it is the loss's cutoff, or 0.5.
     fp, fn, tp, tn : float, optional
         In place of a cutoff: the costs of a false positive, a false negative, a true positive and
         a true negative. The last two default to 0. Costs that differ by row go to `fit`.
@@ -82,7 +82,7 @@ class ScorecardClassifier(DecisionClassifier):
         categories; or "auto", which puts the feature on the card with bins of the fit's choosing.
         Or an earlier card, whose rows and constraints are all kept, with new points.
     special_codes : list, or dict of lists by column, optional
-        Values such as -999 that get a row of their own, as missing values do. Such rows stand
+        Values such as -999 that get a separate row, as missing values do. Such rows stand
         outside ``monotone`` and ``min_bin_share``. Fewer than 30 rows get neutral points.
     categorical_features : list of str or int, optional
         Columns of numbers that are categories, also if they are held as text. Other text and
@@ -247,8 +247,8 @@ class ScorecardClassifier(DecisionClassifier):
         settings = ColumnSettings.of(self.get_params(deep=False), labels, pos_label)
         settings.check_fits(limits)
         copies = repeats_in(table, rows.y, rows.weight)
-        people = rows.weight if copies is None else np.sign(rows.weight) / copies
-        codings, codes = coded_features(table, labels, rows, people, settings)
+        frequency = rows.weight if copies is None else np.sign(rows.weight) / copies
+        codings, codes = coded_features(table, labels, rows, frequency, settings)
         codes.append(np.ones(len(rows), np.uint8) if copies is None else copies)
         matrix = np.array(codes, np.min_scalar_type(max(each.max() for each in codes))).T
         return CardTrainer(codings, limits, is_table=copies is None), replace(rows, X=matrix)
@@ -297,7 +297,7 @@ class ScorecardClassifier(DecisionClassifier):
         named = {f.position: (f.categories, False) for f in features if f.categories is not None}
         reader = replace(reader, categories=named, raw_categories=bool(named))
         card = Scorecard(model.base, None, context.classes, context.positive, tuple(terms), reader)
-        known = KnownRows.of(places, rows.y, rows.weight, trainer.people(rows))
+        known = KnownRows.of(places, rows.y, rows.weight, trainer.frequency(rows))
         card = with_known_rows(with_listed_categories(card), known)
         # Unless it was asked for, a tailored card's calibration only serves to keep its decision.
         is_true = not result.candidate.is_tailored or self.calibrate is True
@@ -309,7 +309,7 @@ class ScorecardClassifier(DecisionClassifier):
 
     @property
     def card_(self) -> Scorecard:
-        """The card with the current cutoff, for boostloss's own use. `scorecard` returns it."""
+        """The card with the current cutoff. It is internal: users get it from `scorecard`."""
         check_is_fitted(self, "n_iter_")
         return with_decision(self._card, self._context)
 

@@ -13,7 +13,7 @@ from boostloss.scorecards.table import Card
 def with_decision(card: Card, context: ModelContext, rounding: float = 0.0) -> Card:
     """Give an unscaled card the uncalibrated log-odds above which its model flags a row.
 
-    ``rounding`` is how far the model's own sum may be from the card's.
+    ``rounding`` is how far the model's sum may be from the card's.
     """
     decision = context.decision
     if decision.cutoff is None:

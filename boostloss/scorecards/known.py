@@ -1,4 +1,7 @@
-"""The rows that a card knows, and the figures that it shows of them."""
+"""A card's reference rows, and the figures that it shows of them.
+
+These are the training rows of a short card, or the rows that were passed as ``reference``.
+"""
 
 import math
 from collections.abc import Sequence
@@ -23,7 +26,7 @@ class KnownRows:
     counts: Floats  # The sample weights, scaled by `as_counts`.
     positives: Floats | None  # The counts of the positive rows. None if outcomes are not known.
     # How many real rows each stands for. Older pickles lack it, and hold merged rows.
-    people: Floats | None = None
+    frequency: Floats | None = None
 
     @classmethod
     def of(
@@ -31,19 +34,19 @@ class KnownRows:
         places: Sequence[NDArray[np.integer]],
         y: Floats | None,
         weight: Floats,
-        people: Floats | None = None,
+        frequency: Floats | None = None,
     ) -> Self:
         """Keep the rows that have weight."""
         kept = weight > 0
         weight, y = weight[kept], None if y is None else y[kept]
-        people = np.ones(len(weight)) if people is None else people[kept]
-        counts = as_counts(weight, y, people)
+        frequency = np.ones(len(weight)) if frequency is None else frequency[kept]
+        counts = as_counts(weight, y, frequency)
         positives = None if y is None else counts * y
-        return cls(tuple(each[kept] for each in places), counts, positives, people)
+        return cls(tuple(each[kept] for each in places), counts, positives, frequency)
 
     @property
     def sizes(self) -> Floats:
-        return self.counts if self.people is None else self.people
+        return self.counts if self.frequency is None else self.frequency
 
     def totals(self, base: float, points: Sequence[Floats]) -> Floats:
         """Return each row's total, given for each term the points of its bins."""
@@ -64,9 +67,8 @@ class KnownRows:
         rates, is_shown = np.full(len(counts), np.nan), sizes.round(6) >= FEWEST_TO_SHOW
         if self.positives is not None:
             pooled = np.arange(len(counts))
-            if (
-                round(sizes[~is_shown].sum()) == 1
-            ):  # Subtraction would give this one row's outcome away.
+            # Subtraction would give away the outcome of a single row that is not shown.
+            if round(sizes[~is_shown].sum()) == 1:
                 pooled[~is_shown] = sizes.argmax()
             positives = sums_by(pooled[bins], self.positives, len(counts))
             np.divide(positives, sums_by(pooled, counts, len(counts)), out=rates, where=is_shown)
@@ -78,24 +80,24 @@ class KnownRows:
         return replace(term, rows=tuple(rows))
 
 
-def as_counts(weight: Floats, y: Floats | None, people: Floats) -> Floats:
+def as_counts(weight: Floats, y: Floats | None, frequency: Floats) -> Floats:
     """Scale weights to the number of unweighted rows that would show the odds as precisely.
 
     A row counts by its distance from the base rate, so heavy weights on the common class do not
     hide the rare one.
     """
-    if np.ptp(weight / people) == 0:
-        return people
+    if np.ptp(weight / frequency) == 0:
+        return frequency
     share = weight / weight.sum()
     if y is None or y.min() == y.max():
         return np.asarray(share * effective_size(weight))
     rate = share @ y
-    return np.asarray(share * rate * (1 - rate) / ((share * (y - rate)) ** 2 @ (1 / people)))
+    return np.asarray(share * rate * (1 - rate) / ((share * (y - rate)) ** 2 @ (1 / frequency)))
 
 
 @dataclass(frozen=True)
 class Figures:
-    """How the totals of the known rows are spread, and how well they tell the classes apart."""
+    """How the totals of the reference rows are spread, and how well they tell the classes apart."""
 
     edges: tuple[float, ...]  # These lie between the bands of totals.
     shares: tuple[float, ...]

@@ -7,7 +7,7 @@ import numpy as np
 
 from boostloss._validation import Floats
 from boostloss.scorecards.known import Tally
-from boostloss.scorecards.table import PointsTable, single_threshold
+from boostloss.scorecards.table import PointsTable, single_threshold, totals_of
 from boostloss.scorecards.terms import PERHAPS_UNTRAINED, UNTRAINED
 
 _USUAL_ROUNDING = 1.5  # Rounding seldom moves a total by more points than this.
@@ -33,14 +33,13 @@ def safe_pass_mark(
 
 
 def best_pass_mark(card: PointsTable, tally: Tally, mark: float, safe: int) -> tuple[int, float]:
-    """Return the mark that changes the fewest of the known rows' decisions, and their share.
+    """Return the mark that changes the fewest of the reference rows' decisions, and their share.
 
     The card is the unscaled one, and the tally is of its whole totals. The mark keeps a target at
     least as well as the model does. A tie goes to the one that is nearest to the exact ``mark``.
     """
     known, target = tally.rows, card.target
-    points = [term.points_by_row for term in card.terms]
-    flagged = known.totals(card.base, points) > single_threshold(card)
+    flagged = totals_of(card, known) > single_threshold(card)
     marks = np.unique([*tally.totals, *tally.totals + 1, math.ceil(mark), safe])
 
     def flagged_by_each_mark(weight: Floats) -> Floats:

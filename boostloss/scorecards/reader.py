@@ -97,12 +97,12 @@ class Reader:
         If the model has no names, it goes by position, unless the frame has x0, x1 and so on.
         """
         keys = frame.columns
-        exact, own = {str(key): key for key in keys}, set(self.labels)
-        if not (has_names and (self.names or own <= exact.keys())):
+        exact, labels = {str(key): key for key in keys}, set(self.labels)
+        if not (has_names and (self.names or labels <= exact.keys())):
             self._check_width(len(keys))
             return lambda position: frame.get_column(keys[position])
         alike = defaultdict(list)
-        for name in exact.keys() - own:
+        for name in exact.keys() - labels:
             alike[_plain_name(name)].append(exact[name])
 
         def find(position: int) -> Column:

@@ -43,11 +43,11 @@ def reasons_for(
     texts: list[object] = []
     points, lines_by_term, owners = [np.empty(0)], [], []
     for index, (term, typical) in enumerate(zip(card.terms, typical_points(card), strict=True)):
-        own_texts, own_points, places = _lines(term, scored.values[index], scored.bins[index])
+        term_texts, term_points, places = _lines(term, scored.values[index], scored.bins[index])
         lines_by_term.append((len(texts), places))
-        points.append(own_points - typical)
-        texts += own_texts
-        owners += [index] * len(own_texts)
+        points.append(term_points - typical)
+        texts += term_texts
+        owners += [index] * len(term_texts)
     effects = np.concatenate(points)
 
     # Each line comes twice: for a row that passes, and for one that is flagged. All are put in one
@@ -58,9 +58,9 @@ def reasons_for(
     ranks = np.argsort(order).astype(np.min_scalar_type(len(order)))
     best = np.full((min(top, len(card.terms)), len(flagged)), len(order), ranks.dtype)
     for first, places in lines_by_term:
-        own = ranks[2 * first :].take(2 * places.astype(ranks.dtype) + flagged)
+        rank = ranks[2 * first :].take(2 * places.astype(ranks.dtype) + flagged)
         for kept in best:
-            own, kept[:] = np.maximum(kept, own), np.minimum(kept, own)
+            rank, kept[:] = np.maximum(kept, rank), np.minimum(kept, rank)
     best = np.ascontiguousarray(best.T)
     is_reason = best < np.count_nonzero(strengths > NO_EFFECT)
     (rows, places), chosen = np.nonzero(is_reason), best[is_reason].astype(np.intp)
@@ -99,7 +99,7 @@ def _lines(
         if row.kind == "categories" and not row.note
         for code, name in zip(row.codes, row.categories or (), strict=True)
     )
-    codes, names, own = zip(*listed, (np.nan, "", 0), strict=True)
+    codes, names, listed_points = zip(*listed, (np.nan, "", 0), strict=True)
     found = np.searchsorted(codes, values)
     places = np.where(np.take(codes, found) == values, len(texts) + found, bins)
-    return [*texts, *names], np.append(points, own), places
+    return [*texts, *names], np.append(points, listed_points), places

@@ -23,7 +23,7 @@ from boostloss.selection.report import FitReport, Saving, on_calibration, on_dri
 from boostloss.selection.trainer import Candidate, Data, Model, Run
 from boostloss.selection.trials import Option, Trials
 
-# A quick yardstick: trees that may combine any features, with a high rate and early stopping.
+# The limits are priced against trees that may combine any features. A high rate keeps them quick.
 _YARDSTICK = {"n_estimators": 300, "learning_rate": 0.3, "num_leaves": 15, "max_bin": 63}
 _PATIENCE = 4
 _ENOUGH_ROWS = 2000  # The price is measured on the first folds that hold this many rows.
@@ -95,12 +95,12 @@ def card_report(
     opening: str, report: FitReport, trials: Trials[FittedCard, Binned] | None, chosen: Option
 ) -> CardReport:
     """Put the opening and the price of all limits together before the report on tailoring."""
-    own = CardReport(**asdict(replace(report, sentence=opening)))
+    opened = CardReport(**asdict(replace(report, sentence=opening)))
     if trials is None:
         unknown = (
             "Nothing was validated, so the price of the limits is not known; cv=3 measures it."
         )
-        return own.followed_by(unknown, report.sentence)
+        return opened.followed_by(unknown, report.sentence)
     n_folds = trials.n_folds(chosen)
     while n_folds > 1 and len(trials.folds.validation_rows(n_folds - 1)) >= _ENOUGH_ROWS:
         n_folds -= 1
@@ -110,7 +110,7 @@ def card_report(
     price = saving._replace(mean=-saving.mean, low=-saving.high, high=-saving.low)
     sentence = price.in_words("price of the limits, over unconstrained boosted trees")
     return replace(
-        own.followed_by(sentence, report.sentence),
+        opened.followed_by(sentence, report.sentence),
         unconstrained_cost=price.baseline,
         price=price.mean,
         price_low=price.low,
@@ -121,9 +121,8 @@ def card_report(
 def _unconstrained_margins(
     trials: Trials[FittedCard, Binned], chosen: Option, n_folds: int
 ) -> list[Floats]:
-    estimator = default_estimator().set_params(
-        **_YARDSTICK, n_jobs=1, force_col_wise=True
-    )  # As the rest of the fit.
+    # It runs on one thread, as the rest of the fit does.
+    estimator = default_estimator().set_params(**_YARDSTICK, n_jobs=1, force_col_wise=True)
     overrides = Overrides(seed=0, patience=_PATIENCE, tunes_learning_rate=False)
     trainer = host_of(estimator).trainer(estimator, trials.folds.rows, None, overrides)
     candidate = Candidate(BetaLoss.log_loss(), 0.0, trainer.learning_rate)

@@ -48,7 +48,7 @@ class Scale:
     odds: float
     pdo: float
     pass_mark: int = 0  # A row is flagged if its total is lower.
-    changed: float | None = None  # The share of the known rows whose decision rounding changed.
+    changed: float | None = None  # The share of the reference rows whose decision rounding changed.
     bands: tuple[Band, ...] = ()
     # They run from the highest totals to the lowest. Those that are never cheapest come last.
     actions: tuple[Action, ...] = ()

@@ -20,6 +20,7 @@ from boostloss.scorecards.table import (
     Line,
     PointsTable,
     single_threshold,
+    totals_of,
     with_listed_categories,
 )
 from boostloss.scorecards.terms import (
@@ -85,10 +86,10 @@ def _in_whole_points(card: Card, scale: Scale, actions: Actions | None = None) -
     terms = tuple(map(_with_points, card.terms, whole))
     result = replace(card, base=base, terms=terms, known=None, figures=None, prepared=None)
     scale = replace(scale, actions=() if actions is None else scale.marked(actions))
-    known, is_own = card.known, _is_own_decision(card, actions)
+    known, keeps_decision = card.known, _keeps_model_decision(card, actions)
     tally = None if known is None else Tally.of(known, known.totals(base, whole).astype(np.int64))
-    if is_own:
-        # The base's own rounding moves every total alike, so the pass mark follows it.
+    if keeps_decision:
+        # Rounding the base moves every total alike, so the pass mark follows it.
         mark = scale.total(slope * single_threshold(card) + shift) + base - exact_base
         pass_mark = safe_pass_mark(card, mark, exact, whole)
         if tally is not None:
@@ -101,7 +102,7 @@ def _in_whole_points(card: Card, scale: Scale, actions: Actions | None = None) -
         found := (card.prepared or {}).get((scale.pdo, card.threshold))
     ):
         result, earlier = _from_prepared(result, scale, *found)
-        scale = earlier if is_own else replace(scale, bands=earlier.bands)
+        scale = earlier if keeps_decision else replace(scale, bands=earlier.bands)
     if scale.actions:
         first = replace(scale.actions[0], pass_mark=scale.pass_mark)
         scale = replace(scale, actions=(first, *scale.actions[1:]))
@@ -112,7 +113,7 @@ def _in_whole_points(card: Card, scale: Scale, actions: Actions | None = None) -
     return with_listed_categories(result)
 
 
-def _is_own_decision(card: PointsTable, actions: Actions | None) -> bool:
+def _keeps_model_decision(card: PointsTable, actions: Actions | None) -> bool:
     """Tell whether the card is to decide as its model does, as with two actions for its costs."""
     if actions is None:
         return True
@@ -130,8 +131,7 @@ def _line(card: PointsTable) -> Line:
     """Return the slope and the shift that turn the card's totals into true log-odds."""
     known = card.known
     if card.line is None and known is not None and known.positives is not None:
-        totals = known.totals(card.base, [term.points_by_row for term in card.terms])
-        return _fitted_line(totals, known.counts, known.positives)
+        return _fitted_line(totals_of(card, known), known.counts, known.positives)
     if card.needs_outcomes:
         raise ValueError(
             "This model is tailored to its cutoff, so its odds elsewhere would not be those that "
@@ -144,7 +144,7 @@ def _fitted_line(totals: Floats, counts: Floats, positives: Floats) -> Line:
     """Fit a logistic regression of the outcomes on the totals."""
     if (totals - np.average(totals, weights=counts)) @ positives < -1e-9 * positives.sum():
         raise ValueError(
-            "In the rows that the card knows, more points do not go with more positives, so no "
+            "In the reference rows, more points do not go with more positives, so no "
             "scale is true. Check that y belongs to the rows of reference, in the same order."
         )
     distinct, places = np.unique(totals, return_inverse=True)
@@ -157,7 +157,7 @@ def _fitted_line(totals: Floats, counts: Floats, positives: Floats) -> Line:
 def with_calibration(card: Card, calibration: Calibration) -> Card:
     """Give an unscaled card the straight line that comes nearest to its model's calibration."""
     if (known := card.known) is not None:
-        totals = known.totals(card.base, [term.points_by_row for term in card.terms])
+        totals = totals_of(card, known)
         counts = known.counts
     else:  # The calibration's inner points are quantiles of the rows that it was fitted on.
         margins = calibration.margins
@@ -171,7 +171,7 @@ def with_calibration(card: Card, calibration: Calibration) -> Card:
 
 
 def _is_neutral(term: Term) -> list[bool]:
-    """Tell which rows get neutral points. A booster never learnt some of its own."""
+    """Tell which rows get neutral points. These include a booster's rows without training data."""
     has_personal = any(row.note == PERSONAL for row in term.rows)
     notes = NEUTRAL, UNTRAINED, PERHAPS_UNTRAINED, PERSONAL
     return [row.note in notes or (has_personal and row.kind == "other") for row in term.rows]
@@ -205,7 +205,7 @@ def _with_points(term: Term, points: Floats) -> Term:
 
 
 def with_line(card: Card) -> Card:
-    """Keep the line that the known outcomes give, for when the card no longer has them."""
+    """Keep the line that the reference outcomes give, for when the card no longer has them."""
     if card.known is None or card.known.positives is None:
         return card
     try:
@@ -215,7 +215,10 @@ def with_line(card: Card) -> Card:
 
 
 def without_rows(card: Card) -> Card:
-    """Return a card that can be pickled. In place of its known rows, it has what they gave."""
+    """Return a card without its reference rows, which a pickle must not hold.
+
+    It keeps what scaling would find in those rows for each usual pdo.
+    """
     card, prepared = with_line(with_listed_categories(card)), {}
     if card.known is None or card.threshold is None or card.needs_outcomes:
         return replace(card, known=None)
@@ -243,10 +246,10 @@ def _from_prepared(
 
 
 def odds_hold(card: PointsTable) -> bool:
-    """Tell whether the odds that a card would promise hold in every band of its known rows."""
+    """Tell whether the odds that a card would promise hold in every band of its reference rows."""
     assert card.known is not None
     slope, shift = _line(card)
-    totals = card.known.totals(card.base, [term.points_by_row for term in card.terms])
+    totals = totals_of(card, card.known)
     marks = [] if card.threshold is None else [card.threshold]
     bands = bands_of(Tally.of(card.known, totals), lambda at: slope * at + shift, marks, *_STRICT)
     return not any(band.off for band in bands)
@@ -258,14 +261,14 @@ def _warn_of_doubts(card: PointsTable, scale: Scale) -> None:
     if known is not None and known.positives is not None:
         if _rarer_class(known, known.positives) < _FEWEST_TO_CHECK:
             warn(
-                "The odds that these scores promise cannot be checked, as the card knows fewer "
-                f"than {_FEWEST_TO_CHECK} rows of one class. Use more rows."
+                "The odds that these scores promise cannot be checked, as one class has fewer "
+                f"than {_FEWEST_TO_CHECK} rows. Use more rows."
             )
             return
     elif card.line is None:
         warn(
-            "The odds that these scores promise cannot be checked, as the card knows no outcomes. "
-            f"They are the model's own. {PASS_OUTCOMES}"
+            "The odds that these scores promise cannot be checked, as the card has no outcomes. "
+            f"They are taken from the model. {PASS_OUTCOMES}"
         )
     if off := [band for band in scale.bands if band.off]:
         warn(

@@ -13,7 +13,7 @@ from boostloss._validation import Array, Floats, as_sample_weight, check_lengths
 from boostloss.additive.ensemble import PASS_REFERENCE
 from boostloss.decisions.costs import Flags, check_same_order
 from boostloss.scorecards.known import KnownRows, Tally
-from boostloss.scorecards.table import Card, PointsTable, single_threshold
+from boostloss.scorecards.table import Card, PointsTable, single_threshold, totals_of
 from boostloss.scorecards.terms import (
     FEWEST_TO_LEARN,
     PERHAPS_UNTRAINED,
@@ -60,7 +60,7 @@ def score(card: PointsTable, X: FeaturesLike) -> Scored:
         warn(
             "X has missing values or unseen categories that the model shows no sign of having "
             f"met in training: {sum(untrained.values()):,}, in {preview(list(untrained))}. They "
-            "get the booster's own points, which may be the feature's safest. Decide with "
+            "get the booster's points for those, which may be the feature's safest. Decide with "
             "card.scaled(), which gives them neutral points."
             + (f" XGBoost may have met them. {PASS_REFERENCE}" if is_unsure else "")
         )
@@ -101,8 +101,8 @@ def flags_empty_rows(card: PointsTable) -> bool:
 
 def _is_empty(card: PointsTable, bins: Iterable[NDArray[np.integer]], n_rows: int) -> Flags:
     is_empty = np.ones(n_rows, bool)
-    for term, own in zip(card.terms, bins, strict=True):
-        is_empty &= unknown_bins(card, term).take(own)
+    for term, term_bins in zip(card.terms, bins, strict=True):
+        is_empty &= unknown_bins(card, term).take(term_bins)
         if not is_empty.any():
             break
     return is_empty
@@ -139,7 +139,7 @@ def read_outcomes(
 
 def with_known_rows(card: Card, known: KnownRows) -> Card:
     """Return an unscaled card with these rows, and with the figures that they give."""
-    totals = known.totals(card.base, [term.points_by_row for term in card.terms])
+    totals = totals_of(card, known)
     is_empty = _is_empty(card, known.places, len(totals))
     is_rare = known.counts @ is_empty < _RARE_SHARE * known.counts.sum()
     return replace(

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeVar
 
-from boostloss._validation import warn
+from boostloss._validation import Floats, warn
 from boostloss.additive.ensemble import PASS_REFERENCE
 from boostloss.decisions.thresholds import Target
 from boostloss.scorecards.known import Figures, KnownRows
@@ -14,7 +14,7 @@ from boostloss.scorecards.scale import Scale
 from boostloss.scorecards.terms import PERSONAL, Row, Term
 
 Line: TypeAlias = tuple[float, float]  # A slope and a shift.
-# What scaling found in the known rows, by the pdo and the threshold: a base, a scale and figures.
+# For each pdo and threshold, this holds the base, the scale and the figures that scaling found.
 Prepared: TypeAlias = Mapping[tuple[float, float], tuple[float, Scale, Figures | None]]
 
 
@@ -36,10 +36,10 @@ class PointsTable:
     figures: Figures | None = None
     costs: tuple[float, float, float, float] | None = None  # They are fp, fn, tp and tn.
     target: Target | None = None  # The threshold was learned to meet this.
-    # It turns totals into true log-odds. Without it, scaling fits one to the known outcomes.
+    # It turns totals into true log-odds. Without it, scaling fits one to the reference outcomes.
     line: Line | None = None
     needs_outcomes: bool = False  # Whether the odds cannot be trusted unless outcomes show them.
-    lacks_empty_rows: bool = False  # Whether hardly any known row lacked all of its values.
+    lacks_empty_rows: bool = False  # Whether hardly any reference row lacked all of its values.
     prepared: Prepared | None = field(default=None, compare=False)
 
     @property
@@ -71,6 +71,11 @@ def terms_with_base(card: PointsTable) -> tuple[Term, ...]:
         n_rows=max(sizes, default=0) or None,
     )
     return Term(-1, "(base)", (base,), None), *card.terms
+
+
+def totals_of(card: PointsTable, rows: KnownRows) -> Floats:
+    """Return the totals of rows whose bins on this card are known."""
+    return rows.totals(card.base, [term.points_by_row for term in card.terms])
 
 
 def single_threshold(card: PointsTable) -> float:

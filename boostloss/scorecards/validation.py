@@ -188,7 +188,7 @@ def _pass_marks(
     given: Mapping[str, ArrayLike | None],
     X: FeaturesLike,
 ) -> tuple[PassMark, ...]:
-    """Price the card's own mark, and one for about every percent of the rows."""
+    """Price the current pass mark, and one for about every percent of the rows."""
     if_passed = if_failed = np.full(len(y), np.nan)
     if any(cost is not None for cost in given.values()):
         costs = Costs.of(len(y), fp=given["fp"], fn=given["fn"], aligned_with={"X": X})
@@ -202,10 +202,10 @@ def _pass_marks(
     sign, current = (-1, card.threshold) if card.scale is None else (1, card.scale.pass_mark)
     kept, share = weight > 0, weight / weight.sum()
     tally = Tally.of(KnownRows.of((), y, weight), sign * scored.total[kept])
-    own = [] if current is None else [sign * current]
-    starts = tally.band_starts(_N_CANDIDATES, own)
-    others = starts[~np.isin(starts, np.searchsorted(tally.totals, own))]
-    marks = np.sort([*tally.totals[others], *own])
+    current_marks = [] if current is None else [sign * current]
+    starts = tally.band_starts(_N_CANDIDATES, current_marks)
+    others = starts[~np.isin(starts, np.searchsorted(tally.totals, current_marks))]
+    marks = np.sort([*tally.totals[others], *current_marks])
     may_pass = ~must_flag(card, scored.bins, len(y))
 
     def passed(values: Floats) -> Floats:
@@ -216,5 +216,5 @@ def _pass_marks(
     rates, cost = passed(share), share @ if_failed + passed(share * (if_passed - if_failed))
     is_shown = passed(np.ones(len(y))) >= FEWEST_TO_SHOW
     bad = np.divide(passed(share * y), rates, out=np.full(len(marks), np.nan), where=is_shown)
-    columns = sign * marks, rates, bad, cost, np.isin(marks, own)
+    columns = sign * marks, rates, bad, cost, np.isin(marks, current_marks)
     return tuple(PassMark(*each) for each in zip(*(k.tolist() for k in columns), strict=True))

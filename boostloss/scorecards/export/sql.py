@@ -84,7 +84,9 @@ def to_sql(
     for term, name in zip(card.terms, points, strict=True) if by_feature else ():
         outputs[f"points_{term.name}"] = f"t.{name}"
     _check_distinct_names(card, keep, list(outputs), dialect)
-    return query.result({name: f"t.{own}" for name, own in zip(keep, kept, strict=True)} | outputs)
+    return query.result(
+        {name: f"t.{alias}" for name, alias in zip(keep, kept, strict=True)} | outputs
+    )
 
 
 def _checked_names(names: str | Sequence[str], argument: str) -> list[str]:
@@ -113,7 +115,7 @@ def _check_distinct_names(
     names = [name.lower() for name in (*keep, *outputs)]
     if twice := [name for name in keep if names.count(name.lower()) > 1]:
         raise ValueError(
-            f"keep holds {twice[0]!r}, which the result would have twice. Its own columns are "
+            f"keep holds {twice[0]!r}, which the result would have twice. Its other columns are "
             f"{outputs}. Leave it out, or rename it in a view."
         )
     columns = sorted(name.lower() for name in card.reader.names or ())

@@ -19,7 +19,11 @@ from boostloss.scorecards.terms import UNSEEN, sums_by
 
 
 def coded_features(
-    table: Frame | Features, labels: list[str], rows: Rows, people: Floats, settings: ColumnSettings
+    table: Frame | Features,
+    labels: list[str],
+    rows: Rows,
+    frequency: Floats,
+    settings: ColumnSettings,
 ) -> tuple[list[Coding], list[NDArray[np.integer]]]:
     """Return the coding of each column that the card may use, and the rows' codes in each."""
     codings, columns, shares = [], [], rows.shares
@@ -35,7 +39,7 @@ def coded_features(
             feature = replace(feature, min_share=share, usual_share=share)
         column = table[:, position] if isinstance(table, nw.DataFrame) else None
         if column is not None and (position in settings.categorical or holds_categories(column)):
-            feature = _categorical(feature, column, rows.y, people, settings)
+            feature = _categorical(feature, column, rows.y, frequency, settings)
             values = codes_in(column, feature.categories or [])
         else:
             values = column_reader(table, False)(position) if column is None else numbers_in(column)
@@ -59,7 +63,7 @@ def _numeric(feature: Feature, values: Floats, settings: ColumnSettings) -> Feat
 
 
 def _categorical(
-    feature: Feature, column: Column, y: Floats, people: Floats, settings: ColumnSettings
+    feature: Feature, column: Column, y: Floats, frequency: Floats, settings: ColumnSettings
 ) -> Feature:
     """List the feature's categories: those of its given groups, or else the common ones."""
     name, order = feature.name, declared_order(column)
@@ -79,7 +83,7 @@ def _categorical(
         names = [each for row in feature.given for each in row.categories or ()]
         _check_groups(feature, names, order)
     else:
-        names = named_categories(column, y, people, order)
+        names = named_categories(column, y, frequency, order)
     special = _special_categories(feature, column, settings)
     found = dict(zip(special, codes_of(special, names), strict=True))
     if feature.given and (both := [each for each in special if found[each] != UNSEEN]):
@@ -111,18 +115,20 @@ def _check_groups(feature: Feature, names: list[Category], order: list[Category]
 def _special_categories(
     feature: Feature, column: Column, settings: ColumnSettings
 ) -> list[Category]:
-    """Return a column's own special codes, and those for all columns that it holds."""
-    own = settings.special_codes.get(feature.position, [])
-    if not (own or settings.shared_codes):
+    """Return the special codes given for this column, and the shared ones that it holds."""
+    for_column = settings.special_codes.get(feature.position, [])
+    if not (for_column or settings.shared_codes):
         return []
     distinct = factorized(column)[1]
     present = set(map(spelling, distinct))
-    if not settings.is_from_card and (absent := [k for k in own if spelling(k) not in present]):
+    if not settings.is_from_card and (
+        absent := [k for k in for_column if spelling(k) not in present]
+    ):
         raise ValueError(
             f"special_codes has {absent} for {feature.name!r}, but its categories are "
             f"{preview(np.array(distinct, dtype=object))}."
         )
-    return [*own, *(code for code in settings.shared_codes if spelling(code) in present)]
+    return [*for_column, *(code for code in settings.shared_codes if spelling(code) in present)]
 
 
 def _check_codes_are_used(settings: ColumnSettings, features: list[Feature]) -> None:

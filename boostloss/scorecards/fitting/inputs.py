@@ -85,7 +85,7 @@ def declared_order(column: Column) -> list[Category] | None:
 
 
 def named_categories(
-    column: Column, y: Floats, people: Floats, order: Sequence[Category] | None
+    column: Column, y: Floats, frequency: Floats, order: Sequence[Category] | None
 ) -> list[Category]:
     """Return the categories that have enough rows to be named, each in its commonest spelling.
 
@@ -97,7 +97,9 @@ def named_categories(
             f"Column {column.name!r} has the category {odd[0]!r}, which is neither text nor a "
             "number, so a card's file cannot hold it. Convert the column to text."
         )
-    sizes, positives = (sums_by(places + 1, each)[1:].round(6) for each in (people, people * y))
+    sizes, positives = (
+        sums_by(places + 1, each)[1:].round(6) for each in (frequency, frequency * y)
+    )
     if order is not None:
         present = {name for name, size in zip(distinct, sizes, strict=True) if size}
         return [name for name in order if name in present]

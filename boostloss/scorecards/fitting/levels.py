@@ -26,7 +26,7 @@ class Outcomes:
 
     y: Floats
     # How many real rows each row stands for: 1, or less for a copy, or more in a frequency table.
-    people: Floats
+    frequency: Floats
     count: Floats  # The sample weights, scaled to the number of rows that they are worth.
     weight: Floats  # Each row's weight in the loss, which may also include its costs.
     offset: Floats | float = 0.0  # It is added to the margin in training only.
@@ -42,19 +42,19 @@ class Levels:
     n_ordered: int
     n_ranked: int  # How many categories were put in order by their outcomes.
     share: Floats
-    people: Floats
-    estimable: NDArray[np.intp]  # The levels outside the order that get points of their own.
+    frequency: Floats
+    estimable: NDArray[np.intp]  # The levels outside the order that get separate points.
     _bases: dict[tuple[int, ...], Floats] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, coding: Coding, codes: NDArray[np.integer], outcomes: Outcomes) -> "Levels":
         codes, size, n_codes = codes.astype(np.intp), coding.n_ordinary, coding.missing + 1
         counts = sums_by(codes, outcomes.count, n_codes)
-        people = sums_by(codes, outcomes.people, n_codes).round(6)
+        frequency = sums_by(codes, outcomes.frequency, n_codes).round(6)
         ranks = np.arange(size)
         if not coding.feature.is_ordered:
             positives = sums_by(codes, outcomes.count * outcomes.y, n_codes)
-            ranks = _by_positive_rate(coding, counts, positives, people)
+            ranks = _by_positive_rate(coding, counts, positives, frequency)
         n_ranked = 0 if coding.feature.is_ordered else int(ranks.max()) + 1
         if ranks.max() >= MOST_LEVELS:
             below = np.cumsum(np.bincount(ranks, counts[:size]))
@@ -62,12 +62,14 @@ class Levels:
             ranks = np.unique(steps, return_inverse=True)[1][ranks]
         n_ordered = int(ranks.max()) + 1
         of_code = np.append(ranks, n_ordered + np.arange(n_codes - size)).astype(np.uint8)
-        share, people = sums_by(of_code, counts / counts.sum()), sums_by(of_code, people)
-        is_estimable = people[n_ordered:] >= FEWEST_TO_LEARN
+        share, frequency = sums_by(of_code, counts / counts.sum()), sums_by(of_code, frequency)
+        is_estimable = frequency[n_ordered:] >= FEWEST_TO_LEARN
         is_estimable[-2] &= share[-2] >= coding.feature.floor  # The other categories are a group.
         estimable = n_ordered + np.flatnonzero(is_estimable)
         of_row = of_code.take(codes)
-        return cls(coding.feature, of_code, of_row, n_ordered, n_ranked, share, people, estimable)
+        return cls(
+            coding.feature, of_code, of_row, n_ordered, n_ranked, share, frequency, estimable
+        )
 
     def basis(self, cuts: tuple[int, ...]) -> Floats:
         """Return what each coefficient adds to each level. Levels with too few rows stay at 0."""
@@ -88,8 +90,11 @@ class Levels:
     @property
     def is_learnt(self) -> bool:
         """Whether there are enough ordinary values for a bin. If not, they get neutral points."""
-        share, people = self.share[: self.n_ordered].sum(), self.people[: self.n_ordered].sum()
-        return bool(share >= self.feature.floor and people >= FEWEST_TO_SHOW)
+        share, frequency = (
+            self.share[: self.n_ordered].sum(),
+            self.frequency[: self.n_ordered].sum(),
+        )
+        return bool(share >= self.feature.floor and frequency >= FEWEST_TO_SHOW)
 
     @property
     def can_split(self) -> bool:
@@ -107,12 +112,12 @@ class Sample:
 
 
 def _by_positive_rate(
-    coding: Coding, counts: Floats, positives: Floats, people: Floats
+    coding: Coding, counts: Floats, positives: Floats, frequency: Floats
 ) -> NDArray[np.intp]:
     """Rank categories by positive rate. Rare ones are pooled, as their rates are mostly noise."""
     rate, size = positives.sum() / counts.sum(), coding.n_ordinary
     is_rare = (counts < _RARE_SHARE * counts.sum()) & (counts * min(rate, 1 - rate) < _RARE_EVENTS)
-    is_rare |= people < min(_RARE_ROWS, people.sum() / 10)
+    is_rare |= frequency < min(_RARE_ROWS, frequency.sum() / 10)
     pools = np.arange(size)
     if not coding.feature.given:
         pools = np.unique(np.where(is_rare[:size], -1, pools), return_inverse=True)[1]

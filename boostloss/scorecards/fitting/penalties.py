@@ -21,7 +21,7 @@ SPLIT = 1.0
 _FEATURE = 1.5
 _TURN = 6.0  # This is for each change of direction.
 _SMALL_BIN = 10.0
-# Ordering categories by their own rates lets a split gain about this for each, by chance alone.
+# Ordering categories by their rates lets a split gain about this for each, by chance alone.
 CHANCE_PER_CATEGORY = 0.3
 
 

@@ -111,7 +111,7 @@ class Objective:
         probability, weight = expit(margin), rows.weight * ratio
         residual = probability - rows.y
         gradient, hessian = weight * residual, weight * probability * (1 - probability)
-        dispersion = gradient @ (gradient / rows.people) / (gradient @ residual + 1e-100)
+        dispersion = gradient @ (gradient / rows.frequency) / (gradient @ residual + 1e-100)
         objective = float(rows.weight @ values + ridge)
         return PointsFit(
             splits, base, coefficients, points, margin, objective, gradient, hessian, dispersion

@@ -53,7 +53,7 @@ def propose(sample: Sample, fit: PointsFit, penalties: Mapping[int, Penalty]) ->
         levels, cuts = sample.levels[feature], fit.splits.get(feature, ())
         of_row = levels.of_row.astype(np.intp)
         gradient, hessian = sums_by(of_row, fit.gradient), sums_by(of_row, fit.hessian)
-        if feature in fit.points:  # These are then the gradients without the feature's own points.
+        if feature in fit.points:  # These are then the gradients without this feature's points.
             gradient -= hessian * fit.points[feature][: len(hessian)]
         sums[:2, feature, : len(hessian)] = gradient, hessian
         sums[2, feature, : len(levels.share)] = levels.share
@@ -127,7 +127,7 @@ def _best_cuts(
 
 
 def _other_gain(levels: Levels, sums: Floats) -> float:
-    """Return the gain, beyond chance, from giving the estimable levels their own points."""
+    """Return the gain, beyond chance, from giving the estimable levels separate points."""
     if not len(estimable := levels.estimable):
         return 0.0
     gradient, hessian = sums[:2, estimable]

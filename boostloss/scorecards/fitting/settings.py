@@ -65,8 +65,8 @@ class ColumnSettings:
         self.given[position] = tuple(r for r in term.rows if r.kind in ("range", "categories"))
         if term.rows[0].kind != "range":
             self.categorical.add(position)
-        own = [row.categories[0] for row in term.rows if row.kind == "special" and row.categories]
-        self.special_codes[position] = _codes([*own, *self.special_codes.get(position, ())])
+        codes = [row.categories[0] for row in term.rows if row.kind == "special" and row.categories]
+        self.special_codes[position] = _codes([*codes, *self.special_codes.get(position, ())])
         self.shares.setdefault(position, 0.0)
         if term.constraint is not None:
             self.directions.setdefault(position, sign if term.constraint == "increasing" else -sign)
@@ -172,7 +172,7 @@ def _categories(values: list[object], setting: str) -> list[Category]:
         for each in values
     ]
     if odd := [each for each in checked if isinstance(each, float) and not math.isfinite(each)]:
-        raise ValueError(f"{setting} must be finite; got {odd[0]}. NaN always has its own row.")
+        raise ValueError(f"{setting} must be finite; got {odd[0]}. NaN always has a separate row.")
     return checked
 
 

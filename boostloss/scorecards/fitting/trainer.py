@@ -69,17 +69,17 @@ class CardTrainer(Trainer[FittedCard, Binned]):
         if self.known is not None and rows is self.known[0]:
             return self.known[1]
         rows = rows if rows.weight.all() else rows.take(rows.weight > 0)
-        people = self.people(rows)
-        count = as_counts(rows.weight, rows.y, people)
-        by_costs = outcomes = Outcomes(rows.y, people, count, count)
+        frequency = self.frequency(rows)
+        count = as_counts(rows.weight, rows.y, frequency)
+        by_costs = outcomes = Outcomes(rows.y, frequency, count, count)
         if rows.importance is not None:
             offset = 0.0 if rows.offset is None else rows.offset
             by_costs = replace(outcomes, weight=count * rows.importance, offset=offset)
         levels = [Levels.of(each, rows.X[:, k], outcomes) for k, each in enumerate(self.codings)]
-        rarer_class = float(sums_by(rows.y.astype(np.intp), people, 2).min())
+        rarer_class = float(sums_by(rows.y.astype(np.intp), frequency, 2).min())
         return Binned(Sample(levels, outcomes, rarer_class), by_costs, self.limits)
 
-    def people(self, rows: Rows) -> Floats:
+    def frequency(self, rows: Rows) -> Floats:
         """Return how many real rows each row stands for."""
         return rows.weight if self.is_table else np.asarray(1 / rows.X[:, -1])
 

@@ -25,7 +25,7 @@ _ENOUGH_ROWS = 500  # A smaller reference cannot show which categories are rare.
 
 
 def card_of_host_model(model: object, reference: FeaturesLike) -> Scorecard:
-    """Make the card of a host's own booster or estimator, with the record that it may hold."""
+    """Make the card of a host's booster or estimator, with the record that it may hold."""
     host = host_of(model)
     booster = host.booster_of(model)
     record = host.read_record(booster)
@@ -36,7 +36,7 @@ def card_of_host_model(model: object, reference: FeaturesLike) -> Scorecard:
 def card_of_booster(
     booster: object, estimator: object, context: ModelContext | None, reference: FeaturesLike
 ) -> Scorecard:
-    """Make a booster's card. Without a context, it decides as the host's own classifier does.
+    """Make a booster's card. Without a context, it decides as the host's classifier does.
 
     ``estimator`` holds the settings that the booster does not, unless the context has them.
     ``reference`` supplies the names of categories, if the context does not list them.
