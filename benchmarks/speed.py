@@ -42,9 +42,8 @@ class Case(NamedTuple):
     threads: int
     host: str
     is_frame: bool
-    wins: (
-        bool  # Tailoring wins for stumps on one simulation, and loses for default trees on another.
-    )
+    # Tailoring wins for stumps on one simulation, and loses for default trees on another.
+    wins: bool
 
     def data(self, seed=0):
         X, y = simulated(self.rows, self.wins, seed)
@@ -271,6 +270,57 @@ def decompose(case):
     return partial(bl.decompose, y, q, bl.BrierScore()), partial(
         IsotonicRegression().fit_transform, q, y
     )
+
+
+def card_data(case):
+    """As a lender holds them, with a column of categories."""
+    X, y = case.data()
+    return X.assign(x4=pd.Categorical(np.digitize(X.x4, [-1, 0, 0.5, 1]).astype(str))), y
+
+
+def peer_card(X):
+    from optbinning import BinningProcess, Scorecard
+
+    binning = BinningProcess(list(X), categorical_variables=["x4"], min_bin_size=0.05)
+    return Scorecard(binning, LogisticRegression())
+
+
+@timed("A card's fit", "optbinning's `Scorecard`", frames=[True])
+def card(case):
+    X, y = card_data(case)
+    fit = bl.ScorecardClassifier(cutoff=0.3).fit
+    return partial(fit, X, y), partial(peer_card(X).fit, X.astype({"x4": object}), y)
+
+
+@timed("A card of 60 splits", "one of 15", threads=[1], frames=[True])
+def long_card(case):
+    cards = (bl.ScorecardClassifier(cutoff=0.3, max_splits=n) for n in (60, 15))
+    return [partial(each.fit, *card_data(case)) for each in cards]
+
+
+def fitted_card(case):
+    model = bl.ScorecardClassifier(cutoff=0.3).fit(*card_data(case._replace(rows=30_000)))
+    return bl.scorecard(model).scaled(), *card_data(case)
+
+
+@timed("A card's `total`", "optbinning's `score`", threads=[1], frames=[True])
+def total(case):
+    points, X, y = fitted_card(case)
+    objects = X.astype({"x4": object})
+    peer = peer_card(X).fit(objects[:30_000], y[:30_000])
+    return partial(points.total, X), partial(peer.score, objects)
+
+
+@timed("A card's `reasons`", "its `total`", threads=[1], frames=[True])
+def reasons(case):
+    points, X, _ = fitted_card(case)
+    return partial(points.reasons, X), partial(points.total, X)
+
+
+@timed("A card's `validate`", "its `total` and `roc_auc_score`", threads=[1], frames=[True])
+def validate(case):
+    points, X, y = fitted_card(case)
+    return partial(points.validate, X, y), lambda: metrics.roc_auc_score(y, points.total(X))
 
 
 def measured(function, case):
