@@ -65,10 +65,6 @@ class Actions:
         checked.sort(key=lambda each: np.mean(each[1]) if np.size(each[1]) else 0)
         return cls(*map(tuple, zip(*checked, strict=True)))
 
-    @property
-    def per_row(self) -> bool:
-        return any(map(np.ndim, (*self.if_negative, *self.if_positive)))
-
     def between(self, first: int, second: int) -> Costs:
         """Return the costs of choosing between two actions, with the second as the positive one."""
         negative, positive = self.if_negative, self.if_positive
