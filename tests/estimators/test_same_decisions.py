@@ -111,7 +111,9 @@ def test_the_file_alone_makes_the_decision(make, model_file, is_frozen, decision
 
 def test_a_catboost_file_names_no_category_that_its_own_would_not(tmp_path):
     frame = pd.DataFrame({"x": X[:, 0], "mail": [f"{row}@example.org" for row in range(len(Y))]})
-    stumps = CatBoostClassifier(5, depth=1, cat_features=["mail"], verbose=0)
+    stumps = CatBoostClassifier(
+        5, depth=1, cat_features=["mail"], verbose=0, allow_writing_files=False
+    )
     model = TailoredClassifier(stumps, cutoff=0.3).fit(frame, Y)
     model.booster_.save_model(str(tmp_path / "model.cbm"))
     assert b"@example.org" not in (tmp_path / "model.cbm").read_bytes() + pickle.dumps(model)

@@ -46,13 +46,13 @@ def test_at_any_moment_of_a_training(host, prepared, alarm):
             training()
 
 
-def test_while_xgboost_reads_the_rows(monkeypatch):
+def test_while_xgboost_reads_the_rows(monkeypatch, alarm):
     """It calls back into Python for them, and drops whatever is raised there."""
     (reader,) = (each for each in xgboost.DataIter.__subclasses__() if "Single" in each.__name__)
     reset = reader.reset
 
     def interrupted(self):
-        signal.raise_signal(signal.SIGINT)
+        signal.raise_signal(signal.SIGALRM)  # A background job ignores SIGINT.
         reset(self)
 
     monkeypatch.setattr(reader, "reset", interrupted)
