@@ -117,15 +117,16 @@ class Problem:
         return replace(self, design=self.design[rows], y=self.y[rows], share=share)
 
 
-def _step(gradient: Floats, hessian: Floats) -> Floats | None:
-    """Return the minimum-norm Newton step, or None if the Hessian is not positive semidefinite."""
+def _step(gradient: Floats, hessian: Floats) -> Floats:
+    """Return the minimum-norm Newton step.
+
+    A negative curvature counts by its size, so that the step leads away from a saddle point.
+    """
     scale = np.sqrt(np.abs(np.diag(hessian)))
     scale[scale < 1e-150] = 1
     curvatures, directions = np.linalg.eigh(hessian / np.outer(scale, scale))
-    floor = 1e-13 * np.abs(curvatures).max()
-    if curvatures[0] < -10 * floor:
-        return None
-    kept = curvatures > floor
+    curvatures = np.abs(curvatures)
+    kept = curvatures > 1e-13 * curvatures.max()
     along = directions[:, kept].T @ (gradient / scale) / curvatures[kept]
     return np.asarray(-(directions[:, kept] @ along) / scale)
 
@@ -141,12 +142,9 @@ def _minimise(
     for _ in range(max_iter):
         # Fisher scoring slows to a crawl where the model is wrong, which is where tailoring is
         # used. Near the optimum the exact Hessian finishes in a few steps.
-        for exact in (True, False) if near else (False,):
-            gradient, hessian = problem.derivatives(loss, coefficients, exact)
-            if (step := _step(gradient, hessian)) is not None:
-                break
-        if step is None:
-            break
+        exact = near
+        gradient, hessian = problem.derivatives(loss, coefficients, exact)
+        step = _step(gradient, hessian)
         size = np.abs(step).max() / (1 + np.abs(coefficients).max())
         promised = -float(gradient @ step)
         near = promised < 1e-3 * losses[-1]

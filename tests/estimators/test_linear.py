@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from support import LOSSES, logistic_data, logistic_regression
 
 from boostloss import BetaLoss, CostLoss, TailoredLinearClassifier
-from boostloss.datasets import make_fanning_contours
+from boostloss.datasets import make_changing_roles, make_fanning_contours
 
 X, Y, WEIGHT = logistic_data()
 LOSS = BetaLoss(6, 14)
@@ -198,3 +198,11 @@ def test_default_penalises_a_logistic_fit_that_runs_away():
 def test_extreme_settings_give_logistic_regression(options):
     model = TailoredLinearClassifier(**options).fit(X, Y)
     assert_allclose(parameters(model), parameters(logistic().fit(X, Y)), atol=1e-6)
+
+
+def test_a_wide_fit_passes_its_saddle_points_quickly():
+    """Fisher scoring alone needs over 100 steps here, and ends with a ConvergenceWarning."""
+    X = np.random.default_rng([2, 1]).normal(size=(4000, 60))
+    X[:, :4], y, _ = make_changing_roles(len(X), random_state=2)
+    loss = BetaLoss.from_cutoff(0.3, width=0.5)
+    assert TailoredLinearClassifier(loss, l2=1, calibrate=False).fit(X, y).n_iter_ < 70
