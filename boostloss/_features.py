@@ -21,7 +21,8 @@ def frame_column(frame: Features, position: int) -> Floats:
     column = frame.iloc[:, position]
     if column.dtype.name != "category":
         return np.array(column, dtype=np.float64)
-    return np.where(column.array.codes < 0, np.nan, column.array.codes)
+    codes = np.asarray(column.array.codes, np.float64)
+    return np.where(codes < 0, np.nan, codes)
 
 
 def column_reader(features: Features, sparse_zeros_are_missing: bool) -> Callable[[int], Floats]:

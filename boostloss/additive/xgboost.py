@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import xgboost
+from xgboost.sklearn import XGBModel
 
 from boostloss.additive.ensemble import (
     Bound,
@@ -105,7 +106,7 @@ def _tree(
 
 def _stored_names(booster: xgboost.Booster, estimator: object) -> CategoryNames:
     """Return the names of categories that the model stores, except those that may be garbled."""
-    if isinstance(estimator, xgboost.XGBModel) and estimator.__sklearn_is_fitted__():
+    if isinstance(estimator, XGBModel) and estimator.__sklearn_is_fitted__():
         booster = estimator.get_booster()  # A copy that was cut at its best round may lack them.
     stored = stored_categories(booster).items()
     return {position: names for position, names in stored if isinstance(names, list)}

@@ -102,7 +102,7 @@ class Metric:
             to_probability = as_probability if probabilities else lambda p: expit(as_margin(p))
             return _mean(lambda y, p: apply_rule(self.rule, as_labels(y), to_probability(p)), rows)
         loss = blended(self.rule, self.blend)
-        margins = _margins_of(rows.prediction.dtype) if probabilities else np.asarray
+        margins = _margins_of(rows.prediction.dtype) if probabilities else lambda margin: margin
         mean = _mean(lambda y, p: tabulated_values(loss, y, margins(p)), rows)
         if mean < SMALLEST_ACCURATE_MEAN:
             return _mean(lambda y, p: loss.value(y, margins(p)), rows)

@@ -218,7 +218,7 @@ class Costs:
         """Return what each row cost, given its outcome ``y``, which may be a soft label."""
         if_positive = np.where(acted, self.tp, self.fn)
         if_negative = np.where(acted, self.fp, self.tn)
-        return y * if_positive + (1 - y) * if_negative
+        return np.asarray(y * if_positive + (1 - y) * if_negative)
 
 
 def _minus(cost: Cost, other: Cost) -> Cost:

@@ -168,7 +168,7 @@ def _upper_quantile(score: Floats, weight: Floats, share: float) -> float:
     order = np.argsort(-score)
     limit = share * weight.sum() * (1 + _ROUNDING)
     allowed = np.searchsorted(np.cumsum(weight[order]), limit, side="right")
-    return float(score[order[min(allowed, len(score) - 1)]])
+    return float(score[order[min(int(allowed), len(score) - 1)]])
 
 
 def expected_costs(costs: Costs, y: Floats, flagged: Floats) -> Floats:

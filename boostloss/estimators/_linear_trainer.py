@@ -85,7 +85,7 @@ class LinearTrainer(Trainer[LinearModel, Design]):
         return self._model(data, run, self.tol, None), self.rounds
 
     def margin(self, model: LinearModel, X: Floats, rounds: int | None = None) -> Floats:
-        return X @ model.coefficients + model.intercept
+        return np.asarray(X @ model.coefficients + model.intercept)
 
     def _model(
         self, data: Design, run: Run[Design], tol: float, logistic: Solution | None

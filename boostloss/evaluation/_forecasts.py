@@ -72,7 +72,7 @@ def as_groups(
     # NaN and NaT differ from themselves.
     if np.ma.is_masked(groups) or (distinct != distinct).any():
         raise ValueError(problem)
-    return numbers
+    return np.asarray(numbers)
 
 
 def checked_rows(

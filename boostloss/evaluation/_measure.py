@@ -249,7 +249,7 @@ class Measure:
         at_edge = top_rows(score, count + reach) & ~top_rows(score, count - reach)
         share = rows.shares
         forgone = float(np.mean((share * costs_of(rows).saving(rows.y))[at_edge]))
-        return forgone * (acted - count / len(rows)) / share
+        return np.asarray(forgone * (acted - count / len(rows)) / share)
 
 
 def rule_or_cutoff(rule: Rule | None, cutoff: float | None, has_costs: bool) -> Rule | None:

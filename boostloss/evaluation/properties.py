@@ -184,7 +184,7 @@ def _flat_stretch(rule: Rule, table: _RiskTable) -> Counterexample | None:
     else:
         flat = (table.partials[:, :-1] == table.partials[:, 1:]).all(axis=0)
     bounds = np.flatnonzero(np.diff(flat, prepend=False, append=False)).reshape(-1, 2)
-    for start, stop in bounds:
+    for start, stop in bounds.tolist():
         ends = [(start, start - 1), (stop, stop + 1)]
         borders = [table.grid[[end, next_]] for end, next_ in ends if 0 <= next_ < len(table.grid)]
         if not borders or not all(_fades_out(rule, *border) for border in borders):

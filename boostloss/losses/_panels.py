@@ -27,7 +27,8 @@ def _sample(function: Function, nodes: Floats, left: Floats, right: Floats) -> F
 
 def integrate(function: Function, left: Floats, right: Floats) -> Floats:
     """Return one integral for each pair of limits, which must lie in one panel."""
-    return _GAUSS_WEIGHTS @ _sample(function, _GAUSS_NODES, left, right) * (right - left) / 2
+    values = _sample(function, _GAUSS_NODES, left, right)
+    return np.asarray(_GAUSS_WEIGHTS @ values * (right - left) / 2)
 
 
 @dataclass(frozen=True)

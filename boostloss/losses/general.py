@@ -25,7 +25,7 @@ EDGE = float(-logit(_NEAR_END[-1]))
 
 def _log(values: ArrayLike) -> Floats:
     with np.errstate(divide="ignore"):
-        return np.asarray(np.log(values))
+        return np.asarray(np.log(np.asarray(values)))
 
 
 def _evaluate(function: WeightFunction, t: Floats, name: str) -> Floats:
@@ -137,7 +137,7 @@ class ProperLoss(Loss):
             a * np.minimum(margin + EDGE, 0),
             b * (log_expit(-margin) - np.log(rounded_u)) * (margin > 8),
         )
-        return _log(self._omega(q) * q * rounded_u) + correction
+        return np.asarray(_log(self._omega(q) * q * rounded_u) + correction)
 
     def _log_weight(self, t: Floats) -> Floats:
         inside = (t > 0) & (t < 1)

@@ -43,7 +43,8 @@ def best_pass_mark(card: PointsTable, tally: Tally, mark: float, safe: int) -> t
     marks = np.unique([*tally.totals, *tally.totals + 1, math.ceil(mark), safe])
 
     def flagged_by_each_mark(weight: Floats) -> Floats:
-        return np.cumsum([0, *tally.sums(weight)])[np.searchsorted(tally.totals, marks)]
+        below: Floats = np.cumsum([0, *tally.sums(weight)])
+        return below[np.searchsorted(tally.totals, marks)]
 
     share = known.counts / known.counts.sum()
     changed = (flagged_by_each_mark(share * (1 - 2 * flagged)) + share @ flagged).round(12)

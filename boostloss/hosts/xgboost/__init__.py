@@ -5,6 +5,7 @@ from inspect import Parameter, signature
 import numpy as np
 import xgboost
 from scipy.special import expit
+from xgboost.sklearn import XGBClassifier, XGBModel
 
 from boostloss._features import Estimator, Features
 from boostloss._validation import Floats, Params
@@ -38,7 +39,7 @@ class XGBoost(Host[xgboost.Booster]):
     def booster_of(self, model: Estimator) -> xgboost.Booster:
         if isinstance(model, xgboost.Booster):
             return model
-        if not isinstance(model, xgboost.XGBModel):
+        if not isinstance(model, XGBModel):
             raise TypeError(f"Expected a fitted XGBoost model; got {type(model).__name__}.")
         return self.at_best_round(model.get_booster())
 
@@ -73,7 +74,7 @@ class XGBoost(Host[xgboost.Booster]):
 
     def classifier(self, booster: xgboost.Booster, settings: Params) -> Estimator:
         kind = learner_of(booster)["gradient_booster"]["name"]
-        return xgboost.XGBClassifier(booster=kind, **settings)
+        return XGBClassifier(booster=kind, **settings)
 
     def read_record(self, booster: xgboost.Booster) -> str | None:
         return booster.attr(RECORD_ATTRIBUTE)
@@ -95,7 +96,7 @@ class XGBoost(Host[xgboost.Booster]):
 
     def upgrade(self, estimator: Estimator) -> None:
         # Without the parameters that XGBoost has added since, it can be neither printed nor cloned.
-        for name, parameter in signature(xgboost.XGBModel.__init__).parameters.items():
+        for name, parameter in signature(XGBModel.__init__).parameters.items():
             if parameter.default is not Parameter.empty:
                 estimator.__dict__.setdefault(name, parameter.default)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import xgboost
 from xgboost.callback import EarlyStopping, LearningRateScheduler, TrainingCallback
+from xgboost.sklearn import XGBClassifier, XGBRFClassifier
 
 from boostloss._features import Estimator, Features
 from boostloss._rows import Rows
@@ -58,7 +59,7 @@ def _as_custom_metric(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @dataclass(frozen=True)
 class XGBoostTrainer(BoosterTrainer[xgboost.Booster, xgboost.DMatrix]):
-    estimator: xgboost.XGBClassifier
+    estimator: XGBClassifier
     names: list[str] | None
     params: Params
     callbacks: list[TrainingCallback]
@@ -71,7 +72,7 @@ class XGBoostTrainer(BoosterTrainer[xgboost.Booster, xgboost.DMatrix]):
     def of(
         cls, estimator: Estimator, rows: Rows, names: list[str] | None, overrides: Overrides
     ) -> "XGBoostTrainer":
-        if isinstance(estimator, xgboost.XGBRFClassifier):
+        if isinstance(estimator, XGBRFClassifier):
             raise TypeError(
                 "XGBRFClassifier is not supported: it trains a single boosting round, and a "
                 "tailored loss needs many. Use XGBClassifier."
