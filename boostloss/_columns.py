@@ -1,6 +1,7 @@
 """Turn arrays and the columns of any data frame into the one form that all hosts read alike."""
 
 import copy
+from collections import Counter
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, TypeAlias
@@ -11,6 +12,7 @@ import scipy.sparse
 from sklearn.utils import check_array
 
 from boostloss._features import Category, Features, FeaturesLike
+from boostloss._spellings import codes_by_spelling, main_spellings
 from boostloss._validation import Array, preview
 
 # By the column's position: its categories, and whether they are ordered.
@@ -28,6 +30,8 @@ def as_frame(X: FeaturesLike, has_categories: bool = False) -> Frame | None:
     """
     if isinstance(X, np.ndarray) and not has_categories:
         return None
+    if type(X) is dict and not any(map(np.ndim, X.values())):
+        raise ValueError("X must be a table, but is one row as a dict. Pass pd.DataFrame([row]).")
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Compute it first, as in X.collect().")
@@ -108,6 +112,15 @@ def categories_of(frame: Frame | None, declared: Sequence[int | str] = ()) -> Ca
     return categories
 
 
+def without_misspellings(frame: Frame, categories: Categories) -> Categories:
+    """Drop the categories that are only another spelling of a more common one."""
+
+    def kept(position: int, values: list[Category]) -> list[Category]:
+        return main_spellings(values, lambda: Counter(frame[:, position].to_list()))
+
+    return {key: (kept(key, values), ordered) for key, (values, ordered) in categories.items()}
+
+
 def _sortable(value: object) -> tuple[bool, object]:
     return (False, value) if isinstance(value, Real) else (True, str(value))
 
@@ -136,7 +149,8 @@ def _numbers(column: Column) -> Array:
     elif column.null_count() == len(column):
         return np.full(len(column), np.nan)
     raise ValueError(
-        f"Column {column.name!r} is not numeric. Give it a categorical dtype, in fit too."
+        f"Column {column.name!r} is not numeric. Convert it to numbers or, if it holds categories, "
+        "give it a categorical dtype, in fit too."
     )
 
 
@@ -161,19 +175,6 @@ def check_kinds(name: str, values: list[Category], kinds: list[str]) -> None:
         )
 
 
-def plain_spelling(category: Category) -> Category:
-    """Return a text in lower case and without surrounding spaces, and a number as it is."""
-    return category.strip().lower() if isinstance(category, str) else category
-
-
-def _by_plain_spelling(known: list[Category], values: list[Category]) -> dict[Category, int]:
-    """Return the code of each value that matches just one known category but for case or spaces."""
-    codes: dict[Category, int] = {}
-    for code, plain in enumerate(map(plain_spelling, known)):
-        codes[plain] = -1 if plain in codes else code
-    return {value: codes.get(plain_spelling(value), -1) for value in values}
-
-
 def _recoded(column: Column, known: list[Category], ordered: bool) -> Any:
     import pandas as pd
 
@@ -184,7 +185,7 @@ def _recoded(column: Column, known: list[Category], ordered: bool) -> Any:
     check_kinds(column.name, distinct, kinds_of(known))
     places = {value: code for code, value in enumerate(known)}
     if not places.keys() >= set(distinct):
-        places = _by_plain_spelling(known, distinct) | places
+        places |= codes_by_spelling(column.name, known, [k for k in distinct if k not in places])
     codes = np.array([*(places.get(value, -1) for value in distinct), -1])
     if len(distinct) > 1 and codes.max() < 0 and np.count_nonzero(found >= 0) >= _LARGE_BATCH:
         raise ValueError(

@@ -16,6 +16,7 @@ from boostloss._columns import (
     check_names,
     column_position,
     host_features,
+    without_misspellings,
 )
 from boostloss._features import Features, FeaturesLike
 from boostloss._validation import JsonObject, Params
@@ -56,8 +57,11 @@ class Inputs:
     def learn(cls, X: FeaturesLike, declared: Sequence[int | str] = ()) -> Self:
         """Describe X. ``declared`` names the columns that hold categories whatever their dtype."""
         frame = as_frame(X, bool(declared))
-        columns = None if frame is None else list(map(str, frame.columns))
-        return cls(columns, False, categories_of(frame, declared), scipy.sparse.issparse(X))
+        categories = categories_of(frame, declared)
+        if frame is None:
+            return cls(None, False, categories, scipy.sparse.issparse(X))
+        columns = list(map(str, frame.columns))
+        return cls(columns, False, without_misspellings(frame, categories), False)
 
     def read(self, X: FeaturesLike, frame: Frame | None) -> Features:
         """Return X in the form that all hosts read alike. ``frame`` is ``as_frame(X)``."""

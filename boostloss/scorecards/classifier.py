@@ -271,9 +271,15 @@ class ScorecardClassifier(DecisionClassifier):
             self.candidates_ = searched.table | {"chosen": chosen}
             self.report_ = on_forgone(searched, result, objection)
         if not self._card.terms:
+            worth = result.model.data.sample.outcomes.count.sum()
+            weights = (
+                f" With these weights, the rows are worth {worth:,.0f} plain ones: cap the "
+                "largest, or give a frequency table its counts."
+            )
             warn(
                 "No split within the limits clearly tells the classes apart, so the card has only "
                 "its base, and gives every row the same decision. Check monotone, or use more rows."
+                + ("" if rows.sample_weight is None else weights)
             )
         limits = on_limits(result.model.data, result.rows, result.decision)
         opening = f"{on_card(self._card, self.n_splits_)} {limits}"
@@ -351,4 +357,4 @@ def _objection(result: FitResult[FittedCard, Binned], card: Scorecard) -> str:
         return "the best tailored card saved nothing at the cutoff itself"
     if result.decision.per_row or odds_hold(card):
         return ""
-    return "the odds of the best tailored card did not hold on the scale"
+    return "the odds that the best tailored card promised were too far from the observed ones"

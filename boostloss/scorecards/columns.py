@@ -8,8 +8,8 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from boostloss._columns import plain_spelling
 from boostloss._features import Category, Features, FeaturesLike
+from boostloss._spellings import plain_spelling
 from boostloss._validation import Floats, preview
 from boostloss.inputs import Column, Frame, as_frame, host_features
 from boostloss.scorecards.terms import UNSEEN
@@ -57,7 +57,7 @@ def as_number(value: object) -> float | None:
 
 def numbers_in(column: Column, remedy: str = "") -> Floats:
     """Read a column as doubles, with NaN for missing values. It may hold them as text."""
-    if not holds_text(column):
+    if len(column) and not holds_text(column):
         frame = column.to_frame()
         return np.array(host_features(frame.to_native(), frame, {})[:, 0], dtype=np.float64)
     places, distinct = factorized(column)
@@ -65,8 +65,8 @@ def numbers_in(column: Column, remedy: str = "") -> Floats:
     if None in numbers:
         row = int(np.argmax(places == numbers.index(None)))
         raise ValueError(
-            f"Column {column.name!r} mixes text with numbers: row {row} holds "
-            f"{distinct[places[row]]!r}, which cannot be read as a number. Write its numbers "
+            f"Column {column.name!r} should hold numbers, but row {row} holds "
+            f"{distinct[places[row]]!r}, which cannot be read as one. Write its numbers "
             f"plainly, as in 1234.5, and leave missing ones empty.{remedy}"
         )
     return np.array([*numbers, math.nan], dtype=np.float64)[places]
@@ -98,11 +98,13 @@ def codes_in(column: Column, names: Sequence[Category]) -> Floats:
     if strange:
         raise ValueError(
             f"Column {column.name!r} holds {preview(np.array(strange, object))}, but its "
-            f"categories on the card are {preview(np.array(names, object))}. Convert it to that "
-            "type."
+            f"categories on the card are {preview(np.array(names, object))}. Convert it to "
+            f"{'text' if isinstance(names[0], str) else 'numbers'}."
         )
     codes = np.array([*codes_of(distinct, names), math.nan])
-    codes[:-1][[each != each for each in distinct]] = math.nan
+    # Blank text is a missing value, unless the card lists it.
+    blank = () if "" in map(spelling, names) else ("",)
+    codes[:-1][[each != each or spelling(each) in blank for each in distinct]] = math.nan
     return codes[places]
 
 

@@ -67,8 +67,10 @@ class KnownRows:
         rates, is_shown = np.full(len(counts), np.nan), sizes.round(6) >= FEWEST_TO_SHOW
         if self.positives is not None:
             pooled = np.arange(len(counts))
-            # Subtraction would give away the outcome of a single row that is not shown.
-            if round(sizes[~is_shown].sum()) == 1:
+            # Subtraction would give away the outcome of a single row that is not shown, or that a
+            # few such rows are all of the rarer class.
+            is_rarer = (self.positives > 0) == (2 * self.positives.sum() <= self.counts.sum())
+            if round(sizes[~is_shown].sum()) == 1 or is_rarer[~is_shown[bins]].all():
                 pooled[~is_shown] = sizes.argmax()
             positives = sums_by(pooled[bins], self.positives, len(counts))
             np.divide(positives, sums_by(pooled, counts, len(counts)), out=rates, where=is_shown)

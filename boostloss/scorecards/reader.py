@@ -8,8 +8,8 @@ import narwhals as nw
 import numpy as np
 import scipy.sparse
 
-from boostloss._columns import plain_spelling
 from boostloss._features import Features, FeaturesLike, column_reader
+from boostloss._spellings import plain_spelling
 from boostloss._validation import Floats, preview
 from boostloss.additive.ensemble import PASS_REFERENCE
 from boostloss.inputs import Categories, Column, Frame, as_frame

@@ -66,6 +66,9 @@ def on_limits(data: Binned, rows: Rows, decision: Decision) -> str:
         sentences.append(
             f"{limit} kept off splits of {_listed(features)}, worth {worth} of the cost."
         )
+    # The last two levels are the unlisted categories and the missing values.
+    if unnamed := [each.feature.name for each in data.sample.levels if each.share[-2] > 0.5]:
+        sentences.append(f"Most values of {_listed(unnamed)} are too rare to get their own points.")
     return " ".join(sentences) or "No limit kept anything off."
 
 

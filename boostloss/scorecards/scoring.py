@@ -68,11 +68,11 @@ def score(card: PointsTable, X: FeaturesLike) -> Scored:
 
 
 def unknown_bins(card: PointsTable, term: Term) -> Flags:
-    """Tell which of a term's rows are for missing values or for unlisted categories."""
+    """Tell which rows are for missing values, unlisted categories or codes that were not learnt."""
     if card.reader.zeros_are_missing:  # Most of what this model calls missing is a known 0.
         return np.zeros(len(term.rows), bool)
     kinds = ("missing", "other") if term.position in card.reader.categories else ("missing",)
-    return np.array([row.kind in kinds for row in term.rows])
+    return np.array([row.kind in kinds or row.is_unlearnt_code for row in term.rows])
 
 
 def _check_is_known(term: Term, counts: Array, is_unknown: Flags) -> None:
@@ -84,7 +84,7 @@ def _check_is_known(term: Term, counts: Array, is_unknown: Flags) -> None:
     if n_rows >= _LARGE_BATCH and expected >= FEWEST_TO_LEARN and known < expected / 2:
         is_unsure = term.rows[-1].note == PERHAPS_UNTRAINED and math.isnan(term.rows[-1].share)
         raise ValueError(
-            f"{term.name!r} is missing, or holds a category that the card does not list, in "
+            f"{term.name!r} is missing, or holds a category or a code that is new or rare, in "
             f"{1 - known / n_rows:.0%} of these {n_rows:,} rows, against {usual:.0%} before. Check "
             "where the column comes from; card.validate(X) shows what has changed. If it is meant "
             f"to be so, score fewer than {_LARGE_BATCH} rows at a time."

@@ -51,6 +51,11 @@ class Row:
     note: str | None = None
     n_rows: int | None = None
 
+    @property
+    def is_unlearnt_code(self) -> bool:
+        """Whether it is a special code with neutral points, which tells no more than a blank."""
+        return self.kind == "special" and self.note == NEUTRAL
+
 
 @dataclass(frozen=True)
 class Term:

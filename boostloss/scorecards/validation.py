@@ -214,6 +214,7 @@ def _pass_marks(
         return from_each[np.searchsorted(tally.totals, marks)]
 
     rates, cost = passed(share), share @ if_failed + passed(share * (if_passed - if_failed))
+    cost[np.abs(cost) < 1e-12 * np.abs(cost).max()] = 0  # This is only the rounding of a sum.
     is_shown = passed(np.ones(len(y))) >= FEWEST_TO_SHOW
     bad = np.divide(passed(share * y), rates, out=np.full(len(marks), np.nan), where=is_shown)
     columns = sign * marks, rates, bad, cost, np.isin(marks, current_marks)

@@ -252,6 +252,34 @@ def test_categories_match_in_any_case_and_a_column_of_new_ones_is_refused(host):
         model.predict(LETTERS.assign(e=LETTERS.e + "!"))
 
 
+@pytest.mark.parametrize("host", HOSTS)
+def test_a_few_misspelt_training_cells_change_nothing(host):
+    dirty = LETTERS.e.astype(object)
+    dirty[:3] = [dirty[0].upper(), dirty[1] + " ", " " + dirty[2].upper()]
+    models = (
+        TailoredClassifier(estimator(host), loss=BetaLoss(0, 0)).fit(rows, Y)
+        for rows in (CATEGORIES, CATEGORIES.assign(e=dirty.astype("category")))
+    )
+    assert_array_equal(*(each.predict_proba(LETTERS.assign(e=LETTERS.e + " ")) for each in models))
+
+
+def test_common_categories_that_differ_in_case_stay_apart():
+    frame = pd.DataFrame({"grade": pd.Categorical(np.where(Y, "Aa", "aa"))})
+    model = TailoredClassifier(estimator("lightgbm"), loss=BetaLoss(0, 0)).fit(frame, Y)
+    higher, lower = model.predict_proba(pd.DataFrame({"grade": ["Aa ", " aa"]}))[:, 1]
+    assert higher > lower
+    with pytest.raises(ValueError, match="'AA', which could be any of"):
+        model.predict(pd.DataFrame({"grade": ["AA"]}))
+
+
+def test_case_counts_in_a_column_of_many_codes():
+    codes = [f"{letters}{number}" for letters in ("ab", "Ab") for number in range(60)]
+    frame = pd.DataFrame({"code": pd.Categorical(np.resize(codes, len(Y)))})
+    model = TailoredClassifier(estimator("xgboost", enable_categorical=True), loss=BetaLoss(0, 0))
+    new, missing = model.fit(frame, Y).predict_proba(pd.DataFrame({"code": ["AB1", None]}))
+    assert_array_equal(new, missing)
+
+
 STOPPING = [
     ("xgboost", {"eval_metric": "auc", "early_stopping_rounds": 3}),
     ("xgboost", {"eval_metric": "logloss", "early_stopping_rounds": 3}),

@@ -78,12 +78,12 @@ def test_an_earlier_card_keeps_all_its_rows_and_gets_new_points(kind):
         ({"bins": BINS, "max_splits": 4}, "needs 5 splits, but max_splits is 4"),
         ({"bins": BINS, "max_features": 2}, "needs 3 features, but max_features is 2"),
         ({"bins": BINS, "min_bin_share": 0.2}, "x <= 25 of 'age' holds.*min_bin_share"),
-        ({"bins": {"age": [40, 100]}}, "x > 100 of 'age' holds 0.00%"),
+        ({"bins": {"age": [40, 100]}}, "x > 100 of 'age' holds 0 of these rows"),
         ({"bins": {"age": [40, 25]}}, "must be finite and rise"),
         ({"bins": {"age": [np.nan]}}, "must be finite and rise"),
         ({"bins": {"age": []}}, "must be 'auto', or a list"),
         ({"bins": {"age": 4}}, "must be 'auto', or a list"),
-        ({"bins": {"home": ["own", "rent"]}}, "unless they are lists"),
+        ({"bins": {"home": ["own", "rent"]}}, "or of groups of categories"),
         ({"bins": {"home": [1, 2]}}, "gives edges for 'home', which holds categories"),
         ({"bins": {"home": [["own"], ["own", "rent"]]}}, "lists 'own' twice"),
         ({"bins": {"home": [["own"], ["rnet"]]}}, r"\['rnet'\].*no row of X has"),
@@ -104,3 +104,11 @@ def test_an_earlier_card_that_does_not_fit_is_named():
     for card, message in [(scorecard(fitted()), "names 'used'"), (linear, "linear card")]:
         with pytest.raises(ValueError, match=message):
             ScorecardClassifier(bins=card).fit(X.drop(columns="used"), Y)
+
+
+@pytest.mark.parametrize("n_kept", [0, 1])
+def test_a_bin_of_an_earlier_card_gets_no_points_without_rows(n_kept):
+    card = scorecard(short_card(bins={"age": [25, 50]}).fit(X, Y))
+    accepted = (X.age > 25) | X.index.isin(X.index[X.age <= 25][:n_kept])
+    with pytest.raises(ValueError, match=f"x <= 25 of 'age' holds {n_kept} of these rows"):
+        short_card(bins=card).fit(X[accepted], Y[accepted])

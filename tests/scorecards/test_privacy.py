@@ -101,7 +101,7 @@ def test_no_rate_gives_a_few_rows_outcomes_away(n_missing):
     assert lines.n_rows.iloc[-1] == n_missing
     assert np.isnan(lines.positive_rate.iloc[-1])
     by_subtraction = Y.sum() - (lines.n_rows * lines.positive_rate).sum()
-    assert n_missing > 1 or by_subtraction != pytest.approx(1, abs=0.01)
+    assert by_subtraction != pytest.approx(n_missing, abs=0.01)
 
 
 def test_no_band_is_tiny():

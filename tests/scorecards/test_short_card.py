@@ -346,7 +346,7 @@ def test_bad_rows_are_named():
         (X[:6], [0, 1] * 3, "too few rows"),
         (lopsided, Y, "No column can be split.*min_bin_share=0.01"),
         (scipy.sparse.csr_matrix(X[["age"]]), Y, "toarray"),
-        (X.assign(age=["old", *X.age[1:]]), Y, "'age' mixes text.*row 0 holds 'old'"),
+        (X.assign(age=["old", *X.age[1:]]), Y, "'age' should hold numbers.*row 0 holds 'old'"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             ScorecardClassifier(loss=LOG_LOSS).fit(rows, y)

@@ -214,20 +214,35 @@ def test_booleans_may_be_held_as_text_and_text_as_booleans(database):
     swapped = pd.DataFrame({"old": rows.old.astype(str), "busy": X.used > 0.6})[:50]
     assert_array_equal(card.total(swapped), card.total(rows[:50]))
     assert not database.check(card, rows[:50], stored=swapped).n_unknown.any()
+    garbled = database.scored(card, swapped[:3].assign(old=["Y", "", None]), "garbled")
+    assert list(garbled.points.isna()) == [True, False, False]
+
+
+def test_blank_text_and_a_special_code_that_was_not_learnt_are_unknown(database):
+    rows = X[["used", "home"]].astype({"home": object})
+    rows.loc[:4] = [-999, "refused"]
+    rows.loc[X.noise > 1, "home"] = None
+    model = ScorecardClassifier(cutoff=0.5, special_codes=[-999, "refused"])
+    card = scorecard(model.fit(rows, Y | (X.noise > 2))).scaled()
+    new = pd.DataFrame({"used": [-999, 0.5, 0.5, 0.5], "home": ["refused", " ", None, "tent"]})
+    result = database.check(card, new)
+    assert list(result.n_unknown) == [2, 1, 1, 1]
+    assert result.flag[0] == 1
+    assert result.points[1] == result.points[2] != result.points[3]
 
 
 def test_numbers_held_as_text_are_read_or_get_no_decision(database):
     card, rows = card_of("scaled"), X[:40].astype({"age": float})
     text = rows.assign(age=" " + rows.age.astype(str))
     database.check(card, rows, stored=text)
-    text.loc[:2, "age"] = ["", "NA", "1,000"]
+    text.loc[:3, "age"] = ["", "NA", "1,000", "twelve"]
     if database.dialect in ("duckdb", "postgres"):
         with pytest.raises(Exception, match=r"onver|invalid input"):
             database.scored(card, text, "garbled")
         return
     result = database.scored(card, text, "garbled")
     assert_array_equal(result.points[:2], card.total(text[:2]))
-    assert result.loc[2, ["points", "flag"]].isna().all()
+    assert result.loc[2:3, ["points", "flag"]].isna().all(axis=None)
     assert list(result.n_unknown[:3] - rows.income[:3].isna()) == [1, 1, 1]
 
 

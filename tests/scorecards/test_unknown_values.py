@@ -54,3 +54,37 @@ def test_a_booster_that_knows_no_rows_refuses_such_a_batch_too():
     for change in ({"used": np.nan}, {"home": "tent"}):
         with pytest.raises(ValueError, match="is missing, or holds a category"):
             card.total(X.assign(**change))
+
+
+def test_a_special_code_that_was_not_learnt_is_unknown():
+    rows = X[["age", "used"]].mask(X.index.to_series() < 5, -999, axis=0)
+    card = scorecard(ScorecardClassifier(cutoff=0.5, special_codes=[-999]).fit(rows, Y)).scaled()
+    outage = 0 * rows - 999
+    assert card.total(outage[:1]) > card.pass_mark
+    assert card.flag(outage[:1])
+    with pytest.raises(ValueError, match="in 100% of these"):
+        card.flag(outage)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("USD " + X.age.astype(str), "row 0 holds 'USD"),
+        ((2020 - X.age).astype(str) + "-05-01", "dates as text"),
+    ],
+)
+def test_a_quantity_held_as_text_does_not_vanish(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        short_card().fit(X.assign(age=text), Y)
+
+
+def test_the_report_names_a_column_whose_values_are_all_rare():
+    model = short_card().fit(X.assign(name=[f"person {number}" for number in X.index]), Y)
+    assert "Most values of 'name' are too rare" in str(model.report_)
+
+
+def test_one_row_as_a_dict_is_named_and_no_rows_get_no_totals():
+    card = scorecard(fitted())
+    with pytest.raises(ValueError, match="one row as a dict"):
+        card.total(X.iloc[0].to_dict())
+    assert card.total(X[:0]).shape == (0,)

@@ -22,9 +22,8 @@ class Dialect:
     fence: str  # It keeps a step's expressions from being copied into each place that uses them.
     exact_text: str  # It compares by characters, whatever the column's collation.
     trimmed: str
-    # These are for a database that casts any text to a number without an error.
+    # This is for a database that casts any text to a number without an error.
     is_number: str = ""
-    has_digit: str = ""
 
     def name(self, name: str) -> str:
         return exp.Identifier(this=_without_nul(name), quoted=True).sql(self.key)
@@ -60,7 +59,6 @@ DIALECTS = {
         "CAST({0} AS TEXT) COLLATE BINARY",
         f"TRIM({{0}}, CHAR({', '.join(map(str, _SPACES))}))",
         is_number="(TYPEOF({0}) <> 'text' OR CAST({0} AS REAL) = {0})",
-        has_digit="{0} GLOB '*[0-9]*'",
     ),
     "duckdb": Dialect(
         "duckdb",
@@ -89,6 +87,5 @@ DIALECTS = {
         "CONVERT({0} USING utf8mb4) COLLATE utf8mb4_0900_bin",
         f"REGEXP_REPLACE({{0}}, '^{_MYSQL_SPACES}|{_MYSQL_SPACES}$', '')",
         is_number=f"REGEXP_LIKE(TRIM(CONVERT({{0}} USING utf8mb4)), '{_DECIMAL}')",
-        has_digit="REGEXP_LIKE(CONVERT({0} USING utf8mb4), '[0-9]')",
     ),
 }

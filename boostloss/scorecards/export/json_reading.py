@@ -23,6 +23,7 @@ from boostloss.scorecards.terms import Kind, Row, Term, category_row, special_ro
 _Json: TypeAlias = Any  # This is any value that JSON can hold.
 
 _DEEPEST = 20
+_EDIT = "edit a row's 'value' together with its 'low', 'high' or 'categories'"
 _NUMBER = (int, float)
 _FLAGS = ("raw_categories", "sparse_zeros_are_missing", "finite_only", "rounds_integers")
 _BAND_FIGURES = ("share", "positive_rate", "promised_odds", "observed_odds")
@@ -226,7 +227,10 @@ def _term(stored: _Json, reader: Reader, kinds: tuple[type, ...]) -> Term:
     _require(is_an_input, f"{name!r} is not among the inputs at position {position}")
     known = reader.categories.get(position)
     codes = None if known is None else {value: code for code, value in enumerate(known[0])}
-    rows = tuple(_row(each, codes, kinds) for each in _of(list, stored, "rows"))
+    try:
+        rows = tuple(_row(each, codes, kinds) for each in _of(list, stored, "rows"))
+    except ValueError as error:
+        raise ValueError(f"in a row of {name!r}, {error}") from error
     layout = "".join(row.kind[0] for row in rows)
     _require(layout[-1:] in ("m", "p"), f"the last row of {name!r} is not for missing values")
     is_readable = layout[0] in "cso" if codes is not None else layout[0] in "rcop"
@@ -239,7 +243,7 @@ def _term(stored: _Json, reader: Reader, kinds: tuple[type, ...]) -> Term:
         _require(joined, f"the ranges of {name!r} overlap or leave a gap")
     for row in rows:
         is_true = _says_range(row, row is rows[0]) if row.kind == "range" else _says(row, codes)
-        _require(is_true, f"{row.value!r} does not say what its row of {name!r} holds")
+        _require(is_true, f"{row.value!r} does not say what its row of {name!r} holds; {_EDIT}")
     typical = _of((*_NUMBER, NoneType), stored, "typical")
     trend, constraint = (_of((str, NoneType), stored, key) for key in ("trend", "constraint"))
     _require(

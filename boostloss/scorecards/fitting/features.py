@@ -12,10 +12,10 @@ from boostloss._rows import Rows
 from boostloss._validation import Floats, as_float, preview
 from boostloss.inputs import Column, Frame
 from boostloss.scorecards.columns import codes_in, codes_of, factorized, numbers_in, spelling
-from boostloss.scorecards.fitting.coding import Coding, Feature
+from boostloss.scorecards.fitting.coding import SLACK, Coding, Feature
 from boostloss.scorecards.fitting.inputs import declared_order, holds_categories, named_categories
 from boostloss.scorecards.fitting.settings import ColumnSettings
-from boostloss.scorecards.terms import UNSEEN, sums_by
+from boostloss.scorecards.terms import FEWEST_TO_SHOW, UNSEEN, sums_by
 
 
 def coded_features(
@@ -48,7 +48,7 @@ def coded_features(
         codes = coding(values)
         if feature.given and feature.categories and not settings.is_from_card:
             _check_all_occur(feature, values)
-        _check_shares(feature, sums_by(codes, shares, coding.missing + 1))
+        _check_sizes(feature, *(sums_by(codes, k, coding.missing + 1) for k in (shares, frequency)))
         codings.append(coding)
         columns.append(codes.astype(np.min_scalar_type(coding.missing)))
     _check_codes_are_used(settings, [coding.feature for coding in codings])
@@ -154,10 +154,17 @@ def _check_all_occur(feature: Feature, codes: Floats) -> None:
         )
 
 
-def _check_shares(feature: Feature, shares: Floats) -> None:
-    """Refuse a given bin that is too small. An earlier card may have one without any rows."""
-    for row, share in zip(feature.given, shares, strict=False):
-        if feature.min_share and share < feature.floor and not (row.note and not share):
+def _check_sizes(feature: Feature, shares: Floats, sizes: Floats) -> None:
+    """Refuse a given bin that is too small. One that an earlier card left neutral may be."""
+    for row, share, size in zip(feature.given, shares, sizes.round(6), strict=False):
+        if row.note and size < FEWEST_TO_SHOW:
+            continue
+        if size < FEWEST_TO_SHOW:  # Its points would be a guess, and would show a few outcomes.
+            raise ValueError(
+                f"The given bin {row.value} of {feature.name!r} holds {size:.0f} of these rows, "
+                f"and its points need {FEWEST_TO_SHOW}. Use more rows, or wider edges or groups."
+            )
+        if share < feature.min_share * SLACK:
             raise ValueError(
                 f"The given bin {row.value} of {feature.name!r} holds {share:.2%} of the rows, but "
                 f"min_bin_share allows no less than {feature.min_share:.2%}. Widen the bin, or "

@@ -15,8 +15,9 @@ from boostloss.inputs import Column, Frame
 from boostloss.scorecards.columns import as_number, factorized, holds_text, numbers_in, spelling
 from boostloss.scorecards.terms import FEWEST_TO_SHOW, sums_by
 
-# This matches a number as people write one, as in "$1,000", "(2,5)", "12 %" or "36 months".
-_QUANTITY = re.compile(r"\W{0,3}\d[\d.,'\s]*(\W{0,2}|\s[^\W\d]+)\s*")
+# This matches a number as people write one, as in "$1,000", "USD 25", "(2,5)" or "36 months".
+_QUANTITY = re.compile(r"([A-Z]{3}\s)?\W{0,3}\d[\d.,'\s]*(\W{0,2}|\s[^\W\d]+)\s*")
+_DATE = re.compile(r"\s*(\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})\b")
 _PADDED = re.compile(r"\s*0\d+\s*")  # Only a code has leading zeros.
 _MOST_CATEGORIES = 12  # A text column with more different numbers than this is a quantity.
 _DISTINCT = 0.8  # If this share of the rows is distinct, repeats among them do not matter.
@@ -68,6 +69,11 @@ def holds_categories(column: Column) -> bool:
         return True
     if None not in numbers:
         return False
+    if sum(_DATE.match(str(each)) is not None for each in distinct) > _MOST_CATEGORIES:
+        raise ValueError(
+            f"Column {column.name!r} holds dates as text. Convert them to a number, such as an age "
+            "in years, or list the column in categorical_features."
+        )
     is_number = np.array([_QUANTITY.fullmatch(str(each)) is not None for each in distinct])
     is_number |= is_present & [number is not None for number in numbers]
     counts = np.bincount(places[places >= 0])

@@ -167,6 +167,8 @@ def _codes(codes: object) -> list[Category]:
 
 
 def _categories(values: list[object], setting: str) -> list[Category]:
+    if any(each is None for each in values):
+        raise ValueError(f"There is a None in {setting}. Missing values always have their own row.")
     checked = [
         each if isinstance(each, str | int) else as_float(each, f"In {setting}, all but text")
         for each in values
@@ -192,14 +194,15 @@ def _rows(given: object, name: str) -> tuple[Row, ...]:
     """Make the rows, as yet without points, of a feature's given edges or groups."""
     setting, items = f"the bins of {name!r}", _items(given) or []
     groups = [group for group in map(_items, items) if group]
-    if not 0 < len(items) < MOST_LEVELS or not (len(groups) == len(items) or not groups):
+    are_edges = not groups and not any(isinstance(each, str) for each in items)
+    if not 0 < len(items) < MOST_LEVELS or not (len(groups) == len(items) or are_edges):
         raise ValueError(
             f"The bins of {name!r} must be 'auto', or a list of up to {MOST_LEVELS - 1} edges or "
             f"of groups of categories, {_BINS_FORM}; got {given!r}."
         )
     if groups:
         return tuple(category_row(dict(enumerate(_categories(g, setting))), 0.0) for g in groups)
-    edges = [as_float(each, f"Each edge in {setting}, unless they are lists,") for each in items]
+    edges = [as_float(each, f"Each edge in {setting}") for each in items]
     edges = edges[edges[0] == -math.inf : len(edges) - (edges[-1] == math.inf)]
     if not np.isfinite(edges).all() or sorted(set(edges)) != edges:
         raise ValueError(f"The edges in {setting} must be finite and rise; got {given!r}.")
