@@ -138,7 +138,13 @@ def _read_labels(classifier: DecisionClassifier, y: ArrayLike | None) -> tuple[A
         )
     labels = column_or_1d(label_array(y), warn=True)
     if labels.dtype == object and not all(isinstance(label, str) for label in labels):
-        as_numbers(labels, "y, unless it is all strings,")
+        if any(isinstance(label, str) for label in labels):
+            others = np.array([label for label in labels if not isinstance(label, str)], object)
+            raise ValueError(
+                f"y holds text, but {len(others):,} of its labels are missing or of another type, "
+                f"such as {others[0]!r}. Drop those rows, or fill in their labels."
+            )
+        as_numbers(labels, "y")
         labels = np.array(labels.tolist())
     classes = np.unique(labels)
     assert_all_finite(classes, input_name="y")

@@ -237,6 +237,12 @@ class TailoredLinearClassifier(DecisionClassifier):
             )
 
     def _dense(self, features: Features) -> Floats:
+        for name, dtype in getattr(features, "dtypes", {}).items():
+            if dtype.name == "category" and dtype.categories.dtype.kind == "O":
+                raise ValueError(
+                    f"Column {name!r} holds categories, and a linear model needs numbers. Put a "
+                    "OneHotEncoder before it, or use a ScorecardClassifier."
+                )
         return np.asarray(check_array(features, dtype=np.float64, input_name="X", estimator=self))
 
     def _margin(self, X: Features) -> Floats:

@@ -9,6 +9,7 @@ from boostloss._validation import Floats
 from boostloss.decisions.actions import Actions
 from boostloss.evaluation._tables import as_html, as_html_paragraph, as_text, printable
 
+_BACKWARDS = 0.05  # A recall this far below the false-positive rate suggests swapped classes.
 CANNOT_TELL = "cannot tell"
 OVER_BUDGET = "over budget"
 _COLUMNS = ("mean", "difference", "low", "high", "saving", "verdict")
@@ -254,7 +255,12 @@ class Report(Mapping[Hashable, ModelResult]):
                     f"{name} overspends: it is priced on all its flags, which are more than the "
                     "budget allows."
                 )
-            if result.calibrated_mean is not None:
+            if (result.recall or 0) < (result.false_positive_rate or 0) - _BACKWARDS:
+                remarks.append(
+                    f"{name} flags negatives more often than positives. Check that it is the "
+                    "positive class's column of predict_proba."
+                )
+            elif result.calibrated_mean is not None:
                 remarks.append(
                     f"{name} is miscalibrated, which raises its cost: with calibration it would "
                     f"cost about {_number(result.calibrated_mean, '', 4)} instead of "

@@ -117,7 +117,7 @@ def on_calibration(calibration: Calibration | None, decision: Decision) -> str:
     if decision.target is not None or decision.cutoff is None:
         return "The probabilities were calibrated."
     if calibration.moves(float(logit(decision.cutoff))):
-        return "The probabilities were calibrated, and the decision moved with them."
+        return "The probabilities were calibrated, which changed the rows that are flagged."
     return "The probabilities were calibrated, which changed no decision."
 
 

@@ -143,10 +143,11 @@ def meeting_target(asked: Decision, unseen: Rows, seen: Rows | None = None) -> D
 def _refuse_precision(target: Target, rows: Rows) -> NoReturn:
     count, _, reached = precision_curve(_scores(rows), rows)
     sure = "" if target.confidence is None else f" with confidence={target.confidence:g}"
+    unproven = ", which are too few to prove it" if reached.max() >= target.share else ""
     raise ValueError(
         f"No cutoff reaches {target}{sure}. The best precision found is {reached.max():.3g}, on "
-        f"the {count[reached.argmax()]:,.0f} likeliest of {len(rows):,} rows. Lower min_precision, "
-        "or use a better model or more rows."
+        f"the {count[reached.argmax()]:,.0f} likeliest of {len(rows):,} rows{unproven}. Lower "
+        "min_precision, or use a better model or more rows."
     )
 
 

@@ -9,8 +9,9 @@ import xgboost
 def catboost_classifier(*, n_estimators=100, learning_rate=0.1, **params):
     from catboost import CatBoostClassifier
 
+    own = {"thread_count": 1, "allow_writing_files": False}
     return CatBoostClassifier(
-        n_estimators=n_estimators, learning_rate=learning_rate, thread_count=1, **params
+        n_estimators=n_estimators, learning_rate=learning_rate, **own | params
     )
 
 

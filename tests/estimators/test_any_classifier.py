@@ -78,6 +78,27 @@ def test_its_own_training_rows_are_refused(model):
         frozen(clone(model).fit(X, Y), min_recall=0.9).fit(X[::-1], Y[::-1])
 
 
+def test_a_part_of_a_forests_training_rows_is_refused():
+    forest = RandomForestClassifier(random_state=0).fit(X, Y)
+    with pytest.raises(ValueError, match="own training rows"):
+        frozen(forest, min_recall=0.9).fit(X[:2000], Y[:2000])
+    # The same customers with next month's outcomes are new rows.
+    next_month = np.random.default_rng(0).permutation(Y)
+    assert frozen(forest, cutoff=0.3).fit(X[:2000], next_month[:2000]).cutoff_ == 0.3
+
+
+def test_the_report_gives_the_rates_of_predict():
+    model = frozen(clone(MODELS["pipeline"]).fit(X, Y), min_recall=0.9, confidence=0.95)
+    flagged = model.fit(X_RECENT, Y_RECENT).predict(X_RECENT)
+    rates = f"{flagged.mean():.1%} of the rows (recall {flagged[Y_RECENT == 1].mean():.1%}"
+    assert f"The new decision flags {rates}" in str(model.report_)
+
+
+def test_the_report_says_which_cutoff_a_bare_booster_is_taken_to_have():
+    booster = xgboost.train({"objective": "binary:logistic"}, xgboost.DMatrix(X, Y), 10)
+    assert "deployed at 0.5" in str(frozen(booster, cutoff=0.2).fit(X_RECENT, Y_RECENT).report_)
+
+
 def test_a_booster_of_squared_error_is_refused():
     booster = xgboost.train({}, xgboost.DMatrix(X, Y), 10)
     with pytest.raises(ValueError, match="not log-odds"):

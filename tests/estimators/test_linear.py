@@ -1,6 +1,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
@@ -206,3 +207,16 @@ def test_a_wide_fit_passes_its_saddle_points_quickly():
     X[:, :4], y, _ = make_changing_roles(len(X), random_state=2)
     loss = BetaLoss.from_cutoff(0.3, width=0.5)
     assert TailoredLinearClassifier(loss, l2=1, calibrate=False).fit(X, y).n_iter_ < 70
+
+
+def test_a_column_of_categories_is_named():
+    frame = pd.DataFrame({"x": X[:, 0], "home": pd.Categorical(np.where(X[:, 1] > 0, "a", "b"))})
+    with pytest.raises(ValueError, match="'home' holds categories"):
+        TailoredLinearClassifier().fit(frame, Y)
+
+
+def test_missing_text_labels_are_counted():
+    labels = np.where(Y, "bad", "good").astype(object)
+    labels[:5] = None
+    with pytest.raises(ValueError, match="5 of its labels are missing"):
+        TailoredLinearClassifier(pos_label="bad").fit(X, labels)

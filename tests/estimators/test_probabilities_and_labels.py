@@ -44,13 +44,13 @@ def test_temperature_scaling_is_told_what_to_wrap_and_that_works():
         assert mean_probability(*remedy) == pytest.approx(Y.mean(), abs=0.01)
 
 
-def test_a_calibration_that_is_finds_the_decision_wrong_moves_it():
+def test_a_calibration_that_finds_the_decision_wrong_moves_it():
     features, y, _ = logistic_data(4000, -2.5)
     overfitted = lightgbm.LGBMClassifier(n_estimators=40, learning_rate=0.3, verbose=-1, n_jobs=1)
     model = TailoredClassifier(overfitted, loss=LOG_LOSS, cutoff=0.05, calibrate=True)
     new, new_y, _ = logistic_data(20_000, -2.5, 1)
     calibrated = model.fit(features, y).score(new, new_y)
-    assert "the decision moved" in str(model.report_)
+    assert "changed the rows that are flagged" in str(model.report_)
     assert calibrated > 0.9 * model.set_params(calibrate=False).fit(features, y).score(new, new_y)
 
 

@@ -185,6 +185,7 @@ def test_miscalibration_that_changes_no_decision_is_not_named():
 def test_calibration_keeps_the_order_even_of_a_forecast_that_is_upside_down():
     report = compare(Y, {"none": 0 * Y, "upside down": 1 - TRUTH}, cutoff=0.5)
     assert report["upside down"].calibrated_mean == pytest.approx(report["none"].mean)
+    assert "upside down flags negatives more often than positives" in repr(report)
 
 
 def test_class_weights_are_named_over_splits_too():

@@ -41,6 +41,7 @@ class FrozenBooster:
     has_link: bool = True
     # Whether the booster was negated, to give the other class's log-odds.
     is_negated: bool = False
+    is_classifier: bool = True
 
     @classmethod
     def of(cls, model: Estimator) -> "FrozenBooster | None":
@@ -76,7 +77,7 @@ class FrozenBooster:
         for name in ("n_jobs", "importance_type"):
             if hasattr(model, name):
                 setattr(frozen.settings, name, getattr(model, name))
-        frozen = replace(frozen, has_link=host.gives_log_odds(model))
+        frozen = replace(frozen, has_link=host.gives_log_odds(model), is_classifier=is_classifier)
         if host.shape(whole)[0] > host.shape(booster)[0]:
             return replace(frozen, full=host.convert(whole, None, None))
         return frozen
@@ -89,6 +90,8 @@ class FrozenBooster:
             opening = f"Kept {kept:,} of the frozen model's {whole:,} trees, up to its best round."
         if self.deployed.decision.per_row and self._deployed_costs(rows) is None:
             opening += " Its predict needs costs that these rows lack, so it is scored at 0.5."
+        elif not (self.has_decision or self.is_classifier):
+            opening += " A bare booster holds no cutoff, so it is taken to be deployed at 0.5."
         return opening
 
     def inputs_for(self, X: FeaturesLike) -> Inputs:

@@ -80,7 +80,8 @@ class RecentRows:
             if self.folds.in_time_order:
                 periods = [scored.take(later) for _, later in self.folds.splits]
                 targets.warn_if_target_drifts(decision, periods)
-        report = self._report(calibration is not None, deployed_flags)
+        flagged = decision.act(expit(calibrated(rows, calibration).prediction), rows.costs)
+        report = self._report(flagged, calibration is not None, deployed_flags)
         report = report.followed_by(on_calibration(calibration, decision), on_drift(self.folds))
         if (earlier := self.context.calibration) is not None:
             calibration = earlier if calibration is None else earlier.then(calibration)
@@ -97,8 +98,9 @@ class RecentRows:
         return decision.act(expit(log_odds(new.prediction)), new.costs)
 
     def _report(
-        self, calibrates: bool, deployed_flags: Callable[[NDArray[np.intp]], Flags]
+        self, flagged: Flags, calibrates: bool, deployed_flags: Callable[[NDArray[np.intp]], Flags]
     ) -> FitReport:
+        """Give the rates of the rows that are ``flagged``, and a cross-validated saving."""
         folds, decision = self.folds, self.context.decision
         learns = calibrates or decision.target is not None
         if learns and not folds:
@@ -106,15 +108,13 @@ class RecentRows:
         splits = folds.splits or [(np.empty(0, np.intp), np.arange(len(folds.rows)))]
         places = np.concatenate([validation for _, validation in splits])
         rows = folds.validation_rows() if folds else folds.rows
-        if learns:
-            new = np.concatenate([self._flags(fold, calibrates) for fold in range(len(folds))])
-        else:
-            new = decision.act(expit(rows.prediction), rows.costs)
-        today = deployed_flags(places)
+        new, today = flagged[places], deployed_flags(places)
         rates = f"The new decision flags {_rates(rows, new)}. "
-        rates += f"The model's own predict flags {_rates(rows, today)}."
+        rates += f"The model as deployed flags {_rates(rows, today)}."
         if decision.target is not None and rows.costs is None:  # There is no unit for a saving.
             return FitReport(rates, False)
+        if learns:
+            new = np.concatenate([self._flags(fold, calibrates) for fold in range(len(folds))])
         priced = replace(rows, costs=rows.costs or Costs.at(decision.cutoff or 0.5))
         saving = Saving.of(replace(priced, prediction=today), replace(priced, prediction=new))
         sentence = f"{saving.in_words('saving over the model as deployed')} {rates}"

@@ -55,7 +55,7 @@ def score_rows(
     frozen = FrozenClassifier(model, positive_column(model_classes, context))
     margin = margins_of(frozen.probability(X))
     check_lengths(X=margin, y=rows.y)
-    check_forest(model, X)
+    check_forest(model, X, float(np.mean((margin > 0) == rows.y)))
     for name in ("n_features_in_", "feature_names_in_"):
         if hasattr(model, name):
             setattr(classifier, name, getattr(model, name))

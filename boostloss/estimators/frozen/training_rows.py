@@ -3,7 +3,7 @@
 from typing import NoReturn
 
 import numpy as np
-from scipy.special import chdtr
+from scipy.special import bdtrc, chdtr
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.pipeline import Pipeline
 
@@ -12,6 +12,8 @@ from boostloss._validation import Floats
 
 _BY_CHANCE = 1e-6  # Rows are refused if new ones would match so well less often than this.
 _FEWEST_SINGLE_LEAVES = 50
+_TREES = 10
+_MEMORISED = 0.99  # A fully grown forest is right on this share of its training rows.
 
 
 def check_leaf_counts(trained: Floats, given: Floats) -> None:
@@ -27,24 +29,35 @@ def check_leaf_counts(trained: Floats, given: Floats) -> None:
         _refuse()
 
 
-def check_forest(model: Estimator, X: FeaturesLike) -> None:
-    """Refuse rows that reach every single-row leaf of a forest, as only its training rows do."""
+def check_forest(model: Estimator, X: FeaturesLike, accuracy: float) -> None:
+    """Refuse rows that reach a forest's single-row leaves as only its training rows do.
+
+    All of those rows reach every such leaf. A part of them is predicted almost without fault, and
+    reaches more of the leaves than as many random visits would.
+    """
     forest = model[-1] if isinstance(model, Pipeline) else model
     if not isinstance(forest, RandomForestClassifier | ExtraTreesClassifier):
         return
-    tree = forest.estimators_[0].tree_
-    single = np.flatnonzero(tree.n_node_samples == 1)
+    trees = [each.tree_ for each in forest.estimators_[:_TREES]]
+    is_single = [tree.n_node_samples == 1 for tree in trees]
     # Many times as many new rows would reach them all too.
-    if len(single) < _FEWEST_SINGLE_LEAVES or np.shape(X)[0] > 3 * tree.n_node_samples[0]:
+    if (
+        is_single[0].sum() < _FEWEST_SINGLE_LEAVES
+        or np.shape(X)[0] > 3 * trees[0].n_node_samples[0]
+    ):
         return
     features = model[:-1].transform(X) if isinstance(model, Pipeline) and len(model) > 1 else X
-    if np.isin(single, forest.apply(features)[:, 0]).all():
+    by_tree = zip(forest.apply(features).T, is_single, strict=False)
+    visits = [np.bincount(leaves, minlength=len(single))[single] for leaves, single in by_tree]
+    pooled = np.concatenate(visits)
+    by_chance = bdtrc(np.count_nonzero(pooled) - 1, len(pooled), -np.expm1(-pooled.mean()))
+    if visits[0].all() or (accuracy >= _MEMORISED and by_chance < _BY_CHANCE):
         _refuse()
 
 
 def _refuse() -> NoReturn:
     raise ValueError(
         "These rows are, or largely include, the frozen model's own training rows: they fill the "
-        "leaves of its first tree just as those did. A model looks better there than on new rows, "
+        "leaves of its trees just as those did. A model looks better there than on new rows, "
         "so the decision would be wrong. Pass rows that it was not trained on."
     )
