@@ -12,61 +12,56 @@ from boostloss.hosts._files import require
 
 Document: TypeAlias = JsonObject
 
-_NUMBERS = {b"i": "b", b"U": "B", b"I": "h", b"l": "i", b"L": "q", b"d": "f", b"D": "d"}
-_CONSTANTS = {b"T": True, b"F": False, b"Z": None}
+_NUMBERS = {"i": "b", "U": "B", "I": "h", "l": "i", "L": "q", "d": "f", "D": "d"}
+_SIZES = {marker: struct.calcsize(f">{code}") for marker, code in _NUMBERS.items()}
+_CONSTANTS = {"T": True, "F": False, "Z": None}
+_read_length = struct.Struct(">cQ").unpack_from
 
 
-class _UBJSON:
-    """A reader of UBJSON. XGBoost's own runs past the end of a file that is cut off."""
+def _length(content: bytes, place: int) -> tuple[int, int]:
+    """Read a length in UBJSON. Like `_value`, it also returns the place after what it read."""
+    marker, length = _read_length(content, place)
+    if marker != b"L" or length > len(content) - place:
+        raise ValueError(f"it ends too early, or byte {place} is not a length")
+    return length, place + 9
 
-    def __init__(self, content: bytes) -> None:
-        self.content = content
-        self.place = 0
 
-    def take(self, size: int) -> bytes:
-        require(0 <= size <= len(self.content) - self.place, "it ends too early")
-        self.place += size
-        return self.content[self.place - size : self.place]
-
-    def skip(self, marker: bytes) -> bool:
-        found = self.content.startswith(marker, self.place)
-        self.place += found
-        return found
-
-    def numbers(self, marker: bytes, count: int) -> list[float]:
-        require(marker in _NUMBERS, f"byte {self.place} is of no known type")
-        code = _NUMBERS[marker]
-        packed = self.take(count * struct.calcsize(f">{code}"))
-        return list(struct.unpack(f">{count}{code}", packed))
-
-    def size(self) -> int:
-        require(self.skip(b"L"), f"byte {self.place} is not a length")
-        return int(self.numbers(b"L", 1)[0])
-
-    def text(self) -> str:
-        return self.take(self.size()).decode()
-
-    def value(self) -> Any:
-        marker = self.take(1)
-        if marker == b"{":
-            entries = {}
-            while not self.skip(b"}"):
-                key = self.text()
-                entries[key] = self.value()
-            return entries
-        if marker == b"[":
-            kind = self.take(1) if self.skip(b"$") else None
-            require(self.skip(b"#"), f"the list at byte {self.place} has no length")
-            count = self.size()
-            return self.numbers(kind, count) if kind else [self.value() for _ in range(count)]
-        if marker == b"S":
-            return self.text()
-        return _CONSTANTS[marker] if marker in _CONSTANTS else self.numbers(marker, 1)[0]
+def _value(content: bytes, place: int) -> tuple[Any, int]:
+    """Read a value in UBJSON. XGBoost's own reader runs past the end of a file that is cut off."""
+    marker, place = chr(content[place]), place + 1
+    if marker == "{":
+        entries = {}
+        while not content.startswith(b"}", place):
+            length, place = _length(content, place)
+            key = content[place : place + length].decode()
+            entries[key], place = _value(content, place + length)
+        return entries, place + 1
+    if marker == "[" and content.startswith(b"#", place):
+        length, place = _length(content, place + 1)
+        values = []
+        for _ in range(length):
+            value, place = _value(content, place)
+            values.append(value)
+        return values, place
+    if marker == "[" and content[place : place + 3 : 2] == b"$#":  # Its numbers have one type.
+        kind, (length, place) = chr(content[place + 1]), _length(content, place + 3)
+        numbers = struct.unpack_from(f">{length}{_NUMBERS[kind]}", content, place)
+        return list(numbers), place + length * _SIZES[kind]
+    if marker == "S":
+        length, place = _length(content, place)
+        return content[place : place + length].decode(), place + length
+    if marker in _CONSTANTS:
+        return _CONSTANTS[marker], place
+    require(marker in _NUMBERS, "it holds a value of no known type")
+    return struct.unpack_from(f">{_NUMBERS[marker]}", content, place)[0], place + _SIZES[marker]
 
 
 def parsed(content: bytes) -> Document:
     if content.startswith(b"{L"):
-        return dict(_UBJSON(content).value())
+        try:
+            return dict(_value(content, 0)[0])
+        except (struct.error, IndexError) as error:
+            raise ValueError("it ends too early") from error
     # To XGBoost, \u in a string is no escape, but a backslash and a letter.
     text = re.sub(r"\\.", lambda pair: r"\\u" if pair[0] == r"\u" else pair[0], content.decode())
     return dict(json.loads(text))
