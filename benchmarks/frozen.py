@@ -143,7 +143,11 @@ def mapie_cell(target, n_rows, seed):
     with suppress(ValueError):
         ours = TailoredClassifier(FrozenEstimator(model), confidence=0.95, **{target: level})
         flagged["boostloss"] = float(ours.fit(X, y).predict(X_new).mean())
-    peer = BinaryClassificationController(model.predict_proba, target[4:], level, 0.95)
+    # MAPIE's default correction finds nothing once a threshold of its grid flags no row.
+    correction = "bonferroni" if target == "min_precision" else "bonferroni_holm"
+    peer = BinaryClassificationController(
+        model.predict_proba, target[4:], level, 0.95, fwer_method=correction
+    )
     if peer.calibrate(X, y).best_predict_param is not None:
         flagged["MAPIE"] = float(peer.predict(X_new).mean())
     return [{"target": target, "rows": n_rows} | flagged]

@@ -40,6 +40,9 @@ FEWEST_EFFECTIVE_ROWS = 3  # With fewer beyond it, a weighted threshold overshoo
 LEAST_TRAINING_SHARE = 0.6  # A trial on fewer of the rows does not resemble the final model.
 ROWS_TO_MATCH_SCALES = 20_000
 NO_SPREAD = 1e-9
+# A trial memorises its fewer rows more, so only this power of the change in their margins' spread
+# carries over to new rows. With all of it, trees that overfit spend a small budget 15% too freely.
+STRETCH_ON_NEW_ROWS = 0.75
 OVERFITTING_DISTANCE = 0.1  # This is the Kolmogorov-Smirnov distance of seen from unseen margins.
 LARGE_TIE = 0.1  # A tie is large if it holds this share of the rows that a target allows.
 ENOUGH_OF_A_BUDGET = 0.8

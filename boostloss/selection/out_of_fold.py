@@ -89,6 +89,7 @@ def rescaled(margin: Floats, trial: Floats, final: Floats) -> Floats:
     trial overfits, the more a shift and a stretch take its place.
     """
     stretch = final.std() / trial.std() if trial.std() > constants.NO_SPREAD else 1.0
+    stretch **= constants.STRETCH_ON_NEW_ROWS
     by_moments = final.mean() + stretch * (margin - trial.mean())
     levels = np.linspace(0, 1, 101)
     source, wanted = np.quantile([trial, final], levels, axis=1).T

@@ -192,6 +192,15 @@ def test_a_budget_flags_its_share_of_new_rows(make, depth):
     assert model.score(X_new, y_new) == pytest.approx(-missed, abs=2e-4 if depth == 1 else 1e-9)
 
 
+def test_trees_that_overfit_do_not_overspend_a_small_budget():
+    X_new, spent = logistic_data(20_000, -1, 99)[0], []
+    for seed in range(24):
+        trees = LGBMClassifier(n_estimators=60, learning_rate=0.3, verbose=-1)
+        model = TailoredClassifier(trees, loss=BetaLoss(0, 0), budget=0.02)
+        spent.append(model.fit(*logistic_data(3000, -1, seed)[:2]).predict(X_new).mean() / 0.02)
+    assert 0.85 < np.mean(spent) < 1.05
+
+
 def test_a_budget_with_costs_takes_those_that_save_most_and_none_that_loses():
     X_val, y_val, _ = logistic_data(seed=1)
     amount, validation = np.exp(2 + X_val[:, 4]), {"X_val": X_val, "y_val": y_val}
