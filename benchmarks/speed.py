@@ -340,7 +340,10 @@ if __name__ == "__main__":
             ratios.setdefault(case.rows, []).append(measured(function, case))
             if options.all:
                 print(f"{ratios[case.rows][-1]:6.2f} {function.__name__} {case}", flush=True)
-        cells = {f"{n:,} rows": f"{np.median(r):.2f} ({max(r):.2f})" for n, r in ratios.items()}
+        cells = {
+            f"{n:,} row{'s' * (n > 1)}": f"{np.median(r):.2f} ({max(r):.2f})"
+            for n, r in ratios.items()
+        }
         lines.append({"Call": name, "Over": peer} | cells)
     print("The median over the cases, and the worst case.\n")
     print(markdown(pd.DataFrame(lines).set_index("Call")))
