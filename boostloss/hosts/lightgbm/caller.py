@@ -56,7 +56,7 @@ class LightGBMCaller(Caller[lightgbm.Booster]):
 
     def predictions(self) -> Predictions:
         if not self.can_rescale:
-            _refuse_cluster("a metric would show one worker's rows")
+            self._refuse_cluster("a metric would show one worker's rows")
         name = str(value_of(self.booster.params, "objective", "regression")).lower()
         if name not in (*_CUSTOM, "binary", "cross_entropy", "xentropy"):
             refuse_unknown_scale(name, "binary")
@@ -72,12 +72,20 @@ class LightGBMCaller(Caller[lightgbm.Booster]):
         # Workers agree on a start at the cutoff, and log-loss needs no rescaling from any start.
         agree = not objective.steps.narrowness if has_start else objective.steps.starts_at_cutoff
         if not (self.can_rescale or agree):
-            _refuse_cluster("they could agree neither on the base rate nor on a distant start")
+            self._refuse_cluster("they could agree neither on the base rate nor on a distant start")
         if self.rounds == 1 and not has_start and "\nnum_leaves=1\n" in self._text:
             _refuse_start(
                 "the first tree made no split",
                 "Check for constant features, and loosen min_data_in_leaf or min_gain_to_split",
             )
+
+    def _refuse_cluster(self, cause: str) -> NoReturn:
+        # After an error lightgbm.dask stays connected, and the worker's next training would hang.
+        self.booster.free_network()
+        raise ValueError(
+            f"The workers of lightgbm.dask see only their own rows, so {cause}. Use "
+            "boostloss.dask.train_lightgbm."
+        )
 
     def _keep_metrics_off_margins(self) -> None:
         """Skip or refuse the built-in metrics that need probabilities, since they get log-odds."""
@@ -142,13 +150,6 @@ def _refuse_start(cause: str, remedy: str) -> NoReturn:
     raise ValueError(
         "LightGBM can store a custom objective's start only in the leaves of the first tree, and "
         f"{cause}. {remedy}, or use boostloss.lightgbm.train, which stores the start itself."
-    )
-
-
-def _refuse_cluster(cause: str) -> NoReturn:
-    raise ValueError(
-        f"The workers of lightgbm.dask see only their own rows, so {cause}. Use "
-        "boostloss.dask.train_lightgbm."
     )
 
 

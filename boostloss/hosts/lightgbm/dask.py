@@ -46,6 +46,18 @@ class _QueueAllReduce:
         return np.asarray(result)
 
 
+class _Connected:
+    """A callback that notes the booster before any round can fail, to disconnect it later."""
+
+    before_iteration = True
+
+    def __init__(self) -> None:
+        self.boosters: set[Any] = set()
+
+    def __call__(self, env: lightgbm.callback.CallbackEnv) -> None:
+        self.boosters.add(env.model)
+
+
 def _free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -92,9 +104,9 @@ class _Job:
             "tree_learner": value_of(self.params, "tree_learner", "data"),
         }
         history: History = {}
-        connected: set[lightgbm.Booster] = set()
+        connected = _Connected()
         callbacks = [
-            lambda env: connected.add(env.model),
+            connected,
             lightgbm.record_evaluation(history),
             *(self.options.get("callbacks") or ()),
         ]
@@ -110,7 +122,7 @@ class _Job:
             model = boost(params, train_set, self.rounds, self.task, options)
         finally:
             supplied_all_reduce.reset(token)
-            for booster in connected:
+            for booster in connected.boosters:
                 booster.free_network()
         model.params = {name: value for name, value in model.params.items() if name not in network}
         return model, history, has_new_splits(model, options.get("init_model"))
