@@ -41,11 +41,11 @@ def main_spellings(
     counts, dropped = count(), set()
     for group in groups:
         group.sort(key=lambda each: -counts[each])
-        by_case = {_stripped(each): each for each in reversed(group)}
         rivals = (each for each in group if _stripped(each) != _stripped(group[0]))
         if all(counts[each] <= min(_SLIP_ROWS, _SLIP_SHARE * counts[group[0]]) for each in rivals):
             dropped.update(group[1:])
-        else:
+        else:  # Each case keeps its most common spacing.
+            by_case = {_stripped(each): each for each in reversed(group)}
             dropped.update(set(group) - set(by_case.values()))
     return [each for each in categories if each not in dropped]
 

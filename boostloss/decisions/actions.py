@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from boostloss._spellings import plain_spelling
 from boostloss._validation import Array, Floats, preview
 from boostloss.decisions.costs import Cost, Costs, Flags, as_cost, check_aligned
 
@@ -112,11 +113,11 @@ class Actions:
         """Return the actions that a column names, or None if it holds probabilities."""
         values = np.ravel(column).tolist() if np.asarray(column).dtype.kind != "f" else []
         distinct = set(values)
-        places = {str(name).strip().lower(): place for place, name in enumerate(self.names)}
+        places = {plain_spelling(str(name)): place for place, name in enumerate(self.names)}
         found = {
             value: self.names.index(value)
             if value in self.names
-            else places.get(str(value).strip().lower())
+            else places.get(plain_spelling(str(value)))
             for value in distinct
         }
         unknown = [value for value, place in found.items() if place is None]

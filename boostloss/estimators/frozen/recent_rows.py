@@ -74,13 +74,13 @@ class RecentRows:
                 "costs give wrong decisions. Leave out calibrate=False to have them calibrated."
             )
         calibration = calibrator.calibration() if is_off or self.calibrate is True else None
+        scored = calibrated(rows, calibration)
         if decision.target is not None:
-            scored = calibrated(rows, calibration)
             decision = targets.meeting_target(decision, scored)
             if self.folds.in_time_order:
                 periods = [scored.take(later) for _, later in self.folds.splits]
                 targets.warn_if_target_drifts(decision, periods)
-        flagged = decision.act(expit(calibrated(rows, calibration).prediction), rows.costs)
+        flagged = decision.act(expit(scored.prediction), rows.costs)
         report = self._report(flagged, calibration is not None, deployed_flags)
         report = report.followed_by(on_calibration(calibration, decision), on_drift(self.folds))
         if (earlier := self.context.calibration) is not None:

@@ -12,7 +12,7 @@ from boostloss._rows import Rows
 from boostloss._validation import Floats, as_float, preview
 from boostloss.inputs import Column, Frame
 from boostloss.scorecards.columns import codes_in, codes_of, factorized, numbers_in, spelling
-from boostloss.scorecards.fitting.coding import SLACK, Coding, Feature
+from boostloss.scorecards.fitting.coding import Coding, Feature
 from boostloss.scorecards.fitting.inputs import declared_order, holds_categories, named_categories
 from boostloss.scorecards.fitting.settings import ColumnSettings
 from boostloss.scorecards.terms import FEWEST_TO_SHOW, UNSEEN, sums_by
@@ -164,7 +164,7 @@ def _check_sizes(feature: Feature, shares: Floats, sizes: Floats) -> None:
                 f"The given bin {row.value} of {feature.name!r} holds {size:.0f} of these rows, "
                 f"and its points need {FEWEST_TO_SHOW}. Use more rows, or wider edges or groups."
             )
-        if share < feature.min_share * SLACK:
+        if feature.min_share and share < feature.floor:
             raise ValueError(
                 f"The given bin {row.value} of {feature.name!r} holds {share:.2%} of the rows, but "
                 f"min_bin_share allows no less than {feature.min_share:.2%}. Widen the bin, or "
