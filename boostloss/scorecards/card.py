@@ -336,7 +336,8 @@ class Scorecard(PointsTable):
         str
             Its columns are those kept, ``points`` as from `total`, ``flag`` as 1 or 0,
             ``reason_1`` and so on with the features in `reasons` or NULL, ``n_unknown`` with the
-            number of missing values and unlisted categories, and ``action`` as from `decide`.
+            number of missing values, unlisted categories and special codes with neutral points,
+            and ``action`` as from `decide`.
         """
         try:
             from boostloss.scorecards.export.sql import to_sql

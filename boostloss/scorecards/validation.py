@@ -32,7 +32,7 @@ _SHIFTS = {0.25: "large shift", 0.1: "some shift"}  # These are lenders' usual l
 class Stability:
     feature: str
     psi: float
-    unknown_before: float  # The share of missing values and unlisted categories.
+    unknown_before: float  # The share of missing values, and of unlearnt categories and codes.
     unknown: float
 
 
