@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from boostloss import _stored as _stored
 from boostloss import datasets as datasets
-from boostloss._training import TrainingRecord
 from boostloss.boosting.metric import beta_metric, metric
 from boostloss.boosting.objective import beta_objective, objective
 from boostloss.decisions.decide import decide
@@ -31,7 +31,6 @@ from boostloss.losses.rules import (
     LogLoss,
     Misclassification,
 )
-from boostloss.models import to_probability_model, training_record
 
 if TYPE_CHECKING:
     from boostloss import catboost as catboost
@@ -43,6 +42,8 @@ if TYPE_CHECKING:
     from boostloss.estimators.loading import load_classifier
     from boostloss.estimators.trees import TailoredClassifier
     from boostloss.evaluation.splits import compare_estimators
+    from boostloss.hosts.conversion import to_probability_model, training_record
+    from boostloss.hosts.record import TrainingRecord
     from boostloss.scorecards.build import scorecard
     from boostloss.scorecards.card import Scorecard
     from boostloss.scorecards.classifier import ScorecardClassifier
@@ -107,6 +108,9 @@ _LAZY_NAMES = {
     "TailoredLinearClassifier": "estimators.linear",
     "compare_estimators": "evaluation.splits",
     "scorecard": "scorecards.build",
+    "TrainingRecord": "hosts.record",
+    "to_probability_model": "hosts.conversion",
+    "training_record": "hosts.conversion",
 }
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
 
 __all__ = ["Simulation", "make_changing_roles", "make_fanning_contours"]
 

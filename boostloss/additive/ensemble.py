@@ -7,9 +7,8 @@ from typing import NoReturn, TypeAlias
 
 import numpy as np
 
-from boostloss._features import Category
-from boostloss._validation import Floats
-from boostloss.inputs import Categories
+from boostloss.data.checks import Category, Floats
+from boostloss.data.columns import Categories
 
 # The names of each column's categories in the order of their codes, by the column's position.
 CategoryNames: TypeAlias = Mapping[int, list[Category]]

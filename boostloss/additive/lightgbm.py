@@ -6,8 +6,6 @@ import re
 import lightgbm
 import numpy as np
 
-from boostloss._features import Category
-from boostloss._validation import warn
 from boostloss.additive.ensemble import (
     PASS_REFERENCE,
     Bound,
@@ -19,6 +17,8 @@ from boostloss.additive.ensemble import (
     check_additive,
     refuse_objective,
 )
+from boostloss.callers.stack import warn
+from boostloss.data.checks import Category
 from boostloss.hosts.lightgbm import files
 from boostloss.hosts.lightgbm.files import Fields
 

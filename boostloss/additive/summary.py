@@ -11,13 +11,13 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import BaseEstimator
 
-from boostloss._features import column_reader, frame_column
-from boostloss._rows import Rows
-from boostloss._validation import Floats
 from boostloss.additive.ensemble import Bound, Ensemble, FeatureTrees, category_names
 from boostloss.additive.reading import read_ensemble
+from boostloss.data.checks import Floats
+from boostloss.data.columns import column_reader, frame_column
+from boostloss.data.inputs import Inputs
+from boostloss.data.rows import Rows
 from boostloss.hosts import host_name, host_of
-from boostloss.inputs import Inputs
 
 
 class Summary(NamedTuple):

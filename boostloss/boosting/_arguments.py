@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boostloss._rows import Rows
-from boostloss._validation import as_column, as_float, as_numbers, check_lengths, label_column
+from boostloss.data.checks import as_column, as_float, as_numbers, check_lengths, label_column
+from boostloss.data.rows import Rows
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 from boostloss.losses.rules import BrierScore, LogLoss

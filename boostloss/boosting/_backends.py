@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from boostloss._validation import Array, warn
 from boostloss.boosting import _numpy
 from boostloss.boosting._kernels import beta_derivatives
 from boostloss.boosting._namespace import WIDTH, CannotCompileError, Formula
+from boostloss.callers.stack import warn
+from boostloss.data.checks import Array
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 _failures: list[Exception] = []  # After the first, this process keeps to NumPy.

@@ -16,12 +16,13 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 from weakref import WeakKeyDictionary
 
-from boostloss._validation import ParamsLike, stack
+from boostloss.callers.stack import stack
+from boostloss.data.checks import ParamsLike
 
 if TYPE_CHECKING:
-    from boostloss._rows import Rows
     from boostloss.boosting._derivatives import Outputs
     from boostloss.boosting.objective import Objective
+    from boostloss.data.rows import Rows
 
 Booster = TypeVar("Booster")
 Predictions = Literal["margin", "probability"]

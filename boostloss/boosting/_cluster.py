@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from boostloss._rows import Rows
-from boostloss._validation import Floats, as_labels, check_total_weight, check_weight_values
+from boostloss.data.checks import Floats, as_labels, check_total_weight, check_weight_values
+from boostloss.data.rows import Rows
 
 Operation = Literal["sum", "max"]
 _LEAST_RATE = 1e-6

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import binding, ir
 
-from boostloss._validation import Array
 from boostloss.boosting import _simd
 from boostloss.boosting._namespace import WIDTH, CannotCompileError, Formula
 from boostloss.boosting._simd import ELEMENTS, Cubics, Lanes, Real, larger, pick
+from boostloss.data.checks import Array
 
 _WORD = ir.IntType(8 * ctypes.sizeof(ctypes.c_void_p))
 _LANE = ir.IntType(32)

@@ -8,14 +8,14 @@ from typing import NamedTuple, NoReturn, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from boostloss._rows import Rows
-from boostloss._validation import Array, as_labels, check_weight_values
 from boostloss.boosting import _kernels
 from boostloss.boosting._backends import run
 from boostloss.boosting._namespace import Formula
 from boostloss.boosting._steps import NEAR_TILT, Step, Steps, steps_for
 from boostloss.boosting._table import TILT_CELLS_PER_UNIT, log_tilt_cubics
 from boostloss.boosting._threads import map_blocks
+from boostloss.data.checks import Array, as_labels, check_weight_values
+from boostloss.data.rows import Rows
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from boostloss._validation import Array
 from boostloss.boosting._namespace import Formula, Namespace
+from boostloss.data.checks import Array
 
 _BLOCK = 16_384  # The temporaries of this many rows stay in the processor's cache.
 

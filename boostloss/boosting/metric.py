@@ -10,8 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
-from boostloss._rows import Rows
-from boostloss._validation import (
+from boostloss.boosting._arguments import as_blend, not_for_catboost, read_rows
+from boostloss.boosting._caller import Predictions, find_caller
+from boostloss.boosting._cluster import all_reduce
+from boostloss.boosting._derivatives import blended
+from boostloss.boosting._table import SMALLEST_ACCURATE_MEAN, tabulated_values
+from boostloss.data.checks import (
     Array,
     Floats,
     as_labels,
@@ -21,11 +25,7 @@ from boostloss._validation import (
     check_total_weight,
     check_weight_values,
 )
-from boostloss.boosting._arguments import as_blend, not_for_catboost, read_rows
-from boostloss.boosting._caller import Predictions, find_caller
-from boostloss.boosting._cluster import all_reduce
-from boostloss.boosting._derivatives import blended
-from boostloss.boosting._table import SMALLEST_ACCURATE_MEAN, tabulated_values
+from boostloss.data.rows import Rows
 from boostloss.losses.base import Loss, MixedLoss
 from boostloss.losses.beta import BetaLoss
 from boostloss.losses.rules import CostLoss, Rule, apply_rule

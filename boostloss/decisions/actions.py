@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss._spellings import plain_spelling
-from boostloss._validation import Array, Floats, preview
+from boostloss.data.categories import plain_spelling
+from boostloss.data.checks import Array, Floats, preview
 from boostloss.decisions.costs import Cost, Costs, Flags, as_cost, check_aligned
 
 GivenActions: TypeAlias = Mapping[str, tuple[ArrayLike, ArrayLike]]

@@ -5,7 +5,7 @@ from numbers import Integral
 
 import numpy as np
 
-from boostloss._validation import Array, Floats, Number
+from boostloss.data.checks import Array, Floats, Number
 from boostloss.decisions.costs import Costs, Flags
 
 _ROUNDING = 4 * np.finfo(np.float64).eps

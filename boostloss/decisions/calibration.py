@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logit
 
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
 
 CERTAIN = 750.0  # The margin of a probability of exactly 1. Its negative is that of 0.
 _REACH = 2.0  # A map's linear part is measured this far to each side of the cutoff.

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss._validation import Array, Floats, as_numbers
+from boostloss.data.checks import Array, Floats, as_numbers
 
 Cost: TypeAlias = float | Floats
 Flags: TypeAlias = NDArray[np.bool_]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boostloss._validation import Array, Floats, Params, as_column, as_cutoff, check_probabilities
+from boostloss.data.checks import Array, Floats, Params, as_column, as_cutoff, check_probabilities
 from boostloss.decisions.actions import Actions, GivenActions
 from boostloss.decisions.budget import as_budget, within_budget
 from boostloss.decisions.costs import BLOCK, Costs, exceeds

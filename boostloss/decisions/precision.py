@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy.special import bdtrc
 
-from boostloss._rows import Rows
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
+from boostloss.data.rows import Rows
 
 _FEWEST_ROWS = 10  # The precision of fewer rows is mostly chance.
 _ROUNDING = 1e-12

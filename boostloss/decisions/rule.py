@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from boostloss._validation import Floats, Params, ParamsLike, as_cutoff, as_float, cutoff_from_costs
+from boostloss.data.checks import Floats, Params, ParamsLike, as_cutoff, as_float, cutoff_from_costs
 from boostloss.decisions.costs import COST_NAMES, Costs, Flags, exceeds
 from boostloss.decisions.thresholds import KINDS, Target
 

@@ -13,8 +13,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy.special import bdtr, logit, ndtr
 
-from boostloss._rows import Rows
-from boostloss._validation import Floats, as_float
+from boostloss.data.checks import Floats, as_float
+from boostloss.data.rows import Rows
 from boostloss.decisions.budget import as_budget, priority
 from boostloss.decisions.costs import Costs
 from boostloss.decisions.precision import share_with_precision

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from boostloss._checksums import checksums_of, known_categories
-from boostloss._features import Estimator, Features, FeaturesLike
-from boostloss._rows import Rows
-from boostloss._validation import Floats
+from boostloss.data.checks import Estimator, Features, FeaturesLike, Floats
+from boostloss.data.checksums import checksums_of, known_categories
+from boostloss.data.columns import Categories, Frame, categories_of
+from boostloss.data.inputs import Inputs, match_sparsity
+from boostloss.data.rows import Rows
 from boostloss.estimators.arguments import read_features
 from boostloss.estimators.base import DecisionClassifier
 from boostloss.hosts import as_codes, category_dtypes, host_of
-from boostloss.inputs import Categories, Frame, Inputs, categories_of, match_sparsity
 
 _FEW_ROWS = 5000  # Beyond this, copying a frame takes longer than the host's own check of it.
 _FEWEST_ROWS_TO_NAME = 10

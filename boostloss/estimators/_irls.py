@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from boostloss._rows import effective_size
-from boostloss._validation import Floats
 from boostloss.boosting import blended, tabulated_values
+from boostloss.data.checks import Floats
+from boostloss.data.rows import effective_size
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 

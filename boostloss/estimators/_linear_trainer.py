@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from boostloss._rows import Rows
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
+from boostloss.data.rows import Rows
 from boostloss.estimators._irls import ROUGH, Problem, Solution, solve
 from boostloss.losses.beta import BetaLoss
 from boostloss.selection.trainer import Run, Trainer

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from boostloss._training import ModelContext
+from boostloss.data.inputs import Inputs
 from boostloss.decisions.rule import Decision
-from boostloss.inputs import Inputs
+from boostloss.hosts.record import ModelContext
 
 
 def upgraded(state: dict[str, Any]) -> dict[str, Any]:

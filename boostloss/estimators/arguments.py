@@ -12,12 +12,9 @@ from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from boostloss._features import Features
-from boostloss._labels import check_not_recoded, label_array, positive_index
-from boostloss._rows import Rows
-from boostloss._training import ModelContext
-from boostloss._validation import (
+from boostloss.data.checks import (
     Array,
+    Features,
     Params,
     as_float,
     as_numbers,
@@ -26,12 +23,16 @@ from boostloss._validation import (
     listed,
     preview,
 )
+from boostloss.data.columns import Categories, Frame, as_frame, check_names
+from boostloss.data.inputs import Inputs
+from boostloss.data.labels import check_not_recoded, label_array, positive_index
+from boostloss.data.rows import Rows
 from boostloss.decisions.costs import COST_NAMES, Costs, check_same_order
 from boostloss.decisions.rule import Decision
 from boostloss.decisions.thresholds import KINDS, TARGET_SETTINGS, as_share
 from boostloss.evaluation import as_groups
 from boostloss.hosts import base_rate
-from boostloss.inputs import Categories, Frame, Inputs, as_frame, check_names
+from boostloss.hosts.record import ModelContext
 from boostloss.losses.base import ActionsLoss, Loss
 from boostloss.losses.beta import BetaLoss
 

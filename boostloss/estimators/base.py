@@ -14,15 +14,22 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from boostloss._features import Features
-from boostloss._labels import class_indices
-from boostloss._rows import Rows
-from boostloss._training import ModelContext
-from boostloss._validation import Array, Floats, as_cutoff, as_sample_weight, check_lengths, stack
+from boostloss.callers.stack import stack
+from boostloss.data.checks import (
+    Array,
+    Features,
+    Floats,
+    as_cutoff,
+    as_sample_weight,
+    check_lengths,
+)
+from boostloss.data.labels import class_indices
+from boostloss.data.rows import Rows
 from boostloss.decisions.costs import COST_NAMES, Costs
 from boostloss.decisions.thresholds import expected_costs
 from boostloss.estimators._older_pickles import upgraded
 from boostloss.hosts import keeping_interrupts
+from boostloss.hosts.record import ModelContext
 from boostloss.losses.base import Loss
 from boostloss.selection.calibrating import Calibrate
 from boostloss.selection.fit import FitResult

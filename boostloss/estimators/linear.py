@@ -13,8 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from boostloss._features import Features
-from boostloss._validation import Floats, Seed, as_positive, as_seed
+from boostloss.data.checks import Features, Floats, Seed, as_positive, as_seed
 from boostloss.estimators._linear_trainer import LinearModel, LinearTrainer
 from boostloss.estimators.arguments import read_features, read_training_rows
 from boostloss.estimators.base import DecisionClassifier

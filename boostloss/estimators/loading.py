@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from boostloss._training import ModelContext, record_from_json
-from boostloss._validation import Params
+from boostloss.data.checks import Params
 from boostloss.decisions.costs import COST_NAMES
 from boostloss.decisions.thresholds import TARGET_SETTINGS
 from boostloss.estimators.trees import TailoredClassifier
 from boostloss.hosts import host_of_file
+from boostloss.hosts.record import ModelContext, record_from_json
 from boostloss.losses.beta import BetaLoss
 from boostloss.selection.report import unmeasured
 

@@ -14,15 +14,24 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from boostloss._features import Estimator, Features
-from boostloss._rows import Rows
-from boostloss._validation import Floats, Seed, as_sample_weight, as_seed, check_lengths, listed
 from boostloss.additive.summary import (
     with_missing_columns,
     with_typical_points,
     without_typical_points,
 )
 from boostloss.boosting import as_loss
+from boostloss.data.checks import (
+    Estimator,
+    Features,
+    Floats,
+    Seed,
+    as_sample_weight,
+    as_seed,
+    check_lengths,
+    listed,
+)
+from boostloss.data.inputs import Inputs
+from boostloss.data.rows import Rows
 from boostloss.decisions.calibration import margins_of
 from boostloss.decisions.costs import COST_NAMES
 from boostloss.estimators._boosters import (
@@ -37,7 +46,6 @@ from boostloss.estimators.frozen.recent_rows import RecentRows
 from boostloss.estimators.frozen.scoring import ScoredRows, score_rows
 from boostloss.hosts import default_estimator, find_host, host_of, host_of_classifier
 from boostloss.hosts.protocols import Overrides
-from boostloss.inputs import Inputs
 from boostloss.losses.beta import BetaLoss
 from boostloss.selection.calibrating import Calibrate, as_calibrate
 from boostloss.selection.fit import fit

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss._rows import Rows
-from boostloss._validation import (
+from boostloss.data.checks import (
     Floats,
     as_labels,
     as_numbers,
@@ -19,6 +18,7 @@ from boostloss._validation import (
     label_column,
     paired,
 )
+from boostloss.data.rows import Rows
 from boostloss.decisions.actions import Actions
 from boostloss.decisions.costs import Costs, Flags, check_aligned, check_same_order
 from boostloss.losses.rules import has_class_columns

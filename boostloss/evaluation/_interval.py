@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
-from boostloss._rows import Rows, effective_size
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
+from boostloss.data.rows import Rows, effective_size
 from boostloss.evaluation._measure import RowLosses
 
 QUANTILE = 0.975

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boostloss._rows import Rows
-from boostloss._validation import Floats, as_cutoff
+from boostloss.data.checks import Floats, as_cutoff
+from boostloss.data.rows import Rows
 from boostloss.decisions.actions import Actions, Choices
 from boostloss.decisions.budget import as_budget, priority, rows_allowed, top_rows, within_budget
 from boostloss.decisions.costs import Cost, Costs, Flags, exceeds

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit, stdtrit
 
-from boostloss._rows import Rows
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
+from boostloss.data.rows import Rows
 from boostloss.decisions.calibration import margins_of
 from boostloss.decisions.calibrator import Calibrator, Histogram
 from boostloss.evaluation._forecasts import is_decision

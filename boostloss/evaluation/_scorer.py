@@ -9,10 +9,9 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boostloss._features import Estimator, FeaturesLike
-from boostloss._labels import forecast_of, label_array, last_step, positive_index
-from boostloss._rows import Rows
-from boostloss._validation import Floats
+from boostloss.data.checks import Estimator, FeaturesLike, Floats
+from boostloss.data.labels import forecast_of, label_array, last_step, positive_index
+from boostloss.data.rows import Rows
 from boostloss.decisions.actions import Actions, GivenActions
 from boostloss.decisions.costs import COST_NAMES, Costs, as_cost
 from boostloss.evaluation._forecasts import checked_rows

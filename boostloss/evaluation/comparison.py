@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
-from boostloss._rows import Rows
-from boostloss._validation import Floats, label_column, warn
+from boostloss.callers.stack import warn
+from boostloss.data.checks import Floats, label_column
+from boostloss.data.rows import Rows
 from boostloss.decisions.actions import GivenActions
 from boostloss.evaluation._forecasts import (
     as_groups,

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boostloss._rows import Rows
-from boostloss._validation import Floats, as_probability
+from boostloss.data.checks import Floats, as_probability
+from boostloss.data.rows import Rows
 from boostloss.decisions.budget import priority
 from boostloss.evaluation._forecasts import by_probability, checked_rows, is_decision, read_only
 from boostloss.evaluation._measure import acted_on

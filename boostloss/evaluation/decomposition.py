@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boostloss._rows import Rows
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
+from boostloss.data.rows import Rows
 from boostloss.evaluation._forecasts import by_probability, checked_rows, read_only
 from boostloss.evaluation.scores import expected_loss
 from boostloss.losses.rules import Rule, apply_rule, check_representable

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
 from boostloss.evaluation._tables import as_html, as_text
 from boostloss.evaluation.scores import partial_losses
 from boostloss.losses.base import Loss

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
 from boostloss.decisions.actions import Actions
 from boostloss.evaluation._tables import as_html, as_html_paragraph, as_text, printable
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boostloss._validation import Floats, as_probability, paired
+from boostloss.data.checks import Floats, as_probability, paired
 from boostloss.decisions.actions import GivenActions
 from boostloss.evaluation._forecasts import checked_rows
 from boostloss.evaluation._measure import rule_or_cutoff

@@ -20,10 +20,9 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 from tqdm import tqdm
 
-from boostloss._features import Estimator, FeaturesLike
-from boostloss._labels import agreed_pos_label, forecast_of, label_array, positive_index
-from boostloss._rows import Rows
-from boostloss._validation import Array, Floats, Params, as_sample_weight
+from boostloss.data.checks import Array, Estimator, FeaturesLike, Floats, Params, as_sample_weight
+from boostloss.data.labels import agreed_pos_label, forecast_of, label_array, positive_index
+from boostloss.data.rows import Rows
 from boostloss.decisions.actions import GivenActions
 from boostloss.decisions.costs import COST_NAMES, Costs
 from boostloss.evaluation._forecasts import (

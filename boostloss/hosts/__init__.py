@@ -5,7 +5,7 @@ from functools import cache
 from importlib import import_module
 from os import PathLike
 
-from boostloss._features import Estimator
+from boostloss.data.checks import Estimator
 from boostloss.hosts._frames import as_codes, category_dtypes
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import base_rate

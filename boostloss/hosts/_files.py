@@ -6,7 +6,7 @@ The hosts trust their files: an index that points outside a tree ends the proces
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from boostloss._validation import PARSING_ERRORS
+from boostloss.data.checks import PARSING_ERRORS
 
 
 @contextmanager

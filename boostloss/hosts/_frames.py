@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from boostloss._features import Features, FeaturesLike, frame_column
-from boostloss._validation import warn
+from boostloss.callers.stack import warn
+from boostloss.data.checks import Features, FeaturesLike
+from boostloss.data.columns import frame_column
 
 
 def category_dtypes(X: FeaturesLike) -> dict[int, Any]:

@@ -12,10 +12,9 @@ from dask.delayed import delayed
 from distributed import Client
 from numpy.typing import ArrayLike
 
-from boostloss._features import Features
-from boostloss._rows import Rows
-from boostloss._validation import Params, as_column, as_labels, check_lengths
 from boostloss.boosting import class_totals
+from boostloss.data.checks import Features, Params, as_column, as_labels, check_lengths
+from boostloss.data.rows import Rows
 from boostloss.hosts._shared import share_of_positives
 
 Collection: TypeAlias = Any  # a Dask Array, DataFrame or Series

@@ -8,11 +8,12 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boostloss._rows import Rows
-from boostloss._training import record_to_json
-from boostloss._validation import Params, as_column, as_labels, check_total_weight, listed, warn
 from boostloss.boosting import all_reduce, as_blend, check_loss, class_totals
 from boostloss.boosting.metric import Metric, metric
+from boostloss.callers.stack import warn
+from boostloss.data.checks import Params, as_column, as_labels, check_total_weight, listed
+from boostloss.data.rows import Rows
+from boostloss.hosts.record import record_to_json
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 from boostloss.selection.trainer import Data, Run

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logit
 
-from boostloss._rows import Rows
 from boostloss.boosting import base_rate_of
 from boostloss.boosting.metric import Metric
+from boostloss.data.rows import Rows
 from boostloss.losses.beta import BetaLoss
 
 # A metric has moved once it beats a constant forecast by this share, or has risen that far above

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
-from boostloss._features import Estimator, Features
-from boostloss._rows import Rows
-from boostloss._validation import Floats, Params
+from boostloss.data.checks import Estimator, Features, Floats, Params
+from boostloss.data.rows import Rows
 from boostloss.selection.trainer import Data, Run, Trainer
 
 if TYPE_CHECKING:
-    from boostloss.inputs import Categories
+    from boostloss.data.columns import Categories
 
 Booster = TypeVar("Booster")
 

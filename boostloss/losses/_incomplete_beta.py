@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy.special import betainc, expit, log_expit
 
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
 
 _SAFELY_NORMAL = 1e-250
 

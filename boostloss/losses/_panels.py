@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
 
 Function = Callable[[Floats], Floats]
 

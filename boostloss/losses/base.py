@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, logit
 
-from boostloss._validation import Floats, as_labels, as_margin, as_positive, as_probability, paired
+from boostloss.data.checks import Floats, as_labels, as_margin, as_positive, as_probability, paired
 
 _BLOCK = 1 << 14  # The temporary arrays of this many rows fit in the processor's cache.
 _HUGE_MARGIN = 1e100  # It stands in for infinity, because 0 * margin must be 0.

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit, xlog1py, xlogy
 
-from boostloss._validation import (
+from boostloss.data.checks import (
     Floats,
     as_column,
     as_cutoff,

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, logit
 
-from boostloss._validation import Floats, as_numbers, as_probability
+from boostloss.data.checks import Floats, as_numbers, as_probability
 from boostloss.losses._panels import Panels, integrate
 from boostloss.losses.base import Loss
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import xlog1py, xlogy
 
-from boostloss._validation import (
+from boostloss.data.checks import (
     Floats,
     as_cutoff,
     as_labels,

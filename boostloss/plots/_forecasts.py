@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from boostloss._validation import label_column
+from boostloss.data.checks import label_column
 from boostloss.decisions.budget import as_budget, rows_allowed
 from boostloss.decisions.costs import Costs
 from boostloss.evaluation import (

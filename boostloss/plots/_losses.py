@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
 from boostloss.evaluation.scores import expected_loss
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss

@@ -10,7 +10,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
-from boostloss._validation import Params, as_cutoff
+from boostloss.data.checks import Params, as_cutoff
 from boostloss.evaluation import printable
 
 # This is the Okabe-Ito palette, without its yellow, which is faint on white.

@@ -11,14 +11,14 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from boostloss._features import FeaturesLike
+from boostloss.data.checks import FeaturesLike
+from boostloss.data.columns import as_frame
 from boostloss.decisions.calibration import Calibration
 from boostloss.estimators.base import DecisionClassifier
 from boostloss.estimators.frozen.any_classifier import unwrapped
 from boostloss.estimators.linear import TailoredLinearClassifier
 from boostloss.estimators.trees import TailoredClassifier
 from boostloss.hosts import find_host
-from boostloss.inputs import as_frame
 from boostloss.scorecards.card import Scorecard
 from boostloss.scorecards.classifier import ScorecardClassifier
 from boostloss.scorecards.decision import with_decision

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Self
 from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
 
-from boostloss._features import FeaturesLike
-from boostloss._validation import Array, Floats, as_float, as_positive
+from boostloss.data.checks import Array, FeaturesLike, Floats, as_float, as_positive
 from boostloss.decisions.actions import GivenActions
 from boostloss.decisions.costs import Flags
 from boostloss.scorecards import scaling

@@ -12,13 +12,22 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from boostloss._features import Category, Features, FeaturesLike
-from boostloss._rows import Rows
-from boostloss._training import ModelContext
-from boostloss._validation import Array, Floats, Seed, as_seed, check_lengths, warn
+from boostloss.callers.stack import warn
+from boostloss.data.checks import (
+    Array,
+    Category,
+    Features,
+    FeaturesLike,
+    Floats,
+    Seed,
+    as_seed,
+    check_lengths,
+)
+from boostloss.data.columns import Frame, as_frame
+from boostloss.data.rows import Rows
 from boostloss.estimators.arguments import read_rows
 from boostloss.estimators.base import DecisionClassifier
-from boostloss.inputs import Frame, as_frame
+from boostloss.hosts.record import ModelContext
 from boostloss.losses.beta import BetaLoss
 from boostloss.scorecards.card import Scorecard
 from boostloss.scorecards.columns import as_table

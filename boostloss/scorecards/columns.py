@@ -8,10 +8,9 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from boostloss._features import Category, Features, FeaturesLike
-from boostloss._spellings import plain_spelling
-from boostloss._validation import Floats, preview
-from boostloss.inputs import Column, Frame, as_frame, host_features
+from boostloss.data.categories import plain_spelling
+from boostloss.data.checks import Category, Features, FeaturesLike, Floats, preview
+from boostloss.data.columns import Column, Frame, as_frame, host_features
 from boostloss.scorecards.terms import UNSEEN
 
 MISSING_MARKS = ("", "?", "na", "n/a", "nan", "null", "none")  # These stand for no number.

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from scipy.special import logit
 
-from boostloss._training import ModelContext
 from boostloss.decisions.costs import Costs
+from boostloss.hosts.record import ModelContext
 from boostloss.scorecards.table import Card
 
 

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from boostloss._rows import effective_size
-from boostloss._validation import Array, Floats
+from boostloss.data.checks import Array, Floats
+from boostloss.data.rows import effective_size
 from boostloss.scorecards.terms import FEWEST_TO_SHOW, Term, sums_by
 
 N_BANDS = 10

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
 from boostloss.scorecards.known import Tally
 from boostloss.scorecards.table import PointsTable, single_threshold, totals_of
 from boostloss.scorecards.terms import PERHAPS_UNTRAINED, UNTRAINED

@@ -8,11 +8,10 @@ import narwhals as nw
 import numpy as np
 import scipy.sparse
 
-from boostloss._features import Features, FeaturesLike, column_reader
-from boostloss._spellings import plain_spelling
-from boostloss._validation import Floats, preview
 from boostloss.additive.ensemble import PASS_REFERENCE
-from boostloss.inputs import Categories, Column, Frame, as_frame
+from boostloss.data.categories import plain_spelling
+from boostloss.data.checks import Features, FeaturesLike, Floats, preview
+from boostloss.data.columns import Categories, Column, Frame, as_frame, column_reader
 from boostloss.scorecards.columns import as_table, codes_in, numbers_in
 from boostloss.scorecards.terms import Columns
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss._labels import class_indices
-from boostloss._validation import Array, Floats, check_lengths
+from boostloss.data.checks import Array, Floats, check_lengths
+from boostloss.data.labels import class_indices
 from boostloss.decisions.costs import Flags
 from boostloss.scorecards.scoring import Scored, choices
 from boostloss.scorecards.table import PointsTable, typical_points

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from boostloss._rows import Rows
-from boostloss._validation import Floats
 from boostloss.boosting.metric import metric
+from boostloss.data.checks import Floats
+from boostloss.data.rows import Rows
 from boostloss.decisions.costs import Costs
 from boostloss.decisions.rule import Decision
 from boostloss.hosts import default_estimator, host_of

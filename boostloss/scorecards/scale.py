@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
 from boostloss.decisions.actions import Actions
 from boostloss.scorecards.known import N_BANDS, Tally
 from boostloss.scorecards.terms import FEWEST_TO_SHOW

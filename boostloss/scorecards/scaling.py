@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from boostloss._validation import Floats, warn
+from boostloss.callers.stack import warn
+from boostloss.data.checks import Floats
 from boostloss.decisions.actions import Actions, GivenActions
 from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.calibrator import Calibrator, Histogram

@@ -7,10 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss._features import FeaturesLike
-from boostloss._labels import class_indices
-from boostloss._validation import Array, Floats, as_sample_weight, check_lengths, preview, warn
 from boostloss.additive.ensemble import PASS_REFERENCE
+from boostloss.callers.stack import warn
+from boostloss.data.checks import (
+    Array,
+    FeaturesLike,
+    Floats,
+    as_sample_weight,
+    check_lengths,
+    preview,
+)
+from boostloss.data.labels import class_indices
 from boostloss.decisions.costs import Flags, check_same_order
 from boostloss.scorecards.known import KnownRows, Tally
 from boostloss.scorecards.table import Card, PointsTable, single_threshold, totals_of

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeVar
 
-from boostloss._validation import Floats, warn
 from boostloss.additive.ensemble import PASS_REFERENCE
+from boostloss.callers.stack import warn
+from boostloss.data.checks import Floats
 from boostloss.decisions.thresholds import Target
 from boostloss.scorecards.known import Figures, KnownRows
 from boostloss.scorecards.reader import Reader

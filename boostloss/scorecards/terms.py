@@ -8,9 +8,8 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from boostloss._features import Category
-from boostloss._validation import Array, Floats, preview
 from boostloss.additive.ensemble import Bound
+from boostloss.data.checks import Array, Category, Floats, preview
 
 Kind: TypeAlias = Literal["base", "range", "categories", "special", "other", "missing", "per unit"]
 

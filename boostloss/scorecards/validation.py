@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boostloss._features import FeaturesLike
-from boostloss._validation import Floats
+from boostloss.data.checks import FeaturesLike, Floats
 from boostloss.decisions.costs import Costs
 from boostloss.scorecards.export import frame, page
 from boostloss.scorecards.known import Figures, KnownRows, Tally

@@ -16,10 +16,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from boostloss._rows import Rows
-from boostloss._validation import Floats
 from boostloss.boosting import Predictions, tabulated_values
 from boostloss.boosting.metric import Metric
+from boostloss.data.checks import Floats
+from boostloss.data.rows import Rows
 from boostloss.decisions.budget import priority
 from boostloss.decisions.costs import Costs
 from boostloss.decisions.rule import Decision

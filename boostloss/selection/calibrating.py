@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy.special import logit
 
-from boostloss._rows import Rows
+from boostloss.data.rows import Rows
 from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.calibrator import Calibrator, Histogram
 from boostloss.decisions.rule import Decision

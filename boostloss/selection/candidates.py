@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from boostloss._rows import Rows
+from boostloss.data.rows import Rows
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import DEFAULT_WIDTH, BetaLoss, covering_loss
 from boostloss.selection import constants

@@ -6,8 +6,8 @@ from typing import Generic
 
 from tqdm import tqdm
 
-from boostloss._rows import Rows
-from boostloss._validation import warn
+from boostloss.callers.stack import warn
+from boostloss.data.rows import Rows
 from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.rule import Decision
 from boostloss.selection import constants, targets

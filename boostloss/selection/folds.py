@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
-from boostloss._rows import Rows
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
+from boostloss.data.rows import Rows
 from boostloss.selection import constants
 
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]

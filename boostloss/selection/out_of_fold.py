@@ -9,8 +9,8 @@ from typing import Generic
 
 import numpy as np
 
-from boostloss._rows import Rows
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
+from boostloss.data.rows import Rows
 from boostloss.selection import constants
 from boostloss.selection.trainer import Data, Model
 from boostloss.selection.trials import Option, Trials

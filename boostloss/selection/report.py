@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from scipy.special import logit, ndtri
 
-from boostloss._rows import Rows
+from boostloss.data.rows import Rows
 from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.rule import Decision
 from boostloss.evaluation import CANNOT_TELL, compare_rows

@@ -6,9 +6,9 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from boostloss._rows import Rows
-from boostloss._validation import as_positive, listed
 from boostloss.boosting import as_blend, as_loss
+from boostloss.data.checks import as_positive, listed
+from boostloss.data.rows import Rows
 from boostloss.losses.base import Loss
 from boostloss.selection.calibrating import Calibrate, as_calibrate
 from boostloss.selection.trainer import Candidate

@@ -13,9 +13,9 @@ from scipy.special import logit
 from sklearn.model_selection import PredefinedSplit, StratifiedGroupKFold, check_cv
 from sklearn.utils import check_scalar
 
-from boostloss._features import column_reader
-from boostloss._rows import Rows
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
+from boostloss.data.columns import column_reader
+from boostloss.data.rows import Rows
 from boostloss.selection import constants
 from boostloss.selection.folds import Split, are_in_time_order
 from boostloss.selection.settings import CrossValidation

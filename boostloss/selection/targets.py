@@ -6,8 +6,9 @@ from typing import NoReturn
 import numpy as np
 from scipy.special import expit
 
-from boostloss._rows import Rows, effective_size
-from boostloss._validation import Floats, warn
+from boostloss.callers.stack import warn
+from boostloss.data.checks import Floats
+from boostloss.data.rows import Rows, effective_size
 from boostloss.decisions.budget import priority
 from boostloss.decisions.costs import Flags
 from boostloss.decisions.precision import precision_curve

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import ClassVar, Generic, Protocol, Self, TypeVar
 
-from boostloss._features import Features
-from boostloss._rows import Rows
-from boostloss._validation import Floats
 from boostloss.boosting.metric import Metric
+from boostloss.data.checks import Features, Floats
+from boostloss.data.rows import Rows
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 

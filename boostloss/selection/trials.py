@@ -8,9 +8,8 @@ from typing import Generic, NamedTuple
 
 import numpy as np
 
-from boostloss._features import Features
-from boostloss._rows import Rows
-from boostloss._validation import Floats
+from boostloss.data.checks import Features, Floats
+from boostloss.data.rows import Rows
 from boostloss.selection.aim import Aim, Evaluation
 from boostloss.selection.choose import Improvement
 from boostloss.selection.folds import Folds

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from support import held_as
 
 from boostloss import CostLoss, decide
-from boostloss._rows import Rows
+from boostloss.data.rows import Rows
 from boostloss.decisions.costs import BLOCK, Costs
 
 # Eighths and small integers tie often, and their products are exact in floating point.

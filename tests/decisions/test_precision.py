@@ -10,7 +10,7 @@ from sklearn.metrics import precision_recall_curve, precision_score
 from support import logistic_data
 
 from boostloss import TailoredClassifier, compare
-from boostloss._rows import Rows
+from boostloss.data.rows import Rows
 from boostloss.decisions.thresholds import Target
 
 X, Y, WEIGHT = logistic_data(3000, -2)

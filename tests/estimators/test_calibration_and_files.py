@@ -24,7 +24,7 @@ from boostloss import (
     load_classifier,
     training_record,
 )
-from boostloss._rows import Rows
+from boostloss.data.rows import Rows
 from boostloss.datasets import make_changing_roles, make_fanning_contours
 from boostloss.decisions.calibrator import Calibrator, Histogram
 

@@ -26,7 +26,7 @@ from boostloss import (
     decide,
     training_record,
 )
-from boostloss._rows import Rows
+from boostloss.data.rows import Rows
 from boostloss.datasets import make_changing_roles
 from boostloss.decisions.costs import Costs
 from boostloss.decisions.thresholds import Target

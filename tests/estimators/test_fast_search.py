@@ -15,7 +15,7 @@ from sklearn.model_selection import StratifiedKFold
 from support import logistic_data
 
 from boostloss import BetaLoss, TailoredClassifier
-from boostloss._rows import Rows
+from boostloss.data.rows import Rows
 from boostloss.datasets import make_changing_roles
 from boostloss.selection import constants
 from boostloss.selection.folds import Folds

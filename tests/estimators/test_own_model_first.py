@@ -14,7 +14,7 @@ from sklearn.model_selection import TimeSeriesSplit
 from support import logistic_data
 
 from boostloss import TailoredClassifier
-from boostloss._rows import Rows
+from boostloss.data.rows import Rows
 from boostloss.decisions.thresholds import Target
 from boostloss.selection.aim import Aim
 from boostloss.selection.choose import Improvement, may_still_win

@@ -20,7 +20,7 @@ from boostloss import (
     load_classifier,
     training_record,
 )
-from boostloss._rows import Rows
+from boostloss.data.rows import Rows
 from boostloss.decisions.thresholds import Target
 
 X, Y, WEIGHT = logistic_data(4000, -1.5, seed=1)

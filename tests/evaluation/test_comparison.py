@@ -16,7 +16,7 @@ from boostloss import (
     cost_curve,
     decide,
 )
-from boostloss._rows import Rows
+from boostloss.data.rows import Rows
 from boostloss.decisions.costs import Costs
 from boostloss.evaluation import compare_rows
 

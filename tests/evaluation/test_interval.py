@@ -8,7 +8,7 @@ from scipy import stats
 from support import ROOT
 
 from boostloss import CostLoss, LogLoss, compare
-from boostloss._rows import Rows
+from boostloss.data.rows import Rows
 from boostloss.evaluation._forecasts import checked_rows
 from boostloss.evaluation._interval import cost_difference_band
 

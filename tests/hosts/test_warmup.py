@@ -5,7 +5,7 @@ import pytest
 from scipy.special import logit
 
 from boostloss import metric
-from boostloss._rows import Rows
+from boostloss.data.rows import Rows
 from boostloss.hosts._warmup import Warmup
 
 

@@ -8,12 +8,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from boostloss._features import Estimator, FeaturesLike
-from boostloss._labels import last_step
-from boostloss._training import ModelContext
-from boostloss._validation import Floats, as_probability, preview
+from boostloss.data.checks import Estimator, FeaturesLike, Floats, as_probability, preview
+from boostloss.data.labels import last_step
 from boostloss.decisions.costs import Flags
 from boostloss.estimators.base import DecisionClassifier
+from boostloss.hosts.record import ModelContext
 
 
 def unwrapped(model: Estimator) -> Estimator:

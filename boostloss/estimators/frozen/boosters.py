@@ -10,17 +10,17 @@ from scipy.special import expit
 from scipy.stats import rankdata
 from sklearn.utils.validation import check_is_fitted
 
-from boostloss._features import Estimator, FeaturesLike
-from boostloss._rows import Rows
-from boostloss._training import ModelContext, record_from_json
-from boostloss._validation import Floats, preview
+from boostloss.data.checks import Estimator, FeaturesLike, Floats, preview
+from boostloss.data.columns import as_frame, categories_of, check_names
+from boostloss.data.inputs import Inputs
+from boostloss.data.rows import Rows
 from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.costs import Costs, Flags
 from boostloss.decisions.rule import PER_ROW, Decision
 from boostloss.estimators.base import DecisionClassifier
 from boostloss.estimators.frozen.any_classifier import positive_column
 from boostloss.hosts import find_host, host_of
-from boostloss.inputs import Inputs, as_frame, categories_of, check_names
+from boostloss.hosts.record import ModelContext, record_from_json
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from boostloss._rows import Rows
-from boostloss._training import ModelContext
-from boostloss._validation import warn
+from boostloss.callers.stack import warn
+from boostloss.data.rows import Rows
 from boostloss.decisions.budget import priority
 from boostloss.decisions.costs import Costs, Flags
+from boostloss.hosts.record import ModelContext
 from boostloss.selection import constants, targets
 from boostloss.selection.calibrating import (
     Calibrate,

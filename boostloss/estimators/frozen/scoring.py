@@ -6,10 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss._features import Estimator, FeaturesLike
-from boostloss._rows import Rows
-from boostloss._training import ModelContext
-from boostloss._validation import check_lengths
+from boostloss.data.checks import Estimator, FeaturesLike, check_lengths
+from boostloss.data.rows import Rows
 from boostloss.decisions.calibration import margins_of
 from boostloss.decisions.costs import Flags
 from boostloss.estimators._boosters import booster_features, booster_margin
@@ -19,6 +17,7 @@ from boostloss.estimators.frozen.any_classifier import FrozenClassifier, positiv
 from boostloss.estimators.frozen.boosters import FrozenBooster
 from boostloss.estimators.frozen.training_rows import check_forest, check_leaf_counts
 from boostloss.hosts import host_of
+from boostloss.hosts.record import ModelContext
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ from scipy.special import bdtrc, chdtr
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.pipeline import Pipeline
 
-from boostloss._features import Estimator, FeaturesLike
-from boostloss._validation import Floats
+from boostloss.data.checks import Estimator, FeaturesLike, Floats
 
 _BY_CHANCE = 1e-6  # Rows are refused if new ones would match so well less often than this.
 _FEWEST_SINGLE_LEAVES = 50

@@ -7,9 +7,8 @@ import catboost
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from boostloss._features import Estimator, Features
-from boostloss._rows import Rows
-from boostloss._validation import Floats, Params
+from boostloss.data.checks import Estimator, Features, Floats, Params
+from boostloss.data.rows import Rows
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts.catboost.files import load
 from boostloss.hosts.catboost.model import (
@@ -25,7 +24,7 @@ from boostloss.hosts.catboost.trainer import CatBoostTrainer
 from boostloss.hosts.protocols import Host
 
 if TYPE_CHECKING:
-    from boostloss.inputs import Categories
+    from boostloss.data.columns import Categories
 
 
 class CatBoost(Host[catboost.CatBoostClassifier]):

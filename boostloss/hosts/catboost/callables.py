@@ -6,11 +6,12 @@ from typing import Any, Self
 import catboost
 import numpy as np
 
-from boostloss._rows import Rows
-from boostloss._validation import Floats, Params, ParamsLike, stack
 from boostloss.boosting import Singles, as_blend, check_loss, start_of
 from boostloss.boosting.metric import Metric
 from boostloss.boosting.metric import metric as mean_of
+from boostloss.callers.stack import stack
+from boostloss.data.checks import Floats, Params, ParamsLike
+from boostloss.data.rows import Rows
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.catboost.fitting import FIXED_RATE, default_learning_rate
 from boostloss.hosts.catboost.gradients import (

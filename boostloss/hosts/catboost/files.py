@@ -13,7 +13,7 @@ import catboost
 import numpy as np
 from numpy.typing import DTypeLike
 
-from boostloss._validation import Array
+from boostloss.data.checks import Array
 from boostloss.hosts._files import reading, require
 
 # The fields of the tables that are checked, in the order of CatBoost's schema.

@@ -7,7 +7,7 @@ from typing import Any
 import catboost
 import numpy as np
 
-from boostloss._validation import ParamsLike
+from boostloss.data.checks import ParamsLike
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import refuse_missing_gpu
 from boostloss.hosts.catboost.params import LOGGING, STOPPING, refuse_on_gpu, without

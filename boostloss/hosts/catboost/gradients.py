@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logit
 
-from boostloss._rows import Rows
-from boostloss._validation import Floats, ParamsLike
 from boostloss.boosting import WIDTH, Singles, Step, Steps, bare_loop, derivatives_of
+from boostloss.data.checks import Floats, ParamsLike
+from boostloss.data.rows import Rows
 from boostloss.losses.base import Loss
 
 # A larger rescaling would take the tilt at the cutoff past what the kernels can hold.

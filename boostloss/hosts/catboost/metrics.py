@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
-from boostloss._validation import Params
+from boostloss.data.checks import Params
 
 _PARAMETERS = ("eval_metric", "custom_metric", "custom_loss")
 _COUNT_DECISIONS = (

@@ -9,8 +9,8 @@ import catboost
 import numpy as np
 from scipy.special import expit, logit
 
-from boostloss._training import record_from_json
 from boostloss.hosts.catboost.files import load
+from boostloss.hosts.record import record_from_json
 
 _RECORD_KEY = "boostloss"
 THRESHOLD_KEY = "binclass_probability_threshold"

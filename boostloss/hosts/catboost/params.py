@@ -1,6 +1,6 @@
 """Read and check CatBoost's parameters, under any of their names."""
 
-from boostloss._validation import Params, ParamsLike
+from boostloss.data.checks import Params, ParamsLike
 from boostloss.hosts._shared import is_one, refuse_class_weighting
 
 _ALIASES = {

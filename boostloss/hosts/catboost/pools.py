@@ -6,8 +6,7 @@ from typing import Any
 import catboost
 import numpy as np
 
-from boostloss._features import Features
-from boostloss._validation import Floats, as_labels, listed, preview
+from boostloss.data.checks import Features, Floats, as_labels, listed, preview
 from boostloss.hosts._frames import category_dtypes
 from boostloss.hosts._interrupts import keeping_interrupts
 

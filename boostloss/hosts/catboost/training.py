@@ -9,9 +9,9 @@ from typing import Any
 import catboost
 from scipy.special import logit
 
-from boostloss._validation import Params, ParamsLike, listed
 from boostloss.boosting import derivatives_of, start_of
 from boostloss.boosting.metric import metric
+from boostloss.data.checks import Params, ParamsLike, listed
 from boostloss.hosts._shared import Task, base_rate, warn_no_split
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.catboost.callables import MeanLoss

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 import lightgbm
 import numpy as np
 
-from boostloss._features import Estimator, Features
-from boostloss._rows import Rows
-from boostloss._validation import Floats, Params
+from boostloss.data.checks import Estimator, Features, Floats, Params
+from boostloss.data.rows import Rows
 from boostloss.hosts._frames import warn_of_codes
 from boostloss.hosts.lightgbm.files import load, parsed
 from boostloss.hosts.lightgbm.model import (
@@ -20,7 +19,7 @@ from boostloss.hosts.lightgbm.trainer import LightGBMTrainer, thread_count
 from boostloss.hosts.protocols import Host
 
 if TYPE_CHECKING:
-    from boostloss.inputs import Categories
+    from boostloss.data.columns import Categories
 
 
 class LightGBM(Host[lightgbm.Booster]):

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import lightgbm
 from lightgbm.callback import CallbackEnv
 
-from boostloss._validation import ParamsLike
+from boostloss.data.checks import ParamsLike
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.lightgbm import private
 from boostloss.hosts.lightgbm.params import is_on, value_of

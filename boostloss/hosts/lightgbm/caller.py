@@ -8,10 +8,10 @@ from typing import NoReturn
 import lightgbm
 import numpy as np
 
-from boostloss._rows import Rows
-from boostloss._validation import listed
 from boostloss.boosting import Caller, Outputs, Predictions, supplied_all_reduce
 from boostloss.boosting.objective import Objective
+from boostloss.data.checks import listed
+from boostloss.data.rows import Rows
 from boostloss.hosts._shared import refuse_class_weighting, refuse_unknown_scale
 from boostloss.hosts.lightgbm import private
 from boostloss.hosts.lightgbm.params import (

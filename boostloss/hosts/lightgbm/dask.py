@@ -15,9 +15,9 @@ import lightgbm
 import numpy as np
 from distributed import Client, MultiLock, Queue, get_client
 
-from boostloss._rows import Rows
-from boostloss._validation import Floats, Params, ParamsLike, check_total_weight
 from boostloss.boosting import Operation, supplied_all_reduce
+from boostloss.data.checks import Floats, Params, ParamsLike, check_total_weight
+from boostloss.data.rows import Rows
 from boostloss.hosts._partitions import Collection, Evals, History, Parts, persisted, stacked
 from boostloss.hosts._shared import Task, warn_no_split
 from boostloss.hosts.lightgbm.data_sets import check_call

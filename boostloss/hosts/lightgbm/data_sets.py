@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import lightgbm
 import numpy as np
 
-from boostloss._validation import ParamsLike, as_column, as_labels, check_weight_values, listed
+from boostloss.data.checks import ParamsLike, as_column, as_labels, check_weight_values, listed
 from boostloss.hosts.lightgbm import private
 from boostloss.hosts.lightgbm.params import ALIASES, without
 

@@ -15,7 +15,7 @@ import numpy as np
 from lightgbm.basic import LightGBMError
 from numpy.typing import NDArray
 
-from boostloss._features import Category
+from boostloss.data.checks import Category
 from boostloss.hosts._files import reading, refuse_newer, require, require_indices
 from boostloss.hosts.lightgbm.model import RECORD_LINE
 

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 
 import lightgbm
 
-from boostloss._validation import JsonObject, Params, ParamsLike
+from boostloss.data.checks import JsonObject, Params, ParamsLike
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts.lightgbm.params import names_a_metric, without
 from boostloss.hosts.lightgbm.private import mark_objective

@@ -7,9 +7,9 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from boostloss._validation import Floats, Params, ParamsLike
 from boostloss.boosting.metric import Metric, metric
 from boostloss.boosting.objective import Objective
+from boostloss.data.checks import Floats, Params, ParamsLike
 from boostloss.hosts._shared import is_one, refuse_class_weighting
 from boostloss.losses.beta import BetaLoss
 

@@ -8,9 +8,8 @@ import lightgbm
 import numpy as np
 from joblib import effective_n_jobs
 
-from boostloss._features import Estimator, Features
-from boostloss._rows import Rows
-from boostloss._validation import Floats, Params, as_seed, listed
+from boostloss.data.checks import Estimator, Features, Floats, Params, as_seed, listed
+from boostloss.data.rows import Rows
 from boostloss.hosts import host_of
 from boostloss.hosts._frames import category_dtypes
 from boostloss.hosts._shared import (

@@ -13,11 +13,11 @@ from lightgbm.basic import LightGBMError
 from lightgbm.callback import CallbackEnv
 from scipy.special import logit
 
-from boostloss._rows import Rows
-from boostloss._validation import Floats, Params, ParamsLike, as_float, listed
 from boostloss.boosting import Outputs, find_caller, read_rows
 from boostloss.boosting.metric import Metric, with_probabilities
 from boostloss.boosting.objective import objective
+from boostloss.data.checks import Floats, Params, ParamsLike, as_float, listed
+from boostloss.data.rows import Rows
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, base_rate, refuse_missing_gpu, warn_no_split
 from boostloss.hosts._warmup import Warmup

@@ -7,8 +7,7 @@ import xgboost
 from scipy.special import expit
 from xgboost.sklearn import XGBClassifier, XGBModel
 
-from boostloss._features import Estimator, Features
-from boostloss._validation import Floats, Params
+from boostloss.data.checks import Estimator, Features, Floats, Params
 from boostloss.hosts.protocols import Host
 from boostloss.hosts.xgboost.categories import for_prediction, trained_categories
 from boostloss.hosts.xgboost.files import load

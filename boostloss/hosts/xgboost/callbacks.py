@@ -9,9 +9,9 @@ import numpy as np
 import xgboost
 from xgboost.callback import EarlyStopping, TrainingCallback
 
-from boostloss._validation import Array
 from boostloss.boosting import read_rows
 from boostloss.boosting.metric import Metric, with_probabilities
+from boostloss.data.checks import Array
 from boostloss.hosts._shared import Task
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.xgboost import private

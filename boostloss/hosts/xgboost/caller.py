@@ -4,10 +4,10 @@ import numpy as np
 import xgboost
 from scipy.special import expit
 
-from boostloss._rows import Rows
-from boostloss._validation import JsonObject
 from boostloss.boosting import Caller, Outputs, Predictions, all_reduce
 from boostloss.boosting.objective import Objective
+from boostloss.data.checks import JsonObject
+from boostloss.data.rows import Rows
 from boostloss.hosts._shared import (
     check_user_metrics,
     is_one,

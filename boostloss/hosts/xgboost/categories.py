@@ -13,13 +13,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import xgboost
 
-from boostloss._features import Features
+from boostloss.data.checks import Features
 from boostloss.hosts._frames import as_codes, category_dtypes, warn_of_codes
 from boostloss.hosts.xgboost.document import category_columns, document_of, forest_of, values_of
 from boostloss.hosts.xgboost.model import VERSION
 
 if TYPE_CHECKING:
-    from boostloss.inputs import Categories
+    from boostloss.data.columns import Categories
 
 
 def check_categories(X: Features) -> None:

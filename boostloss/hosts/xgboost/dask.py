@@ -6,7 +6,7 @@ import xgboost
 import xgboost.dask
 from distributed import Client, get_client
 
-from boostloss._validation import check_total_weight
+from boostloss.data.checks import check_total_weight
 from boostloss.hosts._partitions import Collection, Evals, History, Parts, persisted
 from boostloss.hosts._shared import Task, warn_no_split
 from boostloss.hosts.xgboost.params import ParamsOrPairs, checked_params

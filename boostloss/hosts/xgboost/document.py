@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import xgboost
 
-from boostloss._validation import JsonObject
+from boostloss.data.checks import JsonObject
 from boostloss.hosts._files import require
 
 Document: TypeAlias = JsonObject

@@ -6,9 +6,8 @@ import numpy as np
 import xgboost
 from scipy.special import expit, logit
 
-from boostloss._features import Estimator
-from boostloss._rows import Rows
-from boostloss._validation import Floats, JsonObject
+from boostloss.data.checks import Estimator, Floats, JsonObject
+from boostloss.data.rows import Rows
 from boostloss.hosts._frames import as_codes, category_dtypes
 from boostloss.hosts.xgboost.document import (
     Document,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from boostloss._validation import Params, ParamsLike
+from boostloss.data.checks import Params, ParamsLike
 from boostloss.hosts._shared import is_one, refuse_class_weighting
 from boostloss.hosts.xgboost.model import BINARY
 

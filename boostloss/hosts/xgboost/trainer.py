@@ -9,10 +9,9 @@ import xgboost
 from xgboost.callback import EarlyStopping, LearningRateScheduler, TrainingCallback
 from xgboost.sklearn import XGBClassifier, XGBRFClassifier
 
-from boostloss._features import Estimator, Features
-from boostloss._rows import Rows
-from boostloss._validation import Array, Floats, Params, as_seed, listed
 from boostloss.boosting.metric import Metric
+from boostloss.data.checks import Array, Estimator, Features, Floats, Params, as_seed, listed
+from boostloss.data.rows import Rows
 from boostloss.hosts import host_of
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, pop_first, refuse_min_delta

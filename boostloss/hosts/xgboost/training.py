@@ -12,8 +12,8 @@ import xgboost.training
 from scipy.special import logit
 from xgboost.callback import EarlyStopping
 
-from boostloss._validation import Params
 from boostloss.boosting.objective import objective
+from boostloss.data.checks import Params
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, base_rate, warn_no_split
 from boostloss.hosts.xgboost.callbacks import DelayedStopping, InOrder, KeepFolds, MetricMonitor

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
-from boostloss._features import Category
 from boostloss.additive.ensemble import Bound
+from boostloss.data.checks import Category
 from boostloss.decisions.thresholds import KINDS, Target
 from boostloss.scorecards.export.json import FORMAT, MOST_BYTES, MOST_COLUMNS, checksums
 from boostloss.scorecards.known import Figures

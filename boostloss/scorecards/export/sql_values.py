@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from boostloss._features import Category
+from boostloss.data.checks import Category
 from boostloss.scorecards.columns import BOOLEANS, MISSING_MARKS, spelling
 from boostloss.scorecards.export.dialects import Dialect
 from boostloss.scorecards.reader import Reader

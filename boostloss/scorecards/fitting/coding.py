@@ -9,8 +9,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from boostloss._features import Category
-from boostloss._validation import Floats
+from boostloss.data.checks import Category, Floats
 from boostloss.scorecards.terms import UNSEEN, Row
 
 USUAL_SHARE = 0.05  # By default, a smaller bin needs overwhelming evidence.

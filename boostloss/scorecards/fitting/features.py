@@ -7,10 +7,9 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from boostloss._features import Category, Features, column_reader
-from boostloss._rows import Rows
-from boostloss._validation import Floats, as_float, preview
-from boostloss.inputs import Column, Frame
+from boostloss.data.checks import Category, Features, Floats, as_float, preview
+from boostloss.data.columns import Column, Frame, column_reader
+from boostloss.data.rows import Rows
 from boostloss.scorecards.columns import codes_in, codes_of, factorized, numbers_in, spelling
 from boostloss.scorecards.fitting.coding import Coding, Feature
 from boostloss.scorecards.fitting.inputs import declared_order, holds_categories, named_categories

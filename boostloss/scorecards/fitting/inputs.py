@@ -9,9 +9,9 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from boostloss._features import Category, Features
-from boostloss._validation import Floats, preview, warn
-from boostloss.inputs import Column, Frame
+from boostloss.callers.stack import warn
+from boostloss.data.checks import Category, Features, Floats, preview
+from boostloss.data.columns import Column, Frame
 from boostloss.scorecards.columns import as_number, factorized, holds_text, numbers_in, spelling
 from boostloss.scorecards.terms import FEWEST_TO_SHOW, sums_by
 

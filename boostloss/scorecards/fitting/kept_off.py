@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
 from boostloss.losses.beta import BetaLoss
 from boostloss.scorecards.fitting.coding import USUAL_SHARE, Feature
 from boostloss.scorecards.fitting.levels import Levels

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
 from boostloss.scorecards.fitting.coding import Coding, Feature
 from boostloss.scorecards.terms import FEWEST_TO_LEARN, FEWEST_TO_SHOW, sums_by
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.special import expit, logit
 
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
 from boostloss.losses.base import Loss
 from boostloss.scorecards.fitting.levels import Sample
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
 from boostloss.scorecards.fitting.coding import SLACK, USUAL_SHARE
 from boostloss.scorecards.fitting.levels import Levels, Sample
 from boostloss.scorecards.fitting.penalties import CHANCE_PER_CATEGORY, Penalty, Shape

@@ -8,9 +8,8 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from boostloss._features import Category
-from boostloss._validation import as_float
-from boostloss.inputs import column_position
+from boostloss.data.checks import Category, as_float
+from boostloss.data.columns import column_position
 from boostloss.scorecards.fitting.levels import MOST_LEVELS, MOST_SPECIAL_CODES
 from boostloss.scorecards.fitting.splits import Limits
 from boostloss.scorecards.table import PointsTable, check_names_no_one

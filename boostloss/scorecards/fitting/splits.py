@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boostloss._validation import Floats
+from boostloss.data.checks import Floats
 from boostloss.scorecards.fitting.levels import Sample
 from boostloss.scorecards.fitting.penalties import FORBIDDEN, Penalty, Shape
 from boostloss.scorecards.fitting.points import (

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
-from boostloss._features import Category, Features
-from boostloss._rows import Rows
-from boostloss._validation import Floats
 from boostloss.boosting._derivatives import blended
+from boostloss.data.checks import Category, Features, Floats
+from boostloss.data.rows import Rows
 from boostloss.losses.beta import BetaLoss
 from boostloss.scorecards.fitting.coding import Coding
 from boostloss.scorecards.fitting.levels import Levels, Outcomes, Sample

@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from boostloss._features import FeaturesLike
-from boostloss._training import ModelContext, record_from_json
 from boostloss.additive.ensemble import Ensemble, category_names
 from boostloss.additive.reading import read_ensemble
 from boostloss.additive.summary import read_summary, single_codes
+from boostloss.data.checks import FeaturesLike
+from boostloss.data.columns import as_frame, categories_of
+from boostloss.data.inputs import Inputs
 from boostloss.decisions.rule import Decision
 from boostloss.hosts import host_of
-from boostloss.inputs import Inputs, as_frame, categories_of
+from boostloss.hosts.record import ModelContext, record_from_json
 from boostloss.losses.base import ActionsLoss
 from boostloss.losses.beta import BetaLoss
 from boostloss.scorecards.card import Scorecard

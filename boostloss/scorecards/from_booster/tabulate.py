@@ -7,10 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from boostloss._features import Category
-from boostloss._validation import Floats
 from boostloss.additive.ensemble import Ensemble, FeatureTrees, Leaf
 from boostloss.additive.summary import Summary
+from boostloss.data.checks import Category, Floats
 from boostloss.scorecards.reader import Reader
 from boostloss.scorecards.terms import (
     FEWEST_TO_LEARN,

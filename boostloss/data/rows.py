@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from boostloss._features import Features
-from boostloss._validation import Array, Floats
+from boostloss.data.checks import Array, Features, Floats
 
 if TYPE_CHECKING:
     from boostloss.decisions.actions import Actions

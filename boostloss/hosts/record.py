@@ -1,6 +1,6 @@
 """A model's classes, decision, inputs and calibration, and the record that stores them.
 
-Only this module knows the record's keys. Pickles name it, so it stays here.
+Only this module knows the record's keys.
 """
 
 import json
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from boostloss._validation import PARSING_ERRORS, Floats, JsonObject, as_cutoff, as_float
+from boostloss.data.checks import PARSING_ERRORS, Floats, JsonObject, as_cutoff, as_float
 from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.costs import COST_NAMES
 from boostloss.decisions.rule import PER_ROW, Decision
@@ -21,7 +21,7 @@ from boostloss.losses.base import ActionsLoss, Loss, MixedLoss
 from boostloss.losses.beta import BetaLoss
 
 if TYPE_CHECKING:
-    from boostloss.inputs import Inputs
+    from boostloss.data.inputs import Inputs
 
 _RECORD_FORMAT = 1
 
@@ -112,7 +112,7 @@ class ModelContext:
     @classmethod
     def from_record(cls, text: str) -> "ModelContext":
         """Read a context from a record. A train function's has classes 0 and 1, and no inputs."""
-        from boostloss.inputs import Inputs  # slow to import
+        from boostloss.data.inputs import Inputs  # slow to import
 
         record = record_from_json(text)
         stored = json.loads(text)

@@ -1,12 +1,9 @@
 """Turn what users hold into checked arrays and numbers. Inputs are never written to."""
 
-import inspect
 import math
-import warnings
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Mapping, Sized
 from decimal import Decimal
 from numbers import Integral, Real
-from types import FrameType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +16,12 @@ Number: TypeAlias = Real | Decimal  # Databases hold money as Decimal, which is 
 Params: TypeAlias = dict[str, Any]  # A host's parameters, or other keyword arguments, by name.
 ParamsLike: TypeAlias = Mapping[str, Any]  # The same, where they are only read.
 JsonObject: TypeAlias = dict[str, Any]
+# What a user passes as X: an array, nested lists, a sparse matrix or any data frame.
+FeaturesLike: TypeAlias = Any
+# X after it was checked: a float array, a CSR matrix or, if it has categories, a pandas frame.
+Features: TypeAlias = Any
+Estimator: TypeAlias = Any  # A scikit-learn estimator, or a booster of any host.
+Category: TypeAlias = str | float
 
 # Taking a damaged file or record apart can raise any of these.
 PARSING_ERRORS = (
@@ -31,22 +34,6 @@ PARSING_ERRORS = (
 )
 
 _LABEL_REMEDY = "Encode the positive class as 1 and the other as 0, as in `y == positive_label`."
-
-
-def stack(frame: FrameType | None = None) -> Iterator[tuple[str, FrameType]]:
-    """Yield each frame of the call stack, from this one outwards, with its package's name."""
-    frame = frame or inspect.currentframe()
-    while frame is not None:
-        yield frame.f_globals.get("__name__", "").partition(".")[0], frame
-        frame = frame.f_back
-
-
-def warn(message: str) -> None:
-    """Issue a UserWarning that points at the first caller outside boostloss."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("boostloss."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
 
 
 def listed(value: object) -> list[Any]:

@@ -3,8 +3,8 @@
 import zlib
 from typing import TypeAlias
 
-from boostloss._columns import Categories, Frame, categories_of, check_kinds, kinds_of
-from boostloss._features import Category
+from boostloss.data.checks import Category
+from boostloss.data.columns import Categories, Frame, categories_of, check_kinds, kinds_of
 
 # By the column's position: the kinds of its categories, and their checksums.
 Checksums: TypeAlias = dict[int, tuple[list[str], list[int]]]

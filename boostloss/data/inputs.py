@@ -6,33 +6,17 @@ from typing import Any, Self
 
 import scipy.sparse
 
-from boostloss._checksums import Checksums
-from boostloss._columns import (
+from boostloss.data.checks import Features, FeaturesLike, JsonObject, Params
+from boostloss.data.checksums import Checksums
+from boostloss.data.columns import (
     Categories,
-    Column,
     Frame,
     as_frame,
     categories_of,
     check_names,
-    column_position,
     host_features,
     without_misspellings,
 )
-from boostloss._features import Features, FeaturesLike
-from boostloss._validation import JsonObject, Params
-
-__all__ = [
-    "Categories",
-    "Column",
-    "Frame",
-    "Inputs",
-    "as_frame",
-    "categories_of",
-    "check_names",
-    "column_position",
-    "host_features",
-    "match_sparsity",
-]
 
 _MOST_CELLS = 10**8  # A larger sparse matrix is not made dense without being asked.
 

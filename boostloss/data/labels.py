@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss._features import Estimator, FeaturesLike
-from boostloss._validation import Array, Floats, as_probability, preview, stack
+from boostloss.callers.stack import stack
+from boostloss.data.checks import Array, Estimator, FeaturesLike, Floats, as_probability, preview
 
 _RECODING = (
     "scikit-learn's ensembles, calibration and cross_val_predict recode the labels to 0 and 1 in "

@@ -3,8 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
-from boostloss._features import Category
-from boostloss._validation import preview
+from boostloss.data.checks import Category, preview
 
 # Another case is a slip if it has at most so many rows, and this share of the usual spelling's.
 _SLIP_ROWS, _SLIP_SHARE = 30, 0.1

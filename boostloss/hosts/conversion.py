@@ -2,11 +2,10 @@
 
 import math
 
-from boostloss._features import Estimator
-from boostloss._training import TrainingRecord, record_from_json, record_to_json
-from boostloss._validation import as_float
 from boostloss.boosting import as_blend, check_loss
+from boostloss.data.checks import Estimator, as_float
 from boostloss.hosts import find_host, host_of
+from boostloss.hosts.record import TrainingRecord, record_from_json, record_to_json
 from boostloss.losses.base import Loss
 
 

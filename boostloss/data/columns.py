@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -11,9 +11,8 @@ import numpy as np
 import scipy.sparse
 from sklearn.utils import check_array
 
-from boostloss._features import Category, Features, FeaturesLike
-from boostloss._spellings import codes_by_spelling, main_spellings
-from boostloss._validation import Array, preview
+from boostloss.data.categories import codes_by_spelling, main_spellings
+from boostloss.data.checks import Array, Category, Features, FeaturesLike, Floats, preview
 
 # By the column's position: its categories, and whether they are ordered.
 Categories: TypeAlias = dict[int, tuple[list[Category], bool]]
@@ -284,3 +283,29 @@ def _checked_array(X: FeaturesLike) -> Features:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix
+
+
+def frame_column(frame: Features, position: int) -> Floats:
+    """Copy a column of a pandas frame. Categories become their codes, and missing values NaN."""
+    column = frame.iloc[:, position]
+    if column.dtype.name != "category":
+        return np.array(column, dtype=np.float64)
+    codes = np.asarray(column.array.codes, np.float64)
+    return np.where(codes < 0, np.nan, codes)
+
+
+def column_reader(features: Features, sparse_zeros_are_missing: bool) -> Callable[[int], Floats]:
+    """Return a function that copies the column at a position, coded as by `frame_column`."""
+    if hasattr(features, "iloc"):
+        return lambda position: frame_column(features, position)
+    if not scipy.sparse.issparse(features):
+        return lambda position: features[:, position].astype(np.float64)
+    by_column = features.tocsc()
+
+    def sparse_column(position: int) -> Floats:
+        stored = by_column[:, [position]]
+        values = np.full(stored.shape[0], np.nan if sparse_zeros_are_missing else 0.0)
+        values[stored.indices] = stored.data
+        return values
+
+    return sparse_column
