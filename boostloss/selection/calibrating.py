@@ -1,9 +1,7 @@
 """Whether to calibrate a model, and how far that may move its decision."""
 
 from dataclasses import replace
-from typing import Literal, TypeAlias
 
-import numpy as np
 from scipy.special import logit
 
 from boostloss.data.rows import Rows
@@ -12,17 +10,8 @@ from boostloss.decisions.calibrator import Calibrator, Histogram
 from boostloss.decisions.rule import Decision
 from boostloss.selection.aim import Aim
 from boostloss.selection.constants import FEWEST_OF_A_CLASS
-
-Calibrate: TypeAlias = bool | Literal["auto"]
-
-
-def as_calibrate(value: object) -> Calibrate:
-    if isinstance(value, bool | np.bool_):
-        return bool(value)
-    if not isinstance(value, str) or value.strip().lower() != "auto":
-        kind = ValueError if isinstance(value, str) else TypeError
-        raise kind(f"calibrate must be 'auto', True or False; got {value!r}.")
-    return "auto"
+from boostloss.selection.settings import Calibrate as Calibrate
+from boostloss.selection.settings import as_calibrate as as_calibrate
 
 
 def check_can_calibrate(rows: Rows, what: str = "validation rows") -> None:

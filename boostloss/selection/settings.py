@@ -10,11 +10,20 @@ from boostloss.boosting import as_blend, as_loss
 from boostloss.data.checks import as_positive, listed
 from boostloss.data.rows import Rows
 from boostloss.losses.base import Loss
-from boostloss.selection.calibrating import Calibrate, as_calibrate
 from boostloss.selection.trainer import Candidate
 
 Losses: TypeAlias = Loss | str | Sequence[Loss | str]
 CrossValidation: TypeAlias = Any  # A number of folds, a splitter, an iterable of splits, or None.
+Calibrate: TypeAlias = bool | Literal["auto"]
+
+
+def as_calibrate(value: object) -> Calibrate:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if not isinstance(value, str) or value.strip().lower() != "auto":
+        kind = ValueError if isinstance(value, str) else TypeError
+        raise kind(f"calibrate must be 'auto', True or False; got {value!r}.")
+    return "auto"
 
 
 @dataclass(frozen=True, kw_only=True)
