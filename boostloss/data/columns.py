@@ -1,24 +1,35 @@
 """Turn arrays and the columns of any data frame into the one form that all hosts read alike."""
 
 import copy
-from collections import Counter
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import narwhals as nw
 import numpy as np
 import scipy.sparse
+from numpy.typing import NDArray
 from sklearn.utils import check_array
 
-from boostloss.data.categories import codes_by_spelling, main_spellings
-from boostloss.data.checks import Array, Category, Features, FeaturesLike, Floats, preview
+from boostloss.callers.stack import warn
+from boostloss.data.categories import UNKNOWN, as_number, codes_of
+from boostloss.data.categories import Categories as Categories
+from boostloss.data.checks import (
+    Array,
+    Category,
+    Features,
+    FeaturesLike,
+    Floats,
+    Number,
+    Params,
+    preview,
+)
 
-# By the column's position: its categories, and whether they are ordered.
-Categories: TypeAlias = dict[int, tuple[list[Category], bool]]
 Frame: TypeAlias = nw.DataFrame[Any]
 Column: TypeAlias = nw.Series[Any]
-_LARGE_BATCH = 50
+
+_FEWEST_ROWS_TO_WARN = 50  # In fewer rows, all categories may well be new by chance.
 _POLARS_PLAIN = {"Float32", "Float64", "Int8", "Int16", "Int32", "Int64"}
 
 
@@ -111,88 +122,93 @@ def categories_of(frame: Frame | None, declared: Sequence[int | str] = ()) -> Ca
     return categories
 
 
-def without_misspellings(frame: Frame, categories: Categories) -> Categories:
-    """Drop the categories that are only another spelling of a more common one."""
-
-    def kept(position: int, values: list[Category]) -> list[Category]:
-        return main_spellings(values, lambda: Counter(frame[:, position].to_list()))
-
-    return {key: (kept(key, values), ordered) for key, (values, ordered) in categories.items()}
-
-
 def _sortable(value: object) -> tuple[bool, object]:
     return (False, value) if isinstance(value, Real) else (True, str(value))
 
 
-def _numbers(column: Column) -> Array:
-    dtype = column.dtype
-    if dtype.is_temporal():
-        raise ValueError(
-            f"Column {column.name!r} holds dates or times, whose numbers depend on their unit. "
-            "Convert it to a number yourself, such as days since a fixed date."
-        )
-    if dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown):
-        values = column.to_numpy()
-        if values.dtype.kind in "biuf":
-            return values
-        # Nullable booleans, decimals and columns without any value arrive as objects.
-        present = ~column.is_null().to_numpy()
-        if values.dtype == object and not any(isinstance(v, str | bytes) for v in values[present]):
-            numbers = np.full(len(values), np.nan)
-            try:
-                numbers[present] = values[present]
-            except (TypeError, ValueError):
-                pass
-            else:
-                return numbers
-    elif column.null_count() == len(column):
-        return np.full(len(column), np.nan)
-    raise ValueError(
-        f"Column {column.name!r} is not numeric. Convert it to numbers or, if it holds categories, "
-        "give it a categorical dtype, in fit too."
-    )
-
-
-def _kind(value: object) -> str:
-    if isinstance(value, bool | np.bool_):
-        return "booleans"
-    return (
-        "numbers" if isinstance(value, Real) else "strings" if isinstance(value, str) else "objects"
-    )
-
-
-def kinds_of(categories: list[Category]) -> list[str]:
-    return sorted(set(map(_kind, categories)))
-
-
-def check_kinds(name: str, values: list[Category], kinds: list[str]) -> None:
-    """Refuse a column that holds, for example, numbers where it held strings in fit."""
-    if kinds and (strange := [value for value in values if _kind(value) not in kinds]):
-        raise ValueError(
-            f"Column {name!r} holds {_kind(strange[0])} ({preview(strange)}), but its categories "
-            f"in fit were {' and '.join(kinds)}. Convert it to that type."
-        )
-
-
-def _recoded(column: Column, known: list[Category], ordered: bool) -> Any:
+def factorized(column: Column) -> tuple[NDArray[np.intp], list[Category]]:
+    """Return the place of each value among the distinct ones, or -1 if it is missing, and those."""
     import pandas as pd
 
     is_pandas = column.implementation.is_pandas()
     values = column.to_native() if is_pandas else pd.Series(column.to_list(), dtype=object)
-    found, distinct = pd.factorize(values)
-    distinct = distinct.tolist()
-    check_kinds(column.name, distinct, kinds_of(known))
-    places = {value: code for code, value in enumerate(known)}
-    if not places.keys() >= set(distinct):
-        places |= codes_by_spelling(column.name, known, [k for k in distinct if k not in places])
-    codes = np.array([*(places.get(value, -1) for value in distinct), -1])
-    if len(distinct) > 1 and codes.max() < 0 and np.count_nonzero(found >= 0) >= _LARGE_BATCH:
+    places, distinct = pd.factorize(values)
+    listed = distinct.tolist()
+    return places, [each.item() if isinstance(each, np.generic) else each for each in listed]
+
+
+def numbers_in(column: Column, remedy: str = "") -> Array:
+    """Read a column as numbers, with NaN for missing ones. A reader may have left them as text."""
+    if column.dtype.is_numeric() or column.dtype == nw.Boolean:
+        values = column.to_numpy()
+        if values.dtype.kind in "biuf":  # Nullable booleans and decimals arrive as objects.
+            return values
+    if column.null_count() == len(column):  # A column of blanks may have any dtype.
+        return np.full(len(column), np.nan)
+    if column.dtype.is_temporal():
         raise ValueError(
-            f"No value of column {column.name!r} ({preview(distinct)}) is among its categories in "
-            "fit. If their spelling has changed, undo that. If they are all new, set them to "
-            "missing."
+            f"Column {column.name!r} holds dates or times, whose numbers depend on their unit. "
+            "Convert it to a number yourself, such as days since a fixed date."
         )
-    return pd.Categorical.from_codes(codes[found], known, ordered)
+    places, distinct = factorized(column)
+    numbers = list(map(as_number, distinct))
+    if None in numbers:
+        row = int(np.argmax(places == numbers.index(None)))
+        raise ValueError(
+            f"Column {column.name!r} is not numeric: row {row} holds {distinct[places[row]]!r}. "
+            f"Write its numbers plainly, as in 1234.5, and leave missing ones empty.{remedy}"
+        )
+    return np.array([*numbers, math.nan])[places]
+
+
+def with_named_costs(X: FeaturesLike, costs: Mapping[str, object]) -> Params:
+    """Return the costs by their names, such as "fn", with each string replaced by X's column."""
+    return {
+        setting: _cost_column(X, cost, setting) if isinstance(cost, str) else cost
+        for setting, cost in costs.items()
+    }
+
+
+def _cost_column(X: FeaturesLike, name: str, setting: str) -> Floats:
+    named = f"{setting} names the column {name!r}"
+    frame = as_frame(X)
+    if frame is None:
+        raise ValueError(
+            f"{named}, but X has no column names. Pass a data frame. In a Pipeline, keep that "
+            "column's name, and call set_output(transform='pandas')."
+        )
+    names = list(map(str, frame.columns))
+    if name not in names:
+        raise ValueError(f"{named}, which X lacks. Its columns are {preview(names)}.")
+    column = frame.get_column(frame.columns[names.index(name)])
+    if not (column.dtype.is_numeric() or column.dtype == nw.Boolean):
+        others = [each for each in column.drop_nulls().to_list() if not isinstance(each, Number)]
+        if others or _is_categorical(column):
+            found = repr(others[0]) if others else "categories"
+            raise ValueError(f"{named}, which is not numeric: it holds {found}. Convert it.")
+    values = numbers_in(column).astype(np.float64, copy=False)
+    if not np.isfinite(values).all():
+        row = int(np.isfinite(values).argmin())
+        kind = "missing" if np.isnan(values[row]) else "infinite"
+        raise ValueError(
+            f"{named}, which is {kind} at position {row}. Give every row a finite cost, or drop "
+            "the rows without one."
+        )
+    return values
+
+
+def _recoded(column: Column, known: list[Category], ordered: bool) -> Any:
+    """Return a column with the known categories as its dtype. Any other value becomes missing."""
+    import pandas as pd
+
+    places, distinct = factorized(column)
+    codes = np.array([*codes_of(distinct, known), UNKNOWN])
+    if len(distinct) > 1 and codes.max() == UNKNOWN and len(places) >= _FEWEST_ROWS_TO_WARN:
+        warn(
+            f"No value of column {column.name!r} ({preview(distinct)}) is among its categories in "
+            "fit, so they all count as missing. If only their spelling has changed, undo that."
+        )
+    return pd.Categorical.from_codes(codes[places], known, ordered)
 
 
 def host_features(X: FeaturesLike, frame: Frame | None, categories: Categories) -> Features:
@@ -230,7 +246,9 @@ def _is_plain(dtype: object) -> bool:
 
 
 def _converted(column: Column, known: tuple[list[Category], bool] | None) -> Any:
-    return _numbers(column) if known is None else _recoded(column, *known)
+    if known is not None:
+        return _recoded(column, *known)
+    return numbers_in(column, " If it holds categories, give it a categorical dtype, in fit too.")
 
 
 def _with_fitted_types(frame: Frame, categories: Categories) -> Features:

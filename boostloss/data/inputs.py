@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import scipy.sparse
 
+from boostloss.data.categories import Categories, checksum, recovered
 from boostloss.data.checks import Features, FeaturesLike, JsonObject, Params
-from boostloss.data.checksums import Checksums
 from boostloss.data.columns import (
-    Categories,
     Frame,
     as_frame,
     categories_of,
     check_names,
+    factorized,
     host_features,
-    without_misspellings,
 )
 
-_MOST_CELLS = 10**8  # A larger sparse matrix is not made dense without being asked.
+# By the column's position: a list that only version 0.3 reads, and its categories' checksums.
+Checksums: TypeAlias = dict[int, tuple[list[str], list[int]]]
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Inputs:
         if frame is None:
             return cls(None, False, categories, scipy.sparse.issparse(X))
         columns = list(map(str, frame.columns))
-        return cls(columns, False, without_misspellings(frame, categories), False)
+        return cls(columns, False, categories, False)
 
     def read(self, X: FeaturesLike, frame: Frame | None) -> Features:
         """Return X in the form that all hosts read alike. ``frame`` is ``as_frame(X)``."""
@@ -108,9 +108,19 @@ def match_sparsity(features: Features, was_sparse: bool | None) -> Features:
         return features
     if was_sparse:
         return scipy.sparse.csr_matrix(features)
-    if features.shape[0] * features.shape[1] > _MOST_CELLS:
-        raise ValueError(
-            "X is sparse, but was dense in fit, and this library would read its zeros as missing "
-            "values. It is too large to make dense at once, so pass it in smaller batches."
-        )
     return features.toarray()
+
+
+def checksums_of(categories: Categories) -> Checksums:
+    return {
+        position: ([], sorted(map(checksum, values)))
+        for position, (values, _) in categories.items()
+    }
+
+
+def known_categories(frame: Frame, checksums: Checksums) -> Categories:
+    """Return the categories of fit that the frame's values could match."""
+    return {
+        position: (recovered(factorized(frame[:, position])[1], sums), False)
+        for position, (_, sums) in checksums.items()
+    }
