@@ -4,20 +4,20 @@ Other packages use `objective.py`, `metric.py` and the names below, and no modul
 underscore.
 """
 
-from boostloss.boosting._arguments import as_blend, as_loss, check_loss, read_rows
-from boostloss.boosting._backends import bare_loop
 from boostloss.boosting._caller import Caller, Predictions, find_caller
-from boostloss.boosting._cluster import (
+from boostloss.boosting.arguments import as_blend, as_loss, check_loss, read_rows
+from boostloss.boosting.cluster import (
     Operation,
     all_reduce,
     base_rate_of,
     class_totals,
     supplied_all_reduce,
 )
-from boostloss.boosting._derivatives import Outputs, Singles, blended, derivatives_of
-from boostloss.boosting._namespace import WIDTH
-from boostloss.boosting._steps import Step, Steps, start_of
-from boostloss.boosting._table import tabulated_values
+from boostloss.boosting.derivatives import Outputs, Singles, blended, derivatives_of
+from boostloss.boosting.kernels.backends import bare_loop
+from boostloss.boosting.kernels.namespace import WIDTH
+from boostloss.boosting.kernels.tables import tabulated_values
+from boostloss.boosting.steps import Step, Steps, start_of
 
 __all__ = [
     "WIDTH",

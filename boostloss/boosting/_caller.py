@@ -20,7 +20,7 @@ from boostloss.callers.stack import stack
 from boostloss.data.checks import ParamsLike
 
 if TYPE_CHECKING:
-    from boostloss.boosting._derivatives import Outputs
+    from boostloss.boosting.derivatives import Outputs
     from boostloss.boosting.objective import Objective
     from boostloss.data.rows import Rows
 

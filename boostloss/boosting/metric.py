@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
-from boostloss.boosting._arguments import as_blend, not_for_catboost, read_rows
 from boostloss.boosting._caller import Predictions, find_caller
-from boostloss.boosting._cluster import all_reduce
-from boostloss.boosting._derivatives import blended
-from boostloss.boosting._table import SMALLEST_ACCURATE_MEAN, tabulated_values
+from boostloss.boosting.arguments import as_blend, not_for_catboost, read_rows
+from boostloss.boosting.cluster import all_reduce
+from boostloss.boosting.derivatives import blended
+from boostloss.boosting.kernels.tables import SMALLEST_ACCURATE_MEAN, tabulated_values
 from boostloss.data.checks import (
     Array,
     Floats,

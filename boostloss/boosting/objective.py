@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boostloss.boosting._arguments import as_blend, check_loss, not_for_catboost, read_rows
 from boostloss.boosting._caller import find_caller
-from boostloss.boosting._cluster import all_reduce, base_rate_of
-from boostloss.boosting._derivatives import Outputs, Rescaling, derivatives_of
-from boostloss.boosting._steps import Step, Steps, start_of
-from boostloss.boosting._threads import as_thread_limit
+from boostloss.boosting.arguments import as_blend, check_loss, not_for_catboost, read_rows
+from boostloss.boosting.cluster import all_reduce, base_rate_of
+from boostloss.boosting.derivatives import Outputs, Rescaling, derivatives_of
+from boostloss.boosting.kernels.threads import as_thread_limit
 from boostloss.boosting.metric import default_name, metric
+from boostloss.boosting.steps import Step, Steps, start_of
 from boostloss.data.rows import Rows
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss

@@ -1,11 +1,11 @@
 import pytest
 
-from boostloss.boosting import _backends
+from boostloss.boosting.kernels import backends
 
 
 @pytest.fixture(params=["compiled", "NumPy"], scope="class")
 def each_backend(request):
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "NumPy":
-            patch.setattr(_backends, "vector_compiler", lambda: None)
+            patch.setattr(backends, "vector_compiler", lambda: None)
         yield

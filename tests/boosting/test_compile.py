@@ -12,12 +12,12 @@ from support import LOSSES, run_python
 
 import boostloss
 from boostloss import BetaLoss, beta_objective, objective
-from boostloss.boosting import _backends, _compile, _numpy, _simd
-from boostloss.boosting._backends import run
-from boostloss.boosting._derivatives import derivatives_of
-from boostloss.boosting._kernels import hard_losses, soft_losses
-from boostloss.boosting._namespace import WIDTH
-from boostloss.boosting._table import _loss_table
+from boostloss.boosting.derivatives import derivatives_of
+from boostloss.boosting.kernels import backends, simd, with_llvm, with_numpy
+from boostloss.boosting.kernels.backends import run
+from boostloss.boosting.kernels.formulas import hard_losses, soft_losses
+from boostloss.boosting.kernels.namespace import WIDTH
+from boostloss.boosting.kernels.tables import _loss_table
 from boostloss.datasets import make_changing_roles
 
 NO_CONSTANTS = np.zeros(1)
@@ -29,7 +29,7 @@ WEIGHT = generator.choice([0, 0.5, 3], len(MARGIN))
 
 
 def test_the_compiler_is_in_use_here():
-    assert _backends.vector_compiler() is _compile
+    assert backends.vector_compiler() is with_llvm
 
 
 def shifted(xp, x, absent, amount):
@@ -85,7 +85,7 @@ def test_a_formula_may_not_mix_precisions():
 
 def assert_backends_agree(formula, columns, constants, table, n_outputs, rtol):
     outputs, watched = np.empty((2, n_outputs, len(MARGIN)), np.float32), []
-    for backend, own in zip((_compile, _numpy), outputs, strict=True):
+    for backend, own in zip((with_llvm, with_numpy), outputs, strict=True):
         watched.append(backend.run(formula, columns, constants, list(own), table))
     # Where q is near a soft label, the gradient is a difference of nearly equal numbers.
     is_hard = columns[0] % 1 == 0
@@ -119,16 +119,16 @@ def test_catboosts_objective_needs_no_compiler(monkeypatch):
     obj, rows = boostloss.catboost.objective(BetaLoss(5, 13)), (MARGIN[:99], Y[:99], WEIGHT[:99])
     compiled = obj.calc_ders_range(*rows)
     obj = boostloss.catboost.objective(BetaLoss(5, 13))
-    monkeypatch.setattr(_backends, "vector_compiler", lambda: None)
-    monkeypatch.delattr(_compile, "_compiled")
+    monkeypatch.setattr(backends, "vector_compiler", lambda: None)
+    monkeypatch.delattr(with_llvm, "_compiled")
     assert_allclose(obj.calc_ders_range(*rows), compiled, rtol=1e-4, atol=1e-12)
 
 
 @pytest.fixture
 def unchecked_compiler(monkeypatch):
     """As in a new process."""
-    monkeypatch.setattr(_backends, "_failures", [])
-    caches = _backends._checked_compiler, _compile._compiled
+    monkeypatch.setattr(backends, "_failures", [])
+    caches = backends._checked_compiler, with_llvm._compiled
     for cache in caches:
         cache.cache_clear()
     yield
@@ -137,7 +137,7 @@ def unchecked_compiler(monkeypatch):
 
 
 def test_a_compiler_that_gives_wrong_results_is_not_used(unchecked_compiler, monkeypatch):
-    monkeypatch.setattr(_simd, "log1p", lambda x: x)
+    monkeypatch.setattr(simd, "log1p", lambda x: x)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for loss in (BetaLoss(1, 3), BetaLoss(6, 14)):

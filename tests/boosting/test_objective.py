@@ -9,8 +9,8 @@ from scipy.special import logit
 from support import LOSSES, held_as, window
 
 from boostloss import BetaLoss, CostLoss, ProperLoss, beta_objective, objective
-from boostloss.boosting._derivatives import blended
-from boostloss.boosting._steps import steps_for
+from boostloss.boosting.derivatives import blended
+from boostloss.boosting.steps import steps_for
 
 pytestmark = pytest.mark.usefixtures("each_backend")
 

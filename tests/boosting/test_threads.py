@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 from support import run_python, window
 
 from boostloss import ProperLoss, beta_objective, objective
-from boostloss.boosting._threads import _available_team, map_blocks
+from boostloss.boosting.kernels.threads import _available_team, map_blocks
 
 pytestmark = pytest.mark.skipif(cpu_count() < 2, reason="needs two cores")
 
@@ -133,7 +133,7 @@ def test_a_forked_process_uses_two_threads_after_its_parent_has_used_the_hosts()
     """XGBoost's own second thread would hang in the child, so the child stays in the objective."""
     printed = run_python(
         "import os, signal, threading, numpy as np, xgboost, boostloss\n"
-        "from boostloss.boosting._threads import map_blocks\n"
+        "from boostloss.boosting.kernels.threads import map_blocks\n"
         f"X = np.random.default_rng(0).random(({ROWS}, 1))\n"
         "bare, both = boostloss.beta_objective(6, 14), threading.Barrier(2)\n"
         "def obj(margin, data):\n"

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
-from boostloss.boosting._derivatives import blended
+from boostloss.boosting import blended
 from boostloss.data.checks import Category, Features, Floats
 from boostloss.data.rows import Rows
 from boostloss.losses.beta import BetaLoss

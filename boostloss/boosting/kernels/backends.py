@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from boostloss.boosting import _numpy
-from boostloss.boosting._kernels import beta_derivatives
-from boostloss.boosting._namespace import WIDTH, CannotCompileError, Formula
+from boostloss.boosting.kernels import with_numpy
+from boostloss.boosting.kernels.formulas import beta_derivatives
+from boostloss.boosting.kernels.namespace import WIDTH, CannotCompileError, Formula
 from boostloss.callers.stack import warn
 from boostloss.data.checks import Array
 
@@ -38,11 +38,11 @@ def run(
             return float(compiler.run(formula, columns, constants, outputs, table))
         except CannotCompileError as error:  # A process can give up executable memory at any time.
             _keep_to_numpy(error)
-    return _numpy.run(formula, columns, constants, outputs, table)
+    return with_numpy.run(formula, columns, constants, outputs, table)
 
 
 def bare_loop(formula: Formula, columns: Sequence[type | None], constants: Array) -> Any:
-    """Return the loop of `_compile.unchecked`, for many short calls, or None without a compiler."""
+    """Return the loop of `with_llvm.unchecked`, for many short calls, or None without a compiler."""
     if (compiler := vector_compiler()) is not None:
         try:
             return compiler.unchecked(formula, columns, constants)
@@ -64,13 +64,13 @@ def vector_compiler() -> ModuleType | None:
 @functools.cache
 def _checked_compiler() -> ModuleType | None:
     try:
-        from boostloss.boosting import _compile
+        from boostloss.boosting.kernels import with_llvm
 
-        _compare_with_numpy(_compile)
+        _compare_with_numpy(with_llvm)
     except Exception as error:  # Whatever is wrong with it, NumPy can do the work.
         _keep_to_numpy(error)
         return None
-    return _compile
+    return with_llvm
 
 
 def _compare_with_numpy(compiler: ModuleType) -> None:
@@ -82,7 +82,7 @@ def _compare_with_numpy(compiler: ModuleType) -> None:
     y = np.resize(np.array([0, 1, 0.25], np.float32), len(margin))
     constants = np.array([0.1, 6, 14, 12, 0.02, 1.2, 1, 1e-16, 0.5], np.float32)
     results = []
-    for backend in (compiler, _numpy):
+    for backend in (compiler, with_numpy):
         outputs = list(np.empty((2, len(margin)), np.float32))
         watched = backend.run(beta_derivatives, [y, margin, None], constants, outputs, None)
         results.append(np.concatenate([*outputs, [watched]]))

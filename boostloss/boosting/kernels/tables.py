@@ -9,8 +9,8 @@ import functools
 import numpy as np
 from numpy.typing import NDArray
 
-from boostloss.boosting._backends import run
-from boostloss.boosting._kernels import ALL_KNOWN, SOFT_LABELS, hard_losses, soft_losses
+from boostloss.boosting.kernels.backends import run
+from boostloss.boosting.kernels.formulas import ALL_KNOWN, SOFT_LABELS, hard_losses, soft_losses
 from boostloss.data.checks import Floats
 from boostloss.losses.base import Loss
 

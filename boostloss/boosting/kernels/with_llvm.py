@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import binding, ir
 
-from boostloss.boosting import _simd
-from boostloss.boosting._namespace import WIDTH, CannotCompileError, Formula
-from boostloss.boosting._simd import ELEMENTS, Cubics, Lanes, Real, larger, pick
+from boostloss.boosting.kernels import simd
+from boostloss.boosting.kernels.namespace import WIDTH, CannotCompileError, Formula
+from boostloss.boosting.kernels.simd import ELEMENTS, Cubics, Lanes, Real, larger, pick
 from boostloss.data.checks import Array
 
 _WORD = ir.IntType(8 * ctypes.sizeof(ctypes.c_void_p))
@@ -40,7 +40,7 @@ def run(
     outputs: Sequence[Array],
     table: Array | None,
 ) -> float:
-    """Run a formula as compiled code. `_backends.run` has checked the arrays."""
+    """Run a formula as compiled code. `backends.run` has checked the arrays."""
     n_rows = len(outputs[0])
     arrays = [*(column for column in columns if column is not None), *outputs]
     if n_rows < WIDTH:
@@ -145,7 +145,7 @@ def _loop(formula: Formula, layout: _Layout) -> ir.Module:
         Lanes(builder, builder.load(next(places), align=1)) if is_present else None
         for is_present in present
     ]
-    *results, watched = formula(_simd, *tables, *inputs, *numbers)
+    *results, watched = formula(simd, *tables, *inputs, *numbers)
     for result, place, real in zip(results, places, reals[sum(present) :], strict=True):
         builder.store(result.astype(real).value, place, align=1)
     largest = larger(numbers[0].like(watched), Lanes(builder, before))

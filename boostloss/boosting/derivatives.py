@@ -8,12 +8,12 @@ from typing import NamedTuple, NoReturn, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from boostloss.boosting import _kernels
-from boostloss.boosting._backends import run
-from boostloss.boosting._namespace import Formula
-from boostloss.boosting._steps import NEAR_TILT, Step, Steps, steps_for
-from boostloss.boosting._table import TILT_CELLS_PER_UNIT, log_tilt_cubics
-from boostloss.boosting._threads import map_blocks
+from boostloss.boosting.kernels import formulas
+from boostloss.boosting.kernels.backends import run
+from boostloss.boosting.kernels.namespace import Formula
+from boostloss.boosting.kernels.tables import TILT_CELLS_PER_UNIT, log_tilt_cubics
+from boostloss.boosting.kernels.threads import map_blocks
+from boostloss.boosting.steps import NEAR_TILT, Step, Steps, steps_for
 from boostloss.data.checks import Array, as_labels, check_weight_values
 from boostloss.data.rows import Rows
 from boostloss.losses.base import Loss
@@ -46,7 +46,7 @@ class Rescaling(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    """What `_backends.run` needs, besides the rows."""
+    """What `backends.run` needs, besides the rows."""
 
     formula: Formula
     constants: Array
@@ -83,12 +83,12 @@ class Derivatives:
         settings = log_factor, rescaling.flat, self.steps.hessian_floor, *step
         if self.beta is None:
             constants = np.array([intercept, TILT_CELLS_PER_UNIT, *settings], np.float32)
-            return Kernel(_kernels.tabulated_derivatives, constants, self.table)
+            return Kernel(formulas.tabulated_derivatives, constants, self.table)
         a, b = self.beta.a, self.beta.b
         if a == b == 0:  # In float64, it is the same as LightGBM's own to the last bit.
-            return Kernel(_kernels.log_loss_derivatives, np.array([intercept, *settings]))
+            return Kernel(formulas.log_loss_derivatives, np.array([intercept, *settings]))
         real = np.float32 if abs(a) + abs(b) <= _FLOAT32_SIZE_LIMIT else np.float64
-        return Kernel(_kernels.beta_derivatives, np.array([intercept, a, b, *settings], real))
+        return Kernel(formulas.beta_derivatives, np.array([intercept, a, b, *settings], real))
 
     @property
     def _kernel_log_factor(self) -> float:
@@ -125,7 +125,7 @@ class Derivatives:
         log_tilt = np.minimum(self.normalized.log_tilt(margin), -_LOG_OF_NOTHING)
         exact = np.empty((2, len(part)), np.float32)
         columns = log_tilt, part.y, margin, part.sample_weight
-        highest = run(_kernels.given_derivatives, columns, np.array(settings), list(exact))
+        highest = run(formulas.given_derivatives, columns, np.array(settings), list(exact))
         out[0][missing], out[1][missing] = exact
         return highest
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from boostloss.boosting._namespace import Formula, Namespace
+from boostloss.boosting.kernels.namespace import Formula, Namespace
 from boostloss.data.checks import Array
 
 _BLOCK = 16_384  # The temporaries of this many rows stay in the processor's cache.
@@ -55,7 +55,7 @@ def run(
     outputs: Sequence[Array],
     table: Array | None,
 ) -> float:
-    """Run a formula block by block. `_backends.run` has checked the arrays."""
+    """Run a formula block by block. `backends.run` has checked the arrays."""
     # As arrays of one element, the constants keep their precision in NumPy 1 too.
     numbers = list(constants[:, None])
     tables = [] if table is None else [_Cubics(table)]

@@ -1,10 +1,10 @@
-"""The formulas of the objective and the metric, for one row. `_namespace` gives the rules."""
+"""The formulas of the objective and the metric, for one row. `namespace` gives the rules."""
 
 import math
 
 import numpy as np
 
-from boostloss.boosting._namespace import Column, Cubics, Namespace, Results
+from boostloss.boosting.kernels.namespace import Column, Cubics, Namespace, Results
 
 # Only a < 0 or b < 0 reaches it. It leaves room in float32 for weights and sums.
 LARGEST_LOG_TILT = 50.0

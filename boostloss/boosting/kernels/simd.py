@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from llvmlite import ir
 
-from boostloss.boosting._namespace import WIDTH
+from boostloss.boosting.kernels.namespace import WIDTH
 
 _GROUP = 4  # Lanes that look up their cubics together. All at once would overflow the registers.
 
