@@ -26,8 +26,9 @@ from boostloss.decisions.rule import Decision
 from boostloss.decisions.thresholds import Target, expected_costs
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import covering_loss
-from boostloss.selection.constants import FEWEST_FLAGGED, SMOOTHING_WIDTH
+from boostloss.selection.targets import FEWEST_FLAGGED
 
+SMOOTHING_WIDTH = 0.3  # The cost averaged over nearby cutoffs is steadier than the cost at one.
 # Where no row is near the cutoff the cost is flat, so this much log-loss is added to break ties.
 _TIE_BREAK = 1e-6
 _LEAST_SHORTFALL = 0.05

@@ -1,18 +1,46 @@
-"""Which rows train, and which validate."""
+"""Split rows into those that train and those that validate."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
 from scipy.special import logit
+from sklearn.model_selection import PredefinedSplit, StratifiedGroupKFold, check_cv
+from sklearn.utils import check_scalar
 
 from boostloss.data.checks import Floats
+from boostloss.data.columns import column_reader
 from boostloss.data.rows import Rows
-from boostloss.selection import constants
+from boostloss.selection.settings import CrossValidation
+
+FEWEST_OF_A_CLASS = 20  # With fewer, a validation split says nothing.
+N_FOLDS = 3
+ENOUGH_VALIDATION_ROWS = 10_000  # Only as many of the default folds are used as give this many.
+_MANY_GROUPS = 200  # So many groups balance the folds without any search.
+_LEAST_TRAINING_SHARE = 0.6  # A trial on fewer of the rows does not resemble the final model.
+
+# A sample may have this few training rows if it is hardly noisier than all the rows, as when it
+# keeps the whole of a rare class.
+FEWEST_TRAINING_ROWS = 60_000
+HARMLESS_NOISE_FACTOR = 1.1
+_SMALLEST_SAMPLE = 0.25  # The best number of rounds for a smaller one says little about all rows.
+_LARGEST_SAMPLE = 0.8  # A larger one would save too little time.
+
+# A base rate drifts if a fold's differs from its training's by both of these.
+DRIFT_ERRORS = 4.0  # standard errors
+NOTABLE_DRIFT = 0.2  # in log-odds
+_FEWEST_EVENTS_TO_SEE_DRIFT = 5
+
+_MOST_COLUMNS = 64  # This many are enough to tell rows apart.
+_MANY_COPIES = 0.05  # If a smaller share of the rows are copies, they hardly flatter a model.
+_LABELS_AGREE = 0.02  # Copies disagree on their label this much, at most, of what chance gives.
 
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]
 
@@ -117,7 +145,7 @@ class Folds:
             return 1
         if self.drift and not self.in_time_order:
             return 0
-        least = constants.LEAST_TRAINING_SHARE * self.sample_share * len(self.rows)
+        least = _LEAST_TRAINING_SHARE * self.sample_share * len(self.rows)
         return ([len(training) >= least for training, _ in self.splits] + [False]).index(False)
 
     def _take(self, rows: Rows, index: NDArray[np.intp]) -> Rows:
@@ -146,8 +174,8 @@ class Folds:
 
         ``order`` gives the rows in a random order, of which the first are kept.
         """
-        small = self._subsampled_to(min(constants.FEWEST_TRAINING_ROWS, enough_rows))
-        is_harmless = small.noise_factor < constants.HARMLESS_NOISE_FACTOR
+        small = self._subsampled_to(min(FEWEST_TRAINING_ROWS, enough_rows))
+        is_harmless = small.noise_factor < HARMLESS_NOISE_FACTOR
         sampled = small if is_harmless else self._subsampled_to(enough_rows)
         if sampled.class_shares is None:
             return self
@@ -160,10 +188,8 @@ class Folds:
     def _subsampled_to(self, training_rows: int) -> "Folds":
         """Return the folds with the ``class_shares`` for such a sample, and unchanged splits."""
         sizes = self.rows.class_sizes
-        share = max(
-            constants.SMALLEST_SAMPLE, training_rows / (sizes.sum() * (1 - 1 / constants.N_FOLDS))
-        )
-        if share > constants.LARGEST_SAMPLE:
+        share = max(_SMALLEST_SAMPLE, training_rows / (sizes.sum() * (1 - 1 / N_FOLDS)))
+        if share > _LARGEST_SAMPLE:
             return self
         wanted = share * sizes.sum()
         rarer = min(sizes.min(), wanted / 2)
@@ -192,7 +218,7 @@ class Folds:
 def _rate_change(training: Rows, validation: Rows) -> tuple[float, float, bool]:
     """Return the base rates of both sets of rows, and whether they differ beyond chance."""
     before = training.mean(training.y)
-    if len(validation) * min(before, 1 - before) < constants.FEWEST_EVENTS_TO_SEE_DRIFT:
+    if len(validation) * min(before, 1 - before) < _FEWEST_EVENTS_TO_SEE_DRIFT:
         return before, before, False
     half_a_row = 0.5 / len(validation)
     after = float(np.clip(validation.mean(validation.y), half_a_row, 1 - half_a_row))
@@ -204,5 +230,112 @@ def _rate_change(training: Rows, validation: Rows) -> tuple[float, float, bool]:
             math.sqrt(before * (1 - before) / len(validation)),
         ),
     )
-    is_notable = abs(logit(after) - logit(before)) > constants.NOTABLE_DRIFT
-    return before, after, bool(is_notable and abs(after - before) > constants.DRIFT_ERRORS * error)
+    is_notable = abs(logit(after) - logit(before)) > NOTABLE_DRIFT
+    return before, after, bool(is_notable and abs(after - before) > DRIFT_ERRORS * error)
+
+
+def splits_of(rows: Rows, cv: CrossValidation, seed: int) -> list[Split]:
+    """Return the positions of each fold's training and validation rows.
+
+    There are no folds if ``cv`` is None and a class is too rare. Folds in time order come with the
+    latest first.
+    """
+    counted = np.ones(len(rows), bool) if rows.sample_weight is None else rows.sample_weight > 0
+
+    def rarer_class(index: slice | NDArray[np.intp]) -> int:
+        return int(np.bincount(rows.y[index][counted[index]].astype(int), minlength=2).min())
+
+    if cv is None:
+        if rarer_class(slice(None)) < FEWEST_OF_A_CLASS:
+            return []
+        needed = math.ceil(N_FOLDS * ENOUGH_VALIDATION_ROWS / counted.sum())
+        splits: Iterable[Split] = islice(_stratified(rows, N_FOLDS, seed), needed)
+    elif isinstance(cv, Integral):
+        check_scalar(cv, "cv, the number of splits,", Integral, min_val=2)
+        splits = _stratified(rows, int(cv), seed)
+    else:
+        places = np.arange(len(rows))  # A split may also be given as lists, or as masks.
+        given = check_cv(cv).split(places if rows.X is None else rows.X, rows.y, rows.groups)
+        splits = ((places[training], places[validation]) for training, validation in given)
+    # The first folds of a time series may not have met both classes yet.
+    usable = [split for split in splits if rarer_class(split[0]) and counted[split[1]].any()]
+    if not usable:
+        raise ValueError(
+            "cv gave no split whose training rows hold both classes. If it is a generator, it "
+            "is spent after one fit: pass the splitter or a list."
+        )
+    if are_in_time_order(usable):
+        usable.sort(key=lambda split: -split[1].max())
+    return usable
+
+
+def _stratified(rows: Rows, n_folds: int, seed: int) -> Iterable[Split]:
+    if rows.groups is not None and (n_groups := len(np.unique(rows.groups))) < n_folds:
+        raise ValueError(
+            f"groups has {n_groups} different values, too few for {n_folds} folds that keep each "
+            "group whole. Use more groups, or fewer folds, as in cv=2."
+        )
+    if rows.groups is None:
+        if n_folds > len(rows):
+            raise ValueError(f"cv={n_folds} asks for more folds than there are rows, {len(rows)}.")
+        order = shuffled_order(rows, seed)
+        fold = np.empty(len(rows), np.intp)
+        fold[order[np.argsort(rows.y[order] > 0, kind="stable")]] = np.arange(len(rows)) % n_folds
+        return ((np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_folds))
+    if rows.groups.max() < max(_MANY_GROUPS, n_folds):
+        splitter = StratifiedGroupKFold(n_folds, shuffle=True, random_state=seed)
+        return list(splitter.split(rows.y, rows.y, rows.groups))
+    # scikit-learn is slow with many groups, which balance well if they are dealt out in turn.
+    positives = np.bincount(rows.groups, rows.y)
+    chance = np.random.default_rng(seed).random(len(positives))
+    turn = np.lexsort((chance, np.bincount(rows.groups), positives)).argsort()
+    return list(PredefinedSplit(turn[rows.groups] % n_folds).split())
+
+
+def shuffled_order(rows: Rows, seed: int) -> NDArray[np.intp]:
+    """Return a random order of the rows that depends on their values, not on their positions."""
+    key = (_keys(rows) if rows.key is None else rows.key) + (rows.y > 0)
+    # Sorting keys that carry their positions is several times faster than a stable argsort.
+    ordered = np.sort(key.astype(np.uint64) << np.uint64(32) | np.arange(len(key), dtype=np.uint64))
+    return ordered.astype(np.uint32).astype(np.intp)[
+        np.random.default_rng(seed).permutation(len(rows))
+    ]
+
+
+def with_copies_grouped(rows: Rows) -> Rows:
+    """Return the rows with their hashes and, if many are copies, with copies grouped together.
+
+    A copy in another fold would show a model the answer. Rows with equal features are taken for
+    copies only if their labels nearly always agree, as those of different people do not.
+    """
+    key = _keys(rows)
+    rows = replace(rows, key=key)
+    ordered = np.sort(key)
+    n_repeats = np.count_nonzero(ordered[1:] == ordered[:-1])
+    if rows.groups is not None or n_repeats < _MANY_COPIES * len(rows):
+        return rows
+    group = np.unique(key, return_inverse=True)[1]
+    share = (np.bincount(group, rows.y) / np.bincount(group))[group]
+    is_agreed = np.sum((rows.y - share) ** 2) < _LABELS_AGREE * n_repeats * np.var(rows.y)
+    return replace(rows, groups=group) if is_agreed and group.max() >= _MANY_GROUPS else rows
+
+
+def _keys(rows: Rows) -> NDArray[np.uint32]:
+    """Return a hash of each row's features."""
+    key = np.zeros(len(rows), np.uint32)
+    for column in _columns_of(rows):
+        with np.errstate(over="ignore"):
+            values = column.astype(np.float32) + 0
+        bits = np.where(np.isnan(values), 1, values.view(np.uint32))
+        # Each column's factor comes from its own values, so that their order does not matter.
+        key += (bits ^ (bits >> 15)) * (bits.sum(dtype=np.uint32, keepdims=True) >> 7 | 1)
+    return key
+
+
+def _columns_of(rows: Rows) -> Iterator[Floats]:
+    if rows.X is None:
+        yield rows.prediction if len(rows.prediction) else rows.y
+    elif scipy.sparse.issparse(rows.X):
+        yield from _columns_of(replace(rows, X=rows.X[:, :_MOST_COLUMNS].toarray()))
+    else:
+        yield from map(column_reader(rows.X, False), range(min(rows.X.shape[1], _MOST_COLUMNS)))

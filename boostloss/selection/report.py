@@ -12,7 +12,6 @@ from boostloss.evaluation import CANNOT_TELL, compare_rows
 from boostloss.selection.aim import Evaluation
 from boostloss.selection.folds import Folds
 from boostloss.selection.search import Choice
-from boostloss.selection.settings import Settings
 from boostloss.selection.trainer import Candidate, Data, Model
 from boostloss.selection.trials import Option, Trials
 
@@ -71,11 +70,11 @@ def unmeasured(tailored: bool, why: str) -> FitReport:
     return FitReport(f"Trained with {loss}. No saving was measured, because {why}.", tailored)
 
 
-def report_without_search(settings: Settings, candidate: Candidate) -> FitReport:
-    if settings.competes:
-        return unmeasured(candidate.is_tailored, "one class has too few rows")
+def report_without_search(candidate: Candidate, *, was_to_compete: bool) -> FitReport:
     why = "no other loss competed (as in loss=[your_loss] or 'auto')"
-    return unmeasured(candidate.is_tailored, why)
+    return unmeasured(
+        candidate.is_tailored, "one class has too few rows" if was_to_compete else why
+    )
 
 
 class Saving(NamedTuple):
@@ -150,12 +149,12 @@ def saving_between(
     )
 
 
-def report_on(trials: Trials[Model, Data], choice: Choice, settings: Settings) -> FitReport:
+def report_on(trials: Trials[Model, Data], choice: Choice) -> FitReport:
     """Return the report of a search: whether tailoring won, what else changed, and any drift."""
     if choice.challengers:
         report = _on_tailoring(trials, choice)
     else:
-        report = report_without_search(replace(settings, competes=False), choice.best.candidate)
+        report = report_without_search(choice.best.candidate, was_to_compete=False)
     sample = (
         "The losses were compared on a sample of the rows." if trials.folds.sample_share < 1 else ""
     )

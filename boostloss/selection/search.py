@@ -5,18 +5,26 @@ or another learning rate. The winner is the *baseline*. Then the *challengers*, 
 losses, compete with the baseline. Both steps go fold by fold.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Generic, TypeAlias
 
 import numpy as np
 
-from boostloss.selection import choose, constants
-from boostloss.selection.candidates import candidates_for, requested_candidate
-from boostloss.selection.choose import Improvement
-from boostloss.selection.settings import Settings
+from boostloss.selection.plan import Plan
+from boostloss.selection.targets import FEWEST_FLAGGED
 from boostloss.selection.trainer import Candidate, Data, Model
-from boostloss.selection.trials import Option, Trials
+from boostloss.selection.trials import Improvement, Option, Trials
+
+_ERRORS_TO_WIN = 1.0  # A challenger must beat the baseline by this many standard errors.
+# Fewer rounds need more evidence, since a trial has fewer rows than the final model and so overfits
+# sooner.
+_ERRORS_TO_TRUNCATE = 2.0
+_FUTILITY = 2.0  # A challenger is dropped once it is this many standard errors short of winning.
+_FEWEST_OF_A_CLASS_TO_DROP = 50  # With fewer, a standard error is too rough.
+_CHECKPOINT_RATIO = 0.6  # Each checkpoint has this share of the rounds of the one above it.
+_FEWEST_ROUNDS = 3
 
 Results: TypeAlias = dict[str, Sequence[object]]  # This becomes a classifier's ``candidates_``.
 
@@ -35,20 +43,28 @@ class Choice:
     results: Results
 
 
-def search(trials: Trials[Model, Data], settings: Settings, *, needs_all_folds: bool) -> Choice:
+def aimed_at_target(trials: Trials[Model, Data], requested: Option) -> Trials[Model, Data]:
+    """Train the requested model, and return the trials aimed where it meets their target."""
+    if (target := trials.aim.target) is None:
+        return trials
+    for n_folds in range(1, len(trials.folds) + 1):
+        rows = trials.folds.validation_rows(n_folds)
+        if target.slack * target.n_counted(rows) >= FEWEST_FLAGGED:
+            break
+    trials.run(requested, n_folds)
+    return replace(trials, aim=trials.aim.at_target(trials.margins(requested), rows))
+
+
+def search(trials: Trials[Model, Data], plan: Plan, candidates: Sequence[Candidate]) -> Choice:
     """Train the candidates on the folds, drop those that cannot win, and return the winner."""
-    trainer, n_folds = trials.trainer, len(trials.folds)
-    requested = Option(requested_candidate(settings, trainer.learning_rate), trainer.rounds)
-    _locate_target_cutoff(trials, requested)
-    candidates = candidates_for(trainer, settings, trials.aim, trials.folds.rows)
+    trainer, n_folds, requested = trials.trainer, len(trials.folds), plan.requested
     variants = [each for each in candidates if each.loss == requested.candidate.loss]
     challengers = [each for each in candidates if each not in variants]
-    may_truncate = settings.competes and trainer.can_be_truncated and not trainer.patience
-    shuffled = trials.on_shuffled_folds(settings.seed) if trials.folds.may_drift else None
-    ranking = _Ranking(trials, may_truncate, shuffled)
+    shuffled = trials.on_shuffled_folds(plan.settings.seed) if trials.folds.may_drift else None
+    ranking = _Ranking(trials, plan.may_truncate, shuffled)
     max_rounds = requested.rounds  # This limits the challengers' training.
     # Tiny folds, as in leave-one-out, are compared only once all are in.
-    is_stepwise = settings.uses_fast_search or _has_enough_rows(trials, 1)
+    is_stepwise = plan.drops_early or _has_enough_rows(trials, 1)
 
     for done in range(1 if is_stepwise else n_folds, n_folds + 1):
         for candidate in variants:
@@ -58,7 +74,7 @@ def search(trials: Trials[Model, Data], settings: Settings, *, needs_all_folds: 
             max_rounds = min(max_rounds, _next_checkpoint(baseline.rounds, requested.rounds))
         for candidate in challengers:
             trials.run(Option(candidate, max_rounds), done)
-        if settings.uses_fast_search and done < n_folds and _has_enough_rows(trials, done):
+        if plan.drops_early and done < n_folds and _has_enough_rows(trials, done):
             challengers = ranking.contenders(challengers, baseline, done / n_folds)[:1]
             # With early stopping, each fold also helps to find the number of rounds.
             if not (
@@ -69,7 +85,7 @@ def search(trials: Trials[Model, Data], settings: Settings, *, needs_all_folds: 
                 break
 
     best = ranking.winner(challengers, baseline)
-    if needs_all_folds:
+    if plan.needs_margins:
         trials.run(best, n_folds)
 
     # The winner is known. The rest describes each candidate, for the report and the table.
@@ -90,33 +106,42 @@ def search(trials: Trials[Model, Data], settings: Settings, *, needs_all_folds: 
     )
 
 
-def _locate_target_cutoff(trials: Trials[Model, Data], requested: Option) -> None:
-    """With a target such as a budget, train the requested model to find the cutoff to aim at."""
-    if (target := trials.aim.target) is None:
-        return
-    for n_folds in range(1, len(trials.folds) + 1):
-        rows = trials.folds.validation_rows(n_folds)
-        if target.slack * target.n_counted(rows) >= constants.FEWEST_FLAGGED:
-            break
-    trials.run(requested, n_folds)
-    trials.aim = trials.aim.at_target(trials.margins(requested), rows)
+def _best_first(improvements: Mapping[Option, Improvement]) -> list[Option]:
+    return sorted(improvements, key=lambda key: -improvements[key].smoothed)
+
+
+def may_still_win(improvement: Improvement, needed: float, share_done: float) -> bool:
+    """Return whether a candidate may still reach the ``needed`` standard errors on all folds.
+
+    ``share_done`` is the share of folds so far. This is a sequential trial's futility bound.
+    """
+    allowance = _FUTILITY * math.sqrt(1 - share_done)
+    return improvement.exceeds(needed * math.sqrt(share_done) - allowance)
+
+
+def _checkpoints(most: int) -> list[int]:
+    """Return the numbers of rounds at which a model is scored, in descending order."""
+    rounds = [most]
+    while (fewer := round(rounds[-1] * _CHECKPOINT_RATIO)) >= _FEWEST_ROUNDS:
+        rounds.append(fewer)
+    return rounds
 
 
 def _has_enough_rows(trials: Trials[Model, Data], n_folds: int) -> bool:
     """Return whether the first folds give a standard error that is reliable enough to stop on."""
     rows = trials.folds.validation_rows(n_folds)
-    return bool(rows.class_sizes.min() >= constants.FEWEST_OF_A_CLASS_TO_DROP)
+    return bool(rows.class_sizes.min() >= _FEWEST_OF_A_CLASS_TO_DROP)
 
 
 def _errors_needed(option: Option, to_beat: Option) -> float:
     """Return the number of standard errors by which an option must be better."""
     is_truncated = option.rounds < to_beat.rounds
-    return constants.ERRORS_TO_TRUNCATE if is_truncated else constants.ERRORS_TO_WIN
+    return _ERRORS_TO_TRUNCATE if is_truncated else _ERRORS_TO_WIN
 
 
 def _next_checkpoint(rounds: int, most: int) -> int:
     """Return the next checkpoint above these rounds, which is as far as challengers are trained."""
-    return min((each for each in choose.checkpoints(most) if each > rounds), default=most)
+    return min((each for each in _checkpoints(most) if each > rounds), default=most)
 
 
 def _final_rounds(trials: Trials[Model, Data], option: Option) -> int:
@@ -141,12 +166,12 @@ class _Ranking(Generic[Model, Data]):
         most, allowed = self.trials.trainer.rounds, self.trials.of[candidate][-1].allowed_rounds
         best = Option(candidate, allowed)
         options = [best]
-        for rounds in choose.checkpoints(most) if self.may_truncate else ():
+        for rounds in _checkpoints(most) if self.may_truncate else ():
             option = Option(candidate, rounds)
             if rounds >= allowed or _final_rounds(self.trials, option) == most:
                 continue
             improvement = self.trials.improvement(option, best)
-            if not improvement.exceeds(-constants.ERRORS_TO_WIN):
+            if not improvement.exceeds(-_ERRORS_TO_WIN):
                 break
             options.append(option)
             if improvement.exceeds(0):
@@ -160,7 +185,7 @@ class _Ranking(Generic[Model, Data]):
         return {each: self.trials.improvement(each, over) for each in options if each != over}
 
     def cheapest(self, candidate: Candidate, over: Option) -> Option:
-        return choose.best_first(self.improvements([candidate], over))[0]
+        return _best_first(self.improvements([candidate], over))[0]
 
     def contenders(
         self, candidates: Iterable[Candidate], over: Option, share_done: float
@@ -169,14 +194,14 @@ class _Ranking(Generic[Model, Data]):
         improvements = self.improvements(candidates, over)
         return [
             option.candidate
-            for option in choose.best_first(improvements)
-            if choose.may_still_win(improvements[option], _errors_needed(option, over), share_done)
+            for option in _best_first(improvements)
+            if may_still_win(improvements[option], _errors_needed(option, over), share_done)
         ]
 
     def winner(self, candidates: Iterable[Candidate], to_beat: Option) -> Option:
         """Return the best option that significantly beats ``to_beat``, or else ``to_beat``."""
         improvements = self.improvements(candidates, to_beat)
-        for option in choose.best_first(improvements):
+        for option in _best_first(improvements):
             is_significant = improvements[option].exceeds(_errors_needed(option, to_beat))
             if is_significant and self._is_robust_to_drift(option, to_beat):
                 return option
@@ -189,7 +214,7 @@ class _Ranking(Generic[Model, Data]):
         """
         if self.shuffled is None:
             return True
-        needed = constants.ERRORS_TO_WIN
+        needed = _ERRORS_TO_WIN
         for weight in self.trials.folds.drift_weights(self.trials.n_folds(option, to_beat)):
             if not self.trials.improvement(option, to_beat, weight).exceeds(needed):
                 return False

@@ -41,7 +41,6 @@ class Settings:
     progress: bool = False
     # If it is set, a fit without validation trains this many rounds.
     unvalidated_rounds: int | None = None
-    needs_all_folds: bool = False  # Whether the caller wants the winner's margins on every fold.
     # This gives the record to store in a model as it is trained, so that trackers log it too.
     record: Callable[[Candidate], str] = lambda candidate: ""
 
@@ -73,11 +72,3 @@ class Settings:
             learning_rates=tuple(as_positive(each, "Each of learning_rates") for each in rates),
             **others,
         )
-
-    @property
-    def uses_fast_search(self) -> bool:
-        """Whether the search may subsample rows and drop candidates early.
-
-        A user who says how to validate gets every candidate validated in full.
-        """
-        return self.competes and self.cv is None and self.validation is None

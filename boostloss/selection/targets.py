@@ -14,9 +14,13 @@ from boostloss.decisions.costs import Flags
 from boostloss.decisions.precision import precision_curve
 from boostloss.decisions.rule import Decision
 from boostloss.decisions.thresholds import Target
-from boostloss.selection import constants
-from boostloss.selection.splitting import shuffled_order
+from boostloss.selection.folds import DRIFT_ERRORS, FEWEST_OF_A_CLASS, NOTABLE_DRIFT, shuffled_order
 
+FEWEST_FLAGGED = 10  # A threshold that rests on fewer validation rows is mostly noise.
+_FEWEST_EFFECTIVE_ROWS = 3  # With fewer beyond it, a weighted threshold overshoots by 15% or more.
+_LARGE_TIE = 0.1  # A tie is large if it holds this share of the rows that a target allows.
+_ENOUGH_OF_A_BUDGET = 0.8  # Ties that leave a smaller share of it spent get a warning.
+_HELD_OUT_SHARE = 0.25  # This share of the rows is set aside for a threshold with a guarantee.
 _PER_BATCH = "decide(probability, budget=...)"
 _ROUNDING = 1e-9
 
@@ -27,7 +31,7 @@ def check_enough_rows(target: Target, rows: Rows | None, what: str) -> None:
     if rows is None:
         raise ValueError(
             f"There are too few rows to learn a cutoff from: {target} needs "
-            f"{constants.FEWEST_OF_A_CLASS} rows of each class, and {needed:,} "
+            f"{FEWEST_OF_A_CLASS} rows of each class, and {needed:,} "
             f"{target.counted_name}."
         )
     counted = target.n_counted(rows)
@@ -50,7 +54,7 @@ def rows_needed(target: Target) -> int:
     if target.confidence is not None:
         return target.rows_needed
     # A class may be rare, so a target on one asks only for a row beyond the threshold.
-    beyond = constants.FEWEST_FLAGGED if target.counted_name == "rows" else 1
+    beyond = FEWEST_FLAGGED if target.counted_name == "rows" else 1
     return int(np.ceil(round(beyond / target.slack, 6)))
 
 
@@ -75,7 +79,7 @@ def _check_effective_rows(target: Target, rows: Rows) -> None:
     """
     weight = target.weights(rows)
     n_rows, effective = np.count_nonzero(weight), effective_size(weight)
-    if effective < n_rows / 2 and effective * target.slack < constants.FEWEST_EFFECTIVE_ROWS:
+    if effective < n_rows / 2 and effective * target.slack < _FEWEST_EFFECTIVE_ROWS:
         raise ValueError(
             f"A few rows hold most of the weight: these {n_rows:,} {target.counted_name} are "
             f"worth only {effective:.0f} of equal weight. So new rows would miss {target} even on "
@@ -93,7 +97,7 @@ def held_out(target: Target, rows: Rows, seed: int, what: str = "rows") -> Flags
             f"confidence={target.confidence:g}. It needs {needed:,} that nothing is trained or "
             f"chosen on, and so {2 * needed:,} in all. Use more rows, or a lower confidence."
         )
-    share = max(constants.HELD_OUT_SHARE, needed / counted)
+    share = max(_HELD_OUT_SHARE, needed / counted)
     order, chosen = shuffled_order(rows, seed), np.zeros(len(rows), bool)
     for label in (0, 1):
         places = order[rows.y[order] == label]
@@ -113,6 +117,7 @@ def meeting_target(asked: Decision, unseen: Rows, seen: Rows | None = None) -> D
     where many scores tie.
     """
     assert asked.target is not None
+    check_enough_rows(asked.target, unseen, "validation rows")
     target = asked.target.as_share(_scores(unseen), unseen)
     if not target.share:
         _refuse_precision(asked.target, unseen)
@@ -132,7 +137,7 @@ def meeting_target(asked: Decision, unseen: Rows, seen: Rows | None = None) -> D
             "pass calibrate=True."
         )
     costs_forbid_more = decision == asked and rows.costs is not None
-    is_wasted = used < constants.ENOUGH_OF_A_BUDGET and not costs_forbid_more
+    is_wasted = used < _ENOUGH_OF_A_BUDGET and not costs_forbid_more
     if target.confidence is not None:  # A guarantee leaves some of the share unused anyway.
         is_wasted = used == 0 and target.n_counted(rows) >= 2 * target.rows_needed
     if is_wasted and target == asked.target and _has_large_tie(target, rows):
@@ -180,8 +185,8 @@ def _has_large_tie(target: Target, rows: Rows) -> bool:
     else:
         edge = score[(score <= threshold) & (weight > 0)].max()
     tied = weight[(score == edge) & (weight > 0)]
-    is_large = tied.sum() >= constants.LARGE_TIE * target.slack * weight.sum()
-    return bool(is_large and len(tied) >= constants.FEWEST_FLAGGED)
+    is_large = tied.sum() >= _LARGE_TIE * target.slack * weight.sum()
+    return bool(is_large and len(tied) >= FEWEST_FLAGGED)
 
 
 def warn_if_target_drifts(decision: Decision, periods: Sequence[Rows]) -> None:
@@ -197,7 +202,7 @@ def warn_if_target_drifts(decision: Decision, periods: Sequence[Rows]) -> None:
         values, weight = flagged, target.weights(rows)
         if target.kind == "min_precision":
             values, weight = rows.y, flagged * weight
-        if target.slack * np.count_nonzero(weight) >= constants.FEWEST_FLAGGED / 2:
+        if target.slack * np.count_nonzero(weight) >= FEWEST_FLAGGED / 2:
             counted = Rows(rows.y, weight, groups=rows.groups)
             shares.append(counted.mean(values))
             errors.append(counted.standard_error(values))
@@ -205,8 +210,8 @@ def warn_if_target_drifts(decision: Decision, periods: Sequence[Rows]) -> None:
         return
     low, high = np.argmin(shares), np.argmax(shares)
     gap = shares[high] - shares[low]
-    beyond_chance = gap > constants.DRIFT_ERRORS * np.hypot(errors[low], errors[high])
-    if beyond_chance and gap > constants.NOTABLE_DRIFT * min(target.slack, target.share):
+    beyond_chance = gap > DRIFT_ERRORS * np.hypot(errors[low], errors[high])
+    if beyond_chance and gap > NOTABLE_DRIFT * min(target.slack, target.share):
         remedy = f"For a hard cap on each batch, use {_PER_BATCH}."
         warn(
             f"The rows drift, so no fixed cutoff can promise {target}: the one that was learned "

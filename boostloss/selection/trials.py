@@ -11,9 +11,7 @@ import numpy as np
 from boostloss.data.checks import Features, Floats
 from boostloss.data.rows import Rows
 from boostloss.selection.aim import Aim, Evaluation
-from boostloss.selection.choose import Improvement
-from boostloss.selection.folds import Folds
-from boostloss.selection.splitting import splits_of
+from boostloss.selection.folds import Folds, splits_of
 from boostloss.selection.trainer import Candidate, Data, Model, Run, Trainer
 
 
@@ -22,6 +20,18 @@ class Option(NamedTuple):
 
     candidate: Candidate
     rounds: int
+
+
+class Improvement(NamedTuple):
+    """How much less a model costs per row than another, on the folds that both were trained on."""
+
+    cost: float  # This is at the cutoff itself.
+    smoothed: float  # This is averaged over nearby cutoffs, and is what the choice follows.
+    error: float  # This is the standard error of ``smoothed``.
+
+    def exceeds(self, errors: float) -> bool:
+        """Return whether the smoothed improvement is more than this many standard errors."""
+        return self.smoothed > errors * self.error
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,44 +45,32 @@ class Trial(Generic[Model]):
     margins: dict[int, Floats] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, eq=False)
 class Trials(Generic[Model, Data]):
     """The trials of one fit. Each candidate goes through the folds in their order.
 
-    ``of`` maps each candidate to its trials. ``train`` replaces `Trainer.trial` where one training
-    is the whole fit.
+    A copy with another ``aim`` shares the models that have been trained.
     """
 
-    def __init__(
-        self,
-        trainer: Trainer[Model, Data],
-        folds: Folds,
-        aim: Aim,
-        on_trained: Callable[[], object] = lambda: None,
-        train: Callable[[Data, Run[Data]], tuple[Model, int]] | None = None,
-    ) -> None:
-        self.trainer = trainer.for_sample(folds.sample_share) if folds.sample_share < 1 else trainer
-        self.folds = folds
-        self.aim = aim
-        self.on_trained = on_trained
-        self.of: dict[Candidate, list[Trial[Model]]] = defaultdict(list)
-        self.reports_to_tuner = True  # A tuner's pruning follows one training, the first.
-        self._train = train or self.trainer.trial
-        self._prepared: dict[tuple[int, str], tuple[Data, Run[Data]]] = {}
-        self._validation: dict[int, Rows] = {}
-        self._evaluations: dict[tuple[Option, int, Aim], Evaluation] = {}
+    trainer: Trainer[Model, Data]
+    folds: Folds
+    aim: Aim
+    train: Callable[[Data, Run[Data]], tuple[Model, int]]
+    reports_to_tuner: bool = True  # A tuner's pruning follows one training, the first of these.
+    of: dict[Candidate, list[Trial[Model]]] = field(default_factory=lambda: defaultdict(list))
+    _prepared: dict[tuple[int, str], tuple[Data, Run[Data]]] = field(default_factory=dict)
+    _validation: dict[int, Rows] = field(default_factory=dict)
+    _evaluations: dict[tuple[Option, int, Aim], Evaluation] = field(default_factory=dict)
 
     def run(self, option: Option, n_folds: int) -> None:
         """Train the candidate on each of the first ``n_folds`` folds that it has no trial for."""
         candidate = option.candidate
         for fold in range(len(self.of[candidate]), n_folds):
             data, run = self._prepare(fold, candidate)
-            run = replace(
-                run, candidate=candidate, rounds=option.rounds, first=self.reports_to_tuner
-            )
-            model, rounds = self._train(data, run)
+            is_first = self.reports_to_tuner and not any(self.of.values())
+            run = replace(run, candidate=candidate, rounds=option.rounds, first=is_first)
+            model, rounds = self.train(data, run)
             self.of[candidate].append(Trial(model, option.rounds, rounds))
-            self.reports_to_tuner = False
-            self.on_trained()
 
     def _prepare(self, fold: int, candidate: Candidate) -> tuple[Data, Run[Data]]:
         """Return a fold's data and run. Consecutive candidates share the binned data."""
@@ -115,10 +113,10 @@ class Trials(Generic[Model, Data]):
 
     def margin(self, option: Option, fold: int) -> Floats:
         """Return the option's margins for one fold's validation rows."""
-        known = self.of[option.candidate][fold].margins
-        if option.rounds not in known:
-            known[option.rounds] = self.predict(option, fold, self.validation(fold).X)
-        return known[option.rounds]
+        cached = self.of[option.candidate][fold].margins
+        if option.rounds not in cached:
+            cached[option.rounds] = self.predict(option, fold, self.validation(fold).X)
+        return cached[option.rounds]
 
     def margins(self, option: Option, n_folds: int | None = None) -> Floats:
         """Return the option's margins for the first folds' validation rows, in turn."""
@@ -151,6 +149,5 @@ class Trials(Generic[Model, Data]):
         They have no folds if a class is too rare.
         """
         rows = self.folds.rows
-        others = Trials(self.trainer, Folds(rows, splits_of(rows, None, seed)), self.aim)
-        others.reports_to_tuner = False
-        return others
+        folds = Folds(rows, splits_of(rows, None, seed))
+        return Trials(self.trainer, folds, self.aim, self.trainer.trial, reports_to_tuner=False)

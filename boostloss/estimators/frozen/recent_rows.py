@@ -12,18 +12,14 @@ from boostloss.data.rows import Rows
 from boostloss.decisions.budget import priority
 from boostloss.decisions.costs import Costs, Flags
 from boostloss.hosts.record import ModelContext
-from boostloss.selection import constants, targets
-from boostloss.selection.calibrating import (
-    Calibrate,
-    calibrated,
-    calibrator_for,
-    check_can_calibrate,
-)
-from boostloss.selection.folds import Folds
+from boostloss.selection import targets
+from boostloss.selection.calibrating import FAR_OFF, calibrated, calibrator_for
+from boostloss.selection.folds import Folds, splits_of
+from boostloss.selection.plan import check_can_calibrate
 from boostloss.selection.report import FitReport, Saving, on_calibration, on_drift
-from boostloss.selection.settings import CrossValidation
-from boostloss.selection.splitting import splits_of
+from boostloss.selection.settings import Calibrate, CrossValidation
 
+_TOLERANCE = 0.15  # By default, a model is left alone unless its log-odds are off by this much.
 _ROWS_TO_REPORT_ON = 20_000
 
 
@@ -65,10 +61,8 @@ class RecentRows:
         """
         rows, decision = self.folds.rows, self.context.decision
         calibrator = calibrator_for(decision, rows)
-        is_off = self.calibrate == "auto" and calibrator.is_off_by(constants.FROZEN_TOLERANCE)
-        if not (self.calibrate or decision.target) and calibrator.is_off_by(
-            constants.TRIAL_TOLERANCE
-        ):
+        is_off = self.calibrate == "auto" and calibrator.is_off_by(_TOLERANCE)
+        if not (self.calibrate or decision.target) and calibrator.is_off_by(FAR_OFF):
             warn(
                 "The frozen model's scores are not probabilities for these rows, so a cutoff or "
                 "costs give wrong decisions. Leave out calibrate=False to have them calibrated."

@@ -241,9 +241,9 @@ def test_probabilities_that_round_to_one_are_not_flagged_beyond_the_budget():
         TailoredClassifier(FrozenEstimator(certain), budget=0.05, calibrate=False).fit(X, Y)
 
 
-def test_a_target_in_money_is_refused_if_the_validation_rows_have_no_weights():
+def test_a_target_in_money_warns_if_the_validation_rows_have_no_weights():
     model = KINDS["trees"](min_recall=0.9, loss=LOG_LOSS)
-    with pytest.raises(ValueError, match="Pass sample_weight_val"):
+    with pytest.warns(UserWarning, match="Pass sample_weight_val"):
         model.fit(X, Y, WEIGHT, X_val=X_NEW, y_val=Y_NEW)
     model.fit(X, Y, WEIGHT, X_val=X_NEW, y_val=Y_NEW, sample_weight_val=np.ones(len(Y_NEW)))
 

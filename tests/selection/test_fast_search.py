@@ -17,9 +17,7 @@ from support import logistic_data
 from boostloss import BetaLoss, TailoredClassifier
 from boostloss.data.rows import Rows
 from boostloss.datasets import make_changing_roles
-from boostloss.selection import constants
-from boostloss.selection.folds import Folds
-from boostloss.selection.splitting import splits_of
+from boostloss.selection.folds import N_FOLDS, Folds, splits_of
 from boostloss.selection.trainer import Trainer
 
 LOG_LOSS = BetaLoss(0, 0)
@@ -43,9 +41,9 @@ def test_dropping_a_hopeless_loss_changes_nothing_else():
     deep = lightgbm.LGBMClassifier(learning_rate=0.3, n_estimators=40)
     hopeless = [BetaLoss.from_cutoff(0.95, width=0.3)]
     quick, full = (fitted(deep, X, y, cv=cv, loss=hopeless) for cv in (None, default_folds(X, y)))
-    assert full.candidates_["folds"] == [constants.N_FOLDS] * 2
-    assert min(quick.candidates_["folds"]) < constants.N_FOLDS
-    assert quick.candidates_["folds"][0] == constants.N_FOLDS
+    assert full.candidates_["folds"] == [N_FOLDS] * 2
+    assert min(quick.candidates_["folds"]) < N_FOLDS
+    assert quick.candidates_["folds"][0] == N_FOLDS
     assert quick.loss_ == LOG_LOSS
     assert quick.n_iter_ == full.n_iter_
     assert_array_equal(quick.predict_proba(X), full.predict_proba(X))
@@ -53,7 +51,7 @@ def test_dropping_a_hopeless_loss_changes_nothing_else():
 
 def test_nothing_is_dropped_on_a_few_rows_of_a_class():
     X, y, _ = logistic_data(1000, intercept=-4.5)
-    assert fitted(stumps(5), X, y).candidates_["folds"] == [constants.N_FOLDS] * 2
+    assert fitted(stumps(5), X, y).candidates_["folds"] == [N_FOLDS] * 2
 
 
 def test_a_dropped_challenger_is_shown_on_the_scale_of_log_loss():
@@ -62,7 +60,7 @@ def test_a_dropped_challenger_is_shown_on_the_scale_of_log_loss():
     quick = pd.DataFrame(fitted(stumps(), X, y, **options).candidates_)
     first_fold = default_folds(X, y)[:1]
     alone = pd.DataFrame(fitted(stumps(), X, y, cv=first_fold, **options).candidates_)
-    assert quick.folds.tolist() == [constants.N_FOLDS, 1]
+    assert quick.folds.tolist() == [N_FOLDS, 1]
     assert quick.cost[0] != alone.cost[0]
     for column in ("cost", "smoothed_cost", "standard_error"):
         assert quick[column].diff()[1] == pytest.approx(alone[column].diff()[1])
@@ -71,7 +69,7 @@ def test_a_dropped_challenger_is_shown_on_the_scale_of_log_loss():
 def test_a_winner_is_scored_on_all_folds():
     X, y, _ = make_changing_roles(8000, random_state=0)
     model = fitted(stumps(30), X, y, loss=["auto", BetaLoss(3, 7)])
-    assert sorted(model.candidates_["folds"]) == [1, constants.N_FOLDS, constants.N_FOLDS]
+    assert sorted(model.candidates_["folds"]) == [1, N_FOLDS, N_FOLDS]
     assert model.report_.low > 0
 
 
@@ -79,7 +77,7 @@ def test_log_loss_is_calibrated_on_all_folds_when_no_challenger_is_left():
     X, y, _ = logistic_data(1000)
     options = {"calibrate": True, "loss": [BetaLoss.from_cutoff(0.95, width=0.3)]}
     quick, full = (fitted(stumps(10), X, y, cv=cv, **options) for cv in (None, default_folds(X, y)))
-    assert quick.candidates_["folds"] == [constants.N_FOLDS, 1]
+    assert quick.candidates_["folds"] == [N_FOLDS, 1]
     assert_allclose(quick.predict_proba(X), full.predict_proba(X), atol=0.02)
 
 
@@ -116,7 +114,7 @@ def test_a_sample_of_many_rows_gives_as_good_a_model_as_all_would(estimator, mon
 
 def test_all_rows_get_more_rounds_than_their_sample_did(monkeypatch):
     monkeypatch.setattr(Trainer, "enough_rows", 3000)
-    monkeypatch.setattr(constants, "FEWEST_TRAINING_ROWS", 3000)
+    monkeypatch.setattr("boostloss.selection.folds.FEWEST_TRAINING_ROWS", 3000)
     X, y, _ = logistic_data(16_000, intercept=0)
     deep = lightgbm.LGBMClassifier(n_estimators=150, learning_rate=0.2)
     model = fitted(deep, X, y, loss=[LOG_LOSS])

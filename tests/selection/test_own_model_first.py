@@ -17,10 +17,10 @@ from boostloss import TailoredClassifier
 from boostloss.data.rows import Rows
 from boostloss.decisions.thresholds import Target
 from boostloss.selection.aim import Aim
-from boostloss.selection.choose import Improvement, may_still_win
-from boostloss.selection.folds import Folds
+from boostloss.selection.folds import Folds, splits_of
 from boostloss.selection.report import Saving
-from boostloss.selection.splitting import splits_of
+from boostloss.selection.search import may_still_win
+from boostloss.selection.trials import Improvement
 
 X, Y, _ = logistic_data()
 
