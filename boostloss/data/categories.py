@@ -20,7 +20,11 @@ Categories: TypeAlias = dict[int, tuple[list[Category], bool]]
 UNKNOWN = -1  # This is also pandas' code for a missing value.
 # pandas, Polars or DuckDB read a column that holds only these words as booleans.
 TRUTHS = {"true": True, "yes": True, "t": True, "false": False, "no": False, "f": False}
-MISSING_MARKS = ("", "?", "na", "n/a", "nan", "null", "none")  # These stand for no number.
+# These stand for no number. All but "?" are what pandas' read_csv takes for a missing value.
+MISSING_MARKS = (
+    *("", "?", "na", "n/a", "nan", "null", "none", "<na>", "-nan"),
+    *("#n/a", "#n/a n/a", "#na", "1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan"),
+)
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,100}")
 _DECIMAL = re.compile(r"[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)")

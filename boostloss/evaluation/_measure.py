@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from boostloss.data.checks import Floats, as_cutoff
+from boostloss.data.checks import Array, Floats, as_cutoff
 from boostloss.data.rows import Rows
 from boostloss.decisions.actions import Actions, Choices
 from boostloss.decisions.budget import as_budget, priority, rows_allowed, top_rows, within_budget
 from boostloss.decisions.costs import Cost, Costs, Flags, exceeds
-from boostloss.evaluation._forecasts import is_decision
+from boostloss.evaluation._forecasts import checked_rows, is_decision
 from boostloss.losses.rules import CostLoss, Rule, apply_rule, representable
 
 _MISSES = Costs(fp=0.0, fn=1.0)
@@ -86,28 +86,26 @@ class Measure:
             others = {"rule": rule, "cutoff": cutoff, "cutoff_range": cutoff_range, **costs}
             checked_actions = Actions.of(n_rows, actions, aligned_with, **others)
             return cls._of_actions(checked_actions, None if budget is None else as_budget(budget))
-        has_costs = any(cost is not None for cost in costs.values())
-        rule = rule_or_cutoff(rule, cutoff, has_costs)
+        costs = {name: cost for name, cost in costs.items() if cost is not None}
+        rule = rule_or_cutoff(rule, cutoff, bool(costs))
         if cutoff_range is not None:
-            if rule is not None or has_costs or budget is not None:
+            if rule is not None or costs or budget is not None:
                 raise ValueError(
                     "cutoff_range cannot go with a cutoff, a rule, costs or a budget. Give one."
                 )
             span = RangeLoss.of(cutoff_range)
             return cls(f"Mean cost over the cutoffs {span.low:.3g} to {span.high:.3g}", span)
-        lacks_a_cost = costs["fp"] is None or costs["fn"] is None
-        has_nothing = rule is None and not has_costs and budget is None
-        if has_nothing or (has_costs and (lacks_a_cost or rule is not None)):
+        lacks_a_cost = not {"fp", "fn"} <= costs.keys()
+        has_nothing = rule is None and not costs and budget is None
+        if has_nothing or (costs and (lacks_a_cost or rule is not None)):
             raise ValueError(
                 "Give either rule=, such as LogLoss(), or cutoff=, or both costs fp= and fn=."
             )
         limit = None if budget is None else as_budget(budget)
-        if has_costs:
+        if costs:
             checked = Costs.of(n_rows, **costs, aligned_with=aligned_with)
-            if limit is None and not any(
-                np.ndim(cost) for cost in costs.values() if cost is not None
-            ):
-                check_ordinary(checked)
+            if limit is None and not any(map(np.ndim, costs.values())):
+                _check_ordinary(checked)
             return cls(f"Cost per row ({_described(checked)})", None, checked)._within(limit)
         if rule is None:
             return cls("Positives missed per row")._within(limit)
@@ -158,6 +156,31 @@ class Measure:
         is_fixed = self.costs is not None and not self.costs.per_row and self.budget is None
         return float(self.costs.cutoff) if self.costs and is_fixed and self.costs.ordinary else None
 
+    def rows(
+        self,
+        y: ArrayLike,
+        probability: ArrayLike,
+        sample_weight: ArrayLike | None,
+        name: str = "probability",
+        groups: NDArray[np.intp] | None = None,
+    ) -> Rows:
+        """Check labels and a forecast, and return the rows with this measure's costs or actions."""
+        return checked_rows(
+            y,
+            probability,
+            sample_weight,
+            name,
+            tables=self.takes_tables,
+            costs=self.costs,
+            groups=groups,
+            actions=self.actions,
+        )
+
+    def take(self, index: Array) -> Measure:
+        """Return the measure of the rows at these positions."""
+        costs = self.costs and self.costs.take(index)
+        return replace(self, costs=costs, actions=self.actions and self.actions.take(index))
+
     def flags(self, rows: Rows) -> Flags | None:
         """Return the rows that are acted on, or None if the measure is not of one decision."""
         if isinstance(self.rule, CostLoss):
@@ -176,24 +199,18 @@ class Measure:
             return None
         return int(np.count_nonzero(flags)) > rows_allowed(self.budget, len(flags))
 
-    def values(self, rows: Rows, model: Hashable) -> Floats:
-        """Return the loss on each row. ``model`` is the name to use in an error."""
+    def values(self, rows: Rows) -> Floats:
+        """Return the loss on each row."""
         if rows.actions is not None:
             return rows.actions.incurred(rows.y, chosen_for(rows))
         if self.rule is None:
             return costs_of(rows).incurred(rows.y, acted_on(rows, self.budget))
-        values = apply_rule(self.rule, rows.y, rows.prediction)
-        if np.isinf(values).any():
-            raise ValueError(
-                f"{model!r} has an infinite loss, as when a probability of exactly 0 or 1 is wrong "
-                "under log-loss. Clip its probabilities, or use a bounded rule."
-            )
-        return values
+        return apply_rule(self.rule, rows.y, rows.prediction)
 
-    def losses(self, rows: Rows, other_y: Floats, model: Hashable) -> RowLosses:
+    def losses(self, rows: Rows, other_y: Floats, model: Hashable = None) -> RowLosses:
         """Return the model's losses as they were, and as they would have been with ``other_y``."""
         if self.rule is not None:
-            actual = self.values(rows, model)
+            actual = finite(self.values(rows), model)
             if_other = apply_rule(self.rule, other_y, rows.prediction)
             # An infinite loss marks an outcome that the model rules out.
             return RowLosses(actual, np.where(np.isinf(if_other), actual, if_other))
@@ -252,6 +269,16 @@ class Measure:
         return np.asarray(forgone * (acted - count / len(rows)) / share)
 
 
+def finite(losses: Floats, model: Hashable) -> Floats:
+    """Return a model's losses, and refuse infinite ones, of which no difference can be taken."""
+    if np.isinf(losses).any():
+        raise ValueError(
+            f"{model!r} has an infinite loss, as when a probability of exactly 0 or 1 is wrong "
+            "under log-loss. Clip its probabilities, or use a bounded rule."
+        )
+    return losses
+
+
 def rule_or_cutoff(rule: Rule | None, cutoff: float | None, has_costs: bool) -> Rule | None:
     """Return the user's rule, or else the `CostLoss` of their cutoff."""
     if cutoff is None:
@@ -287,7 +314,7 @@ def costs_of(rows: Rows) -> Costs:
     return rows.costs or _MISSES
 
 
-def check_ordinary(costs: Costs) -> None:
+def _check_ordinary(costs: Costs) -> None:
     """Refuse costs for all rows under which a better model cannot save anything."""
     if not costs.ordinary:
         raise ValueError(

@@ -4,29 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boostloss.data.checks import Estimator, FeaturesLike, Floats
+from boostloss.data.checks import Estimator, FeaturesLike, Floats, Params, ParamsLike
 from boostloss.data.labels import forecast_of, label_array, last_step, positive_index
-from boostloss.data.rows import Rows
 from boostloss.decisions.actions import Actions, GivenActions
-from boostloss.decisions.costs import COST_NAMES, Costs, as_cost
-from boostloss.evaluation._forecasts import checked_rows
-from boostloss.evaluation._measure import Measure, acted_on, check_ordinary, costs_of
-from boostloss.losses.rules import (
-    CostLoss,
-    Rule,
-    apply_rule,
-    is_symmetric,
-    representable,
-    rule_name,
-)
+from boostloss.decisions.budget import as_budget
+from boostloss.decisions.costs import COST_NAMES, as_cost
+from boostloss.evaluation._measure import Measure
+from boostloss.losses.rules import CostLoss, Rule, apply_rule, is_symmetric, rule_name
 
 # These have a threshold of their own, so their ``predict`` is scored.
 _THRESHOLD_CLASSIFIERS = ("TunedThresholdClassifierCV", "FixedThresholdClassifier")
+_ROUTING = (
+    "call sklearn.set_config(enable_metadata_routing=True), and pass the costs by row to the "
+    "search's fit, or in cross_validate's params"
+)
 
 
 class RuleScorer:
@@ -36,39 +32,36 @@ class RuleScorer:
     """
 
     # Scorers that were pickled without these attributes get them from the class.
-    costs: Mapping[str, float] = MappingProxyType({})
+    costs: Mapping[str, float | str] = MappingProxyType({})  # A string names a column of X.
     cost_requests: Mapping[str, bool | str | None] = MappingProxyType({})
     actions: GivenActions | None = None  # Two actions become costs, and only more are kept here.
+    budget: int | float | None = None
 
     def __init__(
-        self, rule: Rule | None, pos_label: object, costs: Mapping[str, ArrayLike | None]
+        self,
+        rule: Rule | None,
+        pos_label: object,
+        costs: ParamsLike,
+        actions: GivenActions | None,
+        budget: object,
     ) -> None:
+        if actions is not None:
+            checked = _fixed_actions(actions, rule=rule, **costs)
+            if len(checked.names) == 2 or budget is not None:
+                costs = checked.as_costs_for("A budget").by_name()
+            else:
+                self.actions = dict(actions)
         self.costs = {name: _fixed(cost, name) for name, cost in costs.items() if cost is not None}
         if rule is not None:
             if self.costs:
                 raise ValueError("Give the scorer either a rule or costs, not both.")
             # A bad rule should fail now, and not in the middle of a search.
             apply_rule(rule, np.array([0.0, 1.0]), np.array([0.5, 0.5]))
-            rule = representable(rule)[0]
+            rule = Measure.of(1, rule, {}, {}, budget=budget).rule or rule
         self.rule = rule
         self.pos_label = pos_label
+        self.budget = None if budget is None else as_budget(budget)
         self.weight_request: bool | str | None = True
-
-    @classmethod
-    def of_actions(cls, actions: GivenActions, pos_label: object, **others: object) -> Self:
-        pairs = actions.values() if isinstance(actions, Mapping) else ()
-        if any(np.ndim(cost) for pair in pairs if isinstance(pair, tuple | list) for cost in pair):
-            raise ValueError(
-                "scorer takes the costs of actions only as numbers, as it cannot know which rows a "
-                "fold holds. For costs by row, use compare_estimators, or call scorer()(estimator, "
-                "X, y, actions=...) yourself."
-            )
-        checked = Actions.of(1, actions, {}, **others)
-        if len(checked.names) == 2:
-            return cls(None, pos_label, checked.between(0, 1).by_name())
-        scorer = cls(None, pos_label, {})
-        scorer.actions = dict(actions)
-        return scorer
 
     def __call__(
         self,
@@ -84,71 +77,62 @@ class RuleScorer:
         actions: GivenActions | None = None,
     ) -> float:
         """Return minus the mean loss of the estimator's probabilities. Higher is better."""
-        passed = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
+        from boostloss.data.columns import with_named_costs  # This import is slow.
+
         labels, probability = forecast_of(
             estimator, X, y_true, self.pos_label, is_symmetric=self._is_symmetric
         )
-        if (actions := actions or self.actions) is not None:
-            others = {"rule": self.rule, **passed, **self.costs}
-            checked = Actions.of(len(labels), actions, {"X": X, "y": y_true}, **others)
-            rows = checked_rows(labels, probability, sample_weight, actions=checked)
-            return -rows.mean(Measure("").values(rows, None))
+        costs = with_named_costs(X, self._with_own({"fp": fp, "fn": fn, "tp": tp, "tn": tn}))
+        actions = actions or self.actions
         last = last_step(estimator)
-        scores_decisions = self.rule is None or isinstance(self.rule, CostLoss)
+        scores_decisions = actions is None and isinstance(self.rule, CostLoss | None)
         if scores_decisions and type(last).__name__ in _THRESHOLD_CLASSIFIERS:
             is_right = np.ravel(estimator.predict(X)) == np.ravel(y_true)
             probability = np.where(is_right, labels, 1 - labels)
-        if self.rule is None and hasattr(last, "context_"):
-            self._check_has(last.context_.decision.per_row_names, passed)
-        rows = self._rows(labels, probability, sample_weight, passed, {"X": X, "y": y_true})
-        return -self._mean_loss(rows)
+        if self.rule is None and actions is None and hasattr(last, "context_"):
+            # Without metadata routing, a tp or tn by row reaches fit alone, and would count as 0.
+            self._require(last.context_.decision.per_row_names, costs)
+        aligned_with = {"X": X, "y": y_true}
+        return -self._mean_loss(labels, probability, sample_weight, costs, aligned_with, actions)
 
-    def _mean_loss(self, rows: Rows) -> float:
-        if self.rule is None:
-            return rows.mean(costs_of(rows).incurred(rows.y, acted_on(rows)))
-        return rows.mean(apply_rule(self.rule, rows.y, rows.prediction))
+    def _mean_loss(
+        self,
+        labels: Floats,
+        probability: Floats,
+        sample_weight: ArrayLike | None,
+        costs: Params,
+        aligned_with: Mapping[str, object],
+        actions: GivenActions | None = None,
+    ) -> float:
+        if self.rule is None and actions is None and (costs or self.budget is None):
+            self._require(["fp", "fn"], costs)
+        measure = Measure.of(
+            len(labels), self.rule, costs, aligned_with, budget=self.budget, actions=actions
+        )
+        rows = measure.rows(labels, probability, sample_weight)
+        return rows.mean(measure.values(rows))
 
     @property
     def _is_symmetric(self) -> bool:
+        if self.budget is not None:
+            return False
         if self.rule is not None:
             return is_symmetric(self.rule)
         fp, fn, tp, tn = (self.costs.get(name, 0.0) for name in COST_NAMES)
         return fp == fn != 0 and tp == tn
 
-    def _check_has(self, by_row: list[str], passed: Mapping[str, object]) -> None:
-        """Refuse to score without a cost by row that the estimator was fitted with.
-
-        Without metadata routing, that cost would silently count as 0.
-        """
-        if lost := [name for name in by_row if name not in self.costs and passed[name] is None]:
-            self._refuse_missing(lost)
-
-    def _refuse_missing(self, names: list[str]) -> NoReturn:
-        raise ValueError(
-            f"{self!r} did not get {' and '.join(names)}. Give scorer() the costs that are "
-            "numbers. For costs by row, call sklearn.set_config(enable_metadata_routing=True), and "
-            "pass them to the search's fit, or in cross_validate's params."
-        )
-
-    def _rows(
-        self,
-        labels: Floats,
-        probability: Floats,
-        sample_weight: ArrayLike | None,
-        passed: Mapping[str, ArrayLike | None],
-        aligned_with: Mapping[str, object],
-    ) -> Rows:
+    def _with_own(self, passed: ParamsLike) -> Params:
+        """Return the costs that came with the rows, together with the scorer's own."""
         given = {name: cost for name, cost in passed.items() if cost is not None}
         self._check_routable(given)
-        if self.rule is not None:
-            return checked_rows(labels, probability, sample_weight, tables=True)
-        given |= self.costs
-        if missing := [name for name in ("fp", "fn") if name not in given]:
-            self._refuse_missing(missing)
-        costs = Costs.of(len(labels), **given, aligned_with=aligned_with)
-        if not any(map(np.ndim, given.values())):
-            check_ordinary(costs)
-        return checked_rows(labels, probability, sample_weight, costs=costs)
+        return given | dict(self.costs)
+
+    def _require(self, names: list[str], costs: ParamsLike) -> None:
+        if missing := [name for name in names if name not in costs]:
+            raise ValueError(
+                f"{self!r} did not get {' and '.join(missing)}. Give scorer() each cost as a "
+                f"number or as the name of a column of X. Or else {_ROUTING}."
+            )
 
     @property
     def _routable_costs(self) -> list[str]:
@@ -159,6 +143,10 @@ class RuleScorer:
 
     def _check_routable(self, names: Mapping[str, object]) -> None:
         for name in names:
+            if isinstance(column := self.costs.get(name), str):
+                raise ValueError(
+                    f"{name} names the column {column!r}, and was also passed. Give it only once."
+                )
             if name not in self._routable_costs:
                 raise TypeError(
                     f"{self!r} does not take {name}. To pass fp, fn, tp or tn with the rows, make "
@@ -218,6 +206,13 @@ class RuleScorer:
         """Return the mean loss of predicted classes, each taken as a probability of 0 or 1."""
         if self.actions is not None:
             raise ValueError("One threshold cannot choose among three or more actions.")
+        if columns := [cost for cost in self.costs.values() if isinstance(cost, str)]:
+            raise ValueError(
+                f"TunedThresholdClassifierCV does not show X to a scorer, so the column "
+                f"{columns[0]!r} cannot be read. Leave that cost out of scorer(), {_ROUTING}."
+            )
+        if self.budget is not None:
+            raise ValueError("A budget sets the threshold itself, so there is none to tune.")
         truth, predicted = np.ravel(label_array(y_true)), np.ravel(y_pred)
         if pos_label is None:
             classes = np.union1d(truth, predicted)
@@ -227,7 +222,7 @@ class RuleScorer:
                 else 1
             )
         labels, acted = (np.asarray(each == pos_label, np.float64) for each in (truth, predicted))
-        loss = self._mean_loss(self._rows(labels, acted, sample_weight, passed, {"y": y_true}))
+        loss = self._mean_loss(labels, acted, sample_weight, self._with_own(passed), {"y": y_true})
         if self.rule is not None and np.isinf(loss):
             raise ValueError(
                 f"{rule_name(self.rule)} is infinite for a wrong yes or no, so it cannot tune a "
@@ -236,17 +231,29 @@ class RuleScorer:
         return loss
 
     def __repr__(self) -> str:
-        fixed = [f"{name}={cost:g}" for name, cost in self.costs.items()]
-        fixed += [f"actions={self.actions}"] if self.actions else []
-        parts = fixed if self.rule is None else [rule_name(self.rule)]
+        parts = [] if self.rule is None else [rule_name(self.rule)]
+        for name, cost in self.costs.items():
+            parts.append(f"{name}={cost!r}" if isinstance(cost, str) else f"{name}={cost:g}")
+        others = {"actions": self.actions, "budget": self.budget}
+        parts += [f"{name}={each}" for name, each in others.items() if each is not None]
         return f"scorer({', '.join([*parts, f'pos_label={self.pos_label!r}'])})"
 
 
-def _fixed(cost: ArrayLike, name: str) -> float:
+def _fixed(cost: ArrayLike, name: str) -> float | str:
     if np.ndim(cost):
         raise ValueError(
-            f"scorer takes {name} only as a number, as it cannot know which rows a fold holds. "
-            f"Leave {name} out, call sklearn.set_config(enable_metadata_routing=True), and pass "
-            "it to the search's fit, or in cross_validate's params."
+            f"scorer takes {name} only as a number or as the name of a column of X, as it cannot "
+            f"know which rows a fold holds. Name the column. Or leave {name} out, {_ROUTING}."
         )
-    return float(as_cost(cost, name, 1))
+    return cost if isinstance(cost, str) else float(as_cost(cost, name, 1))
+
+
+def _fixed_actions(actions: GivenActions, **others: object) -> Actions:
+    pairs = actions.values() if isinstance(actions, Mapping) else ()
+    if any(np.ndim(cost) for pair in pairs if isinstance(pair, tuple | list) for cost in pair):
+        raise ValueError(
+            "scorer takes the costs of actions only as numbers, as it cannot know which rows a "
+            "fold holds. For costs by row, use compare_estimators, or call scorer()(estimator, "
+            "X, y, actions=...) yourself."
+        )
+    return Actions.of(1, actions, {}, **others)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from itertools import groupby
@@ -18,7 +19,6 @@ from boostloss.decisions.actions import GivenActions
 from boostloss.evaluation._forecasts import (
     as_groups,
     by_name,
-    checked_rows,
     named_inputs,
     outcome_totals,
     weighted_only,
@@ -59,11 +59,14 @@ def has_evidence(rows: Rows) -> bool:
     return reason is None
 
 
+def _are_identical(first: Rows, second: Rows) -> bool:
+    are_of_one_kind = (first.taken is None) == (second.taken is None)
+    return are_of_one_kind and np.array_equal(first.prediction, second.prediction)
+
+
 def _interval(first: Rows, second: Rows, reference: RowLosses, losses: RowLosses) -> Interval:
-    if np.array_equal(first.prediction, second.prediction) and (first.taken is None) == (
-        second.taken is None
-    ):
-        return Interval(0.0, 0.0, 0.0)
+    if _are_identical(first, second):
+        return Interval(0.0, 0.0, math.inf)  # No further rows could show a difference.
     return paired_interval(reference, losses, first, chance_of(other_outcome(first), first, second))
 
 
@@ -75,7 +78,7 @@ def _verdicts(first: Rows, second: Rows, cutoffs: Floats) -> list[str]:
     verdicts = []
     for cutoff in cutoffs:
         measure = Measure("", CostLoss(cutoff))
-        reference, losses = (measure.losses(rows, other_y, None) for rows in (first, second))
+        reference, losses = (measure.losses(rows, other_y) for rows in (first, second))
         difference = first.mean(losses.actual - reference.actual)
         interval = _interval(first, second, reference, losses)
         verdicts.append(verdict_of(difference - interval.below, difference + interval.above))
@@ -105,7 +108,7 @@ def compare_rows(first: Rows, second: Rows, budget: float | None) -> tuple[float
     )
     measure = Measure("", costs=first.costs, budget=budget)
     other_y = other_outcome(first)
-    reference, losses = (measure.losses(rows, other_y, None) for rows in (first, second))
+    reference, losses = (measure.losses(rows, other_y) for rows in (first, second))
     below, above, _ = _interval(first, second, reference, losses)
     baseline, mean = first.mean(reference.actual), second.mean(losses.actual)
     can_tell = lack_of_evidence(first) is None
@@ -201,24 +204,17 @@ def compare(
     baseline = baseline_name(named, baseline)
     units = as_groups(groups, n_rows, inputs)
 
-    def rows_of(name: Hashable) -> Rows:
-        return checked_rows(
-            y,
-            named[name],
-            sample_weight,
-            f"probability of {name!r}",
-            tables=measure.takes_tables,
-            costs=measure.costs,
-            groups=units,
-            actions=measure.actions,
-        )
-
-    forecast = {name: rows_of(name) for name in named}
+    forecast = {
+        name: measure.rows(y, probability, sample_weight, f"probability of {name!r}", units)
+        for name, probability in named.items()
+    }
     first = forecast[baseline]
     other_y = other_outcome(first)
     losses = {name: measure.losses(rows, other_y, name) for name, rows in forecast.items()}
     reference_mean = first.mean(losses[baseline].actual)
-    can_tell = has_evidence(first) if len(named) > 1 else lack_of_evidence(first) is None
+    # With one forecast, or identical ones, there is no difference for more rows to measure.
+    are_alike = all(_are_identical(first, rows) for rows in forecast.values() if rows is not first)
+    can_tell = lack_of_evidence(first) is None if are_alike else has_evidence(first)
 
     def against_baseline(name: Hashable) -> ModelResult:
         rows = forecast[name]

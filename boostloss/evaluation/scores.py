@@ -189,11 +189,12 @@ def scorer(
     *,
     pos_label: object = None,
     cutoff: float | None = None,
-    fp: float | None = None,
-    fn: float | None = None,
-    tp: float | None = None,
-    tn: float | None = None,
+    fp: float | str | None = None,
+    fn: float | str | None = None,
+    tp: float | str | None = None,
+    tn: float | str | None = None,
     actions: GivenActions | None = None,
+    budget: int | float | None = None,
 ) -> RuleScorer:
     """Make a scikit-learn scorer from a cutoff, costs, actions or a rule.
 
@@ -214,13 +215,15 @@ def scorer(
     cutoff : float, optional
         Flag the rows whose probability is above this. A false alarm then costs ``cutoff`` and a
         miss ``1 - cutoff``, as with the rule ``CostLoss(cutoff)``.
-    fp, fn, tp, tn : float, optional
-        The costs that are the same for all rows. The others can come with the rows, through
-        scikit-learn's metadata routing, like ``sample_weight``. Scoring without fp or fn is an
-        error, while tp and tn default to 0.
+    fp, fn, tp, tn : float or str, optional
+        The costs: each a number, or the name of the column of X that holds it. Others can come with
+        the rows, through scikit-learn's metadata routing, like ``sample_weight``. Scoring without
+        fp or fn is an error, while tp and tn default to 0.
     actions : dict, optional
         Each action's two costs, as in `decide`. Those that differ by row can only be passed
         when you call the scorer yourself.
+    budget : int or float, optional
+        The most rows that may be flagged among those that are scored, as in `compare`.
 
     Returns
     -------
@@ -236,7 +239,7 @@ def scorer(
     -1.25
     """
     costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
-    if actions is not None:
-        return RuleScorer.of_actions(actions, pos_label, rule=rule, cutoff=cutoff, **costs)
     has_costs = any(cost is not None for cost in costs.values())
-    return RuleScorer(rule_or_cutoff(rule, cutoff, has_costs), pos_label, costs)
+    if actions is not None and cutoff is not None:
+        raise ValueError("Give either actions or cutoff, not both: the actions set the cutoffs.")
+    return RuleScorer(rule_or_cutoff(rule, cutoff, has_costs), pos_label, costs, actions, budget)

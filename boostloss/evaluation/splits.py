@@ -21,19 +21,14 @@ from sklearn.utils.validation import has_fit_parameter
 from tqdm import tqdm
 
 from boostloss.data.checks import Array, Estimator, FeaturesLike, Floats, Params, as_sample_weight
+from boostloss.data.columns import with_named_costs
 from boostloss.data.labels import agreed_pos_label, forecast_of, label_array, positive_index
 from boostloss.data.rows import Rows
 from boostloss.decisions.actions import GivenActions
 from boostloss.decisions.costs import COST_NAMES, Costs
-from boostloss.evaluation._forecasts import (
-    as_groups,
-    checked_rows,
-    outcome_totals,
-    read_only,
-    weighted_only,
-)
+from boostloss.evaluation._forecasts import as_groups, outcome_totals, read_only, weighted_only
 from boostloss.evaluation._interval import QUANTILE, lack_of_evidence, other_outcome
-from boostloss.evaluation._measure import Measure
+from boostloss.evaluation._measure import Measure, finite
 from boostloss.evaluation._miscalibration import saving_by_calibration
 from boostloss.evaluation.comparison import baseline_name, has_evidence
 from boostloss.evaluation.report import ModelResult, Report
@@ -86,30 +81,29 @@ def _aim_at_cutoff(final: Estimator, cutoff: float, pos_label: object) -> None:
         final.set_params(cutoff=cutoff, **dict.fromkeys(_settings(final, "pos_label"), pos_label))
 
 
-def _prepare_for_costs(
-    final: Estimator, names: list[str], per_row: bool, pos_label: object
-) -> bool:
-    """Return whether to pass these costs to ``fit``, and if so prepare the classifier."""
-    routing = get_config()["enable_metadata_routing"]
+def _costs_to_pass(final: Estimator, costs: Params, pos_label: object) -> Params:
+    """Return the costs that this classifier's ``fit`` should get, and prepare it for them."""
+    stated = _stated(final, *_DECISIONS, *COST_NAMES)
+    names = [name for name in costs if name not in stated]
+    if not names or stated & _DECISIONS or {"fp", "fn"} <= stated:
+        return {}
+    is_routing = get_config()["enable_metadata_routing"]
     takes_them = all(has_fit_parameter(final, name) for name in names)
     # A search takes no costs itself, but may route them to the classifier inside it.
-    if not takes_them and not (
-        routing and get_routing_for_object(final).consumes("fit", names) == set(names)
-    ):
-        return False
-    has_other_pos_label = _has_other_pos_label(final, pos_label)
-    stated = _stated(final, *_DECISIONS, "fp", "fn")
-    if stated & _DECISIONS or stated == {"fp", "fn"} or (has_other_pos_label and not per_row):
-        return False
-    if has_other_pos_label:
+    routes_them = is_routing and get_routing_for_object(final).consumes("fit", names) == set(names)
+    if not (takes_them or routes_them):
+        return {}
+    if _has_other_pos_label(final, pos_label):
+        if not any(map(np.ndim, costs.values())):
+            return {}
         raise ValueError(
             f"The costs take {pos_label} as the positive class, but {type(final).__name__} has "
             "another pos_label. Give both the same pos_label."
         )
     final.set_params(**dict.fromkeys(_settings(final, "pos_label"), pos_label))
-    if routing and takes_them:
+    if is_routing and takes_them:
         final.set_fit_request(**dict.fromkeys(names, True))
-    return True
+    return {name: costs[name] for name in names}
 
 
 def _splitter(cv: Any, y: Array, groups: ArrayLike | None, random_state: int | None) -> Any:
@@ -136,10 +130,11 @@ def compare_estimators(
     rule: Rule | None = None,
     baseline: Hashable | None = None,
     cutoff: float | None = None,
-    fp: ArrayLike | None = None,
-    fn: ArrayLike | None = None,
-    tp: ArrayLike | None = None,
-    tn: ArrayLike | None = None,
+    fp: ArrayLike | str | None = None,
+    fn: ArrayLike | str | None = None,
+    tp: ArrayLike | str | None = None,
+    tn: ArrayLike | str | None = None,
+    budget: int | float | None = None,
     actions: GivenActions | None = None,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
@@ -167,10 +162,13 @@ def compare_estimators(
         Each model flags the rows whose probability is above this. A false alarm then costs
         ``cutoff`` and a miss ``1 - cutoff``, as with ``rule=CostLoss(cutoff)``. A classifier
         whose ``fit`` takes costs is also given this cutoff, unless it has a decision of its own.
-    fp, fn, tp, tn : float or array-like of shape (n_rows,), optional
-        The costs, as in `decide`. Every model is scored at each row's own cutoff. A classifier
-        whose ``fit`` takes costs is also trained with them, unless it has a cutoff, a target, or
-        both fp and fn, of its own.
+    fp, fn, tp, tn : float, str or array-like of shape (n_rows,), optional
+        The costs, as in `decide`, or the names of the columns of X that hold them. Every model is
+        scored at each row's own cutoff. A classifier whose ``fit`` takes costs is also trained with
+        them, unless it has a cutoff, a target, or both fp and fn, of its own.
+    budget : int or float, optional
+        The most rows that each model may flag in each test fold, as in `compare`. The models are
+        scored under it, but not trained for it.
     actions : dict, optional
         Each action's two costs, as in `decide`. With three or more, the models are scored on them
         but not trained for them.
@@ -205,10 +203,12 @@ def compare_estimators(
     >>> compare_estimators(models, X, y, fp=3, fn=7, cv=5)["logistic"].verdict
     'better'
     """
-    given = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
+    given = with_named_costs(X, {"fp": fp, "fn": fn, "tp": tp, "tn": tn})
     cost_names = [name for name, cost in given.items() if cost is not None]
     labels = column_or_1d(label_array(y))
-    measure = Measure.of(len(labels), rule, given, {"X": X, "y": y}, cutoff=cutoff, actions=actions)
+    measure = Measure.of(
+        len(labels), rule, given, {"X": X, "y": y}, cutoff=cutoff, budget=budget, actions=actions
+    )
     if actions is not None:
         cost_names = list((measure.costs or Costs(0, 0)).stated())
     baseline = baseline_name(estimators, baseline)
@@ -243,23 +243,18 @@ def compare_estimators(
         extras: Params = {} if weight is None else {"sample_weight": weight[train]}
         if groups is not None and has_fit_parameter(final, "groups"):  # It validates by group.
             extras["groups"] = _safe_indexing(groups, train)
-        if rows.costs and _prepare_for_costs(final, cost_names, rows.costs.per_row, pos_label):
-            fold_costs = rows.costs.take(train).by_name()
-            extras |= {each: fold_costs[each] for each in cost_names}
+        if measure.costs is not None:
+            fold_costs = measure.costs.take(train).by_name()
+            stated = {each: fold_costs[each] for each in cost_names}
+            extras |= _costs_to_pass(final, stated, pos_label)
         if cutoff is not None:
             _aim_at_cutoff(final, cutoff, pos_label)
         prefixed = {prefix + each: value for each, value in extras.items()}
         model.fit(_safe_indexing(X, train), labels[train], **prefixed)
         forecast = forecast_of(model, _safe_indexing(X, test), labels[test], pos_label)
-        held_out = rows.take(test)
-        scored = checked_rows(
-            *forecast,
-            held_out.sample_weight,
-            tables=True,
-            costs=held_out.costs,
-            actions=held_out.actions,
-        )
-        cost, flags = scored.mean(measure.values(scored, name)), measure.flags(scored)
+        scored = measure.take(test).rows(*forecast, None if weight is None else weight[test])
+        cost = scored.mean(finite(measure.values(scored), name))
+        flags = measure.flags(scored)
         totals = np.zeros((2, 2)) if flags is None else outcome_totals(scored, flags)
         return _Score(cost, totals, measure.totals_by_action(scored), forecast[1])
 

@@ -3,10 +3,15 @@
 The hosts trust their files: an index that points outside a tree ends the process, or hangs it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from boostloss.data.checks import PARSING_ERRORS
+
+NO_TREE = "a tree's nodes do not form a tree"
 
 
 @contextmanager
@@ -29,8 +34,15 @@ def require(holds: object, problem: str) -> None:
         raise ValueError(problem)
 
 
-def require_indices(indices: Sequence[int], size: int, name: str) -> None:
-    require(not indices or (min(indices) >= 0 and max(indices) < size), f"{name} is out of range")
+def require_indices(indices: ArrayLike, size: ArrayLike, name: str) -> None:
+    places = np.asarray(indices)
+    require(((places >= 0) & np.less(places, size)).all(), f"{name} is out of range")
+
+
+def require_finite(values: ArrayLike, name: str, precision: type[np.floating] = np.float64) -> None:
+    """Refuse NaN, which no cutoff flags, and whatever is infinite in the host's precision."""
+    is_finite = np.abs(np.asarray(values, np.float64)) <= np.finfo(precision).max
+    require(is_finite.all(), f"{name} is NaN or infinite")
 
 
 def refuse_newer(source: str, library: str, written: str, installed: str) -> None:

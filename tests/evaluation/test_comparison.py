@@ -59,7 +59,14 @@ def test_tiny_losses_still_compare(loss):
     assert result.low < result.difference < result.high < 0
 
 
-@pytest.mark.parametrize("changed", [0, 5])
+@pytest.mark.parametrize("n_rows", [10, len(Y)])
+def test_identical_forecasts_ask_for_no_more_rows(n_rows):
+    forecast = FORECASTS["rough"][:n_rows]
+    result = compare(Y[:n_rows], {"a": forecast, "b": forecast.copy()}, cutoff=0.3)["b"]
+    assert result.low == result.high == 0  # Any warning would fail the test.
+
+
+@pytest.mark.parametrize("changed", [1, 5])
 def test_warns_when_few_rows_differ(changed):
     other = np.append(1 - FORECASTS["rough"][:changed], FORECASTS["rough"][changed:])
     with pytest.warns(UserWarning, match="Too few rows differ"):

@@ -5,6 +5,7 @@ import contextlib
 import json
 import re
 import runpy
+import struct
 from pathlib import Path
 
 import lightgbm
@@ -54,6 +55,47 @@ def test_a_damaged_file_is_not_continued(host, name, share, tmp_path):
         train(host, data=host.data(FRAME), **{host.previous: path})
     with pytest.raises(FileNotFoundError):
         train(host, data=host.data(FRAME), **{host.previous: tmp_path / "none"})
+
+
+NOT_FINITE = [np.nan, np.inf, -np.inf]
+
+
+@pytest.mark.parametrize("value", NOT_FINITE)
+@pytest.mark.parametrize("name", ["model.json", "model.ubj"])
+@pytest.mark.parametrize("params", [{}, {"booster": "gblinear"}], ids=["trees", "linear"])
+@pytest.mark.filterwarnings("ignore")
+def test_an_xgboost_leaf_that_is_no_number_is_refused(params, name, value, tmp_path):
+    model = train(XGBoost(), params, rounds=3)
+    document = json.loads(model.save_raw("json"))
+    forest = document["learner"]["gradient_booster"]["model"]
+    numbers = forest["weights"] if params else forest["trees"][1]["split_conditions"]
+    leaf, numbers[-1] = numbers[-1], value
+    in_ubj = bytes(model.save_raw("ubj")).replace(struct.pack(">f", leaf), struct.pack(">f", value))
+    (tmp_path / name).write_bytes(json.dumps(document).encode() if "json" in name else in_ubj)
+    with pytest.raises(ValueError, match=r"damaged.*NaN or infinite"):
+        load_classifier(tmp_path / name)
+
+
+@pytest.mark.parametrize("value", [*NOT_FINITE, "1e999"])
+@pytest.mark.parametrize("key", ["leaf_value", "leaf_const", "leaf_coeff"])
+def test_a_lightgbm_leaf_that_is_no_number_is_refused(key, value, tmp_path):
+    text = train(LightGBM(), {"linear_tree": True}, rounds=3).model_to_string()
+    (tmp_path / "model.txt").write_text(re.sub(rf"{key}=\S+", f"{key}={value}", text, count=1))
+    with pytest.raises(ValueError, match=r"damaged.*NaN or infinite"):
+        load_classifier(tmp_path / "model.txt")
+
+
+@pytest.mark.parametrize("value", NOT_FINITE)
+@pytest.mark.parametrize("host", HOSTS[2:], ids=lambda host: host.name)
+def test_a_catboost_leaf_or_bias_that_is_no_number_is_refused(host, value, tmp_path):
+    model, path = train(host, rounds=3), tmp_path / host.file
+    model.set_scale_and_bias(1, 0.375)
+    model.save_model(str(path))
+    whole = path.read_bytes()
+    for number in (model.get_leaf_values()[0], 0.375):
+        path.write_bytes(whole.replace(struct.pack("<d", number), struct.pack("<d", value)))
+        with pytest.raises(ValueError, match=r"damaged.*NaN or infinite"):
+            load_classifier(path)
 
 
 def damaged(whole, generator):

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from boostloss.data.checks import Array
-from boostloss.hosts._files import reading, require
+from boostloss.hosts._files import reading, require, require_finite, require_indices
 
 # The fields of the tables that are checked, in the order of CatBoost's schema.
 _CORE = ("format", "trees", "metadata", "parts")
@@ -29,7 +29,11 @@ _COUNTS = ("key", "slots", "counts", "denominator", "classes")
 _SLOT = np.dtype([("hash", "<u8"), ("row", "<u4")])
 _EMPTY_SLOT = 2**64 - 1
 _KNOWN_FORMAT = b"FlabuffersModel_v1"  # CatBoost's own spelling.
-_DEEPEST = 16
+_DEEPEST = 16  # CatBoost trains no deeper symmetric tree.
+_MOST_FEATURES = 2**24  # No real model is this wide, and CatBoost makes room for every position.
+_MOST_CLASSES = 256  # CatBoost numbers a statistic's class with one byte.
+_OFFSET_SIZE = 4  # An offset, a length and a count each take four bytes.
+_HEADER_SIZE = 8  # A file starts with "CBM1", and the size of its first FlatBuffer.
 
 
 def _read(content: bytes, place: int, dtype: DTypeLike, count: int = 1) -> Array:
@@ -48,7 +52,9 @@ class _Table:
     def __init__(self, content: bytes, place: int, fields: tuple[str, ...]) -> None:
         start = place + _size(content, place)
         layout = start - int(_read(content, start, "<i4")[0])
-        offsets = _read(content, layout, "<u2", int(_read(content, layout, "<u2")[0]) // 2)[2:]
+        # A layout holds its own size, the table's size, and each field's offset, in two bytes each.
+        n_entries = int(_read(content, layout, "<u2")[0]) // 2
+        offsets = _read(content, layout, "<u2", n_entries)[2:]
         self.content = content
         # A field that is left out has the offset 0.
         listed = zip(fields, offsets.tolist(), strict=False)
@@ -66,24 +72,25 @@ class _Table:
         if name not in self.places:
             return np.empty(0, dtype)
         start = self._vector_at(name)
-        return _read(self.content, start + 4, dtype, _size(self.content, start))
+        return _read(self.content, start + _OFFSET_SIZE, dtype, _size(self.content, start))
 
     def table(self, name: str, fields: tuple[str, ...]) -> "_Table":
         return _Table(self.content, self.places[name], fields)
 
     def tables(self, name: str, fields: tuple[str, ...]) -> Iterator["_Table"]:
         for index in range(len(self.vector(name))):
-            yield _Table(self.content, self._vector_at(name) + 4 + 4 * index, fields)
+            yield _Table(self.content, self._vector_at(name) + _OFFSET_SIZE * (1 + index), fields)
 
 
 def load(path: str | os.PathLike[str]) -> catboost.CatBoostClassifier:
-    source, content = repr(os.fspath(path)), Path(path).read_bytes()
+    source = repr(os.fspath(path))
+    content = Path(path).read_bytes()
     with reading(source, "CatBoost"):
         require(content, "it is empty")
         require(content.startswith(b"CBM1"), "only the format .cbm is read")
-        end = 8 + _size(content, 4)
+        end = _HEADER_SIZE + _size(content, len(b"CBM1"))
         require(end <= len(content), "it ends too early")
-        core = _Table(content[8:end], 0, _CORE)
+        core = _Table(content[_HEADER_SIZE:end], 0, _CORE)
         written = core.vector("format", "u1").tobytes()
     if written != _KNOWN_FORMAT:
         raise ValueError(
@@ -102,51 +109,54 @@ def load(path: str | os.PathLike[str]) -> catboost.CatBoostClassifier:
 
 def _checked_splits(trees: _Table) -> int:
     """Check the features, and return the number of splits that they offer to the trees."""
-    kinds = {"numeric": _NUMERIC} | dict.fromkeys(
-        ["categorical", "text", "embedded"], _OTHER_FEATURE
-    )
-    features = {kind: list(trees.tables(kind, fields)) for kind, fields in kinds.items()}
-    positions = [each.number("position", -1) for listed in features.values() for each in listed]
-    # A model whose unused features were dropped has gaps, but no real one is this wide.
-    is_distinct = len(set(positions)) == len(positions)
-    require(is_distinct and all(0 <= each < 2**24 for each in positions), "a feature is misplaced")
-    for listed in features.values():
+    features = {"numeric": list(trees.tables("numeric", _NUMERIC))}
+    for kind in ("categorical", "text", "embedded"):
+        features[kind] = list(trees.tables(kind, _OTHER_FEATURE))
+    # A feature has a position among all features, and an index among those of its kind. There are
+    # gaps in both if the unused features were dropped.
+    taken = []
+    for listed in filter(None, features.values()):
+        positions = [each.number("position", -1) for each in listed]
         indices = [each.number("index", -1) for each in listed]
-        fits = all(0 <= each.number("index", -1) <= each.number("position") for each in listed)
-        require(fits and indices == sorted(set(indices)), "a feature is misnumbered")
+        require_indices(positions, _MOST_FEATURES, "a feature's position")
+        require_indices(indices, np.add(positions, 1), "a feature's index")
+        require(indices == sorted(set(indices)), "a feature is misnumbered")
+        taken += positions
+    require(len(set(taken)) == len(taken), "a feature is misplaced")
 
-    used = {
-        each.number("index") for each in features["categorical"] if each.number("is_used", 1, "u1")
-    }
+    categorical = features["categorical"]
+    used = {each.number("index") for each in categorical if each.number("is_used", 1, "u1")}
     one_hot = list(trees.tables("one_hot", ("index", "borders")))
     require({each.number("index", -1) for each in one_hot} <= used, "a category has no feature")
     statistics = list(trees.tables("statistics", ("kind", "borders")))
     for each in statistics:
         kind = each.table("kind", ("key", "class"))
-        require(0 <= kind.number("class") < 256, "a statistic has no class")
-        require(
-            {*_features_of(kind.table("key", ("features",)))} <= used, "a statistic has no feature"
-        )
+        require(0 <= kind.number("class") < _MOST_CLASSES, "a statistic has no class")
+        combined = _features_of(kind.table("key", ("features",)))
+        require(combined <= used, "a statistic has no feature")
     estimated = trees.tables("estimated", ("source", "method", "index", "borders"))
     offering = [*features["numeric"], *one_hot, *statistics, *estimated]
     return sum(len(each.vector("borders")) for each in offering)
 
 
-def _features_of(key: _Table) -> list[int]:
+def _features_of(key: _Table) -> set[int]:
+    """Return the categorical features that a statistic combines."""
     combination = key.table("features", ("categorical", "numeric", "one_hot"))
     for name in ("numeric", "one_hot"):
-        combination.vector(name, "<i8")
-    return list(combination.vector("categorical").tolist())
+        combination.vector(name, "<i8")  # Reading it checks that it lies within the file.
+    return set(combination.vector("categorical").tolist())
 
 
 def _check_trees(trees: _Table, n_splits: int) -> None:
-    splits, sizes = trees.vector("splits"), trees.vector("sizes").astype(np.int64)
-    outputs, values = trees.number("outputs"), trees.vector("leaf_values", "<f8")
+    splits = trees.vector("splits")
+    sizes = trees.vector("sizes").astype(np.int64)
+    outputs = trees.number("outputs")
+    values = trees.vector("leaf_values", "<f8")
     ends = np.cumsum(sizes)
     fits = sizes.sum() == len(splits) and np.array_equal(trees.vector("starts"), ends - sizes)
     require(fits and (sizes >= 0).all() and outputs > 0, "its trees do not match their sizes")
-    require(((splits >= 0) & (splits < max(n_splits, 1))).all(), "a split is out of range")
-    require(np.isfinite(values).all(), "a leaf is not a number")
+    require_indices(splits, max(n_splits, 1), "a split")
+    require_finite(values, "a leaf")
     n_weights = len(trees.vector("leaf_weights", "<f8"))
     require(n_weights * outputs in (0, len(values)), "leaves are missing")
     steps = trees.vector("steps", np.dtype(("<u2", 2)))  # From each node to its two children.
@@ -164,28 +174,28 @@ def _check_trees(trees: _Table, n_splits: int) -> None:
 
 
 def _check_statistics(content: bytes, place: int) -> None:
-    n_tables, place = _size(content, place), place + 4
+    n_tables = _size(content, place)
+    place += _OFFSET_SIZE
     for _ in range(n_tables):
         size = _size(content, place)
-        table = _Table(_read(content, place + 4, "u1", size).tobytes(), 0, _COUNTS)
-        place += 4 + size
+        table = _Table(_read(content, place + _OFFSET_SIZE, "u1", size).tobytes(), 0, _COUNTS)
+        place += _OFFSET_SIZE + size
         _features_of(table.table("key", ("features",)))
         slots = table.vector("slots", "u1").view(_SLOT)
-        rows = slots["row"][slots["hash"] != _EMPTY_SLOT].astype(np.int64)
+        has_empty_slot = (slots["hash"] == _EMPTY_SLOT).any()
         # A look-up wraps round by a bit mask, and goes on until it meets an empty slot.
-        require(len(rows) < len(slots) and len(slots).bit_count() == 1, "a table is misshapen")
-        row_size = 4 * max(table.number("classes"), 1)
+        require(has_empty_slot and len(slots).bit_count() == 1, "a table is misshapen")
         # Exporting a model reads the rows of the empty slots too.
-        fits = (int(slots["row"].max(initial=0)) + 1) * row_size <= len(
-            table.vector("counts", "u1")
-        )
-        require(fits and "counts" in table.places, "a category's statistics are missing")
+        n_counts = (int(slots["row"].max()) + 1) * max(table.number("classes"), 1)
+        is_whole = n_counts * _OFFSET_SIZE <= len(table.vector("counts", "u1"))
+        require(is_whole, "a category's statistics are missing")
 
 
 def _check_prediction(model: catboost.CatBoostClassifier) -> None:
     """Predict one row, since CatBoost reads metadata and statistics only when it needs them."""
     json.loads(dict(model.get_metadata()).get("params") or "{}")
     require(model.tree_count_, "it has no trees")
+    require_finite(np.append(*model.get_scale_and_bias()), "its scale or bias")
     if not model.get_embedding_feature_indices():
         row = np.zeros((1, model.n_features_in_ or len(model.feature_names_)), dtype=object)
         row[:, model.get_cat_feature_indices() + model.get_text_feature_indices()] = ""

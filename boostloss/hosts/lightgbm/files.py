@@ -16,7 +16,14 @@ from lightgbm.basic import LightGBMError
 from numpy.typing import NDArray
 
 from boostloss.data.checks import Category
-from boostloss.hosts._files import reading, refuse_newer, require, require_indices
+from boostloss.hosts._files import (
+    NO_TREE,
+    reading,
+    refuse_newer,
+    require,
+    require_finite,
+    require_indices,
+)
 from boostloss.hosts.lightgbm.model import RECORD_LINE
 
 # This holds the words of each line "key=words", by key.
@@ -24,7 +31,11 @@ Fields: TypeAlias = dict[str, list[str]]
 Lines: TypeAlias = dict[str, str]  # This is the same before the slow splitting into words.
 
 # These are the bits of a split's decision_type.
-CATEGORICAL, DEFAULT_LEFT, ZERO_IS_MISSING, NAN_IS_MISSING = 1, 2, 4, 8
+CATEGORICAL = 1
+DEFAULT_LEFT = 2
+ZERO_IS_MISSING = 4
+NAN_IS_MISSING = 8
+
 _CATEGORIES_LINE = "pandas_categorical:"
 _BY_SPLIT = (
     *("split_feature", "split_gain", "threshold", "decision_type", "left_child", "right_child"),
@@ -32,8 +43,8 @@ _BY_SPLIT = (
 )
 _BY_LEAF = ("leaf_value", "leaf_weight", "leaf_count")
 _KEYS = {"num_leaves", "num_cat", "is_linear", "shrinkage", *_BY_SPLIT, *_BY_LEAF}
-_NO_TREE = "a tree's nodes do not form a tree"
-_AT_EQUALS = methodcaller("partition", "=")
+_AT_EQUALS = methodcaller("split", "=", 1)
+_NUMBER_CHARACTERS = b"0123456789.+-e infa"  # The letters also spell inf and nan.
 
 
 def load(path: str | os.PathLike[str]) -> lightgbm.Booster:
@@ -50,7 +61,7 @@ def load(path: str | os.PathLike[str]) -> lightgbm.Booster:
         refuse_newer(source, "LightGBM", written[1], lightgbm.__version__)
     with reading(source, "LightGBM", LightGBMError):
         header, trees, ending = _sections(text)
-        _check_trees(_words(header), trees)
+        _check_trees(header, trees)
         _check_ending(ending, has_categories=any(tree["num_cat"] != "0" for tree in trees))
         # With tree_sizes, LightGBM jumps to where the trees once began, and cannot report errors.
         return lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1))
@@ -59,19 +70,20 @@ def load(path: str | os.PathLike[str]) -> lightgbm.Booster:
 def parsed(text: str) -> tuple[Fields, list[Fields], str]:
     """Split a model's text into its header, its trees, and the text that follows the trees."""
     header, trees, ending = _sections(text)
-    return _words(header), list(map(_words, trees)), ending
+    return header, list(map(_words, trees)), ending
 
 
-def _sections(text: str) -> tuple[Lines, list[Lines], str]:
+def _sections(text: str) -> tuple[Fields, list[Lines], str]:
     body, end, ending = text.partition("\nend of trees\n")
     require(end, "its last trees are missing")
-    header, *blocks = re.split(r"\nTree=\d+\n", body)
-    require(not any("\n\n" in block.strip() for block in blocks), "a tree has a gap")
-    return _lines(header), list(map(_lines, blocks)), ending
-
-
-def _lines(block: str) -> Lines:
-    return {key: value for key, _, value in map(_AT_EQUALS, block.split("\n")) if key or value}
+    start, *blocks = re.split(r"\nTree=\d+\n", body)
+    # Some lines of the header, such as "average_output", are a key alone.
+    header = {key: words.split() for key, words in re.findall(r"([^=\n]+)=?(.*)", start)}
+    try:
+        trees = [dict(map(_AT_EQUALS, block.strip().split("\n"))) for block in blocks]
+    except ValueError as error:
+        raise ValueError("a tree has a gap") from error
+    return header, trees, ending
 
 
 def _words(lines: Lines) -> Fields:
@@ -100,14 +112,12 @@ def _check_trees(header: Fields, trees: list[Lines]) -> None:
     require(header.get("objective", ["custom"]), "its objective is empty")
     n_leaves = np.array([tree["num_leaves"] for tree in trees], np.int64)
     _joined(trees, "shrinkage", np.ones_like(n_leaves))
-    values = np.array(_joined(trees, "leaf_value", n_leaves).split(), np.float64)
-    require(np.isfinite(values).all(), "a leaf is NaN")
+    leaves = _joined(trees, "leaf_value", n_leaves).split()
+    require_finite(list(map(float, leaves)), "a leaf")
     for tree in trees:
         if tree["num_cat"] != "0" or tree.get("is_linear", "0") != "0" or tree.keys() - _KEYS:
             _check_further_lines(_words(tree), n_features)
-    _check_splits(
-        [tree for tree, size in zip(trees, n_leaves, strict=True) if size != 1], n_features
-    )
+    _check_splits([tree for tree in trees if tree["num_leaves"] != "1"], n_features)
 
 
 def _joined(trees: list[Lines], key: str, sizes: NDArray[np.int64]) -> str:
@@ -116,32 +126,37 @@ def _joined(trees: list[Lines], key: str, sizes: NDArray[np.int64]) -> str:
     text = " ".join(lines)
     counts = [line.count(" ") + bool(line) for line in lines]
     require(counts == sizes.tolist() and "  " not in text, f"a tree lacks a {key}")
-    require(not text.encode().translate(None, b"0123456789.+-e infa"), f"a {key} is no number")
+    require(not text.encode().translate(None, _NUMBER_CHARACTERS), f"a {key} is no number")
     return text
 
 
 def _check_splits(trees: list[Lines], n_features: int) -> None:
     n_splits = np.array([tree["num_leaves"] for tree in trees], np.int64) - 1
-    texts = {
-        key: _joined(trees, key, n_splits + (key in _BY_LEAF))
-        for key in (*_BY_SPLIT, *_BY_LEAF[1:])
-        if not key.endswith("_weight") or any(key in tree for tree in trees)  # Old files have none.
-    }
-    feature, kind, left, right = (
-        np.fromstring(texts[key], np.int64, sep=" ")
-        for key in ("split_feature", "decision_type", "left_child", "right_child")
-    )
-    require({*map(len, (feature, kind, left, right))} == {n_splits.sum()}, "an index is no integer")
-    require(((feature >= 0) & (feature < n_features)).all(), "a feature is out of range")
-    # Leaves count down from -1. With one parent each, and none for the root, no path is a circle.
-    children, size = np.array([left, right]), np.repeat(n_splits, n_splits)
-    require(((children >= -size - 1) & (children < size) & (children != 0)).all(), _NO_TREE)
-    first = np.repeat(np.cumsum(2 * n_splits) - n_splits + 1, n_splits)
-    require((np.bincount((first + children - (children > 0)).ravel()) == 1).all(), _NO_TREE)
-    if (by_category := np.flatnonzero(kind & CATEGORICAL)).size:
-        n_sets = np.repeat([int(tree["num_cat"]) for tree in trees], n_splits)[by_category]
-        sets = np.array(texts["threshold"].split(), np.float64)[by_category]
-        require(((sets >= 0) & (sets < n_sets)).all(), "a set of categories is out of range")
+    sizes = dict.fromkeys(_BY_SPLIT, n_splits) | dict.fromkeys(_BY_LEAF[1:], n_splits + 1)
+    if not any("leaf_weight" in tree or "internal_weight" in tree for tree in trees):
+        del sizes["leaf_weight"], sizes["internal_weight"]  # Old files have no weights.
+    texts = {key: _joined(trees, key, size) for key, size in sizes.items()}
+
+    def integers(key: str) -> NDArray[np.int64]:
+        numbers = np.fromstring(texts[key], np.int64, sep=" ")
+        require(len(numbers) == n_splits.sum(), f"a {key} is no integer")
+        return numbers
+
+    require_indices(integers("split_feature"), n_features, "a feature")
+    # A tree's splits count up from its root, which is 0, and its leaves count down from -1.
+    children = np.array([integers("left_child"), integers("right_child")])
+    size = np.repeat(n_splits, n_splits)
+    require(((children >= -size - 1) & (children < size) & (children != 0)).all(), NO_TREE)
+    # With one parent each, and none for the root, no path can run in a circle. To count parents,
+    # the 2 * n_splits children of each tree are numbered in one row, without a place for the root.
+    first_split = np.repeat(np.cumsum(2 * n_splits) - n_splits + 1, n_splits)
+    places = first_split + children - (children > 0)
+    require((np.bincount(places.ravel()) == 1).all(), NO_TREE)
+    is_categorical = integers("decision_type") & CATEGORICAL > 0
+    if is_categorical.any():  # Such a split's threshold is the index of its set of categories.
+        n_sets = np.repeat([int(tree["num_cat"]) for tree in trees], n_splits)
+        sets = np.array(texts["threshold"].split(), np.float64)
+        require_indices(sets[is_categorical], n_sets[is_categorical], "a set of categories")
 
 
 def _check_further_lines(fields: Fields, n_features: int) -> None:
@@ -150,7 +165,8 @@ def _check_further_lines(fields: Fields, n_features: int) -> None:
     def integers(key: str) -> list[int]:
         return [int(value) for value in fields[key]]
 
-    (n_leaves,), (n_sets,) = integers("num_leaves"), integers("num_cat")
+    (n_leaves,) = integers("num_leaves")
+    (n_sets,) = integers("num_cat")
     sizes: dict[str, int] = {}
     if n_sets:
         ends = integers("cat_boundaries")
@@ -164,7 +180,8 @@ def _check_further_lines(fields: Fields, n_features: int) -> None:
         sizes |= dict.fromkeys(["leaf_features", "leaf_coeff"], sum(counts))
     require(set(fields) <= _KEYS | set(sizes), "a tree has a line of no known kind")
     for key, size in sizes.items():
-        require(len([float(value) for value in fields[key]]) == size, f"a tree lacks a {key}")
+        require(len(fields[key]) == size, f"a tree lacks a {key}")
+        require_finite(list(map(float, fields[key])), f"a {key}")
 
 
 def _check_ending(text: str, *, has_categories: bool) -> None:
@@ -178,6 +195,7 @@ def _check_ending(text: str, *, has_categories: bool) -> None:
         require(re.fullmatch(r"(\[[^:]+: .*\])?", line), f"{line[:40]!r} is no parameter")
     # Python always writes the line of categories. Without it, a frame's own codes would be taken.
     if stored_categories(rest) is None:
-        from_python, last = RECORD_LINE.search(parameters), rest.strip().rpartition("\n")[2]
+        from_python = RECORD_LINE.search(parameters)
+        last = rest.strip().rpartition("\n")[2]
         is_cut = last and _CATEGORIES_LINE.startswith(last)
         require(not (is_cut or (from_python and has_categories)), "its categories are missing")

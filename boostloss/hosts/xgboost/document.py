@@ -12,47 +12,55 @@ from boostloss.hosts._files import require
 
 Document: TypeAlias = JsonObject
 
-_NUMBERS = {"i": "b", "U": "B", "I": "h", "l": "i", "L": "q", "d": "f", "D": "d"}
+# UBJSON marks each value with a letter. These are the struct module's letters for its numbers.
+_NUMBERS = {b"i": "b", b"U": "B", b"I": "h", b"l": "i", b"L": "q", b"d": "f", b"D": "d"}
+_CONSTANTS = {b"T": True, b"F": False, b"Z": None}
 _SIZES = {marker: struct.calcsize(f">{code}") for marker, code in _NUMBERS.items()}
-_CONSTANTS = {"T": True, "F": False, "Z": None}
-_read_length = struct.Struct(">cQ").unpack_from
+_read_length = struct.Struct(">cQ").unpack_from  # XGBoost writes "L" and eight bytes.
+_LENGTH_SIZE = 9
+# Most of a file is arrays of one type of number: "[$", that type, "#" and then a length.
+_read_array_header = struct.Struct(">2sc2sQ").unpack_from
+_ARRAY_HEADER_SIZE = 13
 
 
-def _length(content: bytes, place: int) -> tuple[int, int]:
-    """Read a length in UBJSON. Like `_value`, it also returns the place after what it read."""
+def _text(content: bytes, place: int) -> tuple[str, int]:
+    """Read a text in UBJSON. Like `_value`, it also returns the place after what it read."""
     marker, length = _read_length(content, place)
-    if marker != b"L" or length > len(content) - place:
-        raise ValueError(f"it ends too early, or byte {place} is not a length")
-    return length, place + 9
+    if marker != b"L":
+        raise ValueError(f"byte {place} is not a length")
+    start = place + _LENGTH_SIZE
+    return content[start : start + length].decode(), start + length
 
 
 def _value(content: bytes, place: int) -> tuple[Any, int]:
     """Read a value in UBJSON. XGBoost's own reader runs past the end of a file that is cut off."""
-    marker, place = chr(content[place]), place + 1
-    if marker == "{":
+    if content.startswith(b"[$", place):
+        _, kind, marker, length = _read_array_header(content, place)
+        require(marker == b"#L", "an array has no length")
+        start = place + _ARRAY_HEADER_SIZE
+        numbers = struct.unpack_from(f">{length}{_NUMBERS[kind]}", content, start) if length else ()
+        return list(numbers), start + length * _SIZES[kind]
+    marker = content[place : place + 1]
+    place += 1
+    if marker == b"S":
+        return _text(content, place)
+    if marker == b"{":
         entries = {}
         while not content.startswith(b"}", place):
-            length, place = _length(content, place)
-            key = content[place : place + length].decode()
-            entries[key], place = _value(content, place + length)
+            key, place = _text(content, place)
+            entries[key], place = _value(content, place)
         return entries, place + 1
-    if marker == "[" and content.startswith(b"#", place):
-        length, place = _length(content, place + 1)
+    if marker == b"[" and content.startswith(b"#L", place):
+        _, length = _read_length(content, place + 1)
+        place += 1 + _LENGTH_SIZE
         values = []
         for _ in range(length):
             value, place = _value(content, place)
             values.append(value)
         return values, place
-    if marker == "[" and content[place : place + 3 : 2] == b"$#":  # Its numbers have one type.
-        kind, (length, place) = chr(content[place + 1]), _length(content, place + 3)
-        numbers = struct.unpack_from(f">{length}{_NUMBERS[kind]}", content, place)
-        return list(numbers), place + length * _SIZES[kind]
-    if marker == "S":
-        length, place = _length(content, place)
-        return content[place : place + length].decode(), place + length
     if marker in _CONSTANTS:
         return _CONSTANTS[marker], place
-    require(marker in _NUMBERS, "it holds a value of no known type")
+    require(marker in _NUMBERS, "it ends too early, or holds a value of no known type")
     return struct.unpack_from(f">{_NUMBERS[marker]}", content, place)[0], place + _SIZES[marker]
 
 
@@ -60,7 +68,7 @@ def parsed(content: bytes) -> Document:
     if content.startswith(b"{L"):
         try:
             return dict(_value(content, 0)[0])
-        except (struct.error, IndexError) as error:
+        except struct.error as error:
             raise ValueError("it ends too early") from error
     # To XGBoost, \u in a string is no escape, but a backslash and a letter.
     text = re.sub(r"\\.", lambda pair: r"\\u" if pair[0] == r"\u" else pair[0], content.decode())

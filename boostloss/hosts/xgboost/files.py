@@ -1,16 +1,26 @@
 """Load an XGBoost model file, whichever version wrote it and whatever has happened to it since."""
 
 import codecs
-import math
 import os
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import xgboost
 
-from boostloss.hosts._files import reading, refuse_newer, require, require_indices
+from boostloss.data.checks import Array
+from boostloss.hosts._files import (
+    NO_TREE,
+    reading,
+    refuse_newer,
+    require,
+    require_finite,
+    require_indices,
+)
 from boostloss.hosts.xgboost.document import (
     Document,
     category_columns,
+    document_of,
     dropout_weights,
     forest_of,
     is_outside_ascii,
@@ -29,14 +39,16 @@ from boostloss.hosts.xgboost.model import (
 
 # The last version whose layout `_translate` knows. XGBoost itself reads newer ones in silence.
 _NEWEST_KNOWN = (3, 5)
-_BY_NODE = ("right_children", "parents", "split_indices", "split_conditions", "default_left")
+_MOST_CATEGORIES = 2**24  # XGBoost holds a code in single precision, which is exact up to this.
 
 
 def load(path: str | os.PathLike[str] | bytearray) -> xgboost.Booster:
     if isinstance(path, bytearray):
-        source, content = "The model", bytes(path)
+        source = "The model"
+        content = bytes(path)
     else:
-        source, content = repr(os.fspath(path)), Path(path).expanduser().read_bytes()
+        source = repr(os.fspath(path))
+        content = Path(path).expanduser().read_bytes()
     content = content.removeprefix(codecs.BOM_UTF8).lstrip()
     is_old_format = content.startswith(b"binf")
     if is_old_format and VERSION >= (3, 1):
@@ -46,7 +58,9 @@ def load(path: str | os.PathLike[str] | bytearray) -> xgboost.Booster:
         )
     with reading(source, "XGBoost"):
         if is_old_format:
-            return xgboost.Booster(model_file=bytearray(content))
+            booster = xgboost.Booster(model_file=bytearray(content))
+            _check(document_of(booster))
+            return booster
         require(content, "it is empty")
         document = parsed(content)
         require("oblivious_trees" not in document, "save a CatBoost model as .cbm")
@@ -55,9 +69,8 @@ def load(path: str | os.PathLike[str] | bytearray) -> xgboost.Booster:
         refuse_newer(source, "XGBoost", ".".join(map(str, written)), xgboost.__version__)
     with reading(source, "XGBoost"):
         _check(document)
-        is_garbled = written < (3, 4) <= VERSION and any(
-            map(is_outside_ascii, category_columns(document))
-        )
+        has_other_letters = any(map(is_outside_ascii, category_columns(document)))
+        is_garbled = has_other_letters and written < (3, 4) <= VERSION
         if is_garbled:  # Such names match no category, so only the codes can serve.
             forest_of(document)["cats"] = {"enc": [], "feature_segments": [], "sorted_idx": []}
         if is_garbled or written > VERSION or not has_usual_intercept(document):
@@ -76,7 +89,8 @@ def _has_unreadable_names(document: Document) -> bool:
 
 def _translate(document: Document) -> None:
     """Rewrite the document in place, into the layout of the installed version."""
-    learner, forest = document["learner"], forest_of(document)
+    learner = document["learner"]
+    forest = forest_of(document)
     sizes = learner["learner_model_param"]
     if learner["objective"]["name"] == BINARY and not has_usual_intercept(document):
         set_intercept(document, intercept_of(document))
@@ -94,16 +108,18 @@ def _translate(document: Document) -> None:
 
 
 def _check(document: Document) -> None:
-    learner, forest = document["learner"], forest_of(document)
+    learner = document["learner"]
+    forest = forest_of(document)
     sizes = learner["learner_model_param"]
     n_features = int(sizes["num_feature"])
     outputs = {int(sizes["num_class"]), int(sizes.get("num_target", 1))}
     require(outputs <= {0, 1}, "it has several outputs, where a binary model has one")
-    require(math.isfinite(float(sizes["base_score"].strip("[]"))), "its base_score is not a number")
+    require_finite(float(sizes["base_score"].strip("[]")), "its base_score", np.float32)
     for key in ("feature_names", "feature_types"):
         require(len(learner.get(key, ())) in (0, n_features), f"its {key} do not match its size")
     if is_linear(learner):
         require(len(forest["weights"]) == n_features + 1, "weights are missing")
+        require_finite(forest["weights"], "a weight", np.float32)
         return
     trees = forest["trees"]
     counts = {len(trees), len(forest["tree_info"]), int(forest["gbtree_model_param"]["num_trees"])}
@@ -112,8 +128,11 @@ def _check(document: Document) -> None:
     require_indices(forest["tree_info"], 1, "a tree's output")
     rounds = forest.get("iteration_indptr", [0, len(trees)])
     require(_are_offsets(rounds, len(trees)), "its rounds do not match its trees")
+    require_finite(dropout_weights(document), "a tree's weight", np.float32)
+    _check_nodes(trees, n_features)
     for tree in trees:
-        _check_tree(tree, n_features)
+        if any(tree.get("split_type", ())) or tree.get("categories_nodes"):
+            _check_sets_of_categories(tree)
     if category_columns(document):
         _check_names(forest["cats"], n_features)
 
@@ -122,33 +141,51 @@ def _are_offsets(offsets: list[int], total: int) -> bool:
     return offsets == sorted(offsets) and (offsets[0], offsets[-1]) == (0, total)
 
 
-def _check_tree(tree: Document, n_features: int) -> None:
-    name, left, right = f"tree {tree['id']}", tree["left_children"], tree["right_children"]
-    sizes = {len(tree[key]) for key in _BY_NODE} | {int(tree["tree_param"]["num_nodes"])}
-    require(sizes == {len(left)}, f"{name} lacks nodes")
-    require(tree["tree_param"]["size_leaf_vector"] in ("0", "1"), f"{name} has several outputs")
-    require_indices(tree["parents"][1:], len(left), f"a parent in {name}")
-    splits = [node for node, child in enumerate(left) if child != -1]
-    for node in splits:
-        # With one parent each, and none for the root, no path can run in a circle.
-        are_its_children = right[node] == left[node] + 1 and left[node] > 0
-        parents = tree["parents"][left[node] : right[node] + 1]
-        require(are_its_children and parents == [node, node], f"{name} is not a tree")
-    features = [tree["split_indices"][node] for node in splits]
-    require_indices(features, n_features, f"a feature in {name}")
+def _check_nodes(trees: list[Document], n_features: int) -> None:
+    """Check the nodes of all trees at once, which is many times faster than tree by tree."""
+    sizes = np.array([tree["tree_param"]["num_nodes"] for tree in trees], np.int64)
+    leaf_sizes = {tree["tree_param"]["size_leaf_vector"] for tree in trees}
+    require(leaf_sizes <= {"0", "1"}, "a tree has several outputs")
 
-    by_category = [node for node, kind in enumerate(tree.get("split_type", ())) if kind]
-    require(by_category == tree.get("categories_nodes", []), f"{name} lacks categories")
-    if by_category:
-        starts, counts = tree["categories_segments"], tree["categories_sizes"]
-        ends = [start + count for start, count in zip(starts, counts, strict=True)]
-        fits = [*starts, len(tree["categories"])] == [0, *ends] and min(counts) > 0
-        require(fits and len(starts) == len(by_category), f"{name} lacks categories")
-        require_indices(tree["categories"], 2**24, f"a category in {name}")
+    def joined(key: str, dtype: type = np.int64) -> Array:
+        lists = [tree[key] for tree in trees]
+        require(list(map(len, lists)) == sizes.tolist() and sizes.all(), f"a tree lacks {key}")
+        return np.fromiter(chain.from_iterable(lists), dtype)
+
+    joined("default_left")
+    left = joined("left_children")
+    parents = joined("parents")
+    is_split = left != -1
+    require_finite(joined("split_conditions", np.float64)[~is_split], "a leaf", np.float32)
+    require_indices(joined("split_indices")[is_split], n_features, "a feature")
+
+    # Each tree numbers its nodes from its root, which is 0.
+    size = np.repeat(sizes, sizes)
+    root = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    number = np.arange(len(root)) - root
+    require_indices(parents[number > 0], size[number > 0], "a parent")
+    are_siblings = joined("right_children") == left + 1
+    require((are_siblings & (left > 0) & (left + 1 < size))[is_split].all(), NO_TREE)
+    # With one parent each, and none for the root, no path can run in a circle.
+    for children in (left, left + 1):
+        require((parents[(root + children)[is_split]] == number[is_split]).all(), NO_TREE)
+
+
+def _check_sets_of_categories(tree: Document) -> None:
+    problem = f"tree {tree['id']} lacks categories"
+    nodes = [node for node, is_categorical in enumerate(tree["split_type"]) if is_categorical]
+    starts = tree["categories_segments"]
+    counts = tree["categories_sizes"]
+    require(nodes == tree["categories_nodes"] and len(starts) == len(nodes), problem)
+    ends = [start + count for start, count in zip(starts, counts, strict=True)]
+    require([*starts, len(tree["categories"])] == [0, *ends] and min(counts) > 0, problem)
+    require_indices(tree["categories"], _MOST_CATEGORIES, "a category")
 
 
 def _check_names(names: Document, n_features: int) -> None:
-    ends, order = [0], names["sorted_idx"]
+    """Check the names of the categories, and the order by which XGBoost looks them up."""
+    order = names["sorted_idx"]
+    ends = [0]
     for column in names["enc"]:
         values = values_of(column)
         offsets = column.get("offsets")
