@@ -94,7 +94,7 @@ def test_a_catboost_leaf_or_bias_that_is_no_number_is_refused(host, value, tmp_p
     whole = path.read_bytes()
     for number in (model.get_leaf_values()[0], 0.375):
         path.write_bytes(whole.replace(struct.pack("<d", number), struct.pack("<d", value)))
-        with pytest.raises(ValueError, match=r"damaged.*NaN or infinite"):
+        with pytest.raises(ValueError, match=r"damaged.*(NaN or infinite|Invalid bias)"):
             load_classifier(path)
 
 

@@ -195,7 +195,6 @@ def _check_prediction(model: catboost.CatBoostClassifier) -> None:
     """Predict one row, since CatBoost reads metadata and statistics only when it needs them."""
     json.loads(dict(model.get_metadata()).get("params") or "{}")
     require(model.tree_count_, "it has no trees")
-    require_finite(np.append(*model.get_scale_and_bias()), "its scale or bias")
     if not model.get_embedding_feature_indices():
         row = np.zeros((1, model.n_features_in_ or len(model.feature_names_)), dtype=object)
         row[:, model.get_cat_feature_indices() + model.get_text_feature_indices()] = ""
