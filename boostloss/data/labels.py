@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss.callers.stack import stack
+from boostloss.callers.sklearn import recoded_classes
 from boostloss.data.checks import Array, Estimator, FeaturesLike, Floats, as_probability, preview
 
 _RECODING = (
@@ -14,7 +14,6 @@ _RECODING = (
     "sorted order. With them, encode y yourself, as in `y == positive_label`, and leave pos_label "
     "out."
 )
-_RECODING_MODULES = ("sklearn.ensemble._base", "sklearn.ensemble._bagging", "sklearn.multiclass")
 
 
 def positive_index(classes: Array, pos_label: object, *, is_symmetric: bool = False) -> int:
@@ -39,34 +38,14 @@ def positive_index(classes: Array, pos_label: object, *, is_symmetric: bool = Fa
     return int(listed.index(pos_label))
 
 
-def check_not_recoded(classes: Array, pos_label: object) -> None:
-    """Refuse a ``pos_label`` that may name the wrong class after scikit-learn recoded the labels.
+def check_not_recoded(pos_label: object) -> None:
+    """Refuse a ``pos_label`` that names the other class once scikit-learn has recoded the labels.
 
-    With labels 1 and 2, pos_label=1 names the other class once they are recoded to 0 and 1. Only
-    the call stack shows that this happened.
+    With labels 1 and 2, pos_label=1 would then stand for 2.
     """
-    if pos_label is None or isinstance(pos_label, bool) or classes.tolist() != [0, 1]:
-        return
-    is_recoded = False
-    for _, frame in stack():
-        module = frame.f_globals.get("__name__", "")
-        names = frame.f_locals if module.startswith("sklearn.") else {}
-        predicts_out_of_fold = (
-            module.startswith("sklearn.model_selection")
-            and frame.f_code.co_name == "_fit_and_predict"
-            and names.get("method") != "predict"
-        )
-        is_recoded |= predicts_out_of_fold or module.startswith(_RECODING_MODULES)
-        # The ensemble, or the encoder of cross_val_predict, knows the labels as they were.
-        original = (
-            getattr(names.get("le", names.get("self")), "classes_", None) if is_recoded else None
-        )
-        if original is not None and np.asarray(original).tolist() == [0, 1]:
-            return
-    if is_recoded:
-        raise ValueError(
-            f"pos_label={pos_label!r} may no longer name the class that you mean. {_RECODING}"
-        )
+    for classes in recoded_classes():
+        if len(classes) == 2 and pos_label in classes and pos_label == 1 - classes.index(pos_label):
+            raise ValueError(f"pos_label={pos_label!r} would name the other class. {_RECODING}")
 
 
 def label_array(y: ArrayLike) -> Array:
@@ -80,9 +59,10 @@ def class_indices(y: ArrayLike, classes: Array) -> NDArray[np.intp]:
     labels = label_array(y)
     if labels.ndim != 1 and labels.shape[1:] != (1,):
         raise ValueError(f"y must have one label per row, but has shape {labels.shape}.")
-    labels, indices = labels.reshape(-1), np.full(len(labels), -1)
+    labels = labels.reshape(-1)
+    indices = np.full(len(labels), -1)
     for index, label in enumerate(classes):
-        indices[labels == label] = index
+        indices += (labels == label) * (index + 1)  # This is quicker than assigning under a mask.
     if (indices < 0).any():
         raise ValueError(
             f"y has unknown labels, {preview(labels[indices < 0])}; the classes are "

@@ -1,18 +1,23 @@
-"""Turn a user's features into a booster's margins. ``settings`` is an unfitted host estimator."""
+"""Predict with a booster, and finish it for saving. ``settings`` is an unfitted host estimator."""
 
 from dataclasses import replace
 
+from scipy.special import expit, logit
+
+from boostloss.additive.summary import without_typical_points
 from boostloss.data.checks import Estimator, Features, FeaturesLike, Floats
-from boostloss.data.checksums import checksums_of, known_categories
 from boostloss.data.columns import Categories, Frame, categories_of
-from boostloss.data.inputs import Inputs, match_sparsity
+from boostloss.data.inputs import Inputs, checksums_of, known_categories, match_sparsity
 from boostloss.data.rows import Rows
 from boostloss.estimators.arguments import read_features
 from boostloss.estimators.base import DecisionClassifier
 from boostloss.hosts import as_codes, category_dtypes, host_of
+from boostloss.hosts.record import ModelContext
+from boostloss.losses.base import Loss
 
 _FEW_ROWS = 5000  # Beyond this, copying a frame takes longer than the host's own check of it.
-_FEWEST_ROWS_TO_NAME = 10
+_FEWEST_ROWS_TO_NAME = 10  # A rarer category might name a person.
+_ROUNDING = 2e-5  # In log-odds, this is more than XGBoost's single precision loses in a sum.
 
 
 def booster_features(
@@ -68,3 +73,37 @@ def without_private_categories(
         if all(each.min() >= _FEWEST_ROWS_TO_NAME for each in counts):
             return inputs
     return replace(inputs, categories=None, checksums=checksums_of(inputs.categories))
+
+
+def with_calibration_in_trees(
+    booster: Estimator, context: ModelContext
+) -> tuple[Estimator, ModelContext]:
+    """Rescale the booster, so that its own probability gives the calibrated decisions."""
+    line, context = context.split_calibration()
+    if line is None:
+        return booster, context
+    inputs = without_typical_points(context.inputs)
+    return host_of(booster).rescaled(booster, *line), replace(context, inputs=inputs)
+
+
+def with_record(
+    booster: Estimator, context: ModelContext, loss: Loss | None, blend: float
+) -> Estimator:
+    host = host_of(booster)
+    record = context.to_record(loss, blend)
+    # LightGBM has to reload its model to take a record, so one that is right is left alone.
+    return booster if host.read_record(booster) == record else host.with_record(booster, record)
+
+
+def up_to_date(
+    booster: Estimator, context: ModelContext, loss: Loss | None, blend: float
+) -> tuple[Estimator, ModelContext]:
+    """Return a stored model as this version would save it, with the same decisions."""
+    decision = context.decision
+    if decision.cutoff and decision.budget and context.split_calibration()[0]:
+        # Version 0.2 cut a budget at the very score of the best rows that were left alone.
+        cutoff = float(expit(logit(decision.cutoff) + _ROUNDING))
+        context = replace(context, decision=replace(decision, cutoff=cutoff))
+    if decision.cutoff is not None:
+        booster, context = with_calibration_in_trees(booster, context)
+    return with_record(booster, context, loss, blend), context

@@ -23,9 +23,9 @@ from boostloss.data.checks import (
     listed,
     preview,
 )
-from boostloss.data.columns import Categories, Frame, as_frame, check_names
+from boostloss.data.columns import Categories, Frame, as_frame, check_names, with_named_costs
 from boostloss.data.inputs import Inputs
-from boostloss.data.labels import check_not_recoded, label_array, positive_index
+from boostloss.data.labels import label_array, positive_index
 from boostloss.data.rows import Rows
 from boostloss.decisions.costs import COST_NAMES, Costs, check_same_order
 from boostloss.decisions.rule import Decision
@@ -42,6 +42,20 @@ if TYPE_CHECKING:
 GivenCosts = Mapping[str, ArrayLike | None]
 
 
+def read_cost_columns(X: Features, columns: Mapping[str, str] | None, given: GivenCosts) -> Params:
+    """Return the ``given`` costs and those that name ``columns``, with every name read from X."""
+    costs = dict(given)
+    for name, column in (columns or {}).items():
+        other = costs.get(name)
+        if other is not None and not (isinstance(other, str) and other == column):
+            raise ValueError(
+                f"{name} names the column {column!r} of X, so it cannot be given a second time. "
+                "Leave it out of this call."
+            )
+        costs[name] = column
+    return with_named_costs(X, costs)
+
+
 def read_training_rows(
     classifier: DecisionClassifier,
     X: Features,
@@ -52,10 +66,10 @@ def read_training_rows(
     declared_categories: Sequence[int | str] = (),
 ) -> tuple[Rows, ModelContext]:
     """Check the arguments of ``fit``. Return the rows, and the context of the model to be."""
+    rows, context = read_rows(classifier, X, y, sample_weight, costs, groups)
     inputs = Inputs.learn(X, declared_categories)
     features = read_features(classifier, inputs, X, bool(declared_categories), reset=True)
     inputs = replace(inputs, named=hasattr(classifier, "feature_names_in_"))
-    rows, context = read_rows(classifier, X, y, sample_weight, costs, groups)
     check_lengths(X=range(features.shape[0]), y=rows.y)
     return replace(rows, X=features), replace(context, inputs=inputs)
 
@@ -78,24 +92,24 @@ def read_rows(
     classes, labels = _read_labels(classifier, y)
     weight = as_sample_weight(sample_weight, labels)
     check_same_order({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups})
-    checked = _read_costs(classifier, len(labels), costs, {"X": X, "y": y})
+    checked, columns = _read_costs(classifier, X, y, len(labels), costs)
     decision = _read_decision(classifier, checked)
     names, pos_label = tuple(classes.tolist()), classifier.pos_label
     if pos_label is None and stored and stored.classes[stored.positive] in names:
         pos_label = classes[names.index(stored.classes[stored.positive])]
     is_symmetric = decision.cutoff == 0.5 and decision.target is None
     positive = positive_index(classes, pos_label, is_symmetric=is_symmetric)
-    check_not_recoded(classes, pos_label)
     is_stated = checked is not None or classifier.cutoff is not None or decision.target
     if stored is not None and not is_stated:
-        decision, checked = _stored_decision(stored, names[positive], len(labels))
+        decision, checked = _stored_decision(stored, names[positive], X, len(labels))
+        columns = stored.cost_columns
     encoded = (labels == classes[positive]).astype(np.float64)
     if weight is not None:
         base_rate(encoded, weight)  # Both classes must have weight.
     classifier.classes_ = classes
     dtype = str(classes.dtype) if classes.dtype.kind in "mM" else None
     rows = Rows(encoded, weight, groups=as_groups(groups, len(labels), {}), costs=checked)
-    return rows, ModelContext(names, positive, decision, Inputs(), class_dtype=dtype)
+    return rows, ModelContext(names, positive, decision, Inputs(), None, dtype, columns)
 
 
 def read_features(
@@ -159,26 +173,28 @@ def _read_labels(classifier: DecisionClassifier, y: ArrayLike | None) -> tuple[A
 
 
 def _read_costs(
-    classifier: DecisionClassifier,
-    n_rows: int,
-    given: GivenCosts,
-    aligned_with: Mapping[str, object],
-) -> Costs | None:
-    """Return the costs from the constructor and from ``fit`` together, or None without any."""
+    classifier: DecisionClassifier, X: Features, y: object, n_rows: int, given: GivenCosts
+) -> tuple[Costs | None, dict[str, str] | None]:
+    """Return the costs from the constructor and from ``fit``, and the columns that they name."""
     costs = {name: cost for name, cost in given.items() if cost is not None}
+    columns = {name: cost for name, cost in costs.items() if isinstance(cost, str)}
     for name in COST_NAMES:
-        if (parameter := getattr(classifier, name)) is None:
-            continue
-        if np.ndim(parameter):
+        parameter = getattr(classifier, name)
+        if isinstance(parameter, str):
+            columns[name] = parameter
+        elif np.ndim(parameter):
             raise TypeError(
-                f"In the constructor, {name} must be one number. Costs that differ by row are "
-                f"data, like sample_weight: pass them as fit(X, y, {name}=...)."
+                f"In the constructor, {name} must be one number, or the name of a column of X. "
+                f"Pass an array as fit(X, y, {name}=...)."
             )
-        number, other = as_float(parameter, name), costs.setdefault(name, parameter)
-        if not np.all(np.asarray(other) == number) and other is not parameter:
-            raise ValueError(f"{name} is given both to the constructor and to fit. Give one.")
+        elif parameter is not None:
+            number = as_float(parameter, name)
+            other = costs.setdefault(name, parameter)
+            if other is not parameter and not np.all(np.asarray(other) == number):
+                raise ValueError(f"{name} is given both to the constructor and to fit. Give one.")
+    costs = read_cost_columns(X, columns, costs)
     if not costs:
-        return None
+        return None, None
     if kinds := [kind for kind in KINDS[1:] if getattr(classifier, kind) is not None]:
         raise ValueError(
             f"Give either {kinds[0]} or costs (fp, fn), as each sets the cutoff. To count the "
@@ -186,7 +202,7 @@ def _read_costs(
         )
     if classifier.cutoff is not None or not {"fp", "fn"} <= set(costs):
         raise ValueError("Give either cutoff, or both costs fp and fn.")
-    return Costs.of(n_rows, **costs, aligned_with=aligned_with)
+    return Costs.of(n_rows, **costs, aligned_with={"X": X, "y": y}), columns or None
 
 
 def _read_decision(classifier: DecisionClassifier, costs: Costs | None) -> Decision:
@@ -241,7 +257,7 @@ def _implied_cutoff(classifier: DecisionClassifier, *, is_learned: bool) -> floa
 
 
 def _stored_decision(
-    stored: ModelContext, pos_label: object, n_rows: int
+    stored: ModelContext, pos_label: object, X: Features, n_rows: int
 ) -> tuple[Decision, Costs | None]:
     """Return a frozen model's stated decision and costs, without the threshold that it learned."""
     previous = stored.decision
@@ -250,7 +266,7 @@ def _stored_decision(
             f"The frozen model's own decision is about {stored.classes[stored.positive]!r}. To act "
             f"on {pos_label!r}, also give a cutoff, costs, a budget or a target."
         )
-    costs = previous.costs_of(n_rows, {}, {})
+    costs = previous.costs_of(n_rows, read_cost_columns(X, stored.cost_columns, {}), {})
     decision = Decision.at(previous.cutoff) if costs is None else Decision.by(costs)
     target = {name: getattr(previous, name) for name in TARGET_SETTINGS}
     return replace(decision, **target), costs

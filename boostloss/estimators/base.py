@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from boostloss.callers.stack import stack
+from boostloss._stored import upgraded_classifier
+from boostloss.callers.sklearn import is_temperature_scaling
 from boostloss.data.checks import (
     Array,
     Features,
@@ -23,21 +24,25 @@ from boostloss.data.checks import (
     as_sample_weight,
     check_lengths,
 )
-from boostloss.data.labels import class_indices
+from boostloss.data.labels import check_not_recoded, class_indices
 from boostloss.data.rows import Rows
-from boostloss.decisions.costs import COST_NAMES, Costs
+from boostloss.decisions.costs import COST_NAMES, Costs, Flags
 from boostloss.decisions.thresholds import expected_costs
-from boostloss.estimators._older_pickles import upgraded
+from boostloss.estimators.arguments import GivenCosts, read_cost_columns
 from boostloss.hosts import keeping_interrupts
 from boostloss.hosts.record import ModelContext
 from boostloss.losses.base import Loss
-from boostloss.selection.calibrating import Calibrate
 from boostloss.selection.fit import FitResult
+from boostloss.selection.settings import Calibrate
 from boostloss.selection.trainer import Data, Model
 
 
 def _has_one_cutoff(classifier: DecisionClassifier) -> bool:
-    if hasattr(classifier, "_context") and classifier._context.decision.per_row:
+    if hasattr(classifier, "_context"):
+        is_by_row = classifier._context.decision.per_row
+    else:  # CalibratedClassifierCV chooses the method to call before it fits.
+        is_by_row = any(isinstance(getattr(classifier, name), str) for name in COST_NAMES)
+    if is_by_row:
         raise AttributeError("With costs by row there is no one cutoff. Use predict_proba.")
     return True
 
@@ -50,14 +55,14 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     loss: object
     cutoff: float | None
-    fp: float | None
-    fn: float | None
+    fp: float | str | None
+    fn: float | str | None
     pos_label: object
     classes_: Array
     _context: ModelContext
     # Older pickles lack what follows.
-    tp: float | None = None
-    tn: float | None = None
+    tp: float | str | None = None
+    tn: float | str | None = None
     calibrate: Calibrate = False
     budget: float | None = None
     min_recall: float | None = None
@@ -73,6 +78,10 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _margin(self, X: Features) -> Floats:
         """Return the log-odds of the positive class, before calibration."""
         raise NotImplementedError
+
+    def _must_flag(self, X: Features) -> Flags | bool:
+        """Return the rows that are flagged whatever their probability is."""
+        return False
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -106,22 +115,10 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _update_model(self) -> None:
         """Write the current decision and calibration into the underlying model."""
 
-    def _split_calibration(self) -> tuple[float, float] | None:
-        """Take the linear part out of the calibration, and return its slope and shift.
-
-        The caller must put them into the model. It returns None if the model already makes the
-        calibrated decisions.
-        """
-        calibration, anchor = self._context.calibration, float(logit(self.cutoff_ or 0.5))
-        if calibration is None or not calibration.moves(anchor):
-            return None
-        slope, shift, rest = calibration.split_at(anchor)
-        self._context = replace(self._context, calibration=rest)
-        return slope, shift
-
     def _keep(self, result: FitResult[Model, Data], context: ModelContext) -> None:
         """Set the fitted attributes from the result of a fit."""
-        self._context = replace(context, decision=result.decision, calibration=result.calibration)
+        learned = replace(context, decision=result.decision, calibration=result.calibration)
+        self._context = learned.with_named_costs_by_row()
         self.loss_: Loss | None = result.candidate.loss
         self.blend_ = result.candidate.blend
         self.n_iter_ = result.rounds
@@ -138,6 +135,17 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _probability(self, X: Features) -> Floats:
         return np.asarray(expit(self._log_odds(X)))
+
+    def _forecast(
+        self, X: Features, given: GivenCosts, y: ArrayLike | None = None
+    ) -> tuple[Floats, Costs | None]:
+        """Return the rows' probabilities and their costs."""
+        check_is_fitted(self, "n_iter_")
+        # The costs come first, as a model's complaint about a NaN would not name their column.
+        named = read_cost_columns(X, self._context.cost_columns, given)
+        probability = self._probability(X)
+        costs = self._context.decision.costs_of(len(probability), named, {"X": X, "y": y})
+        return probability, costs
 
     def predict_proba(self, X: Features) -> Floats:
         """Predict each class's probability.
@@ -189,7 +197,13 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             Positive where ``classes_[1]`` is predicted.
         """
         from_cutoff = self._log_odds(X) - logit(self.cutoff_)
-        _refuse_temperature_scaling(self.cutoff_)
+        from_cutoff = np.where(self._must_flag(X), np.abs(from_cutoff), from_cutoff)
+        if self.cutoff_ != 0.5 and is_temperature_scaling():
+            raise ValueError(
+                "Temperature scaling takes decision_function for log-odds, but it is measured from "
+                f"the cutoff, {self.cutoff_:.3g}. Use method='sigmoid', which has an intercept, or "
+                "this classifier's own calibrate=True."
+            )
         return np.asarray(from_cutoff * (1 if self._context.positive else -1))
 
     def predict(
@@ -208,18 +222,17 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         X : array-like or data frame of shape (n_rows, n_features)
             The features, as in `fit`.
         fp, fn, tp, tn : float or array-like of shape (n_rows,), optional
-            These rows' costs, which give each row its own cutoff. Those that differed by row in
-            `fit` must be given. The others default to their values in `fit`.
+            These rows' costs, which give each row its own cutoff. A cost that names a column is
+            read from X, and one that `fit` got as an array must be given. The others default to
+            their values in `fit`.
 
         Returns
         -------
         ndarray of shape (n_rows,)
             One of ``classes_`` for each row.
         """
-        probability = self._probability(X)
-        given = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
-        costs = self._context.decision.costs_of(len(probability), given, {"X": X})
-        flagged = self._context.decision.act(probability, costs)
+        probability, costs = self._forecast(X, {"fp": fp, "fn": fn, "tp": tp, "tn": tn})
+        flagged = self._context.decision.act(probability, costs) | self._must_flag(X)
         return np.asarray(self.classes_.take(flagged if self._context.positive else ~flagged))
 
     def score(
@@ -256,57 +269,29 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             ``min_precision`` count the missed positives, and ``min_recall`` the false alarms, once
             these rows meet the target.
         """
-        probability = self._probability(X)
+        probability, costs = self._forecast(X, {"fp": fp, "fn": fn, "tp": tp, "tn": tn}, y)
         labels = self._encode(y)
-        decision = self._context.decision
         check_lengths(y=labels, X=probability)
-        given = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
-        costs = decision.costs_of(len(labels), given, {"X": X, "y": y})
         rows = Rows(labels, as_sample_weight(sample_weight, labels), costs=costs)
+        decision = self._context.decision
         if (target := decision.target) is not None:
-            chances = target.flags(probability, rows)
+            chances = target.flags(np.where(self._must_flag(X), 1.0, probability), rows)
             return -rows.mean(expected_costs(target.mistakes(rows), labels, chances))
-        flagged = decision.act(probability, costs)
+        flagged = decision.act(probability, costs) | self._must_flag(X)
         if costs is None:
             assert decision.cutoff is not None
             costs = Costs.at(decision.cutoff)
-            if isinstance(self.loss, Loss) and self.cutoff is None:
-                _check_scores_are_comparable()
         return -rows.mean(costs.incurred(labels, flagged))
 
+    def __sklearn_clone__(self) -> Self:
+        check_not_recoded(self.pos_label)
+        cloned: Self = super().__sklearn_clone__()
+        return cloned
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(upgraded(state))
+        super().__setstate__(upgraded_classifier(state))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
-
-
-def _refuse_temperature_scaling(cutoff: float | None) -> None:
-    """Refuse scikit-learn's temperature scaling, which takes `decision_function` for log-odds.
-
-    Only the call stack shows that this is happening.
-    """
-    for _, frame in () if cutoff == 0.5 else stack():
-        if frame.f_globals.get("__name__") != "sklearn.calibration":
-            continue
-        method = getattr(frame.f_locals.get("self"), "method", frame.f_locals.get("method"))
-        if method == "temperature":
-            raise ValueError(
-                "Temperature scaling takes decision_function for log-odds, but it is measured from "
-                f"the cutoff, {cutoff:.3g}. Use method='sigmoid', which has an intercept, or this "
-                "classifier's own calibrate=True."
-            )
-
-
-def _check_scores_are_comparable() -> None:
-    """Refuse a search over losses where each loss sets the cutoff, and so the unit of cost."""
-    for package, frame in stack():
-        if package == "sklearn" and frame.f_code.co_name == "_fit_and_score":
-            searched = frame.f_locals.get("parameters") or ()
-            if any(name.rpartition("__")[2] == "loss" for name in searched):
-                raise ValueError(
-                    "Each loss in this search takes its own cutoff, so their scores are in "
-                    "different units. Set cutoff, or fp and fn, on the classifier."
-                )

@@ -44,9 +44,10 @@ class TailoredLinearClassifier(DecisionClassifier):
     cutoff : float, optional
         Predict the positive class where its probability exceeds this. Without a cutoff or costs,
         it is the loss's own cutoff, or 0.5.
-    fp, fn, tp, tn : float, optional
+    fp, fn, tp, tn : float or str, optional
         In place of a cutoff: the costs of a false positive, a false negative, a true positive and
-        a true negative. The last two default to 0. Costs that differ by row go to `fit`.
+        a true negative. The last two default to 0. A cost that differs by row is the name of a
+        column of X, or an array that goes to `fit`.
     budget : float, optional
         The share of rows that may be flagged, such as 0.05. The cutoff that flags this share is
         learned from out-of-fold predictions. It may be combined with costs.
@@ -113,10 +114,10 @@ class TailoredLinearClassifier(DecisionClassifier):
         loss: Losses | None = None,
         *,
         cutoff: float | None = None,
-        fp: float | None = None,
-        fn: float | None = None,
-        tp: float | None = None,
-        tn: float | None = None,
+        fp: float | str | None = None,
+        fn: float | str | None = None,
+        tp: float | str | None = None,
+        tn: float | str | None = None,
         budget: float | None = None,
         min_recall: float | None = None,
         max_fpr: float | None = None,
@@ -228,7 +229,8 @@ class TailoredLinearClassifier(DecisionClassifier):
         return getattr(self, "_feature_means", None)
 
     def _update_model(self) -> None:
-        if line := self._split_calibration():
+        line, self._context = self._context.split_calibration()
+        if line is not None:
             slope, shift = line
             self.coef_ = slope * self.coef_
             self.intercept_ = slope * self.intercept_ + (

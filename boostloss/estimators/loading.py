@@ -5,14 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from boostloss.data.checks import Params
+from boostloss.data.checks import Estimator, Params
 from boostloss.decisions.costs import COST_NAMES
 from boostloss.decisions.thresholds import TARGET_SETTINGS
-from boostloss.estimators.trees import TailoredClassifier
+from boostloss.estimators._boosters import up_to_date
+from boostloss.estimators.trees import Fitted, TailoredClassifier
 from boostloss.hosts import host_of_file
-from boostloss.hosts.record import ModelContext, record_from_json
+from boostloss.hosts.record import ModelContext, TrainingRecord, record_from_json
 from boostloss.losses.beta import BetaLoss
 from boostloss.selection.report import unmeasured
+from boostloss.selection.settings import Calibrate
 
 
 def load_classifier(path: str | os.PathLike[str]) -> TailoredClassifier:
@@ -58,26 +60,33 @@ def load_classifier(path: str | os.PathLike[str]) -> TailoredClassifier:
             f"{path!r} was trained for three or more actions, so it has no one cutoff. Load it "
             "with its own library, and pass its probabilities to boostloss.decide(actions=...)."
         )
-    numbers: Params = {
-        name: cost for name in COST_NAMES if isinstance(cost := getattr(record, name), float)
-    }
-    model = TailoredClassifier(
-        host.classifier(booster, context.inputs.settings),
-        cutoff=None if record.fp is not None or context.decision.target else record.cutoff,
-        pos_label=record.pos_label,
-        calibrate=record.calibration is not None or "auto",
-        **numbers,
-        **{name: getattr(record, name) for name in TARGET_SETTINGS},
-    )
-    model.classes_ = np.array(context.classes, context.class_dtype)
-    model._settings = model._loaded_estimator = model.estimator
-    model.booster_ = booster
-    model.n_iter_, model.n_features_in_, names = host.shape(booster)
-    model.loss_, model.blend_, model.candidates_ = record.loss, record.blend, {}
-    model.report_ = unmeasured(record.loss != BetaLoss.log_loss(), "it was loaded from a file")
+    _, n_features, names = host.shape(booster)
     if record.classes is None:  # It came from a train function.
         context = replace(context, inputs=replace(context.inputs, columns=names))
+    if record.calibration is not None:
+        booster, context = up_to_date(booster, context, record.loss, record.blend)
+
+    model = _unfitted(host.classifier(booster, context.inputs.settings), record)
+    model.classes_ = np.array(context.classes, context.class_dtype)
+    model.n_features_in_ = n_features
     if context.inputs.named:
         model.feature_names_in_ = np.array(context.inputs.columns, dtype=object)
-    model._context = context
+    report = unmeasured(record.loss != BetaLoss.log_loss(), "it was loaded from a file")
+    model._set_fitted(Fitted(booster, context, report, model.estimator, record.loss, record.blend))
+    return model
+
+
+def _unfitted(placeholder: Estimator, record: TrainingRecord) -> TailoredClassifier:
+    """Return a classifier whose parameters state the record's decision."""
+    costs = {name: getattr(record, name) for name in COST_NAMES}
+    stated: Params = {name: cost for name, cost in costs.items() if isinstance(cost, float)}
+    stated |= record.cost_columns or {}
+    stated |= {name: getattr(record, name) for name in TARGET_SETTINGS}
+    if record.fp is None and not any(stated.values()):
+        stated["cutoff"] = record.cutoff
+    calibrate: Calibrate = record.calibration is not None or "auto"
+    model = TailoredClassifier(
+        placeholder, pos_label=record.pos_label, calibrate=calibrate, **stated
+    )
+    model._loaded_estimator = placeholder
     return model

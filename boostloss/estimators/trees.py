@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -14,11 +14,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from boostloss.additive.summary import (
-    with_missing_columns,
-    with_typical_points,
-    without_typical_points,
-)
+from boostloss.additive.summary import with_missing_columns, with_typical_points
 from boostloss.boosting import as_loss
 from boostloss.data.checks import (
     Estimator,
@@ -30,30 +26,48 @@ from boostloss.data.checks import (
     check_lengths,
     listed,
 )
-from boostloss.data.inputs import Inputs
+from boostloss.data.labels import class_indices
 from boostloss.data.rows import Rows
 from boostloss.decisions.calibration import margins_of
-from boostloss.decisions.costs import COST_NAMES
+from boostloss.decisions.costs import COST_NAMES, Flags
 from boostloss.estimators._boosters import (
     booster_features,
     booster_margin,
+    up_to_date,
+    with_calibration_in_trees,
+    with_record,
     without_private_categories,
 )
-from boostloss.estimators.arguments import GivenCosts, read_training_rows
+from boostloss.estimators.arguments import GivenCosts, read_cost_columns, read_training_rows
 from boostloss.estimators.base import DecisionClassifier
 from boostloss.estimators.frozen.any_classifier import FrozenClassifier, unwrapped
 from boostloss.estimators.frozen.recent_rows import RecentRows
 from boostloss.estimators.frozen.scoring import ScoredRows, score_rows
 from boostloss.hosts import default_estimator, find_host, host_of, host_of_classifier
 from boostloss.hosts.protocols import Overrides
+from boostloss.hosts.record import ModelContext
+from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
-from boostloss.selection.calibrating import Calibrate, as_calibrate
 from boostloss.selection.fit import fit
-from boostloss.selection.report import unmeasured
-from boostloss.selection.settings import CrossValidation, Losses, Settings
+from boostloss.selection.report import FitReport
+from boostloss.selection.settings import Calibrate, CrossValidation, Losses, Settings, as_calibrate
 
+# Where too few rows keep the default estimator from stopping early, it gets LightGBM's own default.
 _UNVALIDATED_ROUNDS = 100
-_SMALL_WEIGHT = 0.1
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What training, freezing or loading gives a `TailoredClassifier`."""
+
+    model: Estimator  # A finished booster, or a `FrozenClassifier`.
+    context: ModelContext
+    report: FitReport
+    settings: Estimator = None  # This unfitted estimator holds the parameters for predicting.
+    loss: Loss | None = None
+    blend: float = 0.0
+    learning_rate: float | None = None
+    candidates: dict[str, Sequence[object]] = field(default_factory=dict)
 
 
 class TailoredClassifier(DecisionClassifier):
@@ -70,9 +84,10 @@ class TailoredClassifier(DecisionClassifier):
         Predict the positive class where its probability exceeds this. Without a cutoff, costs or
         a budget, it is the loss's own cutoff, or 0.5. A frozen model that boostloss trained then
         keeps its own decision.
-    fp, fn, tp, tn : float, optional
+    fp, fn, tp, tn : float or str, optional
         In place of a cutoff: the costs of a false positive, a false negative, a true positive and
-        a true negative. The last two default to 0. Costs that differ by row go to `fit`.
+        a true negative. The last two default to 0. A cost that differs by row is the name of a
+        column of X, or an array that goes to `fit`.
     budget : float, optional
         The share of rows that may be flagged, such as 0.05. The cutoff that flags this share is
         learned from validation rows. It may be combined with costs.
@@ -155,10 +170,10 @@ class TailoredClassifier(DecisionClassifier):
         estimator: Estimator = None,
         *,
         cutoff: float | None = None,
-        fp: float | None = None,
-        fn: float | None = None,
-        tp: float | None = None,
-        tn: float | None = None,
+        fp: float | str | None = None,
+        fn: float | str | None = None,
+        tp: float | str | None = None,
+        tn: float | str | None = None,
         budget: float | None = None,
         min_recall: float | None = None,
         max_fpr: float | None = None,
@@ -241,47 +256,86 @@ class TailoredClassifier(DecisionClassifier):
         costs_val = {"fp": fp_val, "fn": fn_val, "tp": tp_val, "tn": tn_val}
         validation = X_val, y_val, sample_weight_val
         with self._all_or_nothing():
-            self._frozen = None
-            self.__dict__.pop("booster_", None)
-            if self.estimator is not None and self.estimator is self._loaded_estimator:
-                raise ValueError(
-                    "This classifier was loaded from a file, which does not hold the settings of "
-                    "its training. Give it an estimator, or wrap it in FrozenEstimator."
-                )
             if isinstance(self.estimator, FrozenEstimator):
                 self._check_nothing_is_for_training(*validation, *costs_val.values())
                 model = unwrapped(self.estimator)
-                self._fit_frozen(score_rows(self, model, X, y, sample_weight, costs, groups))
-                return self
-            estimator = default_estimator() if self.estimator is None else self.estimator
-            host, seed = host_of_classifier(estimator), as_seed(self.random_state)
-            declared = host.declared_categories(estimator)
-            rows, context = read_training_rows(self, X, y, sample_weight, costs, groups, declared)
-            inputs = replace(context.inputs, settings=host.prediction_settings(estimator))
-            self._context = context = replace(
-                context, inputs=with_missing_columns(inputs, estimator, rows)
-            )
-            self._settings = host.unfitted_copy(estimator)
-            names = inputs.columns if inputs.named else None
-            trainer = host.trainer(estimator, rows, names, self._overrides(seed))
-            settings = Settings.of(
-                self.loss,
-                blend=self.blend,
-                learning_rates=self.learning_rates,
-                calibrate=self.calibrate,
-                cv=self.cv,
-                validation=self._validation_rows(*validation, costs_val),
-                seed=seed or 0,
-                progress=self.progress,
-                unvalidated_rounds=_UNVALIDATED_ROUNDS if self.estimator is None else None,
-                record=lambda candidate: context.to_record(candidate.loss, candidate.blend),
-            )
-            result = fit(trainer, rows, context.decision, settings)
-            self._keep(result, context)
-            self.booster_ = result.model
-            self.learning_rate_ = result.candidate.learning_rate
-            self._finish_booster(estimator, rows)
+                fitted = self._freeze(score_rows(self, model, X, y, sample_weight, costs, groups))
+            else:
+                estimator = self._estimator_to_train()
+                declared = host_of_classifier(estimator).declared_categories(estimator)
+                rows, context = read_training_rows(
+                    self, X, y, sample_weight, costs, groups, declared
+                )
+                given = self._validation_rows(estimator, context, *validation, costs_val)
+                fitted = self._train(estimator, rows, context, given)
+            self._set_fitted(fitted)
         return self
+
+    def _set_fitted(self, fitted: Fitted) -> None:
+        if isinstance(fitted.model, FrozenClassifier):
+            self.__dict__.pop("booster_", None)
+            self._frozen = fitted.model
+            self.n_iter_ = 0
+        else:
+            self._frozen = None
+            self.booster_ = fitted.model
+            self.n_iter_ = host_of(fitted.model).shape(fitted.model)[0]
+        self._context = fitted.context
+        self._settings = fitted.settings
+        self.loss_ = fitted.loss
+        self.blend_ = fitted.blend
+        self.learning_rate_ = fitted.learning_rate
+        self.candidates_ = fitted.candidates
+        self.report_ = fitted.report
+
+    def _estimator_to_train(self) -> Estimator:
+        if self.estimator is None:
+            return default_estimator()
+        if self.estimator is self._loaded_estimator:
+            raise ValueError(
+                "This classifier was loaded from a file, which does not hold the settings of "
+                "its training. Give it an estimator, or wrap it in FrozenEstimator."
+            )
+        return self.estimator
+
+    def _train(
+        self, estimator: Estimator, rows: Rows, context: ModelContext, validation: Rows | None
+    ) -> Fitted:
+        host = host_of(estimator)
+        seed = as_seed(self.random_state)
+        inputs = replace(context.inputs, settings=host.prediction_settings(estimator))
+        context = replace(context, inputs=with_missing_columns(inputs, estimator, rows))
+        names = inputs.columns if inputs.named else None
+        trainer = host.trainer(estimator, rows, names, self._overrides(seed, context))
+        settings = Settings.of(
+            self.loss,
+            blend=self.blend,
+            learning_rates=self.learning_rates,
+            calibrate=self.calibrate,
+            cv=self.cv,
+            validation=validation,
+            seed=seed or 0,
+            progress=self.progress,
+            unvalidated_rounds=_UNVALIDATED_ROUNDS if self.estimator is None else None,
+        )
+        result = fit(trainer, rows, context.decision, settings)
+
+        context = replace(context, decision=result.decision, calibration=result.calibration)
+        context = context.with_named_costs_by_row()
+        booster, context = with_calibration_in_trees(result.model, context)
+        inputs = with_typical_points(context.inputs, booster, estimator, rows)
+        context = replace(context, inputs=without_private_categories(inputs, booster, rows))
+        winner = result.candidate
+        return Fitted(
+            with_record(booster, context, winner.loss, winner.blend),
+            context,
+            result.report,
+            host.unfitted_copy(estimator),
+            winner.loss,
+            winner.blend,
+            winner.learning_rate,
+            result.table,
+        )
 
     def _check_nothing_is_for_training(self, *validation: object) -> None:
         given = {
@@ -298,54 +352,26 @@ class TailoredClassifier(DecisionClassifier):
                 "and pass all the recent rows as X and y."
             )
 
-    def _fit_frozen(self, scored: ScoredRows) -> None:
-        calibrate, seed = as_calibrate(self.calibrate), as_seed(self.random_state) or 0
+    def _freeze(self, scored: ScoredRows) -> Fitted:
+        calibrate = as_calibrate(self.calibrate)
+        seed = as_seed(self.random_state) or 0
         recent = RecentRows.of(scored.context, scored.rows, calibrate, self.cv, seed)
-        self._context, report = recent.learn(scored.deployed_flags)
-        self.report_ = replace(report, sentence=f"{scored.opening} {report}")
-        self.candidates_, self.learning_rate_ = {}, None
+        context, report = recent.learn(scored.deployed_flags)
+        context = context.with_named_costs_by_row()
+        report = replace(report, sentence=f"{scored.opening} {report}")
         if isinstance(model := scored.model, FrozenClassifier):
-            self._frozen, self.loss_, self.blend_, self.n_iter_ = model, None, 0.0, 0
-            return
-        self.booster_, self._settings = model.booster, model.settings
-        self.loss_, self.blend_ = model.loss, model.blend
-        self.n_iter_ = host_of(model.booster).shape(model.booster)[0]
-        self._keep_inputs(without_private_categories(self._context.inputs, model.booster))
-        self._update_model()
-
-    def _finish_booster(self, estimator: Estimator, rows: Rows) -> None:
-        """Put the calibration into the new booster, and store its inputs and its record."""
-        if rows.weight.mean() < _SMALL_WEIGHT and not np.any(self.feature_importances_):
-            raise ValueError(
-                f"No tree split, and the sample weights average only {rows.weight.mean():.2g}. The "
-                "library's limits on a leaf count weight, so divide the weights by their mean."
-            )
-        self._fold_calibration()
-        inputs = with_typical_points(self._context.inputs, self.booster_, estimator, rows)
-        self._keep_inputs(without_private_categories(inputs, self.booster_, rows))
-        self._store_record()
-
-    def _keep_inputs(self, inputs: Inputs) -> None:
-        self._context = replace(self._context, inputs=inputs)
+            return Fitted(model, context, report)
+        booster, context = with_calibration_in_trees(model.booster, context)
+        context = replace(context, inputs=without_private_categories(context.inputs, booster))
+        booster = with_record(booster, context, model.loss, model.blend)
+        return Fitted(booster, context, report, model.settings, model.loss, model.blend)
 
     def _update_model(self) -> None:
         if self._frozen is None:
-            self._fold_calibration()
-            self._store_record()
+            booster, self._context = with_calibration_in_trees(self.booster_, self._context)
+            self.booster_ = with_record(booster, self._context, self.loss_, self.blend_)
 
-    def _fold_calibration(self) -> None:
-        """Rescale the booster, so that its saved file alone gives the calibrated decisions."""
-        if line := self._split_calibration():
-            self.booster_ = host_of(self.booster_).rescaled(self.booster_, *line)
-            self._keep_inputs(without_typical_points(self._context.inputs))
-
-    def _store_record(self) -> None:
-        host = host_of(self.booster_)
-        record = self._context.to_record(self.loss_, self.blend_)
-        if host.read_record(self.booster_) != record:
-            self.booster_ = host.with_record(self.booster_, record)
-
-    def _overrides(self, seed: int | None) -> Overrides:
+    def _overrides(self, seed: int | None, context: ModelContext) -> Overrides:
         patience = self.early_stopping_rounds
         if patience is not None:
             patience = int(check_scalar(patience, "early_stopping_rounds", Integral, min_val=1))
@@ -354,36 +380,43 @@ class TailoredClassifier(DecisionClassifier):
             patience,
             tunes_learning_rate=self.learning_rates is not None,
             tailors=any(as_loss(each) != BetaLoss.log_loss() for each in listed(self.loss)),
-            cutoff=None if self._context.decision.target else self.cutoff_,
+            cutoff=None if context.decision.target else context.decision.cutoff,
+            record=lambda candidate: context.to_record(candidate.loss, candidate.blend),
         )
 
     def _validation_rows(
-        self, X: Features, y: ArrayLike | None, weight: ArrayLike | None, costs: GivenCosts
+        self,
+        estimator: Estimator,
+        context: ModelContext,
+        X: Features,
+        y: ArrayLike | None,
+        weight: ArrayLike | None,
+        costs: GivenCosts,
     ) -> Rows | None:
         if all(each is None for each in (X, y, weight, *costs.values())):
             return None
         if X is None or y is None:
             raise ValueError("A validation set needs both X_val and y_val.")
-        features, labels = self._new_features(X), self._encode(y)
+        features = booster_features(self, None, estimator, context.inputs, X)
+        labels = (class_indices(y, self.classes_) == context.positive).astype(np.float64)
         check_lengths(X_val=range(features.shape[0]), y_val=labels)
-        checked = self._context.decision.costs_of(
-            len(labels), costs, {"X_val": X, "y_val": y}, "_val"
-        )
-        if not self._context.decision.per_row and not self._context.decision.has(checked):
+        costs = read_cost_columns(X, context.cost_columns, costs)
+        checked = context.decision.costs_of(len(labels), costs, {"X_val": X, "y_val": y}, "_val")
+        if not context.decision.per_row and not context.decision.has(checked):
             raise ValueError(
                 "The costs that end in _val differ from those of the training rows, which are the "
                 "same for every row. Leave them out."
             )
         return Rows(labels, as_sample_weight(weight, labels), features, costs=checked)
 
-    def _new_features(self, X: Features) -> Features:
-        booster = getattr(self, "booster_", None)
-        return booster_features(self, booster, self._settings, self._context.inputs, X)
-
     def _margin(self, X: Features) -> Floats:
         if self._frozen is not None:
             return margins_of(self._frozen.probability(X))
-        return booster_margin(self.booster_, self._settings, self._new_features(X))
+        features = booster_features(self, self.booster_, self._settings, self._context.inputs, X)
+        return booster_margin(self.booster_, self._settings, features)
+
+    def _must_flag(self, X: Features) -> Flags | bool:
+        return self._frozen is not None and self._frozen.must_flag(X)
 
     def _probability(self, X: Features) -> Floats:
         if self._frozen is not None and self._context.calibration is None:
@@ -414,15 +447,11 @@ class TailoredClassifier(DecisionClassifier):
         for estimator in (self.estimator, state.get("_settings")):
             if (host := find_host(estimator)) is not None:
                 host.upgrade(estimator)
-        if "_positive" in state and "_settings" in state:
-            settings = host_of(self._settings).prediction_settings(self._settings)
-            self._keep_inputs(replace(self._context.inputs, settings=settings))
-        if "cutoff_" in state and "booster_" in state:
-            self.report_ = unmeasured(
-                self.loss_ != BetaLoss.log_loss(), "an older boostloss fitted it"
+        # The first release recorded the loss's cutoff in the booster, not the classifier's.
+        if "booster_" in state and ("cutoff_" in state or self._context.calibration):
+            self.booster_, self._context = up_to_date(
+                self.booster_, self._context, self.loss_, self.blend_
             )
-            # The first release recorded the loss's cutoff in the booster, not the classifier's.
-            self._store_record()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

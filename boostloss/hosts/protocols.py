@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from boostloss.data.checks import Estimator, Features, Floats, Params
 from boostloss.data.rows import Rows
-from boostloss.selection.trainer import Data, Run, Trainer
+from boostloss.selection.trainer import Candidate, Data, Run, Trainer
 
 if TYPE_CHECKING:
     from boostloss.data.columns import Categories
@@ -25,6 +25,7 @@ class Overrides:
     seed: int | None
     patience: int | None
     tunes_learning_rate: bool
+    record: Callable[[Candidate], str] = lambda candidate: ""
     tailors: bool = False  # Whether a loss other than log-loss may be trained.
     cutoff: float | None = None  # Where the classifier acts, if that is known before training.
 
@@ -41,11 +42,13 @@ class Overrides:
 class BoosterTrainer(Trainer[Booster, Data]):
     """The trainer of a host, whose trials differ from its final training only in the record."""
 
+    overrides: Overrides
+
     def trial(self, data: Data, run: Run[Data]) -> tuple[Booster, int]:
         return self._train(data, run, None)
 
-    def final(self, data: Data, run: Run[Data], record: str) -> tuple[Booster, int]:
-        return self._train(data, run, record)
+    def final(self, data: Data, run: Run[Data], record: str = "") -> tuple[Booster, int]:
+        return self._train(data, run, self.overrides.record(run.candidate))
 
     @abstractmethod
     def _train(self, data: Data, run: Run[Data], record: str | None) -> tuple[Booster, int]:

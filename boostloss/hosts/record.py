@@ -7,12 +7,13 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import logit
 
-from boostloss.data.checks import PARSING_ERRORS, Floats, JsonObject, as_cutoff, as_float
+from boostloss.data.checks import PARSING_ERRORS, Floats, JsonObject, Params, as_cutoff, as_float
 from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.costs import COST_NAMES
 from boostloss.decisions.rule import PER_ROW, Decision
@@ -56,6 +57,11 @@ class TrainingRecord:
         straight lines through its ``margins`` and ``log_odds``. ``cutoff`` applies after it.
     min_recall, max_fpr, min_precision, confidence : float or None
         The target that ``cutoff`` was learned for, if any.
+    cost_columns : dict or None
+        For each cost that names a column of X, that name. Such a cost is "per row".
+    calibration_in_trees : bool
+        Whether the library's own probability, cut at ``cutoff``, gives the decisions. Otherwise
+        they need ``calibration`` too.
     """
 
     loss: Loss | None
@@ -75,6 +81,16 @@ class TrainingRecord:
     max_fpr: float | None = None
     confidence: float | None = None
     min_precision: float | None = None
+    cost_columns: dict[str, str] | None = None
+
+    @property
+    def calibration_in_trees(self) -> bool:
+        return _is_in_trees(self.calibration, self.cutoff)
+
+
+def _is_in_trees(calibration: Calibration | None, cutoff: float | None) -> bool:
+    """Return whether the decisions are the same with this calibration as without it."""
+    return calibration is None or (cutoff is not None and not calibration.moves(logit(cutoff)))
 
 
 @dataclass(frozen=True)
@@ -89,9 +105,32 @@ class ModelContext:
     calibration: Calibration | None = None
     # It is set only for dates and durations, which JSON has no type for.
     class_dtype: str | None = None
+    cost_columns: dict[str, str] | None = None  # For example {"fn": "amount"}.
 
     def log_odds(self, margin: Floats) -> Floats:
         return margin if self.calibration is None else self.calibration(margin)
+
+    def with_named_costs_by_row(self) -> "ModelContext":
+        """Let each cost that names a column differ by row, even if the training rows shared one."""
+        if not self.cost_columns:
+            return self
+        fitted = self.decision
+        by_row: Params = dict.fromkeys(self.cost_columns, PER_ROW)
+        decision = replace(fitted, cutoff=None, **by_row)
+        if fitted.cutoff and fitted.target and (costs := fitted.costs_of(1, {}, {})):
+            decision = decision.with_threshold(float(costs.saving(np.array(fitted.cutoff))))
+        return replace(self, decision=decision)
+
+    def split_calibration(self) -> tuple[tuple[float, float] | None, "ModelContext"]:
+        """Return the slope and shift of the calibration at the cutoff, and a context with the rest.
+
+        The caller puts that line into the model. It is None if it would move no decision.
+        """
+        anchor = float(logit(self.decision.cutoff or 0.5))
+        if self.calibration is None or not self.calibration.moves(anchor):
+            return None, self
+        slope, shift, rest = self.calibration.split_at(anchor)
+        return (slope, shift), replace(self, calibration=rest)
 
     def to_record(self, loss: Loss | None, blend: float) -> str:
         times = None
@@ -102,10 +141,12 @@ class ModelContext:
             loss,
             blend,
             **asdict(self.decision),
+            cost_columns=self.cost_columns,
             classes=list(self.classes),
             class_times=times,
             pos_label=self.classes[self.positive],
             calibration=None if self.calibration is None else asdict(self.calibration),
+            calibration_in_trees=_is_in_trees(self.calibration, self.decision.cutoff),
             inputs=self.inputs.to_json(),
         )
 
@@ -127,6 +168,7 @@ class ModelContext:
             inputs,
             record.calibration,
             (stored.get("class_times") or {}).get("dtype"),
+            record.cost_columns,
         )
 
 
@@ -198,6 +240,9 @@ def _checked(record: JsonObject) -> TrainingRecord:
     for name, cost in costs.items():
         if cost not in (None, PER_ROW):
             _finite(cost, name)
+    for name, column in (record.get("cost_columns") or {}).items():
+        if costs[name] != PER_ROW or not isinstance(column, str):
+            raise ValueError(f"{name} is {costs[name]!r}, and its column is {column!r}")
     if not isinstance(record["description"], str):
         raise TypeError("its description is not text")
     shares = {
@@ -228,4 +273,5 @@ def _checked(record: JsonObject) -> TrainingRecord:
         calibration=None
         if points is None
         else Calibration(tuple(points["margins"]), tuple(points["log_odds"])),
+        cost_columns=record.get("cost_columns"),
     )

@@ -58,12 +58,22 @@ class FrozenClassifier:
             )
         return as_probability(table[:, self.column], "The frozen model's predict_proba")
 
+    def must_flag(self, X: FeaturesLike) -> Flags | bool:
+        """Return the rows that a frozen card flags whatever their total."""
+        if (
+            isinstance(self.model, DecisionClassifier)
+            and self.column == self.model.context_.positive
+        ):
+            return self.model._must_flag(X)
+        return False
+
     def deployed_flags(self, X: FeaturesLike, places: NDArray[np.intp]) -> Flags:
         """Return where the model's ``predict`` says the positive class, for rows by position.
 
-        Costs by row are not passed on, so a model that needs them is read at 0.5.
+        Arrays of costs are not passed on, so a model that needs them is read at 0.5.
         """
-        rows, stored = _safe_indexing(X, places), self.check(self.model)
-        if stored is not None and stored.decision.per_row:
+        rows = _safe_indexing(X, places)
+        stored = self.check(self.model)
+        if stored and set(stored.decision.per_row_names) != set(stored.cost_columns or ()):
             return self.probability(rows) > 0.5
         return np.asarray(np.ravel(self.model.predict(rows)) == self.model.classes_[self.column])

@@ -10,13 +10,15 @@ from scipy.special import expit
 from scipy.stats import rankdata
 from sklearn.utils.validation import check_is_fitted
 
+from boostloss.callers.stack import warn
 from boostloss.data.checks import Estimator, FeaturesLike, Floats, preview
 from boostloss.data.columns import as_frame, categories_of, check_names
 from boostloss.data.inputs import Inputs
 from boostloss.data.rows import Rows
 from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.costs import Costs, Flags
-from boostloss.decisions.rule import PER_ROW, Decision
+from boostloss.decisions.rule import Decision
+from boostloss.estimators.arguments import read_cost_columns
 from boostloss.estimators.base import DecisionClassifier
 from boostloss.estimators.frozen.any_classifier import positive_column
 from boostloss.hosts import find_host, host_of
@@ -25,6 +27,9 @@ from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 
 _CLEARLY = 2.0  # In standard errors.
+# A squared-error model's scores lie this close to 0.5, and log-odds hardly ever do so in all rows.
+_PROBABILITY_REACH = 0.75
+_NEARLY_ALL = 0.99
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ class FrozenBooster:
     # Whether the booster was negated, to give the other class's log-odds.
     is_negated: bool = False
     is_classifier: bool = True
+    costs: Costs | None = None  # Those of the recent rows, if the deployed model decides by row.
 
     @classmethod
     def of(cls, model: Estimator) -> "FrozenBooster | None":
@@ -82,13 +88,13 @@ class FrozenBooster:
             return replace(frozen, full=host.convert(whole, None, None))
         return frozen
 
-    def opening(self, rows: Rows) -> str:
+    def opening(self) -> str:
         """Return the first sentence of the report, which says what was kept of the model."""
         opening, host = "Kept the frozen model's trees.", host_of(self.booster)
         if self.full is not None:
             kept, whole = (host.shape(each)[0] for each in (self.booster, self.full))
             opening = f"Kept {kept:,} of the frozen model's {whole:,} trees, up to its best round."
-        if self.deployed.decision.per_row and self._deployed_costs(rows) is None:
+        if self.deployed.decision.per_row and self.costs is None:
             opening += " Its predict needs costs that these rows lack, so it is scored at 0.5."
         elif not (self.has_decision or self.is_classifier):
             opening += " A bare booster holds no cutoff, so it is taken to be deployed at 0.5."
@@ -147,23 +153,24 @@ class FrozenBooster:
         margin = -rows.prediction if self.is_negated else rows.prediction
         probability = expit(self.deployed.log_odds(margin if full_margin is None else full_margin))
         decision = self.deployed.decision
-        if (costs := self._deployed_costs(rows)) is not None:
-            is_flagged = decision.act(probability, costs)
+        if self.costs is not None:
+            is_flagged = decision.act(probability, self.costs)
         else:
             is_flagged = probability > (decision.cutoff or 0.5)
         return np.asarray(is_flagged != self.is_negated)
 
-    def _deployed_costs(self, rows: Rows) -> Costs | None:
-        """Return the costs that the deployed model would use on these rows, if it decides by row.
+    def with_costs(self, X: FeaturesLike, rows: Rows) -> "FrozenBooster":
+        """Add the costs that the deployed model would use on these rows, if they are known.
 
-        They are its stored numbers, and the rows' costs for those that differ by row.
+        They are its stored numbers, the columns that it names, and else the rows' own costs.
         """
         decision = self.deployed.decision
-        if not decision.per_row or rows.costs is None or self.is_negated:
-            return None
-        given = rows.costs.by_name()
-        by_row = {name: given[name] for name in given if getattr(decision, name) == PER_ROW}
-        return decision.costs_of(len(rows), by_row, {})
+        known = {} if rows.costs is None or self.is_negated else rows.costs.by_name()
+        known |= read_cost_columns(X, self.deployed.cost_columns, {})
+        if not decision.per_row or not set(decision.per_row_names) <= set(known):
+            return self
+        by_row = {name: known[name] for name in decision.per_row_names}
+        return replace(self, costs=decision.costs_of(len(rows), by_row, {}))
 
     def ranks_better_in_full(self, rows: Rows, full_margin: Floats) -> bool:
         """Return whether the rounds after the best one clearly improve the ranking.
@@ -180,11 +187,11 @@ class FrozenBooster:
         return replace(self, booster=host.negated(whole) if self.is_negated else whole, full=None)
 
     def check_scale(self, margin: Floats) -> None:
-        """Refuse scores that look like probabilities, as those of a squared-error model do."""
+        """Warn of scores that look like probabilities, as those of a squared-error model do."""
         scores = -margin if self.is_negated else margin
-        if not self.has_link and np.mean((scores > -0.25) & (scores < 1.25)) > 0.99:
-            raise ValueError(
+        if not self.has_link and np.mean(abs(scores - 0.5) < _PROBABILITY_REACH) > _NEARLY_ALL:
+            warn(
                 "The frozen booster's scores lie between 0 and 1, as those of reg:squarederror do, "
-                "so they are not log-odds. Train it with objective='binary:logistic'. If they are "
-                "log-odds, pass it through boostloss.to_probability_model first."
+                "so they may not be log-odds. Train it with objective='binary:logistic'. If they "
+                "are log-odds, pass it through boostloss.to_probability_model first."
             )

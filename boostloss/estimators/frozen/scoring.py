@@ -48,7 +48,8 @@ def score_rows(
         stored = booster.deployed if booster.has_decision else None
     rows, context = read_rows(classifier, X, y, sample_weight, costs, groups, stored)
     if booster is not None:
-        return _by_booster(classifier, booster.for_positive_class(context), X, rows, context)
+        booster = booster.for_positive_class(context).with_costs(X, rows)
+        return _by_booster(classifier, booster, X, rows, context)
 
     model_classes = tuple(np.asarray(model.classes_).tolist())
     frozen = FrozenClassifier(model, positive_column(model_classes, context))
@@ -86,4 +87,4 @@ def _by_booster(
         frozen = frozen.with_all_rounds()
         rows = replace(rows, prediction=-full if frozen.is_negated else full)
     context = replace(context, inputs=inputs, calibration=frozen.calibration)
-    return ScoredRows(frozen, rows, context, today.__getitem__, frozen.opening(rows))
+    return ScoredRows(frozen, rows, context, today.__getitem__, frozen.opening())

@@ -56,6 +56,7 @@ def _pool(rows: Rows, names: list[str] | None) -> catboost.Pool:
 class CatBoostTrainer(BoosterTrainer[catboost.CatBoostClassifier, catboost.Pool]):
     estimator: catboost.CatBoostClassifier
     names: list[str] | None
+    overrides: Overrides
     params: Params
     stopping: Params  # The parameters that need validation rows.
     rounds: int = 1000
@@ -93,7 +94,14 @@ class CatBoostTrainer(BoosterTrainer[catboost.CatBoostClassifier, catboost.Pool]
         if patience and cuts_at_one_half(stopping.get("eval_metric")):
             overrides.check_stopping_metric(stopping["eval_metric"], 0.5)
         return cls(
-            estimator, names, params, stopping, rounds, float(rate or cls.learning_rate), patience
+            estimator,
+            names,
+            overrides,
+            params,
+            stopping,
+            rounds,
+            float(rate or cls.learning_rate),
+            patience,
         )
 
     @property

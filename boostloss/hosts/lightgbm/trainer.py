@@ -87,6 +87,7 @@ def _categorical_columns(
 class LightGBMTrainer(BoosterTrainer[lightgbm.Booster, lightgbm.Dataset]):
     estimator: lightgbm.LGBMClassifier
     names: list[str] | None
+    overrides: Overrides
     params: Params
     categorical: list[int] | Literal["auto"]
     stops_on_user_metric: bool
@@ -127,7 +128,9 @@ class LightGBMTrainer(BoosterTrainer[lightgbm.Booster, lightgbm.Dataset]):
         params = {name: value for name, value in params.items() if value is not None}
         params["num_threads"] = threads
         categorical = _categorical_columns(setting, rows.X, names)
-        return cls(estimator, names, params, categorical, uses_metric, rounds, rate, patience)
+        return cls(
+            estimator, names, overrides, params, categorical, uses_metric, rounds, rate, patience
+        )
 
     @property
     def can_be_truncated(self) -> bool:

@@ -60,6 +60,7 @@ def _as_custom_metric(function: Callable[..., Any]) -> Callable[..., Any]:
 class XGBoostTrainer(BoosterTrainer[xgboost.Booster, xgboost.DMatrix]):
     estimator: XGBClassifier
     names: list[str] | None
+    overrides: Overrides
     params: Params
     callbacks: list[TrainingCallback]
     user_stopping: EarlyStopping | None  # It is set if the estimator names a metric to stop on.
@@ -118,7 +119,9 @@ class XGBoostTrainer(BoosterTrainer[xgboost.Booster, xgboost.DMatrix]):
             elif stopper.maximize and not overrides.patience:
                 raise ValueError("EarlyStopping(maximize=True) needs an eval_metric to maximise.")
         rounds = estimator.get_num_boosting_rounds()
-        return cls(estimator, names, params, callbacks, user_stopping, rounds, rate, patience)
+        return cls(
+            estimator, names, overrides, params, callbacks, user_stopping, rounds, rate, patience
+        )
 
     @property
     def has_callbacks(self) -> bool:
