@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias
 
 import catboost
 import numpy as np
@@ -22,12 +21,12 @@ from boostloss.additive.ensemble import (
     check_additive,
     refuse_objective,
 )
-
-_Json: TypeAlias = dict[str, Any]  # An object in the JSON that CatBoost exports.
+from boostloss.data.checks import JsonObject
 
 _UNSEEN = "\N{SYMBOL FOR NULL}"
-# A counter table's key is the category's hash times this, in 64 bits. All ones is an empty slot.
-_KEY_FACTOR, _ALL_ONES = 0x4906BA494954CB65**2, 2**64 - 1
+# A counter table's key is the category's hash times this, in 64 bits.
+_KEY_FACTOR = 0x4906BA494954CB65**2
+_ALL_ONES = 2**64 - 1  # This key marks an empty slot.
 
 
 def read_trees(booster: catboost.CatBoost, estimator: object, known: CategoryNames) -> Ensemble:
@@ -41,7 +40,8 @@ def read_trees(booster: catboost.CatBoost, estimator: object, known: CategoryNam
             "A scorecard cannot list text or embedding features. Train the model without them."
         )
     _check_has_leaf_weights(booster)
-    listed, positions = booster.feature_names_, booster.get_cat_feature_indices()
+    listed = booster.feature_names_
+    positions = booster.get_cat_feature_indices()
     names = None if listed == list(map(str, range(len(listed)))) else list(listed)
     categories = {position: known[position] for position in known if position in positions}
     probe = _probe(len(listed), positions, categories)
@@ -113,14 +113,14 @@ def _probe(n_features: int, positions: list[int], categories: CategoryNames) -> 
     return catboost.Pool(rows, cat_features=positions)
 
 
-def _as_json(booster: catboost.CatBoost, probe: catboost.Pool) -> _Json:
+def _as_json(booster: catboost.CatBoost, probe: catboost.Pool) -> JsonObject:
     with TemporaryDirectory() as folder:
         path = Path(folder) / "model.json"
         booster.save_model(str(path), format="json", pool=probe)
         return dict(json.loads(path.read_bytes()))
 
 
-def _nested(tree: _Json, depth: int = 0, leaf: int = 0) -> _Json:
+def _nested(tree: JsonObject, depth: int = 0, leaf: int = 0) -> JsonObject:
     """Turn a symmetric tree into nested nodes. Each split sets one bit of the leaf's index."""
     if depth == len(tree["splits"] or ()):
         return {"value": tree["leaf_values"][leaf], "weight": tree["leaf_weights"][leaf]}
@@ -131,14 +131,14 @@ def _nested(tree: _Json, depth: int = 0, leaf: int = 0) -> _Json:
     }
 
 
-def _split_indices(node: _Json) -> Iterator[int]:
+def _split_indices(node: JsonObject) -> Iterator[int]:
     if "split" in node:
         yield node["split"]["split_index"]
         yield from _split_indices(node["left"])
         yield from _split_indices(node["right"])
 
 
-def _features_by_split(info: _Json) -> list[set[int]]:
+def _features_by_split(info: JsonObject) -> list[set[int]]:
     """List the features that each split uses, in the order in which CatBoost numbers the splits.
 
     The numeric borders come first, then the one-hot values, and then the counters.
@@ -159,7 +159,7 @@ def _features_by_split(info: _Json) -> list[set[int]]:
     return features
 
 
-def _check_all_named(model: _Json, positions: list[int], known: CategoryNames) -> None:
+def _check_all_named(model: JsonObject, positions: list[int], known: CategoryNames) -> None:
     """Refuse a model with a category that has no name, which the card would treat as unseen."""
     if not positions:
         return
@@ -186,7 +186,7 @@ def _key(category_hash: int) -> int:
     return _KEY_FACTOR * signed & _ALL_ONES
 
 
-def _node(node: _Json, numeric: list[_Json], factor: float) -> Node:
+def _node(node: JsonObject, numeric: list[JsonObject], factor: float) -> Node:
     if "split" not in node:
         return Leaf(factor * node["value"], node["weight"])
     feature = numeric[node["split"]["float_feature_index"]]

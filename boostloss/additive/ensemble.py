@@ -7,14 +7,14 @@ from typing import NoReturn, TypeAlias
 
 import numpy as np
 
+from boostloss.data.categories import Categories
 from boostloss.data.checks import Category, Floats
-from boostloss.data.columns import Categories
 
 # The names of each column's categories in the order of their codes, by the column's position.
 CategoryNames: TypeAlias = Mapping[int, list[Category]]
 
 PASS_REFERENCE = "Pass the training features, as in scorecard(model, reference=X_train)."
-_FLOAT32_OVERFLOW = 2.0**128
+_FLOAT32_OVERFLOW = 2.0**128  # Single precision rounds as if its infinity lay here.
 
 
 @dataclass(frozen=True, order=True)
@@ -33,6 +33,7 @@ class Bound:
             below = np.nextafter(single, np.float32(-np.inf)) if strict else single
             above = np.nextafter(below, np.float32(np.inf))
             pair = np.clip([float(below), float(above)], -_FLOAT32_OVERFLOW, _FLOAT32_OVERFLOW)
+            # A double is rounded to the nearer of the two, and their middle to the even one.
             middle = float(pair.mean())
             last = middle if np.float32(middle) == below else math.nextafter(middle, -math.inf)
         if math.isinf(single) and (single < 0) == strict:  # All values lie on one side.

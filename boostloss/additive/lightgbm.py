@@ -18,7 +18,6 @@ from boostloss.additive.ensemble import (
     refuse_objective,
 )
 from boostloss.callers.stack import warn
-from boostloss.data.checks import Category
 from boostloss.hosts.lightgbm import files
 from boostloss.hosts.lightgbm.files import Fields
 
@@ -125,7 +124,8 @@ def _tree(tree: Fields, factor: float, names: list[str] | None) -> Node:
         if index < 0:
             return Leaf(values[~index], counts[~index])
         left, right = node(lefts[index]), node(rights[index])
-        kind, threshold = kinds[index], float(tree["threshold"][index])
+        kind = kinds[index]
+        threshold = float(tree["threshold"][index])
         saw_missing = bool(kind & (files.ZERO_IS_MISSING | files.NAN_IS_MISSING))
         if kind & files.CATEGORICAL:
             codes = _codes(tree, int(threshold))
@@ -144,38 +144,26 @@ def _categories(header: Fields, ending: str, known: CategoryNames) -> CategoryNa
     stored = files.stored_categories(ending)
     if not stored:
         return {}
-    # A numeric feature's summary is a range in brackets, and a constant one's is "none".
+    # A summary lists the codes of a feature that is split as categories. That of any other is its
+    # range in brackets, or "none" if it is constant.
     summaries = header["feature_infos"]
-    if known:
-        positions = sorted(known)
-    else:
-        positions = [index for index, summary in enumerate(summaries) if summary[0] not in "[n"]
-        declared = re.findall(r"^\[categorical_feature: ([\d,]+)\]$", ending, re.MULTILINE)
-        positions = sorted({*positions, *map(int, declared[0].split(",") if declared else ())})
-    if len(positions) != len(stored) or not (known or _is_only_match(positions, stored, summaries)):
+    listed = [position for position, summary in enumerate(summaries) if summary[0] not in "[n"]
+    positions = sorted(known or {*listed, *files.categorical_features(ending)})
+    codes = [map(int, re.findall(r"(?<!-)\b\d+", summaries[position])) for position in positions]
+    have_names = all(
+        max(each, default=0) < len(names) for each, names in zip(codes, stored, strict=False)
+    )
+    if len(positions) != len(stored) or not (known or have_names):
         raise ValueError(
             f"This model was trained on {len(stored)} columns of a categorical dtype, and does not "
             f"say which they were. {PASS_REFERENCE}"
         )
-    return dict(zip(positions, stored, strict=True))
-
-
-def _is_only_match(
-    positions: list[int], stored: list[list[Category]], summaries: list[str]
-) -> bool:
-    """Tell whether the stored lists can only belong to the columns that were split as categories.
-
-    With ``categorical_feature``, those may have held plain integers, while the columns of a
-    categorical dtype were split by size, on their codes.
-    """
-    for position, names in zip(positions, stored, strict=True):
-        if any(int(code) >= len(names) for code in re.findall(r"(?<!-)\b\d+", summaries[position])):
-            return False
-    alike = [len(names) for names in stored if f"[0:{len(names) - 1}]" in summaries]
-    if alike and max(alike) == 2:  # Columns of 0 and 1 are too common to refuse for.
+    # With categorical_feature, those columns may have held plain integers, while one of a
+    # categorical dtype was split by size, on its codes.
+    if not known and any(f"[0:{len(names) - 1}]" in summaries for names in stored):
         warn(
             "This model does not say which columns had a categorical dtype. The card takes them to "
             "be those that were split as categories, which is right unless categorical_feature "
             f"named others. {PASS_REFERENCE}"
         )
-    return max(alike, default=0) <= 2
+    return dict(zip(positions, stored, strict=True))

@@ -8,13 +8,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
 from sklearn.base import BaseEstimator
 
 from boostloss.additive.ensemble import Bound, Ensemble, FeatureTrees, category_names
 from boostloss.additive.reading import read_ensemble
 from boostloss.data.checks import Floats
-from boostloss.data.columns import column_reader, frame_column
+from boostloss.data.columns import column_reader
 from boostloss.data.inputs import Inputs
 from boostloss.data.rows import Rows
 from boostloss.hosts import host_name, host_of
@@ -35,23 +34,18 @@ def with_missing_columns(inputs: Inputs, estimator: BaseEstimator, rows: Rows) -
     has_two_leaves = 2 in (settings.get("num_leaves"), settings.get("max_leaves"))
     if not (is_stump or has_two_leaves or settings.get("interaction_constraints") is not None):
         return inputs
-    X, zeros_are_missing = rows.X, host_of(estimator).sparse_zeros_are_missing
-    if scipy.sparse.issparse(X):
-        has_missing = np.isnan(np.asarray(X.sum(axis=0)).ravel())
-        if zeros_are_missing:
-            has_missing |= X.getnnz(axis=0) < X.shape[0]
-    elif inputs.categories:
-        has_missing = X.isna().any().to_numpy()
-    else:
-        has_missing = np.isnan(X.max(axis=0))
-    if "missing" in inputs.settings:  # XGBoost also reads this number as a missing value.
-        code, column = np.float32(inputs.settings["missing"]), column_reader(X, zeros_are_missing)
-        has_code = [code in column(each).astype(np.float32) for each in range(X.shape[1])]
-        has_missing = has_missing | has_code
-    summary: dict[str, object] = {"blanks": np.flatnonzero(has_missing).tolist()}
+    column = column_reader(rows.X, host_of(estimator).sparse_zeros_are_missing)
+    code = np.float32(inputs.settings.get("missing", np.nan))  # XGBoost reads it as missing too.
+
+    def has_missing(position: int) -> bool:
+        with np.errstate(over="ignore"):
+            values = column(position).astype(np.float32)
+        return bool(np.isnan(values).any() or code in values)
+
+    summary: dict[str, object] = {"blanks": list(filter(has_missing, range(rows.X.shape[1])))}
     if inputs.categories:
         summary["single"] = [
-            [position, single_codes(frame_column(X, position), len(names))]
+            [position, single_codes(column(position), len(names))]
             for position, (names, _) in inputs.categories.items()
         ]
     return replace(inputs, summary=summary)

@@ -20,28 +20,34 @@ from boostloss.additive.ensemble import (
 )
 from boostloss.hosts.xgboost.categories import stored_categories
 from boostloss.hosts.xgboost.document import Document, document_of, dropout_weights, forest_of
-from boostloss.hosts.xgboost.model import BINARY, WITH_LINK, base_score_of, intercept_of
+from boostloss.hosts.xgboost.model import (
+    BINARY,
+    WITH_LINK,
+    base_score_of,
+    has_one_output,
+    intercept_of,
+)
 
 _REMEDY = (
     "max_depth=1, or with interaction_constraints that put each feature in a list of its own, as "
     "in [['age'], ['income']]"
 )
-_FLOAT32_SUM_ERROR = 1e-5
+_FLOAT32_SUM_ERROR = 1e-5  # XGBoost adds its trees up in single precision.
 
 
 def read_trees(booster: xgboost.Booster, estimator: object, known: CategoryNames) -> Ensemble:
     document = document_of(booster)
     learner = document["learner"]
-    objective, sizes = learner["objective"]["name"], learner["learner_model_param"]
-    outputs = max(int(sizes["num_class"]), int(sizes["num_target"]))
-    if objective not in (*WITH_LINK, "binary:logitraw") or outputs > 1:
+    objective = learner["objective"]["name"]
+    if objective not in (*WITH_LINK, "binary:logitraw") or not has_one_output(learner):
         refuse_objective(objective, f"objective={BINARY!r}")
     if learner["gradient_booster"]["name"] == "gblinear":
         raise ValueError(
             "A scorecard cannot be made from booster='gblinear'. For points per unit, fit a "
             "TailoredLinearClassifier. For points by range, use trees with max_depth=1."
         )
-    trees, names = forest_of(document)["trees"], learner["feature_names"] or None
+    trees = forest_of(document)["trees"]
+    names = learner["feature_names"] or None
     factors = dropout_weights(document) or [1.0] * len(trees)
     missing_range = _missing_range(getattr(estimator, "missing", None))
     is_exact = "grow_colmaker" in booster.save_config()
@@ -52,7 +58,7 @@ def read_trees(booster: xgboost.Booster, estimator: object, known: CategoryNames
     return Ensemble(
         roots,
         intercept_of(document) if objective in WITH_LINK else _single(base_score_of(booster)),
-        int(sizes["num_feature"]),
+        booster.num_features(),
         names,
         {**known, **_stored_names(booster, estimator)},
         _constraints(booster, estimator),
@@ -91,7 +97,8 @@ def _tree(
         number = _single(tree["split_conditions"][index])
         if tree["left_children"][index] < 0:
             return Leaf(number * factor, tree["sum_hessian"][index])
-        feature, missing_left = tree["split_indices"][index], bool(tree["default_left"][index])
+        feature = tree["split_indices"][index]
+        missing_left = bool(tree["default_left"][index])
         check_additive({tree["split_indices"][0], feature}, names, _REMEDY)
         left, right = node(tree["left_children"][index]), node(tree["right_children"][index])
         # If training had no missing values, each tree method sends them to one fixed side.

@@ -5,10 +5,13 @@ one that a reader of CSV files could have turned into the value, such as "007" i
 True. A value that fits two categories equally well is unknown.
 """
 
+import hashlib
+import json
 import math
 import re
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from numbers import Integral
 from typing import TypeAlias
 
@@ -16,6 +19,8 @@ from boostloss.data.checks import Category, Number
 
 # By the column's position: its categories, and whether they are ordered.
 Categories: TypeAlias = dict[int, tuple[list[Category], bool]]
+# What a CatBoost model keeps in their place, by position: see `hidden`.
+Checksums: TypeAlias = dict[int, tuple[list[str], list[int]]]
 
 UNKNOWN = -1  # This is also pandas' code for a missing value.
 # pandas, Polars or DuckDB read a column that holds only these words as booleans.
@@ -28,7 +33,7 @@ MISSING_MARKS = (
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,100}")
 _DECIMAL = re.compile(r"[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)")
-_MOST_DIGITS = 20  # A checksum is searched for codes that were padded with zeros up to this width.
+_TAG = bytes(8)  # Masked, these zeros are the tag by which a masked category is found.
 
 
 def plain_spelling(category: Category) -> Category:
@@ -70,13 +75,6 @@ def _spelt(value: Category) -> object:
     return plain_spelling(value) if isinstance(value, str) else _exactly(value)
 
 
-def _codes_by(key: Callable[[Category], object], known: Sequence[Category]) -> dict[object, int]:
-    codes: dict[object, int] = {}
-    for code, each in enumerate(map(key, known)):
-        codes[each] = UNKNOWN if each in codes else code
-    return codes
-
-
 def codes_of(values: Sequence[Category], known: Sequence[Category]) -> list[int]:
     """Return each value's place among the known categories, or `UNKNOWN`. None may be missing."""
     codes = [UNKNOWN] * len(values)
@@ -84,7 +82,9 @@ def codes_of(values: Sequence[Category], known: Sequence[Category]) -> list[int]
     for key in (_exactly, _spelt, meaning):
         if not unmatched:
             break
-        table = _codes_by(key, known)
+        table: dict[object, int] = {}
+        for code, each in enumerate(map(key, known)):
+            table[each] = UNKNOWN if each in table else code
         if key is meaning:
             table = _truths_as_digits(table) | table
         for place in unmatched:
@@ -103,37 +103,51 @@ def _truths_as_digits(codes: dict[object, int]) -> dict[object, int]:
     return {}
 
 
-def checksum(category: Category) -> int:
-    """Return the number that stands for a category in a file that must not name it."""
-    if isinstance(category, float) and category.is_integer():
-        category = int(category)
-    return zlib.crc32(ascii(category).encode())
+def hidden(categories: Sequence[Category]) -> tuple[list[str], list[int]]:
+    """Return what stands for the categories in a file that must not name them.
+
+    CatBoost needs each in its exact spelling. The checksums tell whether a guess at it is right.
+    Those that could not be guessed, such as "McDonald" from "mcdonald", are also kept under a mask
+    that only a value of the same meaning removes.
+    """
+    masked = [
+        _masked(_TAG + json.dumps(each).encode(), meaning(each)).hex()
+        for each in categories
+        if _checksum(each) not in map(_checksum, _guesses(meaning(each)))
+    ]
+    return sorted(masked), sorted(map(_checksum, categories))
 
 
-def recovered(values: Iterable[Category], checksums: Iterable[int]) -> list[Category]:
-    """Return the categories behind these checksums that any of the values could match."""
+def recovered(values: list[Category], masked: list[str], checksums: list[int]) -> list[Category]:
+    """Return those of the `hidden` categories that any of these values could match."""
     known = set(checksums)
-    found = {}
-    for value in values:
-        for guess in [value] if checksum(value) in known else _other_forms(value):
-            if checksum(guess) in known:
-                found[guess] = None
-    return list(found)
+    by_tag = defaultdict(list)
+    for text in masked:
+        by_tag[text[: 2 * len(_TAG)]].append(text)
+    found = [value for value in values if _checksum(value) in known]
+    others = [value for value in values if _checksum(value) not in known]
+    for value in [*others, 0, 1, "false", "true"]:  # These four may stand for each other.
+        meant = meaning(value)
+        found += [each for each in _guesses(value) + _guesses(meant) if _checksum(each) in known]
+        for text in by_tag[_masked(_TAG, meant).hex()]:
+            found.append(json.loads(_masked(bytes.fromhex(text), meant)[len(_TAG) :]))
+    return list(dict.fromkeys(map(_whole, found)))
 
 
-def _other_forms(value: Category) -> list[Category]:
-    """Return the forms in which a category is commonly held, if it means what this value does."""
-    meant = meaning(value)
-    forms: list[Category] = [meant]
-    texts = [str(value).strip(), str(meant)]
-    if meant in (0, 1, "true", "false"):
-        truth = meant in (1, "true")
-        forms += [truth, int(truth)]
-        texts += [str(int(truth)), *(word for word in TRUTHS if TRUTHS[word] == truth)]
-    if not isinstance(meant, str) and math.isfinite(meant):
-        texts += [f"{meant:.1f}", f"{meant:.2f}"]
-        if meant == int(meant):
-            texts += [str(int(meant)).zfill(width) for width in range(_MOST_DIGITS + 1)]
-    for text in texts:
-        forms += [text, text.lower(), text.upper(), text.capitalize(), text.title()]
-    return forms
+def _guesses(value: Category) -> list[Category]:
+    bare = str(_whole(value)).strip()
+    return [value, bare, bare.lower(), bare.upper(), bare.capitalize(), bare.title()]
+
+
+def _whole(value: Category) -> Category:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _checksum(category: Category) -> int:
+    return zlib.crc32(ascii(_whole(category)).encode())
+
+
+def _masked(content: bytes, meant: Category) -> bytes:
+    """Put on the mask that belongs to a meaning, or take it off."""
+    mask = hashlib.shake_128(ascii(_whole(meant)).encode()).digest(len(content))
+    return bytes(first ^ second for first, second in zip(content, mask, strict=True))

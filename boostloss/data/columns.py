@@ -71,10 +71,6 @@ def check_names(frame: Frame, fitted: list[str]) -> None:
         )
 
 
-def _is_categorical(column: Column) -> bool:
-    return column.dtype in (nw.Categorical, nw.Enum)
-
-
 def column_position(key: object, names: list[str], setting: str, *, by_name: bool = True) -> int:
     """Return the position of the column that a setting refers to, by its name or its position.
 
@@ -101,25 +97,34 @@ def categories_of(frame: Frame | None, declared: Sequence[int | str] = ()) -> Ca
         return {}
     names = list(map(str, frame.columns))
     listed = {column_position(key, names, "cat_features", by_name=False) for key in declared}
-    categories = {}
-    for position, column in enumerate(frame.iter_columns()):
-        if not (_is_categorical(column) or position in listed):
-            continue
-        if _is_categorical(column) and column.implementation.is_pandas():
-            native = column.to_native().cat
-            values, ordered = native.categories.tolist(), bool(native.ordered)
-        elif isinstance(column.dtype, nw.Enum):
-            values, ordered = list(column.dtype.categories), False
-        else:  # Polars shares its codes between columns, so only the values tell.
-            values, ordered = sorted(set(column.drop_nulls().to_list()), key=_sortable), False
-        values = [value.item() if isinstance(value, np.generic) else value for value in values]
-        if not all(isinstance(value, str | Real) for value in values):
-            raise ValueError(
-                f"The categories of column {column.name!r} are neither strings nor numbers, so a "
-                "model file cannot hold them. Convert them, as in .cat.rename_categories(str)."
-            )
-        categories[position] = values, ordered
-    return categories
+    # Wrapping each of a thousand pandas columns would take longer than predicting from them.
+    is_pandas = frame.implementation.is_pandas()
+    dtypes = frame.to_native().dtypes if is_pandas else frame.schema.dtypes()
+    listed |= {place for place, dtype in enumerate(dtypes) if _is_categorical(dtype)}
+    return {position: _own_categories(frame[:, position]) for position in sorted(listed)}
+
+
+def _is_categorical(dtype: Any) -> bool:
+    return isinstance(dtype, nw.Categorical | nw.Enum) or getattr(dtype, "name", "") == "category"
+
+
+def _own_categories(column: Column) -> tuple[list[Category], bool]:
+    """Return a column's categories, and whether they are ordered."""
+    dtype: Any = getattr(column.to_native(), "dtype", None)
+    is_ordered = bool(getattr(dtype, "ordered", False))
+    if hasattr(dtype, "ordered"):  # It is pandas' categorical dtype.
+        values = dtype.categories.tolist()
+    elif isinstance(column.dtype, nw.Enum):
+        values = list(column.dtype.categories)
+    else:  # Polars shares its codes between columns, so only the values tell.
+        values = sorted(factorized(column)[1], key=_sortable)
+    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    if not all(isinstance(value, str | Real) for value in values):
+        raise ValueError(
+            f"The categories of column {column.name!r} are neither strings nor numbers, so a "
+            "model file cannot hold them. Convert them, as in .cat.rename_categories(str)."
+        )
+    return values, is_ordered
 
 
 def _sortable(value: object) -> tuple[bool, object]:
@@ -183,7 +188,7 @@ def _cost_column(X: FeaturesLike, name: str, setting: str) -> Floats:
     column = frame.get_column(frame.columns[names.index(name)])
     if not (column.dtype.is_numeric() or column.dtype == nw.Boolean):
         others = [each for each in column.drop_nulls().to_list() if not isinstance(each, Number)]
-        if others or _is_categorical(column):
+        if others or _is_categorical(column.dtype):
             found = repr(others[0]) if others else "categories"
             raise ValueError(f"{named}, which is not numeric: it holds {found}. Convert it.")
     values = numbers_in(column).astype(np.float64, copy=False)
@@ -321,9 +326,9 @@ def column_reader(features: Features, sparse_zeros_are_missing: bool) -> Callabl
     by_column = features.tocsc()
 
     def sparse_column(position: int) -> Floats:
-        stored = by_column[:, [position]]
-        values = np.full(stored.shape[0], np.nan if sparse_zeros_are_missing else 0.0)
-        values[stored.indices] = stored.data
+        stored = slice(*by_column.indptr[position : position + 2])
+        values = np.full(by_column.shape[0], np.nan if sparse_zeros_are_missing else 0.0)
+        values[by_column.indices[stored]] = by_column.data[stored]
         return values
 
     return sparse_column

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import scipy.sparse
 
-from boostloss.data.categories import Categories, checksum, recovered
+from boostloss.data.categories import Categories, Checksums, hidden, recovered
 from boostloss.data.checks import Features, FeaturesLike, JsonObject, Params
 from boostloss.data.columns import (
     Frame,
@@ -16,9 +16,6 @@ from boostloss.data.columns import (
     factorized,
     host_features,
 )
-
-# By the column's position: a list that only version 0.3 reads, and its categories' checksums.
-Checksums: TypeAlias = dict[int, tuple[list[str], list[int]]]
 
 
 @dataclass(frozen=True)
@@ -59,16 +56,21 @@ class Inputs:
         return host_features(X, frame, self.categories)
 
     def to_json(self) -> JsonObject:
-        sums = self.checksums and [[place, *each] for place, each in self.checksums.items()]
-        optional = {"summary": self.summary, "checksums": sums}
-        return {
+        stored: JsonObject = {
             "columns": self.columns,
             "named": self.named,
             "categories": [[place, *each] for place, each in (self.categories or {}).items()],
             "lists_categories": self.categories is not None,
             "sparse": self.sparse,
             "settings": self.settings,
-        } | {name: each for name, each in optional.items() if each is not None}
+        }
+        if self.summary is not None:
+            stored["summary"] = self.summary
+        if self.checksums:
+            # The empty list is where version 0.3 looks for the types that a column may hold.
+            stored["checksums"] = [[place, [], sums] for place, (_, sums) in self.checksums.items()]
+            stored["masked"] = {place: masked for place, (masked, _) in self.checksums.items()}
+        return stored
 
     @classmethod
     def from_json(cls, stored: JsonObject) -> Self:
@@ -87,9 +89,10 @@ class Inputs:
                 raise TypeError("its categories are not lists of values by column")
             categories[place] = values, bool(ordered)
         listed = categories if stored.get("lists_categories", True) else None
+        masked = stored.get("masked", {})
         checksums = {
-            int(place): (list(map(str, names)), list(map(int, sums)))
-            for place, names, sums in stored.get("checksums", ())
+            int(place): (list(map(str, masked.get(str(place), ()))), list(map(int, sums)))
+            for place, _, sums in stored.get("checksums", ())
         }
         return cls(
             categories=listed,
@@ -112,15 +115,12 @@ def match_sparsity(features: Features, was_sparse: bool | None) -> Features:
 
 
 def checksums_of(categories: Categories) -> Checksums:
-    return {
-        position: ([], sorted(map(checksum, values)))
-        for position, (values, _) in categories.items()
-    }
+    return {position: hidden(values) for position, (values, _) in categories.items()}
 
 
 def known_categories(frame: Frame, checksums: Checksums) -> Categories:
     """Return the categories of fit that the frame's values could match."""
     return {
-        position: (recovered(factorized(frame[:, position])[1], sums), False)
-        for position, (_, sums) in checksums.items()
+        position: (recovered(factorized(frame[:, position])[1], *stored), False)
+        for position, stored in checksums.items()
     }

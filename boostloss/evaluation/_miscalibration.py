@@ -1,8 +1,8 @@
 """Whether calibrating a forecast would lower its cost, and by how much.
 
-The map is the one that a classifier's calibration fits. A map that is scored on the rows that fitted
-it always seems to save something. So the miscalibration must be clear by the calibrator's own test,
-which allows for that, and the saving must be beyond chance too.
+The map is the one that a classifier's calibration fits. On the rows that fitted it, a map always
+seems to save something. So the miscalibration must be clear by the calibrator's own test, which
+allows for that, and the saving must be beyond chance too.
 """
 
 import math
@@ -14,9 +14,9 @@ from scipy.special import expit, logit, stdtrit
 from boostloss.data.rows import Rows
 from boostloss.decisions.calibration import margins_of
 from boostloss.decisions.calibrator import Calibrator, Histogram
-from boostloss.evaluation._forecasts import is_decision
-from boostloss.evaluation._interval import independent_draws, other_outcome
-from boostloss.evaluation._measure import Measure, RowLosses
+from boostloss.evaluation.forecasts import is_decision
+from boostloss.evaluation.interval import independent_draws, other_outcome
+from boostloss.evaluation.measure import Measure, RowLosses
 
 # benchmarks/miscalibration.py measures the false remarks and the power that these settings give.
 _CONFIDENCE = 0.95

@@ -14,7 +14,7 @@ from boostloss.data.labels import forecast_of, label_array, last_step, positive_
 from boostloss.decisions.actions import Actions, GivenActions
 from boostloss.decisions.budget import as_budget
 from boostloss.decisions.costs import COST_NAMES, as_cost
-from boostloss.evaluation._measure import Measure
+from boostloss.evaluation.measure import Measure
 from boostloss.losses.rules import CostLoss, Rule, apply_rule, is_symmetric, rule_name
 
 # These have a threshold of their own, so their ``predict`` is scored.
@@ -46,18 +46,16 @@ class RuleScorer:
         budget: object,
     ) -> None:
         if actions is not None:
-            checked = _fixed_actions(actions, rule=rule, **costs)
+            checked = _fixed_actions(actions)
             if len(checked.names) == 2 or budget is not None:
                 costs = checked.as_costs_for("A budget").by_name()
             else:
                 self.actions = dict(actions)
-        self.costs = {name: _fixed(cost, name) for name, cost in costs.items() if cost is not None}
+        self.costs = {name: _fixed(cost, name) for name, cost in costs.items()}
         if rule is not None:
-            if self.costs:
-                raise ValueError("Give the scorer either a rule or costs, not both.")
             # A bad rule should fail now, and not in the middle of a search.
             apply_rule(rule, np.array([0.0, 1.0]), np.array([0.5, 0.5]))
-            rule = Measure.of(1, rule, {}, {}, budget=budget).rule or rule
+            Measure.of(1, rule, {}, {}, budget=budget)
         self.rule = rule
         self.pos_label = pos_label
         self.budget = None if budget is None else as_budget(budget)
@@ -137,9 +135,7 @@ class RuleScorer:
     @property
     def _routable_costs(self) -> list[str]:
         """The costs that may come with the rows."""
-        return [
-            name for name in COST_NAMES if not (self.rule or self.actions or name in self.costs)
-        ]
+        return [] if self.rule or self.actions else [k for k in COST_NAMES if k not in self.costs]
 
     def _check_routable(self, names: Mapping[str, object]) -> None:
         for name in names:
@@ -248,7 +244,7 @@ def _fixed(cost: ArrayLike, name: str) -> float | str:
     return cost if isinstance(cost, str) else float(as_cost(cost, name, 1))
 
 
-def _fixed_actions(actions: GivenActions, **others: object) -> Actions:
+def _fixed_actions(actions: GivenActions) -> Actions:
     pairs = actions.values() if isinstance(actions, Mapping) else ()
     if any(np.ndim(cost) for pair in pairs if isinstance(pair, tuple | list) for cost in pair):
         raise ValueError(
@@ -256,4 +252,4 @@ def _fixed_actions(actions: GivenActions, **others: object) -> Actions:
             "fold holds. For costs by row, use compare_estimators, or call scorer()(estimator, "
             "X, y, actions=...) yourself."
         )
-    return Actions.of(1, actions, {}, **others)
+    return Actions.of(1, actions, {})

@@ -16,14 +16,15 @@ from boostloss.callers.stack import warn
 from boostloss.data.checks import Floats, label_column
 from boostloss.data.rows import Rows
 from boostloss.decisions.actions import GivenActions
-from boostloss.evaluation._forecasts import (
+from boostloss.evaluation._miscalibration import saving_by_calibration
+from boostloss.evaluation.forecasts import (
     as_groups,
     by_name,
     named_inputs,
     outcome_totals,
     weighted_only,
 )
-from boostloss.evaluation._interval import (
+from boostloss.evaluation.interval import (
     FEWEST_DIFFERING,
     Interval,
     chance_of,
@@ -32,8 +33,7 @@ from boostloss.evaluation._interval import (
     other_outcome,
     paired_interval,
 )
-from boostloss.evaluation._measure import Measure, RangeLoss, RowLosses
-from boostloss.evaluation._miscalibration import saving_by_calibration
+from boostloss.evaluation.measure import Measure, RangeLoss, RowLosses
 from boostloss.evaluation.report import CANNOT_TELL, ModelResult, Report, Stretch, verdict_of
 from boostloss.losses.rules import CostLoss, Rule
 

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from boostloss.data.checks import Floats, as_probability
 from boostloss.data.rows import Rows
 from boostloss.decisions.budget import priority
-from boostloss.evaluation._forecasts import by_probability, checked_rows, is_decision, read_only
-from boostloss.evaluation._measure import acted_on
+from boostloss.evaluation.forecasts import by_probability, checked_rows, is_decision, read_only
+from boostloss.evaluation.measure import acted_on
 
 
 @dataclass(frozen=True, eq=False)

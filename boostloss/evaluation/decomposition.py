@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from boostloss.data.checks import Floats
 from boostloss.data.rows import Rows
-from boostloss.evaluation._forecasts import by_probability, checked_rows, read_only
+from boostloss.evaluation.forecasts import by_probability, checked_rows, read_only
 from boostloss.evaluation.scores import expected_loss
 from boostloss.losses.rules import Rule, apply_rule, check_representable
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from boostloss.data.checks import Floats
-from boostloss.evaluation._tables import as_html, as_text
 from boostloss.evaluation.scores import partial_losses
+from boostloss.evaluation.tables import as_html, as_text
 from boostloss.losses.base import Loss
 from boostloss.losses.rules import Rule, apply_rule, representable
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from boostloss.data.checks import Floats
 from boostloss.decisions.actions import Actions
-from boostloss.evaluation._tables import as_html, as_html_paragraph, as_text, printable
+from boostloss.evaluation.tables import as_html, as_html_paragraph, as_text, printable
 
 _BACKWARDS = 0.05  # A recall this far below the false-positive rate suggests swapped classes.
 CANNOT_TELL = "cannot tell"

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from boostloss.data.checks import Floats, as_probability, paired
 from boostloss.decisions.actions import GivenActions
-from boostloss.evaluation._forecasts import checked_rows
-from boostloss.evaluation._measure import rule_or_cutoff
 from boostloss.evaluation._scorer import RuleScorer
+from boostloss.evaluation.forecasts import checked_rows
+from boostloss.evaluation.measure import stated_rule
 from boostloss.losses.base import Loss
 from boostloss.losses.rules import Rule, apply_rule, check_representable, representable
 
@@ -75,7 +75,8 @@ def skill_score(
     """
     rule, _ = representable(rule)
     rows = checked_rows(y, probability, sample_weight, tables=True)
-    score, shape = rows.mean(apply_rule(rule, rows.y, rows.prediction)), rows.prediction.shape
+    score = rows.mean(apply_rule(rule, rows.y, rows.prediction))
+    shape = rows.prediction.shape
     outcomes = rows.y if len(shape) == 1 else rows.y[:, None] == np.arange(shape[1])
     rates = np.broadcast_to(np.average(outcomes, axis=0, weights=rows.sample_weight), shape)
     reference = rows.mean(apply_rule(rule, rows.y, rates))
@@ -238,8 +239,6 @@ def scorer(
     >>> scorer(fp=5)(model, X, y, fn=[100, 10, 10, 100])
     -1.25
     """
-    costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
-    has_costs = any(cost is not None for cost in costs.values())
-    if actions is not None and cutoff is not None:
-        raise ValueError("Give either actions or cutoff, not both: the actions set the cutoffs.")
-    return RuleScorer(rule_or_cutoff(rule, cutoff, has_costs), pos_label, costs, actions, budget)
+    given = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
+    costs = {name: cost for name, cost in given.items() if cost is not None}
+    return RuleScorer(stated_rule(rule, cutoff, costs, actions), pos_label, costs, actions, budget)

@@ -26,11 +26,11 @@ from boostloss.data.labels import agreed_pos_label, forecast_of, label_array, po
 from boostloss.data.rows import Rows
 from boostloss.decisions.actions import GivenActions
 from boostloss.decisions.costs import COST_NAMES, Costs
-from boostloss.evaluation._forecasts import as_groups, outcome_totals, read_only, weighted_only
-from boostloss.evaluation._interval import QUANTILE, lack_of_evidence, other_outcome
-from boostloss.evaluation._measure import Measure, finite
 from boostloss.evaluation._miscalibration import saving_by_calibration
 from boostloss.evaluation.comparison import baseline_name, has_evidence
+from boostloss.evaluation.forecasts import as_groups, outcome_totals, read_only, weighted_only
+from boostloss.evaluation.interval import QUANTILE, lack_of_evidence, other_outcome
+from boostloss.evaluation.measure import Measure, finite
 from boostloss.evaluation.report import ModelResult, Report
 from boostloss.losses.rules import Rule, is_symmetric
 

@@ -12,17 +12,12 @@ from numpy.typing import ArrayLike
 from boostloss.data.checks import label_column
 from boostloss.decisions.budget import as_budget, rows_allowed
 from boostloss.decisions.costs import Costs
-from boostloss.evaluation import (
-    by_name,
-    checked_rows,
-    cost_difference_band,
-    describe_budget,
-    is_decision,
-    named_inputs,
-)
 from boostloss.evaluation.comparison import baseline_name, has_evidence
 from boostloss.evaluation.curves import CostCurve, gain_by_budget
 from boostloss.evaluation.decomposition import Decomposition
+from boostloss.evaluation.forecasts import by_name, checked_rows, is_decision, named_inputs
+from boostloss.evaluation.interval import cost_difference_band
+from boostloss.evaluation.measure import describe_budget
 from boostloss.plots._style import (
     GRID,
     GUIDE,

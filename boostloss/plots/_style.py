@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from boostloss.data.checks import Params, as_cutoff
-from boostloss.evaluation import printable
+from boostloss.evaluation.tables import printable
 
 # This is the Okabe-Ito palette, without its yellow, which is faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

@@ -89,7 +89,7 @@ def test_distinct_names_stay_in_the_model():
     assert not model.booster_.get_categories().empty()
 
 
-@pytest.mark.skipif(not STORES_NAMES, reason="This XGBoost sees only the codes.")
-def test_a_mixture_of_strings_and_integers_is_named():
-    with pytest.raises(ValueError, match="'kind' has int and str"):
-        fitted(frame([1, "a", 2, "b"]))
+@pytest.mark.parametrize("names", [[1, "a", 2, "b"], [1.0, 2.0, 2.5, 4.0], [True, "a", False, "b"]])
+def test_categories_that_xgboost_cannot_name_go_by_their_codes(plain, names):
+    X = frame(names)
+    assert_array_equal(fitted(X).decision_function(X), plain.decision_function(frame("abcd")))

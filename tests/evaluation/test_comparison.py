@@ -97,7 +97,7 @@ def test_names_stay_text():
     ("forecasts", "options", "message"),
     [
         (FORECASTS, {}, "either rule"),
-        (FORECASTS, {"rule": COST, "fp": 1, "fn": 1}, "either rule"),
+        (FORECASTS, {"rule": COST, "fp": 1, "fn": 1}, "rule or costs"),
         (FORECASTS, {"rule": COST, "baseline": "best"}, "not one of the models"),
         ({}, {"rule": COST}, "at least one"),
         (FORECASTS | {"raw": 2.0 * Y}, {"rule": COST}, "'raw'.*margins"),

@@ -9,8 +9,8 @@ from support import ROOT
 
 from boostloss import CostLoss, LogLoss, compare
 from boostloss.data.rows import Rows
-from boostloss.evaluation._forecasts import checked_rows
-from boostloss.evaluation._interval import cost_difference_band
+from boostloss.evaluation.forecasts import checked_rows
+from boostloss.evaluation.interval import cost_difference_band
 
 STUDY = runpy.run_path(ROOT / "benchmarks" / "intervals.py")
 CASES = {case.name: case for case in STUDY["CASES"]}

@@ -1,12 +1,12 @@
 """CatBoost as a host."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import catboost
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
+from boostloss.data.categories import Categories
 from boostloss.data.checks import Estimator, Features, Floats, Params
 from boostloss.data.rows import Rows
 from boostloss.hosts._interrupts import keeping_interrupts
@@ -22,9 +22,6 @@ from boostloss.hosts.catboost.model import (
 from boostloss.hosts.catboost.pools import feature_kinds, with_unseen_categories
 from boostloss.hosts.catboost.trainer import CatBoostTrainer
 from boostloss.hosts.protocols import Host
-
-if TYPE_CHECKING:
-    from boostloss.data.columns import Categories
 
 
 class CatBoost(Host[catboost.CatBoostClassifier]):
@@ -57,7 +54,7 @@ class CatBoost(Host[catboost.CatBoostClassifier]):
     def own_cutoff(self, model: Estimator) -> float:
         return float(dict(model.get_metadata()).get(THRESHOLD_KEY, 0.5))
 
-    def categories(self, booster: catboost.CatBoost, found: "Categories") -> "Categories | None":
+    def categories(self, booster: catboost.CatBoost, found: Categories) -> Categories | None:
         return None if any(feature_kinds(booster).values()) else {}
 
     def prediction_settings(self, estimator: Estimator) -> Params:

@@ -90,10 +90,11 @@ def rescaled(booster: catboost.CatBoost, slope: float, shift: float) -> catboost
     The leaves are changed, since exporters misread a model's scale and bias.
     """
     copied = _reloaded(booster)
-    (scale, bias), leaves = copied.get_scale_and_bias(), slope * copied.get_leaf_values()
+    scale, bias = copied.get_scale_and_bias()
+    leaves = slope * copied.get_leaf_values()
     leaves[: copied.get_tree_leaf_counts()[0]] += shift / scale
     copied.set_leaf_values(leaves)
-    copied.set_scale_and_bias(scale, slope * bias + 0.0)
+    copied.set_scale_and_bias(scale, slope * bias + 0.0)  # Adding 0 turns -0.0 into 0.0.
     return copied
 
 
@@ -119,7 +120,9 @@ def negated(booster: catboost.CatBoost) -> catboost.CatBoostClassifier:
 
 
 def with_record(booster: catboost.CatBoostClassifier, record: str) -> catboost.CatBoostClassifier:
-    metadata, known = booster.get_metadata(), record_from_json(record)
+    """Store the record, and its cutoff as the threshold of CatBoost's own ``predict``."""
+    metadata = booster.get_metadata()
+    known = record_from_json(record)
     cutoff = known.cutoff
     if cutoff is not None and known.calibration is not None:  # CatBoost does not calibrate.
         cutoff = float(expit(known.calibration.inverse(logit(cutoff))))

@@ -1,14 +1,13 @@
 """LightGBM as a host."""
 
-from typing import TYPE_CHECKING
-
 import lightgbm
 import numpy as np
 
+from boostloss.data.categories import Categories
 from boostloss.data.checks import Estimator, Features, Floats, Params
 from boostloss.data.rows import Rows
 from boostloss.hosts._frames import warn_of_codes
-from boostloss.hosts.lightgbm.files import load, parsed
+from boostloss.hosts.lightgbm.files import categorical_features, load, parsed
 from boostloss.hosts.lightgbm.model import (
     at_best_round,
     read_record,
@@ -17,9 +16,6 @@ from boostloss.hosts.lightgbm.model import (
 )
 from boostloss.hosts.lightgbm.trainer import LightGBMTrainer, thread_count
 from boostloss.hosts.protocols import Host
-
-if TYPE_CHECKING:
-    from boostloss.data.columns import Categories
 
 
 class LightGBM(Host[lightgbm.Booster]):
@@ -49,18 +45,23 @@ class LightGBM(Host[lightgbm.Booster]):
         given = None if names[0] == "Column_0" else names
         return booster.current_iteration(), booster.num_feature(), given
 
-    def categories(self, booster: lightgbm.Booster, found: "Categories") -> "Categories":
+    def categories(self, booster: lightgbm.Booster, found: Categories) -> Categories:
         stored = booster.pandas_categorical
         if stored is None:
             warn_of_codes(found)
             return found
-        if len(stored) != len(found):
+        # LightGBM does not store which columns had a categorical dtype. Unless they were ordered,
+        # they are those that it split as categories, whichever dtype a reader gave them now.
+        positions = list(found)
+        if len(positions) != len(stored):
+            positions = sorted({*found, *categorical_features(booster.model_to_string(1))})
+        if len(positions) != len(stored):
             raise ValueError(
                 f"The model was trained on {len(stored)} columns of a categorical dtype, "
                 f"but X has {len(found)}. Give the same columns that dtype."
             )
-        pairs = zip(found.items(), stored, strict=True)
-        return {place: (list(values), ordered) for (place, (_, ordered)), values in pairs}
+        pairs = zip(positions, stored, strict=True)
+        return {place: (list(values), found.get(place, ([], False))[1]) for place, values in pairs}
 
     def prediction_settings(self, estimator: Estimator) -> Params:
         settings = estimator.__dict__
@@ -73,7 +74,8 @@ class LightGBM(Host[lightgbm.Booster]):
         return to_probability_model(booster, None, record)
 
     def margin(self, booster: lightgbm.Booster, estimator: Estimator, X: Features) -> Floats:
-        options, threads = self.prediction_settings(estimator), thread_count(estimator.__dict__)
+        options = self.prediction_settings(estimator)
+        threads = thread_count(estimator.__dict__)
         return np.asarray(booster.predict(X, raw_score=True, num_threads=threads, **options))
 
     def importances(self, booster: lightgbm.Booster, estimator: Estimator) -> Floats:

@@ -103,6 +103,12 @@ def stored_categories(ending: str) -> list[list[Category]] | None:
     return columns
 
 
+def categorical_features(text: str) -> list[int]:
+    """Return the positions of the columns that the model was told to split as categories."""
+    found = re.search(r"^\[categorical_feature: ([\d,]+)\]$", text, re.MULTILINE)
+    return list(map(int, found[1].split(","))) if found else []
+
+
 def _check_trees(header: Fields, trees: list[Lines]) -> None:
     """Refuse damaged trees. Each kind of line is checked for all trees at once, for speed."""
     n_features = int(header["max_feature_idx"][0]) + 1

@@ -8,8 +8,9 @@ from scipy.special import expit
 from xgboost.sklearn import XGBClassifier, XGBModel
 
 from boostloss.data.checks import Estimator, Features, Floats, Params
+from boostloss.hosts._frames import as_codes, category_dtypes
 from boostloss.hosts.protocols import Host
-from boostloss.hosts.xgboost.categories import for_prediction, trained_categories
+from boostloss.hosts.xgboost.categories import trained_categories
 from boostloss.hosts.xgboost.files import load
 from boostloss.hosts.xgboost.model import (
     RECORD_ATTRIBUTE,
@@ -83,7 +84,9 @@ class XGBoost(Host[xgboost.Booster]):
         return booster
 
     def margin(self, booster: xgboost.Booster, estimator: Estimator, X: Features) -> Floats:
-        X = for_prediction(X)
+        # XGBoost garbles some names of categories, and refuses integers of another width.
+        if positions := category_dtypes(X):
+            X = as_codes(X, positions, self.precision)
         if estimator.booster == "gblinear":
             matrix = xgboost.DMatrix(X, missing=estimator.missing, nthread=estimator.n_jobs)
             margin = booster.predict(matrix, output_margin=True, validate_features=False)

@@ -7,69 +7,44 @@ always coded as in training, so they can do without the names.
 
 import math
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import xgboost
 
+from boostloss.data.categories import Categories
 from boostloss.data.checks import Features
 from boostloss.hosts._frames import as_codes, category_dtypes, warn_of_codes
 from boostloss.hosts.xgboost.document import category_columns, document_of, forest_of, values_of
 from boostloss.hosts.xgboost.model import VERSION
 
-if TYPE_CHECKING:
-    from boostloss.data.columns import Categories
-
 
 def check_categories(X: Features) -> None:
-    if VERSION < (3, 1):
-        return
-    for position, dtype in category_dtypes(X).items():
-        names = dtype.categories
-        if names.inferred_type not in ("string", "integer", "empty"):
-            kinds = " and ".join(sorted({type(name).__name__ for name in names.tolist()}))
-            raise ValueError(
-                "XGBoost takes either strings or integers as categories, and column "
-                f"{X.columns[position]!r} has {kinds}. Convert them, as in "
-                ".cat.rename_categories(str)."
-            )
+    """Do nothing: `for_matrix` takes any categories."""
 
 
-def _names_outside_ascii(X: Features) -> list[list[str]]:
-    columns = [dtype.categories for dtype in category_dtypes(X).values()]
-    texts = [names.tolist() for names in columns if names.inferred_type == "string"]
-    return [names for names in texts if not "".join(names).isascii()]
-
-
-def _collide(names: list[str]) -> bool:
-    text, ends = "".join(names).encode(), accumulate(map(len, names), initial=0)
-    return len({text[start:end] for start, end in pairwise(ends)}) < len(names)
-
-
-def _has_column_without_categories(X: Features) -> bool:
-    """Return whether X has a categorical column without categories, which fails from 3.1."""
-    return any(dtype.categories.empty for dtype in category_dtypes(X).values())
-
-
-def for_prediction(X: Features) -> Features:
-    """Return X with codes in place of category names that XGBoost could misread.
-
-    This applies in every version, since an older one may have stored the model's names.
-    """
-    if _names_outside_ascii(X) or _has_column_without_categories(X):
-        return as_codes(X, category_dtypes(X), np.float32)
-    return X
+def _takes_names(categories: Any) -> bool:
+    """Return whether XGBoost can tell the categories of a pandas dtype apart by their names."""
+    if VERSION < (3, 1):  # It looks only at the codes, but needs at least one category.
+        return not categories.empty
+    if categories.empty or categories.inferred_type not in ("string", "integer"):
+        return False
+    if VERSION >= (3, 4) or categories.inferred_type == "integer":
+        return True
+    names = categories.tolist()
+    text = "".join(names).encode()
+    ends = accumulate(map(len, names), initial=0)
+    return len({text[start:end] for start, end in pairwise(ends)}) == len(names)
 
 
 def for_matrix(X: Features) -> tuple[Features, list[str] | None]:
     """Return X for a DMatrix, and its feature types if codes had to replace the categories."""
-    confuses_names = (3, 1) <= VERSION < (3, 4) and any(map(_collide, _names_outside_ascii(X)))
-    if not (confuses_names or _has_column_without_categories(X)):
+    dtypes = category_dtypes(X)
+    if all(_takes_names(dtype.categories) for dtype in dtypes.values()):
         return X, None
-    positions = category_dtypes(X)
-    types = ["c" if position in positions else "q" for position in range(X.shape[1])]
-    return as_codes(X, positions, np.float32), types
+    types = ["c" if position in dtypes else "q" for position in range(X.shape[1])]
+    return as_codes(X, dtypes, np.float32), types
 
 
 def stored_categories(booster: xgboost.Booster) -> dict[int, list[Any] | bytes]:
@@ -77,10 +52,10 @@ def stored_categories(booster: xgboost.Booster) -> dict[int, list[Any] | bytes]:
     stored: dict[int, list[Any] | bytes] = {}
     for position, column in enumerate(category_columns(document_of(booster))):
         values = values_of(column)
-        if values and "offsets" not in column:
+        if values and "offsets" not in column:  # They are integers.
             stored[position] = values
         elif values:
-            text = bytes(byte % 256 for byte in values)
+            text = bytes(byte % 256 for byte in values)  # XGBoost writes them with a sign.
             spans = pairwise(column["offsets"])
             names = [text[start:end].decode(errors="replace") for start, end in spans]
             is_whole = text.isascii() or (VERSION >= (3, 4) and "".join(names).encode() == text)
@@ -92,7 +67,8 @@ def stored_categories(booster: xgboost.Booster) -> dict[int, list[Any] | bytes]:
 _STORED: WeakKeyDictionary[xgboost.Booster, dict[int, list[Any] | bytes]] = WeakKeyDictionary()
 
 
-def trained_categories(booster: xgboost.Booster, found: "Categories") -> "Categories":
+def trained_categories(booster: xgboost.Booster, found: Categories) -> Categories:
+    """Return the categories that the booster stores, and those ``found`` in X for the rest."""
     if booster not in _STORED:
         _STORED[booster] = stored_categories(booster)
     stored = _STORED[booster]

@@ -31,6 +31,7 @@ from boostloss.hosts.xgboost.document import (
 from boostloss.hosts.xgboost.model import (
     BINARY,
     VERSION,
+    has_one_output,
     has_usual_intercept,
     intercept_of,
     is_linear,
@@ -65,7 +66,9 @@ def load(path: str | os.PathLike[str] | bytearray) -> xgboost.Booster:
         document = parsed(content)
         require("oblivious_trees" not in document, "save a CatBoost model as .cbm")
         written = tuple(map(int, document["version"][:2]))
-    if written > max(VERSION, _NEWEST_KNOWN) or _has_unreadable_names(document):
+        # XGBoost matches categories by name from 3.1. An earlier one would ignore the names.
+        needs_names = VERSION < (3, 1) and forest_of(document).get("cats", {}).get("sorted_idx")
+    if written > max(VERSION, _NEWEST_KNOWN) or needs_names:
         refuse_newer(source, "XGBoost", ".".join(map(str, written)), xgboost.__version__)
     with reading(source, "XGBoost"):
         _check(document)
@@ -77,14 +80,6 @@ def load(path: str | os.PathLike[str] | bytearray) -> xgboost.Booster:
             _translate(document)
             return xgboost.Booster(model_file=serialized(document))
         return xgboost.Booster(model_file=bytearray(content))
-
-
-def _has_unreadable_names(document: Document) -> bool:
-    """Return whether the model matches categories by name, which XGBoost cannot before 3.1."""
-    try:
-        return VERSION < (3, 1) and bool(forest_of(document)["cats"]["sorted_idx"])
-    except (KeyError, TypeError, AttributeError):
-        return False
 
 
 def _translate(document: Document) -> None:
@@ -112,8 +107,7 @@ def _check(document: Document) -> None:
     forest = forest_of(document)
     sizes = learner["learner_model_param"]
     n_features = int(sizes["num_feature"])
-    outputs = {int(sizes["num_class"]), int(sizes.get("num_target", 1))}
-    require(outputs <= {0, 1}, "it has several outputs, where a binary model has one")
+    require(has_one_output(learner), "it has several outputs, where a binary model has one")
     require_finite(float(sizes["base_score"].strip("[]")), "its base_score", np.float32)
     for key in ("feature_names", "feature_types"):
         require(len(learner.get(key, ())) in (0, n_features), f"its {key} do not match its size")

@@ -38,6 +38,11 @@ def is_linear(learner: JsonObject) -> bool:
     return bool(learner["gradient_booster"]["name"] == "gblinear")
 
 
+def has_one_output(learner: JsonObject) -> bool:
+    sizes = learner["learner_model_param"]
+    return {int(sizes["num_class"]), int(sizes.get("num_target", 1))} <= {0, 1}
+
+
 def step_settings(learner: JsonObject) -> dict[str, str]:
     """Return the learning rate and the penalties, from what `learner_of` gives."""
     booster = learner["gradient_booster"]
@@ -61,7 +66,8 @@ def has_usual_intercept(document: Document) -> bool:
 
 def intercept_of(document: Document) -> float:
     """Return the intercept of a model with a link, as the version that wrote it computes it."""
-    one, probability = np.float32(1), np.float32(_base_score(document["learner"]))
+    one = np.float32(1)
+    probability = np.float32(_base_score(document["learner"]))
     if not 0 <= probability <= 1:
         raise ValueError(f"its base_score is {probability}")
     if tuple(document["version"]) >= (3, 2):
@@ -77,7 +83,8 @@ def set_intercept(document: Document, margin: float) -> None:
     document["learner"]["learner_model_param"]["base_score"] = f"{probability:.8E}"
     if storable == margin:
         return
-    forest, rest = forest_of(document), margin - float(logit(probability))
+    forest = forest_of(document)
+    rest = margin - float(logit(probability))
     if "weights" in forest:
         forest["weights"][-1] += rest
     elif forest["trees"]:
@@ -98,9 +105,8 @@ def to_probability_model(
     booster: xgboost.Booster, intercept: float | None, record: str | None
 ) -> xgboost.Booster:
     learner = learner_of(booster)
-    name, sizes = learner["objective"]["name"], learner["learner_model_param"]
-    single_output = max(int(sizes["num_class"]), int(sizes["num_target"])) <= 1
-    if name not in (*WITH_LINK, *WITHOUT_LINK) or not single_output:
+    name = learner["objective"]["name"]
+    if name not in (*WITH_LINK, *WITHOUT_LINK) or not has_one_output(learner):
         raise ValueError(
             f"This is a {name} model, whose raw scores are not binary log-odds. Pass a model that "
             "was trained with a boostloss objective, or with binary:logistic."
@@ -144,14 +150,17 @@ def leaf_counts(
     if is_linear(learner) or not booster.num_boosted_rounds():
         return np.empty(0), np.empty(0)
     first = truncated(booster, 1)
-    tree, start = forest_of(document_of(first))["trees"][0], _base_score(learner)
-    X = as_codes(rows.X, coded, np.float32) if (coded := category_dtypes(rows.X)) else rows.X
+    tree = forest_of(document_of(first))["trees"][0]
+    start = _base_score(learner)  # Each row's first Hessian is start * (1 - start).
+    positions = category_dtypes(rows.X)
+    X = as_codes(rows.X, positions, np.float32) if positions else rows.X
     data = xgboost.DMatrix(X, missing=estimator.missing, enable_categorical=True)
     leaf = first.predict(data, pred_leaf=True, validate_features=False).reshape(len(rows), -1)[:, 0]
     class_weight = float(learner["objective"]["reg_loss_param"]["scale_pos_weight"])
     stored = np.array(tree["sum_hessian"]) / (start * (1 - start))
     seen = np.bincount(leaf.astype(np.intp), np.where(rows.y, class_weight, 1), len(stored))
     is_leaf = np.array(tree["left_children"]) == -1
+    # A weighted row counts as several. This brings the totals back to about the number of rows.
     return stored[is_leaf] / class_weight**0.5, seen[is_leaf] / class_weight**0.5
 
 

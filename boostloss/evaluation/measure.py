@@ -5,17 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss.data.checks import Array, Floats, as_cutoff
+from boostloss.data.checks import Array, Floats, ParamsLike, as_cutoff
 from boostloss.data.rows import Rows
-from boostloss.decisions.actions import Actions, Choices
+from boostloss.decisions.actions import Actions
 from boostloss.decisions.budget import as_budget, priority, rows_allowed, top_rows, within_budget
-from boostloss.decisions.costs import Cost, Costs, Flags, exceeds
-from boostloss.evaluation._forecasts import checked_rows, is_decision
+from boostloss.decisions.costs import COST_NAMES, Cost, Costs, Flags, exceeds
+from boostloss.evaluation.forecasts import checked_rows, is_decision
 from boostloss.losses.rules import CostLoss, Rule, apply_rule, representable
 
 _MISSES = Costs(fp=0.0, fn=1.0)
@@ -57,6 +58,9 @@ class RangeLoss:
         misses = (self.high - edge) * (1 - (edge + self.high) / 2)
         return (y * misses + (1 - y) * false_alarms) / (self.high - self.low)
 
+    def __repr__(self) -> str:
+        return f"cost over the cutoffs {self.low:.3g} to {self.high:.3g}"
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -73,7 +77,7 @@ class Measure:
         cls,
         n_rows: int,
         rule: Rule | None,
-        costs: Mapping[str, ArrayLike | None],
+        costs: ParamsLike,
         aligned_with: Mapping[str, object],
         *,
         cutoff: float | None = None,
@@ -82,31 +86,25 @@ class Measure:
         actions: object = None,
     ) -> Measure:
         """Check the user's arguments. ``costs`` holds fp, fn, tp and tn by name."""
-        if actions is not None:
-            others = {"rule": rule, "cutoff": cutoff, "cutoff_range": cutoff_range, **costs}
-            checked_actions = Actions.of(n_rows, actions, aligned_with, **others)
-            return cls._of_actions(checked_actions, None if budget is None else as_budget(budget))
         costs = {name: cost for name, cost in costs.items() if cost is not None}
-        rule = rule_or_cutoff(rule, cutoff, bool(costs))
-        if cutoff_range is not None:
-            if rule is not None or costs or budget is not None:
-                raise ValueError(
-                    "cutoff_range cannot go with a cutoff, a rule, costs or a budget. Give one."
-                )
-            span = RangeLoss.of(cutoff_range)
-            return cls(f"Mean cost over the cutoffs {span.low:.3g} to {span.high:.3g}", span)
-        lacks_a_cost = not {"fp", "fn"} <= costs.keys()
-        has_nothing = rule is None and not costs and budget is None
-        if has_nothing or (costs and (lacks_a_cost or rule is not None)):
+        rule = stated_rule(rule, cutoff, costs, actions, cutoff_range)
+        limit = None if budget is None else as_budget(budget)
+        if actions is not None:
+            choice = Actions.of(n_rows, actions, aligned_with)
+            is_yes_or_no = len(choice.names) == 2 or limit is not None
+            as_costs = choice.as_costs_for("A budget") if is_yes_or_no else None
+            name = f"Cost per row (actions {', '.join(map(str, choice.names))})"
+            return cls(name, costs=as_costs, actions=choice)._within(limit)
+        if costs:
+            given = {name: costs.get(name) for name in COST_NAMES}
+            checked = Costs.of(n_rows, **given, aligned_with=aligned_with)
+            if limit is None and not any(map(np.ndim, costs.values())):
+                _check_ordinary(checked)
+            return cls(f"Cost per row ({_described(checked)})", costs=checked)._within(limit)
+        if rule is None and limit is None:
             raise ValueError(
                 "Give either rule=, such as LogLoss(), or cutoff=, or both costs fp= and fn=."
             )
-        limit = None if budget is None else as_budget(budget)
-        if costs:
-            checked = Costs.of(n_rows, **costs, aligned_with=aligned_with)
-            if limit is None and not any(map(np.ndim, costs.values())):
-                _check_ordinary(checked)
-            return cls(f"Cost per row ({_described(checked)})", None, checked)._within(limit)
         if rule is None:
             return cls("Positives missed per row")._within(limit)
         rule, name = representable(rule)
@@ -114,24 +112,16 @@ class Measure:
             return cls(f"Mean {name}", rule)
         if not isinstance(rule, CostLoss):
             raise ValueError(
-                f"A budget limits decisions, and {name} does not score decisions. Give the budget "
+                f"A budget cannot go with {name}, which does not score decisions. Give the budget "
                 "alone, with the costs fp= and fn=, or with a cutoff."
             )
-        return cls(f"Mean {name}", None, Costs.at(rule.cutoff))._within(limit)
-
-    @classmethod
-    def _of_actions(cls, actions: Actions, budget: int | float | None) -> Measure:
-        is_yes_or_no = len(actions.names) == 2 or budget is not None
-        costs = actions.as_costs_for("A budget") if is_yes_or_no else None
-        name = f"Cost per row (actions {', '.join(map(str, actions.names))})"
-        return cls(name, None, costs, None, actions)._within(budget)
+        return cls(f"Mean {name}", costs=Costs.at(rule.cutoff))._within(limit)
 
     def _within(self, budget: int | float | None) -> Measure:
         if budget is None:
             return self
-        return replace(
-            self, name=f"{self.name} with a budget of {describe_budget(budget)}", budget=budget
-        )
+        name = f"{self.name} with a budget of {describe_budget(budget)}"
+        return replace(self, name=name, budget=budget)
 
     @property
     def many_actions(self) -> Actions | None:
@@ -153,8 +143,9 @@ class Measure:
         """The one cutoff at which all rows are decided, if there is one."""
         if isinstance(self.rule, CostLoss):
             return self.rule.cutoff
-        is_fixed = self.costs is not None and not self.costs.per_row and self.budget is None
-        return float(self.costs.cutoff) if self.costs and is_fixed and self.costs.ordinary else None
+        if self.costs is None or self.costs.per_row or self.budget is not None:
+            return None
+        return float(self.costs.cutoff) if self.costs.ordinary else None
 
     def rows(
         self,
@@ -187,12 +178,18 @@ class Measure:
             return exceeds(rows.prediction, self.rule.cutoff)
         return acted_on(rows, self.budget) if self.rule is None and not rows.actions else None
 
+    def _choices(self, rows: Rows) -> Any:
+        """Return each row's flag, or its place among three or more actions."""
+        if rows.actions is None:
+            return acted_on(rows, self.budget)
+        return rows.actions.choose(rows.prediction) if rows.taken is None else rows.taken
+
     def totals_by_action(self, rows: Rows) -> Floats:
         """Return the weight of the rows that get each action. It is empty without actions."""
         if self.actions is None:
             return np.empty(0)
-        chosen = chosen_for(rows) if rows.actions else acted_on(rows, self.budget).astype(np.intp)
-        return np.bincount(chosen, rows.weight, len(self.actions.names)).astype(np.float64)
+        totals = np.bincount(self._choices(rows), rows.weight, len(self.actions.names))
+        return totals.astype(np.float64)
 
     def overspends(self, flags: Flags) -> bool | None:
         if self.budget is None:
@@ -201,10 +198,8 @@ class Measure:
 
     def values(self, rows: Rows) -> Floats:
         """Return the loss on each row."""
-        if rows.actions is not None:
-            return rows.actions.incurred(rows.y, chosen_for(rows))
         if self.rule is None:
-            return costs_of(rows).incurred(rows.y, acted_on(rows, self.budget))
+            return _prices(rows).incurred(rows.y, self._choices(rows))
         return apply_rule(self.rule, rows.y, rows.prediction)
 
     def losses(self, rows: Rows, other_y: Floats, model: Hashable = None) -> RowLosses:
@@ -214,12 +209,9 @@ class Measure:
             if_other = apply_rule(self.rule, other_y, rows.prediction)
             # An infinite loss marks an outcome that the model rules out.
             return RowLosses(actual, np.where(np.isinf(if_other), actual, if_other))
-        if rows.actions is not None:
-            chosen = chosen_for(rows)
-            return RowLosses(*(rows.actions.incurred(each, chosen) for each in (rows.y, other_y)))
-        costs, acted = costs_of(rows), acted_on(rows, self.budget)
-        actual, if_other = costs.incurred(rows.y, acted), costs.incurred(other_y, acted)
-        return RowLosses(actual, if_other, self._displacement(rows, acted))
+        choices = self._choices(rows)
+        actual, if_other = (_prices(rows).incurred(y, choices) for y in (rows.y, other_y))
+        return RowLosses(actual, if_other, self._displacement(rows, choices))
 
     def without_model(self, rows: Rows) -> dict[str, float]:
         """Return the mean cost of each policy that needs no model, such as flagging none, by name.
@@ -228,26 +220,16 @@ class Measure:
         """
         if self.rule is not None:
             return {}
-        if rows.actions is not None:
-            costs_by_action = _by_action(rows.actions, rows.y)
-            return {
-                f"always {name!r}": rows.mean(each)
-                for name, each in zip(rows.actions.names, costs_by_action, strict=True)
-            }
-        policies = {"flagging none": False}
-        if self.budget is None or rows_allowed(self.budget, len(rows)) == len(rows):
-            policies["flagging all"] = True
-        costs = costs_of(rows)
-        return {name: rows.mean(costs.incurred(rows.y, acted)) for name, acted in policies.items()}
+        policies = _cost_by_policy(rows)
+        if self.budget is not None and rows_allowed(self.budget, len(rows)) < len(rows):
+            del policies["flagging all"]
+        return {name: rows.mean(costs) for name, costs in policies.items()}
 
     def oracle_cost(self, rows: Rows) -> float:
         """Return the mean cost of acting with the outcomes known, which no forecast can beat."""
         if self.rule is not None:
             return 0.0
-        if rows.actions is not None:
-            return rows.mean(np.min(_by_action(rows.actions, rows.y), axis=0))
-        costs = costs_of(rows)
-        return rows.mean(np.minimum(costs.incurred(rows.y, True), costs.incurred(rows.y, False)))
+        return rows.mean(reduce(np.minimum, _cost_by_policy(rows).values()))
 
     def _displacement(self, rows: Rows, acted: Flags) -> Cost:
         """Return each row's share of the saving that is lost when a flag displaces a marginal row.
@@ -257,10 +239,9 @@ class Measure:
         if self.budget is None or is_decision(rows.prediction):
             return 0.0
         count = int(np.count_nonzero(acted))
-        if count < rows_allowed(self.budget, len(rows)):
-            return 0.0
+        # The marginal rows are those within this many places of the last that is flagged.
         reach = math.ceil(min(count, len(rows) - count) ** _WINDOW_POWER)
-        if not reach:
+        if count < rows_allowed(self.budget, len(rows)) or not reach:
             return 0.0
         score = priority(rows.prediction, rows.costs)
         at_edge = top_rows(score, count + reach) & ~top_rows(score, count - reach)
@@ -279,15 +260,18 @@ def finite(losses: Floats, model: Hashable) -> Floats:
     return losses
 
 
-def rule_or_cutoff(rule: Rule | None, cutoff: float | None, has_costs: bool) -> Rule | None:
-    """Return the user's rule, or else the `CostLoss` of their cutoff."""
-    if cutoff is None:
-        return rule
-    if has_costs:
-        raise ValueError("Give either a cutoff or costs, not both: the costs set the cutoff.")
-    if rule is not None:
-        raise ValueError("Give either a cutoff or a rule, not both: a cutoff is the rule CostLoss.")
-    return CostLoss(cutoff)
+def stated_rule(
+    rule: Rule | None, cutoff: float | None, costs: ParamsLike, actions: object, span: object = None
+) -> Rule | None:
+    """Check that the user said at most once what to score by. Return it, if it is a rule."""
+    ways = {"actions": actions, "a cutoff": cutoff, "a rule": rule, "cutoff_range": span}
+    ways["costs"] = costs or None
+    stated = [name for name, way in ways.items() if way is not None]
+    if len(stated) > 1:
+        raise ValueError(f"Give either {stated[0]} or {stated[1]}, not both.")
+    if span is not None:
+        return RangeLoss.of(span)
+    return rule if cutoff is None else CostLoss(cutoff)
 
 
 def acted_on(rows: Rows, budget: int | float | None = None) -> Flags:
@@ -299,14 +283,19 @@ def acted_on(rows: Rows, budget: int | float | None = None) -> Flags:
     return _spread_over_ties(rows, within_budget(rows.prediction, budget, rows.costs))
 
 
-def chosen_for(rows: Rows) -> Choices:
-    """Return the actions that were taken, or else those that `decide` would take."""
-    assert rows.actions is not None
-    return rows.actions.choose(rows.prediction) if rows.taken is None else rows.taken
+def _prices(rows: Rows) -> Actions | Costs:
+    return rows.actions or costs_of(rows)
 
 
-def _by_action(actions: Actions, y: Floats) -> list[Floats]:
-    return [actions.incurred(y, np.full(len(y), place)) for place in range(len(actions.names))]
+def _cost_by_policy(rows: Rows) -> dict[str, Floats]:
+    """Return each row's cost under each policy that treats all rows alike."""
+    if rows.actions is None:
+        policies = {"flagging none": False, "flagging all": True}
+        return {name: costs_of(rows).incurred(rows.y, flag) for name, flag in policies.items()}
+    return {
+        f"always {name!r}": rows.actions.incurred(rows.y, np.full(len(rows), place))
+        for place, name in enumerate(rows.actions.names)
+    }
 
 
 def costs_of(rows: Rows) -> Costs:
@@ -333,9 +322,10 @@ def _spread_over_ties(rows: Rows, acted: Flags) -> Flags:
     tied = np.flatnonzero(score == score[acted].min(initial=np.inf))
     places = np.count_nonzero(acted[tied])
     if places < len(tied):
-        keys = rows.weight[tied], np.broadcast_to(costs_of(rows).saving(rows.y), len(rows))[tied]
-        tied = tied[np.lexsort((*keys, rows.y[tied]))]
+        saving = costs_of(rows).saving(rows.y)
+        tied = tied[np.lexsort((rows.weight[tied], saving[tied], rows.y[tied]))]
         acted[tied] = False
+        # The sorted rows are cut into one stretch for each place, and its middle row is taken.
         acted[tied[(2 * np.arange(places) + 1) * len(tied) // (2 * places)]] = True
     return acted
 

@@ -15,7 +15,7 @@ from scipy.special import ndtri, stdtrit
 
 from boostloss.data.checks import Floats
 from boostloss.data.rows import Rows, effective_size
-from boostloss.evaluation._measure import RowLosses
+from boostloss.evaluation.measure import RowLosses
 
 QUANTILE = 0.975
 FEWEST_EVENTS = 20  # With fewer positives or negatives than this, no verdict is given.
