@@ -77,10 +77,10 @@ class RuleScorer:
         """Return minus the mean loss of the estimator's probabilities. Higher is better."""
         from boostloss.data.columns import with_named_costs  # This import is slow.
 
+        costs = with_named_costs(X, self._with_own({"fp": fp, "fn": fn, "tp": tp, "tn": tn}))
         labels, probability = forecast_of(
             estimator, X, y_true, self.pos_label, is_symmetric=self._is_symmetric
         )
-        costs = with_named_costs(X, self._with_own({"fp": fp, "fn": fn, "tp": tp, "tn": tn}))
         actions = actions or self.actions
         last = last_step(estimator)
         scores_decisions = actions is None and isinstance(self.rule, CostLoss | None)

@@ -264,7 +264,7 @@ def stated_rule(
     rule: Rule | None, cutoff: float | None, costs: ParamsLike, actions: object, span: object = None
 ) -> Rule | None:
     """Check that the user said at most once what to score by. Return it, if it is a rule."""
-    ways = {"actions": actions, "a cutoff": cutoff, "a rule": rule, "cutoff_range": span}
+    ways = {"actions": actions, "cutoff": cutoff, "a rule": rule, "cutoff_range": span}
     ways["costs"] = costs or None
     stated = [name for name, way in ways.items() if way is not None]
     if len(stated) > 1:

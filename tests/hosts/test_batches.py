@@ -138,8 +138,7 @@ def case(request, tmp_path_factory):
     booster.save_model(str(path))
     loaded = load_classifier(path)
     assert_allclose(loaded.predict_proba(frame)[:, 1], host.predict(booster, frame), atol=1e-6)
-    # LightGBM does not store which columns had categories, so their dtype has to tell.
-    return loaded, list(frame), list(TABLES)[: 2 if host.name == "lightgbm" else None]
+    return loaded, list(frame), list(TABLES)
 
 
 @settings(max_examples=10, phases=[Phase.generate])  # Shrinking would take minutes.
@@ -173,10 +172,7 @@ def test_a_train_functions_model_does_not_take_integer_categories_for_codes(host
     loaded, expected = load_classifier(tmp_path / host.file), host.predict(booster, frame)
     many = pd.concat([frame] * 5)
     assert_allclose(loaded.predict_proba(many)[: len(frame), 1], expected, atol=1e-6)
-    if host.name == "lightgbm":
-        with pytest.raises(ValueError, match=r"trained on 1 columns of a categorical.*X has 0"):
-            loaded.predict(frame.astype(int))
-    elif host.name == "catboost" or xgboost.__version__ >= "3.1":
+    if host.name != "xgboost" or xgboost.__version__ >= "3.1":
         assert_allclose(loaded.predict_proba(frame.astype(int))[:, 1], expected, atol=1e-6)
 
 
