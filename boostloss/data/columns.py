@@ -135,8 +135,11 @@ def factorized(column: Column) -> tuple[NDArray[np.intp], list[Category]]:
     """Return the place of each value among the distinct ones, or -1 if it is missing, and those."""
     import pandas as pd
 
-    is_pandas = column.implementation.is_pandas()
-    values = column.to_native() if is_pandas else pd.Series(column.to_list(), dtype=object)
+    values = column.to_native()
+    if column.implementation.is_pyarrow():  # As floats, long identifiers would be confused.
+        values = values.to_pandas(integer_object_nulls=True)
+    elif not column.implementation.is_pandas():
+        values = pd.Series(column.to_list(), dtype=object)
     places, distinct = pd.factorize(values)
     listed = distinct.tolist()
     return places, [each.item() if isinstance(each, np.generic) else each for each in listed]

@@ -28,10 +28,11 @@ MATCHES = [
     (["007", "1.50", "4+"], {7: "007", "7.0": "007", Decimal("1.5"): "1.50", 4: None}),
     (["1", "01"], {"1": "1", " 01": "01", 1: None, "1.0": None}),
     ([30, 1, 2**60 + 1], {"30": 30, 1.0: 1, str(2**60 + 1): 2**60 + 1, str(2**60): None}),
-    (["no", "Yes", "maybe"], {True: "Yes", False: "no", "TRUE": "Yes", 0: "no", 2: None}),
+    (["no", "Yes", "maybe"], {True: "Yes", False: "no", "TRUE": "Yes", 2: None}),
+    (["no", "Yes", "maybe"], {1: "Yes", 0: "no"}),
     ([False, True], {"yes": True, " False": False, 1: True, "0.0": False}),
-    (["yes", "no", "1"], {1: "1", True: "yes"}),
-    (["A", "F"], {False: "F", 0: None}),
+    (["yes", "no", "1"], {1: "1", "true": "yes"}),
+    (["A", "F"], {False: "F", "0": None}),
     (["2024-01-31"], {date(2024, 1, 31): "2024-01-31", pd.Timestamp("2024-01-31"): "2024-01-31"}),
 ]
 
@@ -75,11 +76,12 @@ CELLS = {
     "amount": ["1", "2.5", "", "NA"],
 }
 LATER = {"children": ["3", "1.0"], "shop": ["mcdonald", "Aldi", "SPAR"], "grade": ["x", "9"]}
+ROW = {name: cells[0] for name, cells in CELLS.items()}
 CATEGORICAL = list(CELLS)[:6]
 
 
 def as_csv(rows):
-    return pd.DataFrame(rows).to_csv(index=False).encode()
+    return pd.DataFrame(rows, columns=list(CELLS)).to_csv(index=False).encode()
 
 
 def with_duckdb(text, folder):
@@ -125,7 +127,8 @@ ROWS = st.fixed_dictionaries(
 @given(st.lists(ROWS, min_size=1, max_size=3))
 def test_a_rows_probability_does_not_depend_on_the_types_that_a_reader_infers(forms, rows):
     models, folder = forms
-    expected = models[0].predict_proba(pd.DataFrame(rows))  # Here every cell is its own text.
+    as_text = pd.DataFrame(rows, columns=list(CELLS))
+    expected = models[0].predict_proba(as_text)
     for place, read in enumerate(READERS):
         batch = read(as_csv(rows), folder)
         assert_allclose(models[place % 3].predict_proba(batch), expected, atol=1e-7)
@@ -133,7 +136,7 @@ def test_a_rows_probability_does_not_depend_on_the_types_that_a_reader_infers(fo
 
 def test_another_spelling_counts_as_its_category_and_an_ambiguous_one_as_missing(forms):
     shops = ["McDonald", " mcdonald", "aldi", "ALDI", "Aldi", None]
-    batch = pd.DataFrame({name: cells[0] for name, cells in CELLS.items()} | {"shop": shops})
+    batch = pd.DataFrame(ROW | {"shop": shops})
     for model in forms[0]:
         exact, other, lower, upper, ambiguous, missing = model.predict_proba(batch)[:, 1]
         assert (other, ambiguous) == (exact, missing)
@@ -143,16 +146,13 @@ def test_another_spelling_counts_as_its_category_and_an_ambiguous_one_as_missing
 
 def test_a_large_batch_of_new_categories_warns_and_is_scored_as_its_rows_are(forms):
     model = forms[0][0]
-    row = {name: cells[0] for name, cells in CELLS.items()}
-    batch = pd.DataFrame(row | {"shop": ["Lidl", "Tesco"] * 40})
+    batch = pd.DataFrame(ROW | {"shop": ["Lidl", "Tesco"] * 40})
     with pytest.warns(UserWarning, match="No value of column 'shop'"):
         whole = model.predict_proba(batch)
     assert_allclose(whole[:2], model.predict_proba(batch[:2]))
 
 
 def test_text_that_is_no_number_is_named_with_its_row(forms):
-    batch = pd.DataFrame(
-        {name: cells[0] for name, cells in CELLS.items()} | {"amount": ["1", "1,5"]}
-    )
+    batch = pd.DataFrame(ROW | {"amount": ["1", "1,5"]})
     with pytest.raises(ValueError, match="'amount' is not numeric: row 1 holds '1,5'"):
         forms[0][0].predict(batch)
