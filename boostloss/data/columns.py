@@ -211,7 +211,8 @@ def _recoded(column: Column, known: list[Category], ordered: bool) -> Any:
 
     places, distinct = factorized(column)
     codes = np.array([*codes_of(distinct, known), UNKNOWN])
-    if len(distinct) > 1 and codes.max() == UNKNOWN and len(places) >= _FEWEST_ROWS_TO_WARN:
+    are_many = len(distinct) > 1 and len(places) >= _FEWEST_ROWS_TO_WARN
+    if are_many and codes.max() == UNKNOWN:
         warn(
             f"No value of column {column.name!r} ({preview(distinct)}) is among its categories in "
             "fit, so they all count as missing. If only their spelling has changed, undo that."

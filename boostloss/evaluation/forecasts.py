@@ -20,7 +20,7 @@ from boostloss.data.checks import (
 )
 from boostloss.data.rows import Rows
 from boostloss.decisions.actions import Actions
-from boostloss.decisions.costs import Costs, Flags, check_aligned, check_same_order
+from boostloss.decisions.costs import Costs, Flags, check_same_order
 from boostloss.losses.rules import has_class_columns
 
 
@@ -63,7 +63,7 @@ def as_groups(
             f"groups must have one label for each of the {n_rows:,} rows, but has shape "
             f"{labels.shape}."
         )
-    check_aligned("groups", groups, aligned_with)
+    check_same_order({**aligned_with, "groups": groups})
     problem = "groups has missing labels, or labels of mixed types. Give every row a group."
     try:
         distinct, numbers = np.unique(labels.reshape(-1), return_inverse=True)

@@ -69,10 +69,10 @@ _STORED: WeakKeyDictionary[xgboost.Booster, dict[int, list[Any] | bytes]] = Weak
 
 def trained_categories(booster: xgboost.Booster, found: Categories) -> Categories:
     """Return the categories that the booster stores, and those ``found`` in X for the rest."""
-    if booster not in _STORED:
-        _STORED[booster] = stored_categories(booster)
-    stored = _STORED[booster]
     coded = {place for place, kind in enumerate(booster.feature_types or ()) if kind == "c"}
+    if booster not in _STORED:
+        _STORED[booster] = stored_categories(booster) if coded else {}
+    stored = _STORED[booster]
     if strange := sorted(found.keys() - coded):
         raise ValueError(
             f"The columns at {strange} have a categorical dtype, but the model was trained on "
