@@ -16,6 +16,7 @@ _MOVED = {
     },
     "inputs": {"Inputs": "data.inputs.Inputs"},
     "estimators.report": {"FitReport": "selection.report.FitReport"},
+    "scorecards.terms": {"Row": "scorecards.bins.Bin", "Term": "scorecards.bins.Term"},
 }
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 
 from boostloss.plots._style import COLOURS, GUIDE, labelled_axes, plain
+from boostloss.scorecards.bins import Bin, Term
 from boostloss.scorecards.card import Scorecard
 from boostloss.scorecards.export.page import percent, points_format
-from boostloss.scorecards.terms import Row, Term
 
 _ROW_HEIGHT = 0.19  # It is in inches.
 _COLUMN_WIDTH = 42  # It is in typographic points.
@@ -49,16 +49,16 @@ def plot_scorecard(
         raise TypeError(f"Expected the result of scorecard(model); got {type(card).__name__}.")
     terms = _chosen(card, features)
     labels: list[str] = []
-    bars: dict[int, Row] = {}
+    bars: dict[int, Bin] = {}
     headings: list[int] = []
     for term in terms:
-        if labels and features is None and len(labels) + len(term.rows) > _MOST_ROWS:
+        if labels and features is None and len(labels) + len(term.bins) > _MOST_ROWS:
             labels.append(f"and {len(terms) - len(headings)} more: choose with features=")
             break
         headings.append(len(labels))
         note = f" (risk constrained, {term.constraint})" if term.constraint else ""
         labels.append(_shortened(term.name) + note)
-        for row in term.rows:
+        for row in term.bins:
             bars[len(labels)] = row
             labels.append(_shortened(row.value) + (" *" if row.note else ""))
 
@@ -92,7 +92,7 @@ def plot_scorecard(
     return ax
 
 
-def _write_shares(ax: Axes, bars: dict[int, Row]) -> None:
+def _write_shares(ax: Axes, bars: dict[int, Bin]) -> None:
     columns = {
         "share": {place: percent(row.share) for place, row in bars.items()},
         "positive": {place: percent(row.positive_rate) for place, row in bars.items()},

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-import narwhals as nw
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
@@ -19,6 +18,7 @@ from boostloss.estimators.frozen.any_classifier import unwrapped
 from boostloss.estimators.linear import TailoredLinearClassifier
 from boostloss.estimators.trees import TailoredClassifier
 from boostloss.hosts import find_host
+from boostloss.scorecards.bins import PERHAPS_UNTRAINED, Bin, Term, direction
 from boostloss.scorecards.card import Scorecard
 from boostloss.scorecards.classifier import ScorecardClassifier
 from boostloss.scorecards.decision import with_decision
@@ -27,7 +27,6 @@ from boostloss.scorecards.known import KnownRows
 from boostloss.scorecards.reader import Reader
 from boostloss.scorecards.scaling import with_calibration
 from boostloss.scorecards.scoring import read_outcomes, with_known_rows
-from boostloss.scorecards.terms import PERHAPS_UNTRAINED, Row, Term, direction
 
 
 def scorecard(
@@ -110,7 +109,8 @@ def _card_of(model: object, reference: FeaturesLike) -> Scorecard:
 def _card_of_frozen_classifier(model: TailoredClassifier) -> Scorecard:
     """Give the frozen model's card the new calibration and decision."""
     frozen: DecisionClassifier = model
-    context, calibration = model.context_, None
+    context = model.context_
+    calibration = None
     while isinstance(frozen, TailoredClassifier) and not hasattr(frozen, "booster_"):
         calibration = _chained(frozen.context_.calibration, calibration)
         inner = unwrapped(frozen.estimator)
@@ -153,7 +153,7 @@ def _card_of_linear_model(model: TailoredLinearClassifier) -> Scorecard:
         Term(
             position,
             name,
-            (Row("per unit", "per unit", slope),),
+            (Bin("per unit", "per unit", slope),),
             None if means is None else slope * float(means[position]),
             direction(slope),
         )
@@ -168,26 +168,23 @@ def _with_reference(
     card: Scorecard, reference: FeaturesLike, y: ArrayLike | None, sample_weight: ArrayLike | None
 ) -> Scorecard:
     """Take the card's typical points, and its shares and rates, from the user's rows."""
-    reader, frame = card.reader, as_frame(reference)
-    if reader.fitted_on_sparse is None and scipy.sparse.issparse(reference):
-        reader = replace(reader, fitted_on_sparse=True)
-    scored, labels, weight = read_outcomes(
-        replace(card, reader=reader), reference, y, sample_weight
-    )
-    find, terms = None if frame is None else reader.finder(frame), []
-    for index, (term, bins) in enumerate(zip(card.terms, scored.bins, strict=True)):
-        if term.rows[-1].note == PERHAPS_UNTRAINED and (bins == len(term.rows) - 1).any():
-            term = replace(term, rows=(*term.rows[:-1], replace(term.rows[-1], note=None)))
-        values = scored.values[index]
-        points = term.points(np.empty(0) if values is None else values, bins)
+    if card.reader.fitted_on_sparse is None and scipy.sparse.issparse(reference):
+        card = replace(card, reader=replace(card.reader, fitted_on_sparse=True))
+    scored, labels, weight = read_outcomes(card, reference, y, sample_weight)
+    frame = as_frame(reference)
+    find = None if frame is None else card.reader.finder(frame)
+    terms = []
+    for term, places, values in zip(card.terms, scored.places, scored.values, strict=True):
+        *present, missing = term.bins
+        if missing.note == PERHAPS_UNTRAINED and (places == len(present)).any():
+            term = replace(term, bins=(*present, replace(missing, note=None)))
+        points = term.points(np.empty(0) if values is None else values, places)
         term = replace(term, typical=float(np.average(points, weights=weight)))
-        if find is not None and (column := find(term.position)).dtype == nw.Boolean:
-            reader = replace(reader, booleans=tuple(sorted({*reader.booleans, term.position})))
-        # LightGBM stores a name's spaces as underscores.
-        if find is not None and str(column.name).replace(" ", "_") == term.name:
-            term = replace(term, name=str(column.name))
+        name = term.name if find is None else str(find(term.position).name)
+        if name.replace(" ", "_") == term.name:  # LightGBM stores spaces as underscores.
+            term = replace(term, name=name)
         terms.append(term)
-    card = replace(card, terms=tuple(terms), reader=reader, ignores_weights=False, prepared=None)
+    card = replace(card, terms=tuple(terms), prepared=None)
     if any(term.is_linear for term in terms):
         if y is not None:
             raise ValueError("A linear card has no bins to give positive rates for. Leave y out.")
@@ -196,7 +193,7 @@ def _with_reference(
         card = replace(card, line=None, needs_outcomes=False)
     elif not math.isnan(card.positive_rate):  # The training rows are kept, as they have outcomes.
         return card
-    return with_known_rows(card, KnownRows.of(scored.bins, labels, weight))
+    return with_known_rows(card, KnownRows.of(scored.places, labels, weight))
 
 
 def _centred(card: Scorecard) -> Scorecard:

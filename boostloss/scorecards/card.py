@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
@@ -17,6 +17,7 @@ from boostloss.decisions.costs import Flags
 from boostloss.scorecards import scaling
 from boostloss.scorecards.export import frame, json, page
 from boostloss.scorecards.export.json_reading import from_json
+from boostloss.scorecards.fitting.settings import bins_of
 from boostloss.scorecards.reasons import reasons_for
 from boostloss.scorecards.scale import Scale
 from boostloss.scorecards.scoring import choices, score
@@ -36,7 +37,8 @@ class Scorecard(PointsTable):
     holds no model, and can be pickled.
 
     Its methods take as X any data frame that has the card's features by name, or an array with all
-    the training columns. They refuse 200 rows or more in which a feature is suddenly unknown.
+    the training columns. A row's result never depends on the other rows. They warn of 200 rows or
+    more in which a feature is suddenly unknown.
 
     Attributes
     ----------
@@ -62,6 +64,14 @@ class Scorecard(PointsTable):
     (-1.386, 1)
     """
 
+    @property
+    def bins(self) -> dict[str, list[Any]]:
+        """Each feature's edges or groups, in the form that `ScorecardClassifier` takes as ``bins``.
+
+        If a feature has special codes, its list ends with ``{"special_codes": [...]}``.
+        """
+        return bins_of(self)
+
     def to_frame(self) -> DataFrame:
         """Give the table of points. Needs pandas.
 
@@ -82,6 +92,9 @@ class Scorecard(PointsTable):
               first two are by sample weight. They are NaN if not known, and so is the rate of fewer
               than 10 rows.
             - ``note``: says where points were not learnt from rows like these.
+            - ``woe``: the weight of evidence, log(share of the negatives / share of the positives).
+              ``iv`` is the row's part of its feature's information value. Both are NaN without a
+              rate, and 0 for a row that is empty or holds only one class.
 
             Text that a spreadsheet would run as a formula gets an apostrophe before it.
         """
@@ -150,7 +163,7 @@ class Scorecard(PointsTable):
             The names of the actions. `flag` is True for all but the action of the highest totals.
         """
         if self.scale is None or not self.scale.actions:
-            raise ValueError("This card has no actions. Call scorecard(model).scaled(actions=...).")
+            raise ValueError("This card has no actions. Call its scaled(actions=...).")
         return self.scale.as_actions().named(choices(self, score(self, X)))
 
     def reasons(
@@ -170,7 +183,7 @@ class Scorecard(PointsTable):
             The most reasons for one row.
         predicted : array-like of shape (n_rows,), optional
             The class that each row was given. By default that of `flag`. It is needed if costs
-            differ by row: pass ``model.predict(X, ...)``.
+            differ by row: pass the result of ``model.predict``.
 
         Returns
         -------
@@ -194,9 +207,9 @@ class Scorecard(PointsTable):
 
     def scaled(
         self,
-        score: float = 600,
-        odds: float = 50,
-        pdo: float = 20,
+        score: float | None = None,
+        odds: float | None = None,
+        pdo: float | None = None,
         *,
         actions: GivenActions | None = None,
     ) -> Self:
@@ -205,6 +218,8 @@ class Scorecard(PointsTable):
         The totals promise the model's calibrated odds, or those of the outcomes that `scorecard`
         was given. Rounding changes a few decisions. The pass mark is the one that changes the
         fewest, among those that keep the model's target or guarantee.
+
+        A card that is already scaled, such as a filed one, keeps its scale and can take actions.
 
         Parameters
         ----------
@@ -229,6 +244,10 @@ class Scorecard(PointsTable):
             If the odds cannot be checked, if they are off in some band of `bands`, or if more than
             1% of the decisions change.
         """
+        usual = self.scale or Scale(score=600, odds=50, pdo=20)
+        score = usual.score if score is None else score
+        odds = usual.odds if odds is None else odds
+        pdo = usual.pdo if pdo is None else pdo
         if not math.isfinite(as_float(score, "score")):
             raise ValueError(f"score must be finite; got {score!r}.")
         scale = Scale(float(score), as_positive(odds, "odds"), as_positive(pdo, "pdo"))
@@ -291,8 +310,9 @@ class Scorecard(PointsTable):
             Their classes. Without them, only stability is measured.
         sample_weight : array-like of shape (n_rows,), optional
             Their weights.
-        fp, fn : float or array-like of shape (n_rows,), optional
-            The costs by which the pass marks are priced. By default those of the card.
+        fp, fn : float, str or array-like of shape (n_rows,), optional
+            The costs by which the pass marks are priced. A string names a column of X. By default
+            those of the card.
         reference : data frame, array-like or sparse matrix, optional
             The rows that stability is measured against. By default those of training, or those
             that `scorecard` was given.
@@ -301,7 +321,7 @@ class Scorecard(PointsTable):
         -------
         Validation
             It prints as a page. It has the numbers ``gini``, ``ks`` and ``psi``, and gives frames
-            by ``to_frame()`` for the features, by ``bands()`` and by ``pass_marks()``.
+            by ``to_frame()`` for the features, and by ``bins()``, ``bands()`` and ``pass_marks()``.
         """
         return validate(self, X, y, sample_weight, {"fp": fp, "fn": fn}, reference)
 
@@ -336,7 +356,7 @@ class Scorecard(PointsTable):
             Its columns are those kept, ``points`` as from `total`, ``flag`` as 1 or 0,
             ``reason_1`` and so on with the features in `reasons` or NULL, ``n_unknown`` with the
             number of missing values, unlisted categories and special codes with neutral points,
-            and ``action`` as from `decide`.
+            and ``action`` as from `decide`. A row with a value that cannot be read gets NULL.
         """
         try:
             from boostloss.scorecards.export.sql import to_sql

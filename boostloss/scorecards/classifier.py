@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from boostloss.callers.stack import warn
 from boostloss.data.checks import (
-    Array,
     Category,
     Features,
     FeaturesLike,
@@ -25,46 +24,46 @@ from boostloss.data.checks import (
 )
 from boostloss.data.columns import Frame, as_frame
 from boostloss.data.rows import Rows
+from boostloss.decisions.costs import Flags
 from boostloss.estimators.arguments import read_rows
 from boostloss.estimators.base import DecisionClassifier
 from boostloss.hosts.record import ModelContext
 from boostloss.losses.beta import BetaLoss
+from boostloss.scorecards.bins import FEWEST_TO_SHOW
 from boostloss.scorecards.card import Scorecard
-from boostloss.scorecards.columns import as_table
 from boostloss.scorecards.decision import with_decision
 from boostloss.scorecards.fitting.features import coded_features
 from boostloss.scorecards.fitting.inputs import repeats_in
-from boostloss.scorecards.fitting.settings import ColumnSettings, checked_limits
+from boostloss.scorecards.fitting.settings import ColumnSettings
 from boostloss.scorecards.fitting.splits import n_splits
 from boostloss.scorecards.fitting.trainer import Binned, CardTrainer, FittedCard
 from boostloss.scorecards.known import KnownRows
-from boostloss.scorecards.reader import Reader, boolean_columns
-from boostloss.scorecards.report import card_report, on_card, on_forgone, on_limits
-from boostloss.scorecards.scaling import odds_hold, with_calibration
+from boostloss.scorecards.reader import Reader, as_table
+from boostloss.scorecards.report import card_report, on_card, on_limits, on_numbers_in_text
+from boostloss.scorecards.scaling import with_calibration
 from boostloss.scorecards.scoring import must_flag, score, with_known_rows
 from boostloss.scorecards.table import with_listed_categories
-from boostloss.selection.calibrating import Calibrate
 from boostloss.selection.fit import FitResult, fit
-from boostloss.selection.settings import CrossValidation, Losses, Settings
+from boostloss.selection.settings import Calibrate, CrossValidation, Losses, Settings
 from boostloss.selection.trials import Option
 
-_FEWEST_ROWS = 10
+_LOG_LOSS = BetaLoss.log_loss()
 
 
 class ScorecardClassifier(DecisionClassifier):
-    """A short table of points, trained for your decision. `scorecard` gives the table.
+    """A short table of points, with a pass mark for your decision. `scorecard` gives the table.
 
-    A split gets on the card only if the data show that it is more than noise. A tailored loss is
-    used only if it costs less on validation rows, and if the card's odds still hold on a scale.
+    A split gets on the card only if the data show that it is more than noise.
 
     Parameters
     ----------
     cutoff : float, optional
         Predict the positive class where its probability exceeds this. Without a cutoff, costs or
         a target, it is the loss's cutoff, or 0.5.
-    fp, fn, tp, tn : float, optional
+    fp, fn, tp, tn : float or str, optional
         In place of a cutoff: the costs of a false positive, a false negative, a true positive and
-        a true negative. The last two default to 0. Costs that differ by row go to `fit`.
+        a true negative. The last two default to 0. A cost that differs by row is the name of a
+        column of X, or an array that goes to `fit`.
     budget : float, optional
         The share of rows that may be flagged, such as 0.05. It may be combined with costs.
     min_recall, max_fpr : float, optional
@@ -75,13 +74,15 @@ class ScorecardClassifier(DecisionClassifier):
     confidence : float, optional
         Meet one of those three targets in at least this share of fits, such as 0.95. A quarter
         of the rows or more then only set the cutoff.
-    max_splits : int, default 20
+    max_splits : "auto" or int, default "auto"
         The most splits on the card. A feature with 4 ranges, or 4 groups of categories, has 3.
+        "auto" means 20, or as many as ``bins`` needs.
     max_features : int or None, default 10
         The most features on the card.
     min_bin_share : "auto", float or dict by column, default "auto"
         The least share of the rows, by sample weight, in each range or group of categories. "auto"
-        means 5%, or down to 1% where the evidence is overwhelming. A number is a hard limit.
+        means 5%, or down to 1% where the evidence is overwhelming. A number is a hard limit,
+        also on ``bins``.
     monotone : dict, optional
         By a column's name or position: 1 if the chance of the positive class may only rise with
         it, -1 if it may only fall, and 0 if it may turn freely. Any other numeric or ordered
@@ -89,23 +90,24 @@ class ScorecardClassifier(DecisionClassifier):
     bins : dict or Scorecard, optional
         By column: a list of edges, each the highest number in its range; a list of groups of
         categories; or "auto", which puts the feature on the card with bins of the fit's choosing.
-        Or an earlier card, whose rows and constraints are all kept, with new points.
+        `Scorecard.bins` gives a card's bins in this form. Or an earlier card, whose bins and
+        constraints are all kept, with new points.
     special_codes : list, or dict of lists by column, optional
-        Values such as -999 that get a separate row, as missing values do. Such rows stand
-        outside ``monotone`` and ``min_bin_share``. Fewer than 30 rows get neutral points.
+        Values such as -999 or "NOHIT" that get a bin each, as missing values do. Such bins stand
+        outside ``monotone`` and ``min_bin_share``. With little evidence, their points are neutral.
     categorical_features : list of str or int, optional
         Columns of numbers that are categories, also if they are held as text. Other text and
         categorical dtypes always are.
-    loss : "auto", Loss or list of them, default "auto"
-        "auto" tries log-loss and a tailored loss. The losses in a list compete with
-        log-loss on the same terms. A single `Loss` is used as given.
+    loss : Loss, "auto" or list of them, default log-loss
+        A single `Loss` is used as given. "auto" tries a tailored loss against log-loss on
+        validation rows, which seldom pays for a card. So do the losses in a list.
     pos_label : optional
         The class that you act on. Needed unless the classes are 0 and 1, -1 and 1, or False and
         True.
     calibrate : "auto" or bool, default "auto"
         Whether to correct `predict_proba` by an increasing map that is fitted on validation rows.
-        "auto" does so for a tailored loss, and for any other model that is clearly off. A decision
-        moves only as far as validation shows it to be wrong.
+        "auto" does so for a tailored loss, and after a search whose winner is clearly off. A
+        decision moves only as far as validation shows it to be wrong.
     cv : int, splitter or iterable of splits, optional
         How to validate, as in `TailoredClassifier`. The choice is refitted on all rows.
     random_state : int or None, default 0
@@ -123,7 +125,7 @@ class ScorecardClassifier(DecisionClassifier):
         What is on the card, what each limit kept off, and whether tailoring was worth it. It also
         has ``price``: how much more the card costs per validation row than unconstrained LightGBM
         trees, which cost ``unconstrained_cost``, with a 95% interval from ``price_low`` to
-        ``price_high``. They are None if nothing was validated.
+        ``price_high``. They are None unless something was validated, as with ``cv=3``.
     classes_ : ndarray of shape (2,)
         The sorted class labels.
 
@@ -144,23 +146,23 @@ class ScorecardClassifier(DecisionClassifier):
         self,
         *,
         cutoff: float | None = None,
-        fp: float | None = None,
-        fn: float | None = None,
-        tp: float | None = None,
-        tn: float | None = None,
+        fp: float | str | None = None,
+        fn: float | str | None = None,
+        tp: float | str | None = None,
+        tn: float | str | None = None,
         budget: float | None = None,
         min_recall: float | None = None,
         max_fpr: float | None = None,
         min_precision: float | None = None,
         confidence: float | None = None,
-        max_splits: int = 20,
+        max_splits: int | str = "auto",
         max_features: int | None = 10,
         min_bin_share: float | str | Mapping[Any, float | str] = "auto",
         monotone: Mapping[Any, int] | None = None,
         bins: Mapping[Any, Sequence[Any] | str] | Scorecard | None = None,
         special_codes: Sequence[Category] | Mapping[Any, Sequence[Category]] | None = None,
         categorical_features: Sequence[str | int] | None = None,
-        loss: Losses = "auto",
+        loss: Losses = _LOG_LOSS,
         pos_label: object = None,
         calibrate: Calibrate = "auto",
         cv: CrossValidation = None,
@@ -201,7 +203,7 @@ class ScorecardClassifier(DecisionClassifier):
         tn: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Try the losses on validation rows, choose one, and build the card on all rows.
+        """Choose the splits and fit their points.
 
         Parameters
         ----------
@@ -227,14 +229,14 @@ class ScorecardClassifier(DecisionClassifier):
             costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
             rows, context = read_rows(self, X, y, sample_weight, costs, groups)
             check_lengths(X=range(table.shape[0]), y=rows.y)
-            if len(rows) < _FEWEST_ROWS:
+            if len(rows) < FEWEST_TO_SHOW:
                 raise ValueError(
                     f"X has too few rows for a scorecard: {len(rows)}. It takes at least "
-                    f"{_FEWEST_ROWS}, and a useful card takes hundreds."
+                    f"{FEWEST_TO_SHOW}, and a useful card takes hundreds."
                 )
             frame = as_frame(X)
             names = None if frame is None else list(map(str, frame.columns))
-            reader = Reader(table.shape[1], names, {}, booleans=boolean_columns(frame))
+            reader = Reader(table.shape[1], names, {})
             trainer, rows = self._trainer(table, reader, rows, context)
             self._fit_card(trainer, rows, context, reader)
         return self
@@ -251,10 +253,10 @@ class ScorecardClassifier(DecisionClassifier):
         self, table: Frame | Features, reader: Reader, rows: Rows, context: ModelContext
     ) -> tuple[CardTrainer, Rows]:
         """Check the settings, and return the rows with their features as the trainer's codes."""
-        limits = checked_limits(self.max_splits, self.max_features, reader.n_features)
-        labels, pos_label = reader.labels, context.classes[context.positive]
+        labels = reader.labels
+        pos_label = context.classes[context.positive]
         settings = ColumnSettings.of(self.get_params(deep=False), labels, pos_label)
-        settings.check_fits(limits)
+        limits = settings.limits(self.max_splits, self.max_features, reader.n_features)
         copies = repeats_in(table, rows.y, rows.weight)
         frequency = rows.weight if copies is None else np.sign(rows.weight) / copies
         codings, codes = coded_features(table, labels, rows, frequency, settings)
@@ -265,49 +267,43 @@ class ScorecardClassifier(DecisionClassifier):
     def _fit_card(
         self, trainer: CardTrainer, rows: Rows, context: ModelContext, reader: Reader
     ) -> None:
-        cv = list(self.cv) if isinstance(self.cv, Iterator) else self.cv  # It may be used twice.
         seed = as_seed(self.random_state) or 0
-        settings = Settings.of(self.loss, calibrate=self.calibrate, cv=cv, seed=seed)
-        result = searched = fit(trainer, rows, context.decision, settings)
-        self._keep_card(trainer, result, context, reader)
-        if settings.competes and (objection := _objection(result, self.card_)):
-            learns = context.decision.target is not None or settings.calibrate is True
-            plain = replace(settings, losses=(BetaLoss.log_loss(),), competes=False)
-            again = replace(trainer, known=(result.rows, result.model.data))
-            result = fit(again, rows, context.decision, replace(plain, cv=cv if learns else None))
-            self._keep_card(trainer, result, context, reader)
-            chosen = [loss == result.candidate.loss for loss in searched.table["loss"]]
-            self.candidates_ = searched.table | {"chosen": chosen}
-            self.report_ = on_forgone(searched, result, objection)
+        settings = Settings.of(self.loss, calibrate=self.calibrate, cv=self.cv, seed=seed)
+        result = fit(trainer, rows, context.decision, settings)
+        self._keep(result, context)
+        data = result.model.data
+        self._card = self._card_of(trainer, result, context, reader)
+        self.n_splits_ = n_splits(data.sample, result.model.fit.splits)
         if not self._card.terms:
-            worth = result.model.data.sample.outcomes.count.sum()
-            weights = (
-                f" With these weights, the rows are worth {worth:,.0f} plain ones: cap the "
-                "largest, or give a frequency table its counts."
-            )
             warn(
                 "No split within the limits clearly tells the classes apart, so the card has only "
-                "its base, and gives every row the same decision. Check monotone, or use more rows."
-                + ("" if rows.sample_weight is None else weights)
+                "its base, and gives every row the same decision. Check monotone, or use more rows "
+                f"than these, which are worth {data.sample.outcomes.count.sum():,.0f} of equal "
+                "weight."
             )
-        limits = on_limits(result.model.data, result.rows, result.decision)
-        opening = f"{on_card(self._card, self.n_splits_)} {limits}"
-        option = Option(result.candidate, result.rounds)
-        self.report_ = card_report(opening, self.report_, searched.trials, option)
+        opening = [
+            on_card(self._card, self.n_splits_),
+            on_limits(data, result.rows, result.decision),
+            on_numbers_in_text(data),
+        ]
+        chosen = Option(result.candidate, result.rounds)
+        self.report_ = card_report(opening, result.report, result.trials, chosen)
 
-    def _keep_card(
+    def _card_of(
         self,
         trainer: CardTrainer,
         result: FitResult[FittedCard, Binned],
         context: ModelContext,
         reader: Reader,
-    ) -> None:
-        self._keep(result, context)
-        model, rows, terms, places = result.model, result.rows, [], []
+    ) -> Scorecard:
+        model = result.model
+        rows = result.rows
+        terms = []
+        places = []
         for index in model.fit.splits:
-            term, bins = trainer.term(model, index)
+            term, place_by_code = trainer.term(model, index)
             terms.append(term)
-            places.append(bins.take(rows.X[:, index]))
+            places.append(place_by_code.take(rows.X[:, index]))
         features = [coding.feature for coding in trainer.codings]
         named = {f.position: (f.categories, False) for f in features if f.categories is not None}
         reader = replace(reader, categories=named, raw_categories=bool(named))
@@ -315,12 +311,11 @@ class ScorecardClassifier(DecisionClassifier):
         known = KnownRows.of(places, rows.y, rows.weight, trainer.frequency(rows))
         card = with_known_rows(with_listed_categories(card), known)
         # Unless it was asked for, a tailored card's calibration only serves to keep its decision.
-        is_true = not result.candidate.is_tailored or self.calibrate is True
-        if is_true and result.calibration is not None:
-            card = with_calibration(card, result.calibration)
-        elif is_true:
-            card = replace(card, line=(1.0, 0.0))
-        self._card, self.n_splits_ = card, n_splits(model.data.sample, model.fit.splits)
+        if result.candidate.is_tailored and self.calibrate is not True:
+            return card
+        if result.calibration is None:
+            return replace(card, line=(1.0, 0.0))
+        return with_calibration(card, result.calibration)
 
     @property
     def card_(self) -> Scorecard:
@@ -332,20 +327,10 @@ class ScorecardClassifier(DecisionClassifier):
         self._checked(X, self._card.reader.raw_categories, reset=False)
         return score(self._card, X).total
 
-    def predict(
-        self,
-        X: FeaturesLike,
-        *,
-        fp: ArrayLike | None = None,
-        fn: ArrayLike | None = None,
-        tp: ArrayLike | None = None,
-        tn: ArrayLike | None = None,
-    ) -> Array:
-        predicted = super().predict(X, fp=fp, fn=fn, tp=tp, tn=tn)
-        card, columns = self._card, self._card.reader.read(X)
-        bins = (term.bins(columns.at(term.position)) for term in card.terms)
-        predicted[must_flag(card, bins, columns.n_rows)] = self.classes_[card.positive]
-        return predicted
+    def _must_flag(self, X: FeaturesLike) -> Flags:
+        columns = self._card.reader.read(X)
+        places = (term.places(columns.of(term)) for term in self._card.terms)
+        return must_flag(self._card, places, columns.n_rows)
 
     def __getstate__(self) -> dict[str, object]:
         state: dict[str, object] = super().__getstate__()
@@ -355,15 +340,3 @@ class ScorecardClassifier(DecisionClassifier):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-
-def _objection(result: FitResult[FittedCard, Binned], card: Scorecard) -> str:
-    """Say why a tailored card that won the search must not be kept, or return an empty text."""
-    if not result.candidate.is_tailored:
-        return ""
-    # The search averages over nearby cutoffs, where a card with few totals may gain alone.
-    if (result.report.saving or 0) <= 0:
-        return "the best tailored card saved nothing at the cutoff itself"
-    if result.decision.per_row or odds_hold(card):
-        return ""
-    return "the odds that the best tailored card promised were too far from the observed ones"

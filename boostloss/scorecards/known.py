@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from boostloss.data.checks import Array, Floats
 from boostloss.data.rows import effective_size
-from boostloss.scorecards.terms import FEWEST_TO_SHOW, Term, sums_by
+from boostloss.scorecards.bins import FEWEST_TO_SHOW, Term, sums_by
 
 N_BANDS = 10
 
@@ -22,7 +22,7 @@ N_BANDS = 10
 class KnownRows:
     """Each row's bins, weight and outcome. They stay in memory: no pickle or file holds them."""
 
-    places: tuple[NDArray[np.integer], ...]  # For each term, the bin of each row.
+    places: tuple[NDArray[np.integer], ...]  # For each term, the index of each row's bin.
     counts: Floats  # The sample weights, scaled by `as_counts`.
     positives: Floats | None  # The counts of the positive rows. None if outcomes are not known.
     # How many real rows each stands for. Older pickles lack it, and hold merged rows.
@@ -38,7 +38,8 @@ class KnownRows:
     ) -> Self:
         """Keep the rows that have weight."""
         kept = weight > 0
-        weight, y = weight[kept], None if y is None else y[kept]
+        weight = weight[kept]
+        y = None if y is None else y[kept]
         frequency = np.ones(len(weight)) if frequency is None else frequency[kept]
         counts = as_counts(weight, y, frequency)
         positives = None if y is None else counts * y
@@ -51,8 +52,8 @@ class KnownRows:
     def totals(self, base: float, points: Sequence[Floats]) -> Floats:
         """Return each row's total, given for each term the points of its bins."""
         total = np.full(len(self.counts), float(base))
-        for by_bin, bins in zip(points, self.places, strict=True):
-            total += by_bin.take(bins)
+        for by_bin, places in zip(points, self.places, strict=True):
+            total += by_bin.take(places)
         return total
 
     @property
@@ -61,25 +62,31 @@ class KnownRows:
             return math.nan
         return float(self.positives.sum() / self.counts.sum())
 
-    def counted(self, term: Term, bins: NDArray[np.integer]) -> Term:
-        """Return the term with the number of rows, the share and the positive rate of each bin."""
-        counts, sizes = (sums_by(bins, each, len(term.rows)) for each in (self.counts, self.sizes))
-        rates, is_shown = np.full(len(counts), np.nan), sizes.round(6) >= FEWEST_TO_SHOW
+    def counted(self, term: Term, places: NDArray[np.integer], *, is_filed: bool = True) -> Term:
+        """Return the term with the number of rows, the share and the positive rate of each bin.
+
+        On a card that may be filed, subtraction must not give away the rates that are not shown.
+        """
+        counts = sums_by(places, self.counts, len(term.bins))
+        sizes = sums_by(places, self.sizes, len(term.bins))
+        is_shown = sizes.round(6) >= FEWEST_TO_SHOW
+        rates = np.full(len(counts), np.nan)
         if self.positives is not None:
-            pooled = np.arange(len(counts))
-            # Subtraction would give away the outcome of a single row that is not shown, or that a
-            # few such rows are all of the rarer class.
+            # A single hidden row, or a few that are all of the rarer class, count in the rate of
+            # the largest bin.
             is_rarer = (self.positives > 0) == (2 * self.positives.sum() <= self.counts.sum())
-            if round(sizes[~is_shown].sum()) == 1 or is_rarer[~is_shown[bins]].all():
-                pooled[~is_shown] = sizes.argmax()
-            positives = sums_by(pooled[bins], self.positives, len(counts))
-            np.divide(positives, sums_by(pooled, counts, len(counts)), out=rates, where=is_shown)
-        figures = zip(term.rows, sizes.tolist(), counts / counts.sum(), rates.tolist(), strict=True)
-        rows = (
-            replace(row, n_rows=round(size), share=float(share), positive_rate=rate)
-            for row, size, share, rate in figures
+            is_exposed = round(sizes[~is_shown].sum()) == 1 or is_rarer[~is_shown[places]].all()
+            counts_in = np.arange(len(counts))
+            if is_filed and is_exposed:
+                counts_in[~is_shown] = sizes.argmax()
+            positives = sums_by(counts_in[places], self.positives, len(counts))
+            np.divide(positives, sums_by(counts_in, counts, len(counts)), out=rates, where=is_shown)
+        figures = zip(term.bins, sizes.tolist(), counts / counts.sum(), rates.tolist(), strict=True)
+        bins = (
+            replace(each, n_rows=round(size), share=float(share), positive_rate=rate)
+            for each, size, share, rate in figures
         )
-        return replace(term, rows=tuple(rows))
+        return replace(term, bins=tuple(bins))
 
 
 def as_counts(weight: Floats, y: Floats | None, frequency: Floats) -> Floats:
@@ -94,7 +101,8 @@ def as_counts(weight: Floats, y: Floats | None, frequency: Floats) -> Floats:
     if y is None or y.min() == y.max():
         return np.asarray(share * effective_size(weight))
     rate = share @ y
-    return np.asarray(share * rate * (1 - rate) / ((share * (y - rate)) ** 2 @ (1 / frequency)))
+    variance_of_rate = (share * (y - rate)) ** 2 @ (1 / frequency)
+    return np.asarray(share * rate * (1 - rate) / variance_of_rate)
 
 
 @dataclass(frozen=True)
@@ -112,20 +120,21 @@ class Tally:
 
     rows: KnownRows
     totals: Floats
-    places: NDArray[np.intp]  # Each row's place among the totals.
+    ranks: NDArray[np.intp]  # The index of each row's total.
 
     @classmethod
     def of(cls, rows: KnownRows, totals: Array) -> Self:
         return cls(rows, *np.unique(totals, return_inverse=True))
 
     def sums(self, values: Array, starts: NDArray[np.intp] | None = None) -> Floats:
-        """Sum a value of each row by total, or by the bands that start at these totals' places."""
-        by_total = sums_by(self.places, values)
+        """Sum a value of each row by total, or by the bands that start at these indices."""
+        by_total = sums_by(self.ranks, values)
         return by_total if starts is None else np.add.reduceat(by_total, starts)
 
     def band_starts(self, n_bands: int, marks: Sequence[float] = ()) -> NDArray[np.intp]:
         """Cut the totals into about equally full bands, and at each mark. No band is tiny."""
-        counts, below = self.sums(self.rows.counts), np.cumsum([0, *self.sums(self.rows.sizes)])
+        counts = self.sums(self.rows.counts)
+        below = np.cumsum([0, *self.sums(self.rows.sizes)])
         middles = (np.cumsum(counts) - counts / 2) / counts.sum()
         equal = np.flatnonzero(np.diff(np.floor(middles * n_bands))) + 1
         starts = [0, len(counts)]
@@ -136,12 +145,12 @@ class Tally:
 
     def separation(self, *, is_scaled: bool) -> tuple[float | None, float | None]:
         """Return Gini and the Kolmogorov-Smirnov statistic. They need rows of both classes."""
-        counts, positives = self.rows.counts, self.rows.positives
+        counts = self.rows.counts
+        positives = self.rows.positives
         if positives is None or not positives.any() or (positives == counts).all():
             return None, None
-        negative, positive = (
-            self.sums(each) / each.sum() for each in (counts - positives, positives)
-        )
+        negative = self.sums(counts - positives) / (counts - positives).sum()
+        positive = self.sums(positives) / positives.sum()
         gap = np.cumsum(negative - positive)
         gini = positive @ (2 * np.cumsum(negative) - negative) - 1
         return float(-gini if is_scaled else gini), float(np.abs(gap).max())

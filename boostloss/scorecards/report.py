@@ -18,14 +18,13 @@ from boostloss.scorecards.fitting.kept_off import kept_off
 from boostloss.scorecards.fitting.levels import Sample
 from boostloss.scorecards.fitting.trainer import Binned, FittedCard
 from boostloss.scorecards.table import PointsTable
-from boostloss.selection.fit import FitResult
-from boostloss.selection.report import FitReport, Saving, on_calibration, on_drift, saving_between
-from boostloss.selection.trainer import Candidate, Data, Model, Run
+from boostloss.selection.report import FitReport, saving_between
+from boostloss.selection.trainer import Candidate, Run
 from boostloss.selection.trials import Option, Trials
 
 # The limits are priced against trees that may combine any features. A high rate keeps them quick.
 _YARDSTICK = {"n_estimators": 300, "learning_rate": 0.3, "num_leaves": 15, "max_bin": 63}
-_PATIENCE = 4
+_PATIENCE = 4  # At that rate, trees that stop gaining for so many rounds seldom gain again.
 _ENOUGH_ROWS = 2000  # The price is measured on the first folds that hold this many rows.
 
 
@@ -42,11 +41,11 @@ class CardReport(FitReport):
 def on_card(card: PointsTable, n_splits: int) -> str:
     if not card.terms:
         return "The card has only its base."
-    gini = (
-        "" if card.figures is None else f", and a Gini of {card.figures.gini or 0:.3f} in training"
-    )
+    assert card.figures is not None
     names = _listed([term.name for term in card.terms])
-    return f"The card has {n_splits} split{'s' * (n_splits > 1)}, on {names}{gini}."
+    splits = "1 split" if n_splits == 1 else f"{n_splits} splits"
+    gini = card.figures.gini or 0
+    return f"The card has {splits}, on {names}, and a Gini of {gini:.3f} in training."
 
 
 def on_limits(data: Binned, rows: Rows, decision: Decision) -> str:
@@ -55,19 +54,18 @@ def on_limits(data: Binned, rows: Rows, decision: Decision) -> str:
     costs = rows.costs if decision.per_row else Costs.at(decision.cutoff or 0.5)
     assert costs is not None
     mistakes = Costs(costs.false_alarm, costs.miss)
-    flagged, sentences = mistakes.act(expit(data.log_loss_fit().margin)), []
+    flagged = mistakes.act(expit(data.log_loss_fit().margin))
+    sentences = []
     for limit, features, margin in kept_off(data):
         chance = expit(margin)
-        before, after = (
-            rows.mean(mistakes.incurred(chance, each)) for each in (flagged, mistakes.act(chance))
-        )
+        before = rows.mean(mistakes.incurred(chance, flagged))
+        after = rows.mean(mistakes.incurred(chance, mistakes.act(chance)))
         share = (before - after) / (abs(before) or 1)
         worth = f"about {share:.1%}" if share >= 0.001 else "under 0.1%"
         sentences.append(
             f"{limit} kept off splits of {_listed(features)}, worth {worth} of the cost."
         )
-    # The last two levels are the unlisted categories and the missing values.
-    if unnamed := [each.feature.name for each in data.sample.levels if each.share[-2] > 0.5]:
+    if unnamed := [each.feature.name for each in data.sample.levels if each.other_share > 0.5]:
         sentences.append(f"Most values of {_listed(unnamed)} are too rare to get their own points.")
     return " ".join(sentences) or "No limit kept anything off."
 
@@ -77,28 +75,20 @@ def _listed(names: Sequence[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def on_forgone(
-    tailored: FitResult[Model, Data], kept: FitResult[Model, Data], why: str
-) -> FitReport:
-    """Report on a fit that gave up the tailored card which its search chose."""
-    report, trials = tailored.report, tailored.trials
-    assert trials is not None
-    cost, mean, low, high = report.log_loss_cost, report.saving, report.low, report.high
-    saving = Saving(cost or 0.0, mean or 0.0, low or 0.0, high or 0.0, can_tell=True)
-    return replace(report, sentence="", tailored=False).followed_by(
-        f"Kept log-loss, because {why}.",
-        saving.in_words("saving that was forgone"),
-        f"To have it anyway, pass loss={tailored.candidate.loss!r}.",
-        on_calibration(kept.calibration, kept.decision),
-        on_drift(trials.folds),
-    )
+def on_numbers_in_text(data: Binned) -> str:
+    if names := [each.feature.name for each in data.sample.levels if each.feature.was_text]:
+        return (
+            f"The text in {_listed(names)} was read as numbers. If it holds codes, such as "
+            "postcodes, list the column in categorical_features."
+        )
+    return ""
 
 
 def card_report(
-    opening: str, report: FitReport, trials: Trials[FittedCard, Binned] | None, chosen: Option
+    opening: list[str], report: FitReport, trials: Trials[FittedCard, Binned] | None, chosen: Option
 ) -> CardReport:
     """Put the opening and the price of all limits together before the report on tailoring."""
-    opened = CardReport(**asdict(replace(report, sentence=opening)))
+    opened = CardReport(**asdict(replace(report, sentence=""))).followed_by(*opening)
     if trials is None:
         unknown = (
             "Nothing was validated, so the price of the limits is not known; cv=3 measures it."

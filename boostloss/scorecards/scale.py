@@ -9,10 +9,13 @@ from scipy.special import expit, logit
 
 from boostloss.data.checks import Floats
 from boostloss.decisions.actions import Actions
+from boostloss.scorecards.bins import FEWEST_TO_SHOW
 from boostloss.scorecards.known import N_BANDS, Tally
-from boostloss.scorecards.terms import FEWEST_TO_SHOW
 
 LARGEST_TOTAL = 2**31 - 1  # Every database can add integers up to this.
+# A band is off if its odds miss the promise by this factor, and by so many standard errors.
+OFF_FACTOR = 1.5
+_OFF_ERRORS = 3.0
 
 
 @dataclass(frozen=True)
@@ -103,39 +106,32 @@ class Scale:
 
 
 def bands_of(
-    tally: Tally,
-    log_odds: Callable[[Floats], Floats],
-    marks: Sequence[float],
-    off_by: float = 1.5,
-    standard_errors: float = 3.0,
+    tally: Tally, log_odds: Callable[[Floats], Floats], marks: Sequence[float]
 ) -> tuple[Band, ...]:
-    """Set the promised odds beside the observed ones, in about ten bands that end at the marks.
-
-    A band is off if the two differ by the factor ``off_by``, and by so many standard errors.
-    """
+    """Set the promised odds beside the observed ones, in about ten bands that end at the marks."""
     rows = tally.rows
     if rows.positives is None or rows.sizes.sum() < FEWEST_TO_SHOW:
         return ()
     starts = tally.band_starts(N_BANDS, marks)
-    promised = rows.counts * expit(log_odds(tally.totals))[tally.places]
+    promised = rows.counts * expit(log_odds(tally.totals))[tally.ranks]
     sums = (tally.sums(each, starts).tolist() for each in (rows.counts, rows.positives, promised))
-    ends = tally.totals[starts].tolist(), tally.totals[np.append(starts[1:], 0) - 1].tolist()
+    lows = tally.totals[starts].tolist()
+    highs = tally.totals[np.append(starts[1:], 0) - 1].tolist()
     # Weights make the count of each class vary by this factor more than that of unweighted rows.
     of_negatives, of_positives = (
         each @ (rows.counts / rows.sizes) / (each.sum() or 1)
         for each in (rows.counts - rows.positives, rows.positives)
     )
-    bands, total = [], float(rows.counts.sum())
-    for low, high, size, seen, expected in zip(*ends, *sums, strict=True):
-        observed_odds, promised_odds, rate = (
-            _odds(size, seen),
-            _odds(size, expected),
-            expected / size,
-        )
+    total = float(rows.counts.sum())
+    bands = []
+    for low, high, size, seen, expected in zip(lows, highs, *sums, strict=True):
+        observed_odds = _odds(size, seen)
+        promised_odds = _odds(size, expected)
+        rate = expected / size
         spread = rate * of_negatives + (1 - rate) * of_positives
         # The last term allows for a count too small to be near normal.
-        by_chance = standard_errors * math.sqrt(expected * max(1 - rate, 0) * spread) + spread
-        is_near = promised_odds / off_by <= observed_odds <= promised_odds * off_by
+        by_chance = _OFF_ERRORS * math.sqrt(expected * max(1 - rate, 0) * spread) + spread
+        is_near = promised_odds / OFF_FACTOR <= observed_odds <= promised_odds * OFF_FACTOR
         off = bool(not is_near and abs(seen - expected) > by_chance)
         bands.append(Band(low, high, size / total, seen / size, promised_odds, observed_odds, off))
     return tuple(bands)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 from scipy.special import expit
@@ -13,18 +13,7 @@ from boostloss.decisions.actions import Actions, GivenActions
 from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.calibrator import Calibrator, Histogram
 from boostloss.decisions.costs import Costs
-from boostloss.scorecards.known import Figures, KnownRows, Tally
-from boostloss.scorecards.pass_marks import best_pass_mark, safe_pass_mark
-from boostloss.scorecards.scale import LARGEST_TOTAL, Scale, bands_of
-from boostloss.scorecards.table import (
-    Card,
-    Line,
-    PointsTable,
-    single_threshold,
-    totals_of,
-    with_listed_categories,
-)
-from boostloss.scorecards.terms import (
+from boostloss.scorecards.bins import (
     NEUTRAL,
     PERHAPS_UNTRAINED,
     PERSONAL,
@@ -33,34 +22,62 @@ from boostloss.scorecards.terms import (
     sums_by,
     trend_of,
 )
+from boostloss.scorecards.decision import best_pass_mark, safe_pass_mark
+from boostloss.scorecards.known import Figures, Tally
+from boostloss.scorecards.scale import LARGEST_TOTAL, OFF_FACTOR, Scale, bands_of
+from boostloss.scorecards.table import (
+    Card,
+    Line,
+    PointsTable,
+    single_threshold,
+    totals_of,
+    with_listed_categories,
+)
 
 PASS_OUTCOMES = "Pass rows with known outcomes, as in scorecard(model, reference=X, y=y)."
 USUAL_PDOS = (10, 15, 20, 25, 30, 40, 50, 60, 80, 100)
 _FEWEST_TO_CHECK = 30  # Checking the odds takes this many rows of each class.
 _USUAL_CHANGE = 0.01  # The share of decisions that whole points may change without a warning.
 # No line stands for a calibration that strays this far from it in this share of the rows.
-_LARGEST_BEND = math.log(1.5)
+_LARGEST_BEND = math.log(OFF_FACTOR)
 _BENT_SHARE = 0.15
 _OPPOSITE = {"increasing": "decreasing", "decreasing": "increasing", None: None}
 # Counting each row for less strengthens the calibrator's pull towards leaving the points alone.
 _ROW_WEIGHT = 0.1
-# Odds that hold in the training rows by this stricter test also hold in new rows.
-_STRICT = 1.35, 2.5
+# Without its rows, each point of a calibration counts for so many, which leaves no such pull.
+_MANY_ROWS = 1e6
 
 
 def scaled(card: Card, scale: Scale, given: GivenActions | None) -> Card:
     """Do what `Scorecard.scaled` describes."""
-    if card.scale is not None:
-        raise ValueError("This card is already scaled. Scale scorecard(model) instead.")
     if any(term.is_linear for term in card.terms):
         raise ValueError(
             "A linear card gives points per unit, so it has no whole points. Fit a "
             "ScorecardClassifier, which gives points by range."
         )
-    whole = _in_whole_points(card, scale, None if given is None else _checked(given))
-    assert whole.scale is not None
-    _warn_of_doubts(card, whole.scale)
-    return whole
+    actions = None if given is None else _checked(given)
+    if card.scale is None:
+        whole = _in_whole_points(card, scale, actions)
+        assert whole.scale is not None
+        _warn_of_doubts(card, whole.scale)
+        return whole
+    if actions is None or astuple(scale)[:3] != astuple(card.scale)[:3]:
+        raise ValueError(
+            "This card is already scaled, so it can only be given actions. For another scale, "
+            "start from scorecard(model)."
+        )
+    # Earlier actions have replaced the model's own pass mark.
+    is_own_mark = _keeps_model_decision(card, actions) and not card.scale.actions
+    scale = _with_actions(card.scale, actions, is_own_mark)
+    return replace(card, scale=scale, threshold=scale.threshold, target=None)
+
+
+def _with_actions(scale: Scale, actions: Actions, keeps_pass_mark: bool) -> Scale:
+    first, *rest = scale.marked(actions)
+    if keeps_pass_mark:
+        return replace(scale, actions=(replace(first, pass_mark=scale.pass_mark), *rest))
+    assert first.pass_mark is not None
+    return replace(scale, actions=(first, *rest), pass_mark=first.pass_mark, changed=None)
 
 
 def _checked(given: GivenActions) -> Actions:
@@ -79,34 +96,29 @@ def _checked(given: GivenActions) -> Actions:
 def _in_whole_points(card: Card, scale: Scale, actions: Actions | None = None) -> Card:
     """Scale a card whose terms are centred."""
     slope, shift = _line(card)
-    exact = [-slope * scale.pdo / math.log(2) * term.points_by_row for term in card.terms]
+    exact = [-slope * scale.pdo / math.log(2) * term.points_by_bin for term in card.terms]
     exact_base = scale.total(slope * card.base + shift)
     if abs(exact_base) + sum(np.abs(points).max() for points in exact) > LARGEST_TOTAL:
         raise ValueError("These points would not fit in an integer. Use a smaller score or pdo.")
-    base, whole = round(exact_base), list(map(_rounded, card.terms, exact))
+    base = round(exact_base)
+    whole = list(map(_rounded, card.terms, exact))
     terms = tuple(map(_with_points, card.terms, whole))
     result = replace(card, base=base, terms=terms, known=None, figures=None, prepared=None)
-    scale = replace(scale, actions=() if actions is None else scale.marked(actions))
-    known, keeps_decision = card.known, _keeps_model_decision(card, actions)
+    known = card.known
     tally = None if known is None else Tally.of(known, known.totals(base, whole).astype(np.int64))
+    keeps_decision = actions is None or _keeps_model_decision(card, actions)
     if keeps_decision:
         # Rounding the base moves every total alike, so the pass mark follows it.
         mark = scale.total(slope * single_threshold(card) + shift) + base - exact_base
-        pass_mark = safe_pass_mark(card, mark, exact, whole)
+        scale = replace(scale, pass_mark=safe_pass_mark(card, mark, exact, whole))
         if tally is not None:
-            pass_mark, changed = best_pass_mark(card, tally, mark, pass_mark)
-            scale = replace(scale, changed=changed)
-        scale = replace(scale, pass_mark=pass_mark)
-    else:
-        result, scale = replace(result, target=None), replace(scale, pass_mark=scale.marks[0])
-    if card.threshold is not None and (
-        found := (card.prepared or {}).get((scale.pdo, card.threshold))
-    ):
-        result, earlier = _from_prepared(result, scale, *found)
-        scale = earlier if keeps_decision else replace(scale, bands=earlier.bands)
-    if scale.actions:
-        first = replace(scale.actions[0], pass_mark=scale.pass_mark)
-        scale = replace(scale, actions=(first, *scale.actions[1:]))
+            pass_mark, changed = best_pass_mark(card, tally, mark, scale.pass_mark)
+            scale = replace(scale, pass_mark=pass_mark, changed=changed)
+    if found := (card.prepared or {}).get((scale.pdo, card.threshold)):
+        result, scale = _from_prepared(result, scale, *found)
+    if actions is not None:
+        scale = _with_actions(scale, actions, keeps_decision)
+        result = replace(result, target=None)
     if tally is not None:
         scale = replace(scale, bands=bands_of(tally, scale.log_odds, scale.marks))
         result = replace(result, figures=tally.figures(scale.marks, is_scaled=True))
@@ -114,10 +126,8 @@ def _in_whole_points(card: Card, scale: Scale, actions: Actions | None = None) -
     return with_listed_categories(result)
 
 
-def _keeps_model_decision(card: PointsTable, actions: Actions | None) -> bool:
+def _keeps_model_decision(card: PointsTable, actions: Actions) -> bool:
     """Tell whether the card is to decide as its model does, as with two actions for its costs."""
-    if actions is None:
-        return True
     if card.target is not None and card.target.confidence is not None:
         raise ValueError(
             f"This model guarantees {card.target}, which pass marks for actions would not keep. "
@@ -148,8 +158,9 @@ def _fitted_line(totals: Floats, counts: Floats, positives: Floats) -> Line:
             "In the reference rows, more points do not go with more positives, so no "
             "scale is true. Check that y belongs to the rows of reference, in the same order."
         )
-    distinct, places = np.unique(totals, return_inverse=True)
-    counts, positives = (sums_by(places, _ROW_WEIGHT * each)[None] for each in (counts, positives))
+    distinct, ranks = np.unique(totals, return_inverse=True)
+    counts = sums_by(ranks, _ROW_WEIGHT * counts)[None]
+    positives = sums_by(ranks, _ROW_WEIGHT * positives)[None]
     calibrator = Calibrator(Histogram(counts * distinct, positives, counts))
     at_zero, at_one = calibrator.straight([0.0, 1.0]).tolist()
     return at_one - at_zero, at_zero
@@ -163,26 +174,27 @@ def with_calibration(card: Card, calibration: Calibration) -> Card:
     else:  # The calibration's inner points are quantiles of the rows that it was fitted on.
         margins = calibration.margins
         totals = np.array(margins[1:-1] if len(margins) > 3 else margins)
-        counts = np.full(len(totals), 1e6)
-    slope, shift = line = _fitted_line(totals, counts, counts * expit(calibration(totals)))
+        counts = np.full(len(totals), _MANY_ROWS)
+    slope, shift = _fitted_line(totals, counts, counts * expit(calibration(totals)))
     strays = np.abs(calibration(totals) - slope * totals - shift) > _LARGEST_BEND
     is_checked = known is not None and known.positives is not None
     is_bent = not is_checked and np.average(strays, weights=counts) > _BENT_SHARE
-    return replace(card, line=line, needs_outcomes=bool(is_bent), prepared=None)
+    return replace(card, line=(slope, shift), needs_outcomes=bool(is_bent), prepared=None)
 
 
 def _is_neutral(term: Term) -> list[bool]:
-    """Tell which rows get neutral points. These include a booster's rows without training data."""
-    has_personal = any(row.note == PERSONAL for row in term.rows)
+    """Tell which bins get neutral points. These include a booster's bins without training rows."""
+    has_personal = any(each.note == PERSONAL for each in term.bins)
     notes = NEUTRAL, UNTRAINED, PERHAPS_UNTRAINED, PERSONAL
-    return [row.note in notes or (has_personal and row.kind == "other") for row in term.rows]
+    return [each.note in notes or (has_personal and each.kind == "other") for each in term.bins]
 
 
 def _rounded(term: Term, points: Floats) -> Floats:
-    """Round a term's points, keeping neutral rows below the feature's safest points."""
+    """Round a term's points, keeping neutral bins below the feature's safest points."""
     is_neutral = np.array(_is_neutral(term))
-    whole = np.round(points * [row.note == NEUTRAL for row in term.rows])
-    learnt = whole[~is_neutral] = np.round(points[~is_neutral])
+    is_untrained = is_neutral & [each.note != NEUTRAL for each in term.bins]
+    whole = np.where(is_untrained, 0, np.round(points))
+    learnt = whole[~is_neutral]
     if len(learnt) and learnt.min() < learnt.max():
         whole[is_neutral] = np.minimum(whole[is_neutral], learnt.max() - 1)
     return whole
@@ -190,19 +202,20 @@ def _rounded(term: Term, points: Floats) -> Floats:
 
 def _with_points(term: Term, points: Floats) -> Term:
     """Give a term its whole points. The categories of single rows join the other categories."""
-    rows = [
-        replace(row, points=int(each), note=NEUTRAL if is_neutral else row.note)
-        for row, each, is_neutral in zip(term.rows, points, _is_neutral(term), strict=True)
-        if row.note != PERSONAL
+    bins = [
+        replace(each, points=int(whole), note=NEUTRAL if is_neutral else each.note)
+        for each, whole, is_neutral in zip(term.bins, points, _is_neutral(term), strict=True)
+        if each.note != PERSONAL
     ]
-    if pooled := [row for row in term.rows if row.note == PERSONAL]:
-        share = sum(row.share for row in [*pooled, rows[-2]])
-        n_rows = sum(row.n_rows or 0 for row in [*pooled, rows[-2]]) or None
-        rows[-2] = replace(rows[-2], share=share, n_rows=n_rows, positive_rate=math.nan)
+    if personal := [each for each in term.bins if each.note == PERSONAL]:
+        other = bins[-2]
+        share = sum(each.share for each in [*personal, other])
+        n_rows = sum(each.n_rows or 0 for each in [*personal, other]) or None
+        bins[-2] = replace(other, share=share, n_rows=n_rows, positive_rate=math.nan)
     trend = _OPPOSITE[term.trend]
-    if term.rows[0].kind == "range" and not trend:
-        trend = trend_of(np.array([row.points for row in rows if row.kind == "range"]))
-    return replace(term, rows=tuple(rows), trend=trend)
+    if term.bins[0].kind == "range" and not trend:
+        trend = trend_of(np.array([each.points for each in bins if each.kind == "range"]))
+    return replace(term, bins=tuple(bins), trend=trend)
 
 
 def with_line(card: Card) -> Card:
@@ -220,9 +233,10 @@ def without_rows(card: Card) -> Card:
 
     It keeps what scaling would find in those rows for each usual pdo.
     """
-    card, prepared = with_line(with_listed_categories(card)), {}
+    card = with_line(with_listed_categories(card))
     if card.known is None or card.threshold is None or card.needs_outcomes:
         return replace(card, known=None)
+    prepared: dict[tuple[float, float | None], tuple[float, Scale, Figures | None]] = {}
     for pdo in USUAL_PDOS:
         whole = _in_whole_points(card, Scale(600, 50, pdo))
         assert whole.scale is not None
@@ -246,21 +260,12 @@ def _from_prepared(
     return replace(card, figures=figures), replace(scale, bands=bands)
 
 
-def odds_hold(card: PointsTable) -> bool:
-    """Tell whether the odds that a card would promise hold in every band of its reference rows."""
-    assert card.known is not None
-    slope, shift = _line(card)
-    totals = totals_of(card, card.known)
-    marks = [] if card.threshold is None else [card.threshold]
-    bands = bands_of(Tally.of(card.known, totals), lambda at: slope * at + shift, marks, *_STRICT)
-    return not any(band.off for band in bands)
-
-
 def _warn_of_doubts(card: PointsTable, scale: Scale) -> None:
     """Warn of what more rows, or finer points, would mend. The card is the unscaled one."""
     known = card.known
     if known is not None and known.positives is not None:
-        if _rarer_class(known, known.positives) < _FEWEST_TO_CHECK:
+        n_positives = known.sizes @ (known.positives / known.counts)
+        if min(n_positives, known.sizes.sum() - n_positives) < _FEWEST_TO_CHECK:
             warn(
                 "The odds that these scores promise cannot be checked, as one class has fewer "
                 f"than {_FEWEST_TO_CHECK} rows. Use more rows."
@@ -284,8 +289,3 @@ def _warn_of_doubts(card: PointsTable, scale: Scale) -> None:
             f"Whole points change {scale.changed:.1%} of the decisions, even at the best pass "
             "mark. A larger pdo gives finer points."
         )
-
-
-def _rarer_class(known: KnownRows, positives: Floats) -> float:
-    positives = known.sizes @ (positives / known.counts)
-    return float(min(positives, known.sizes.sum() - positives))

@@ -6,22 +6,21 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeVar
 
 from boostloss.additive.ensemble import PASS_REFERENCE
-from boostloss.callers.stack import warn
 from boostloss.data.checks import Floats
 from boostloss.decisions.thresholds import Target
+from boostloss.scorecards.bins import PERSONAL, Bin, Term
 from boostloss.scorecards.known import Figures, KnownRows
 from boostloss.scorecards.reader import Reader
 from boostloss.scorecards.scale import Scale
-from boostloss.scorecards.terms import PERSONAL, Row, Term
 
 Line: TypeAlias = tuple[float, float]  # A slope and a shift.
 # For each pdo and threshold, this holds the base, the scale and the figures that scaling found.
-Prepared: TypeAlias = Mapping[tuple[float, float], tuple[float, Scale, Figures | None]]
+Prepared: TypeAlias = Mapping[tuple[float, float | None], tuple[float, Scale, Figures | None]]
 
 
 @dataclass(frozen=True, repr=False)
 class PointsTable:
-    """The base points, each feature's rows of points, and how a total becomes a decision."""
+    """The base points, each feature's bins, and how a total becomes a decision."""
 
     base: float
     threshold: float | None  # It is in log-odds. None if the model has no one cutoff.
@@ -33,9 +32,10 @@ class PointsTable:
     scale: Scale | None = None  # None while the points are log-odds.
     known: KnownRows | None = field(default=None, compare=False)
     positive_rate: float = field(default=math.nan, compare=False)
-    ignores_weights: bool = False  # Whether typical points are unweighted means of weighted rows.
     figures: Figures | None = None
     costs: tuple[float, float, float, float] | None = None  # They are fp, fn, tp and tn.
+    # With costs that name a column of X, this holds each of the four as a number or a name.
+    row_costs: Mapping[str, float | str] | None = field(default=None, compare=False)
     target: Target | None = None  # The threshold was learned to meet this.
     # It turns totals into true log-odds. Without it, scaling fits one to the reference outcomes.
     line: Line | None = None
@@ -61,9 +61,9 @@ Card = TypeVar("Card", bound=PointsTable)
 
 def terms_with_base(card: PointsTable) -> tuple[Term, ...]:
     """Return the terms as they are printed: first one for the base points, then the features."""
-    has_shares = any(not math.isnan(term.rows[0].share) for term in card.terms)
-    sizes = (sum(row.n_rows or 0 for row in term.rows) for term in card.terms)
-    base = Row(
+    has_shares = any(not math.isnan(term.bins[0].share) for term in card.terms)
+    sizes = (sum(each.n_rows or 0 for each in term.bins) for term in card.terms)
+    base = Bin(
         "base",
         "every row",
         card.base,
@@ -76,7 +76,7 @@ def terms_with_base(card: PointsTable) -> tuple[Term, ...]:
 
 def totals_of(card: PointsTable, rows: KnownRows) -> Floats:
     """Return the totals of rows whose bins on this card are known."""
-    return rows.totals(card.base, [term.points_by_row for term in card.terms])
+    return rows.totals(card.base, [term.points_by_bin for term in card.terms])
 
 
 def single_threshold(card: PointsTable) -> float:
@@ -84,9 +84,9 @@ def single_threshold(card: PointsTable) -> float:
     if card.threshold is None:
         raise ValueError(
             "This model has no one threshold or pass mark, as its costs differ by row or it was "
-            "trained for several actions. With costs by row, decide with model.predict(X, "
-            "fn=amount), and explain with reasons(X, predicted=model.predict(X, fn=amount)). For "
-            "pass marks, call scaled(actions=...), or fit with one cutoff."
+            "trained for several actions. With costs by row, decide with model.predict, and "
+            "explain with reasons(X, predicted=model.predict(X)). For pass marks, call "
+            "scaled(actions=...), or fit with one cutoff."
         )
     return card.threshold
 
@@ -99,26 +99,22 @@ def typical_points(card: PointsTable) -> list[float]:
             "A reason is measured from a feature's mean points in the training rows, which this "
             f"model does not store. {PASS_REFERENCE} If they had weights, pass sample_weight too."
         )
-    if card.ignores_weights:
-        warn(
-            "This model shows signs of sample weights, but stores only counts of rows, so its "
-            "reasons come from unweighted means. Pass the rows and their weights, as in "
-            "scorecard(model, reference=X_train, sample_weight=weights)."
-        )
     return typical
 
 
 def with_listed_categories(card: Card) -> Card:
-    """Forget the categories that no row lists, which may be many, or be people's names."""
-    reader, terms, categories = card.reader, list(card.terms), {}
+    """Forget the categories that no bin lists, which may be many, or be people's names."""
+    reader = card.reader
+    terms = list(card.terms)
+    categories = {}
     for index, term in enumerate(card.terms):
         if term.position not in reader.categories:
             continue
         names, is_ordered = reader.categories[term.position]
-        listed = sorted(int(code) for row in term.rows for code in row.codes)
-        new = {code: place for place, code in enumerate(listed)}
-        rows = (replace(row, codes=tuple(new[int(k)] for k in row.codes)) for row in term.rows)
-        terms[index] = replace(term, rows=tuple(rows))
+        listed = sorted(int(code) for each in term.bins for code in each.codes)
+        new = {float(old): code for code, old in enumerate(listed)}
+        bins = (replace(each, codes=tuple(new[old] for old in each.codes)) for each in term.bins)
+        terms[index] = replace(term, bins=tuple(bins))
         categories[term.position] = [names[code] for code in listed], is_ordered
     skipped = tuple(sorted({*reader.skipped, *reader.categories} - set(categories)))
     reader = replace(reader, categories=categories, skipped=skipped)
@@ -128,7 +124,7 @@ def with_listed_categories(card: Card) -> Card:
 def check_names_no_one(card: PointsTable) -> None:
     """Refuse to write down a card that could only score by naming the category of a single row."""
     for term in card.terms:
-        if any(row.note == PERSONAL for row in term.rows):
+        if any(each.note == PERSONAL for each in term.bins):
             raise ValueError(
                 f"The booster gives points to categories of {term.name!r} that only one row had, "
                 "so this card would name single people. Write down card.scaled(), which pools them."

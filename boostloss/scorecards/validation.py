@@ -11,19 +11,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from boostloss.data.checks import FeaturesLike, Floats
+from boostloss.data.columns import with_named_costs
 from boostloss.decisions.costs import Costs
+from boostloss.scorecards.bins import FEWEST_TO_SHOW, Term, sums_by
 from boostloss.scorecards.export import frame, page
 from boostloss.scorecards.known import Figures, KnownRows, Tally
 from boostloss.scorecards.scale import Band, Scale, bands_of
 from boostloss.scorecards.scoring import Scored, choices, must_flag, read_outcomes, unknown_bins
 from boostloss.scorecards.table import PointsTable
-from boostloss.scorecards.terms import FEWEST_TO_SHOW, sums_by
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_N_CANDIDATES = 100
-_N_PRINTED = 10
+_N_MARKS = 100  # About so many pass marks are priced.
+_N_PRINTED_MARKS = 10
 _SHIFTS = {0.25: "large shift", 0.1: "some shift"}  # These are lenders' usual limits for the index.
 
 
@@ -68,10 +69,18 @@ class Validation:
     _bands: tuple[Band, ...]
     _marks: tuple[PassMark, ...]
     _scale: Scale | None
+    _terms: tuple[Term, ...] = ()  # They hold the figures of these rows. Older pickles lack them.
 
     def to_frame(self) -> DataFrame:
         """Give each feature's ``psi``, and its shares ``unknown_before`` and ``unknown`` now."""
         return frame.of_records(self._features, [each.name for each in fields(Stability)])
+
+    def bins(self) -> DataFrame:
+        """Give each bin's ``feature`` and ``value``, and its figures in these rows.
+
+        These are ``n_rows``, ``share`` and ``positive_rate``, as in `Scorecard.to_frame`.
+        """
+        return frame.of_bins(self._terms, ["feature", "value", "n_rows", "share", "positive_rate"])
 
     def bands(self) -> DataFrame:
         """Give the promised and the observed odds by band, as `Scorecard.bands` does."""
@@ -107,12 +116,13 @@ class Validation:
         return sections
 
     def _mark_lines(self) -> list[list[str]]:
-        lines, step = [["pass mark", "pass rate", "bad rate", "cost per row", ""]], 1
-        step += (len(self._marks) - 1) // _N_PRINTED
-        for place, each in enumerate(self._marks):
-            if each.is_current or place % step == 0:
+        lines = [["pass mark", "pass rate", "bad rate", "cost per row", ""]]
+        step = math.ceil(len(self._marks) / _N_PRINTED_MARKS)
+        for index, each in enumerate(self._marks):
+            if each.is_current or index % step == 0:
                 rates = map(page.percent, (each.pass_rate, each.bad_rate))
-                cost, note = _number(each.cost, ".4g"), "current" if each.is_current else ""
+                note = "current" if each.is_current else ""
+                cost = _number(each.cost, ".4g")
                 lines.append([page.total_text(each.pass_mark), *rates, cost, note])
         return page.without_empty_columns(lines)
 
@@ -132,44 +142,65 @@ def validate(
     X: FeaturesLike,
     y: ArrayLike | None,
     sample_weight: ArrayLike | None,
-    costs: Mapping[str, ArrayLike | None],
+    given_costs: Mapping[str, ArrayLike | None],
     reference: FeaturesLike,
 ) -> Validation:
     """Do what `Scorecard.validate` describes."""
     scored, labels, weight = read_outcomes(card, X, y, sample_weight)
-    rows, scale = KnownRows.of(scored.bins, labels, weight), card.scale
-    tally, marks = Tally.of(rows, scored.total[weight > 0]), [] if scale is None else scale.marks
-    before, figures = [np.array([r.share for r in term.rows]) for term in card.terms], card.figures
-    if reference is not None:
-        earlier, _, ones = read_outcomes(card, reference, None, None)
-        known = KnownRows.of(earlier.bins, None, ones)
-        before = _shares_by_bin(card, known)
-        figures = Tally.of(known, earlier.total).figures(marks, is_scaled=scale is not None)
-    elif figures is None and scale is not None and scale.bands:  # Format 1 began with only these.
-        edges = [band.high + 0.5 for band in scale.bands[:-1]]
-        figures = Figures(tuple(edges), tuple(band.share for band in scale.bands), None)
+    costs = {name: cost for name, cost in given_costs.items() if cost is not None}
+    if labels is None and costs:
+        raise ValueError("fp and fn price the outcomes of the rows. Pass y too.")
+    rows = KnownRows.of(scored.places, labels, weight)
+    n_rows = len(rows.counts)
+    tally = Tally.of(rows, scored.total[weight > 0])
+    terms = _counted(card, rows)
+    earlier_terms, figures = _earlier(card, reference)
 
-    n_rows, psi, features = len(rows.counts), None, []
+    psi = None
     if figures is not None:
         band = np.searchsorted(figures.edges, tally.totals)
         now = sums_by(band, tally.sums(rows.counts / rows.counts.sum()), len(figures.shares))
         psi = _stability_index(np.array(figures.shares), now, n_rows)
-    for term, old, new in zip(card.terms, before, _shares_by_bin(card, rows), strict=True):
-        index = math.nan if term.is_linear else _stability_index(old, new, n_rows)
-        unknown = (float(each @ unknown_bins(card, term)) for each in (old, new))
-        features.append(Stability(term.name, index, *unknown))
-    gini, ks = tally.separation(is_scaled=scale is not None)
-    slope, shift = card.line or (1.0, 0.0)
-    bands = bands_of(tally, scale.log_odds if scale else lambda at: slope * at + shift, marks)
-    if labels is None and any(cost is not None for cost in costs.values()):
-        raise ValueError("fp and fn price the outcomes of the rows. Pass y too.")
-    priced = () if labels is None else _pass_marks(card, scored, labels, weight, costs, X)
-    return Validation(n_rows, gini, ks, psi, tuple(features), bands, priced, scale)
+    features = []
+    for earlier, term in zip(earlier_terms, terms, strict=True):
+        before = np.array([each.share for each in earlier.bins])
+        now = np.array([each.share for each in term.bins])
+        index = math.nan if term.is_linear else _stability_index(before, now, n_rows)
+        unknown = unknown_bins(card, term)
+        features.append(Stability(term.name, index, float(before @ unknown), float(now @ unknown)))
+
+    gini, ks = tally.separation(is_scaled=card.scale is not None)
+    if card.scale is None:
+        slope, shift = card.line or (1.0, 0.0)
+        bands = bands_of(tally, lambda totals: slope * totals + shift, [])
+    else:
+        bands = bands_of(tally, card.scale.log_odds, card.scale.marks)
+    marks: tuple[PassMark, ...] = ()
+    if labels is not None:
+        marks = _pass_marks(
+            card, scored, labels, weight, *_incurred(card, scored, labels, costs, X)
+        )
+    return Validation(n_rows, gini, ks, psi, tuple(features), bands, marks, card.scale, terms)
 
 
-def _shares_by_bin(card: PointsTable, rows: KnownRows) -> list[Floats]:
+def _counted(card: PointsTable, rows: KnownRows) -> tuple[Term, ...]:
     pairs = zip(card.terms, rows.places, strict=True)
-    return [sums_by(bins, rows.counts / rows.counts.sum(), len(term.rows)) for term, bins in pairs]
+    return tuple(rows.counted(term, places, is_filed=False) for term, places in pairs)
+
+
+def _earlier(card: PointsTable, reference: FeaturesLike) -> tuple[tuple[Term, ...], Figures | None]:
+    """Return the shares of bins and of totals that stability is measured against."""
+    scale = card.scale
+    if reference is not None:
+        scored, _, ones = read_outcomes(card, reference, None, None)
+        rows = KnownRows.of(scored.places, None, ones)
+        marks = [] if scale is None else scale.marks
+        figures = Tally.of(rows, scored.total).figures(marks, is_scaled=scale is not None)
+        return _counted(card, rows), figures
+    if card.figures is None and scale is not None and scale.bands:  # Early files have only these.
+        edges = [band.high + 0.5 for band in scale.bands[:-1]]
+        return card.terms, Figures(tuple(edges), tuple(band.share for band in scale.bands), None)
+    return card.terms, card.figures
 
 
 def _stability_index(before: Floats, now: Floats, n_rows: int) -> float:
@@ -179,42 +210,55 @@ def _stability_index(before: Floats, now: Floats, n_rows: int) -> float:
     return float((now - before) @ np.log(now / before))
 
 
+def _incurred(
+    card: PointsTable, scored: Scored, y: Floats, given: Mapping[str, object], X: FeaturesLike
+) -> tuple[Floats, Floats]:
+    """Return each row's cost if it passes, and if it does not. They are NaN without costs."""
+    if not given and card.scale is not None and card.scale.actions:
+        actions = card.scale.as_actions()
+        if_failed = np.maximum(choices(card, scored), 1)
+        return actions.incurred(y, np.zeros_like(if_failed)), actions.incurred(y, if_failed)
+    if stated := given or card.row_costs:
+        named = {"fp": None, "fn": None} | with_named_costs(X, stated)
+        costs = Costs.of(len(y), **named, aligned_with={"X": X})
+    elif card.costs is not None:
+        costs = Costs(*card.costs)
+    else:
+        return np.full(len(y), np.nan), np.full(len(y), np.nan)
+    return costs.incurred(y, False), costs.incurred(y, True)
+
+
 def _pass_marks(
     card: PointsTable,
     scored: Scored,
     y: Floats,
     weight: Floats,
-    given: Mapping[str, ArrayLike | None],
-    X: FeaturesLike,
+    if_passed: Floats,
+    if_failed: Floats,
 ) -> tuple[PassMark, ...]:
     """Price the current pass mark, and one for about every percent of the rows."""
-    if_passed = if_failed = np.full(len(y), np.nan)
-    if any(cost is not None for cost in given.values()):
-        costs = Costs.of(len(y), fp=given["fp"], fn=given["fn"], aligned_with={"X": X})
-        if_passed, if_failed = costs.incurred(y, False), costs.incurred(y, True)
-    elif card.scale is not None and card.scale.actions:
-        actions, chosen = card.scale.as_actions(), choices(card, scored)
-        if_passed, if_failed = (actions.incurred(y, k) for k in (0 * chosen, np.maximum(chosen, 1)))
-    elif card.costs is not None:
-        if_passed, if_failed = (Costs(*card.costs).incurred(y, acts) for acts in (False, True))
-
-    sign, current = (-1, card.threshold) if card.scale is None else (1, card.scale.pass_mark)
-    kept, share = weight > 0, weight / weight.sum()
-    tally = Tally.of(KnownRows.of((), y, weight), sign * scored.total[kept])
+    # With this sign, a higher total is safer on any card.
+    sign = -1 if card.scale is None else 1
+    current = card.threshold if card.scale is None else card.scale.pass_mark
     current_marks = [] if current is None else [sign * current]
-    starts = tally.band_starts(_N_CANDIDATES, current_marks)
+    kept = weight > 0
+    tally = Tally.of(KnownRows.of((), y, weight), sign * scored.total[kept])
+    starts = tally.band_starts(_N_MARKS, current_marks)
     others = starts[~np.isin(starts, np.searchsorted(tally.totals, current_marks))]
     marks = np.sort([*tally.totals[others], *current_marks])
-    may_pass = ~must_flag(card, scored.bins, len(y))
+    may_pass = ~must_flag(card, scored.places, len(y))
 
     def passed(values: Floats) -> Floats:
         """Sum a value of each row over the rows that pass each mark."""
-        from_each = np.cumsum([0, *tally.sums((may_pass * values)[kept])[::-1]])[::-1]
-        return from_each[np.searchsorted(tally.totals, marks)]
+        by_total = tally.sums((may_pass * values)[kept])
+        from_each_total = np.cumsum([0, *by_total[::-1]])[::-1]
+        return from_each_total[np.searchsorted(tally.totals, marks)]
 
-    rates, cost = passed(share), share @ if_failed + passed(share * (if_passed - if_failed))
+    share = weight / weight.sum()
+    rates = passed(share)
+    cost = share @ if_failed + passed(share * (if_passed - if_failed))
     cost[np.abs(cost) < 1e-12 * np.abs(cost).max()] = 0  # This is only the rounding of a sum.
     is_shown = passed(np.ones(len(y))) >= FEWEST_TO_SHOW
     bad = np.divide(passed(share * y), rates, out=np.full(len(marks), np.nan), where=is_shown)
     columns = sign * marks, rates, bad, cost, np.isin(marks, current_marks)
-    return tuple(PassMark(*each) for each in zip(*(k.tolist() for k in columns), strict=True))
+    return tuple(map(PassMark, *(each.tolist() for each in columns)))

@@ -81,12 +81,12 @@ def test_an_earlier_card_keeps_all_its_rows_and_gets_new_points(kind):
         ({"bins": {"age": [40, 100]}}, "x > 100 of 'age' holds 0 of these rows"),
         ({"bins": {"age": [40, 25]}}, "must be finite and rise"),
         ({"bins": {"age": [np.nan]}}, "must be finite and rise"),
-        ({"bins": {"age": []}}, "must be 'auto', or a list"),
         ({"bins": {"age": 4}}, "must be 'auto', or a list"),
         ({"bins": {"home": ["own", "rent"]}}, "or of groups of categories"),
         ({"bins": {"home": [1, 2]}}, "gives edges for 'home', which holds categories"),
         ({"bins": {"home": [["own"], ["own", "rent"]]}}, "lists 'own' twice"),
-        ({"bins": {"home": [["own"], ["rnet"]]}}, r"\['rnet'\].*no row of X has"),
+        ({"bins": {"home": [["own"], ["rnet"]]}}, "'rnet' of 'home' holds 0 of these rows"),
+        ({"bins": {"age": [30, {"special": [1]}]}}, "Each edge"),
         ({"bins": {"home": [["own"], ["boat"]]}, "special_codes": ["boat"]}, "'boat'.*special"),
         ({"bins": {"used": "auto"}, "monotone": {"used": -1}, "min_bin_share": 0.2}, "no split"),
         ({"bins": [25, 40]}, "bins must be a card"),
@@ -94,6 +94,7 @@ def test_an_earlier_card_keeps_all_its_rows_and_gets_new_points(kind):
     ],
     ids=lambda each: str(each)[:50],
 )
+@pytest.mark.filterwarnings("ignore:No row of X has")
 def test_bins_that_cannot_be_kept_are_named(given, message):
     with pytest.raises((TypeError, ValueError), match=message):
         short_card(**given).fit(X, Y)

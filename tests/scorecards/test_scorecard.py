@@ -386,7 +386,6 @@ def test_input_as_people_hold_it(card):
 def test_bad_input_is_named(card):
     for rows, message in [
         (FRAME.iloc[:, :3], "no column named 'plan'"),
-        (FRAME.assign(town=1), "'town' holds 1, but its categories"),
         (X, "must be a data frame"),
     ]:
         with pytest.raises(ValueError, match=message):

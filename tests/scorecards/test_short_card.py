@@ -14,7 +14,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import KFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import logistic_regression
 
@@ -150,7 +149,7 @@ def test_what_training_never_saw_is_neutral():
         assert lines.points.min() < table.loc[name].points.iloc[-1] < lines.points.max()
 
 
-def test_missing_values_and_special_codes_learn_their_own_points_unless_too_few():
+def test_missing_values_and_special_codes_learn_their_own_points_on_evidence():
     table = scorecard(fitted()).to_frame()
     (special,) = table.query("kind == 'special'").itertuples()
     assert special.share == pytest.approx(np.mean(X.months == -999))
@@ -159,7 +158,7 @@ def test_missing_values_and_special_codes_learn_their_own_points_unless_too_few(
     assert table.query("feature == 'income'").points.iloc[-1] > 0.5
     assert table.query("feature == 'months'").high.min() > 0
 
-    few = X.assign(used=X.used.mask((Y == 0) & (X.index < 25)))
+    few = X.assign(used=X.used.mask((Y == 0) & (X.index < 12)))
     missing = scorecard(short_card().fit(few, Y)).to_frame().query("feature == 'used'").iloc[-1]
     assert (missing.kind, missing.points, missing.positive_rate) == ("missing", 0, 0)
     assert "neutral" in missing.note
@@ -257,7 +256,7 @@ def test_targets_are_met_on_new_rows_and_the_card_agrees(decision, counted, aim)
     assert "confidence" in decision or model.report_.price_low < model.report_.price_high
 
 
-def test_it_tailors_where_that_pays_and_the_odds_hold():
+def test_auto_tailors_where_that_pays():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(24_000, 1))
     y = rng.logistic(size=len(rows)) < 2 * rows[:, 0]
@@ -273,17 +272,10 @@ def test_it_tailors_where_that_pays_and_the_odds_hold():
     assert_array_equal(misaimed.predict_proba(X), fitted().predict_proba(X))
 
 
-@pytest.mark.parametrize("decision", [{"cutoff": 0.3}, {"budget": 0.6}], ids=str)
-def test_a_tailored_card_whose_odds_fail_is_forgone(decision):
-    rows, y, _ = datasets.make_changing_roles(8000, random_state=0)
-    folds = iter(list(KFold(3).split(rows)))
-    auto = ScorecardClassifier(**decision, max_splits=8, cv=folds).fit(rows, y)
-    plain = ScorecardClassifier(**decision, max_splits=8, cv=KFold(3), loss=LOG_LOSS).fit(rows, y)
-    assert_array_equal(auto.predict(rows), plain.predict(rows))
-    assert (auto.loss_, auto.report_.tailored) == (LOG_LOSS, False)
-    assert auto.candidates_["chosen"] == [True, False]
-    assert f"forgone: {auto.report_.saving / auto.report_.log_loss_cost:.1%}" in repr(auto.report_)
-    assert auto.report_.saving > 0
+def test_by_default_it_is_log_loss_without_a_search():
+    model = ScorecardClassifier(fp=1, fn=4, special_codes={"months": [-999]}).fit(X, Y)
+    assert (model.loss_, model.candidates_) == (LOG_LOSS, {})
+    assert scorecard(model).to_json() == scorecard(fitted()).to_json()
 
 
 def test_the_report_prices_the_limits():
@@ -323,7 +315,6 @@ def test_it_pickles_and_follows_a_new_cutoff():
         ({"monotone": {"home": 1}}, "'home', whose categories have no order"),
         ({"monotone": {"age": 1, 0: -1}}, "twice"),
         ({"special_codes": {"x": [1]}}, "special_codes names 'x'"),
-        ({"special_codes": {"home": ["tent"]}}, "its categories are"),
         ({"special_codes": [np.inf]}, "must be finite"),
         ({"special_codes": ["n/a"]}, "no column has"),
         ({"categorical_features": ["x"]}, "categorical_features names 'x'"),
@@ -383,5 +374,5 @@ def test_any_numbers_give_ranges_that_hold_what_they_say(values, seed):
 
 def test_a_cutoff_that_no_row_reaches_still_gives_a_card():
     rows, y, limits = X[:1200], Y[:1200], {"min_bin_share": 0.5, "max_splits": 5}
-    assert not ScorecardClassifier(**limits).fit(rows, y).report_.tailored
+    assert ScorecardClassifier(loss="auto", **limits).fit(rows, y).n_splits_ == 2
     assert ScorecardClassifier(loss=BetaLoss(40, 4), **limits).fit(rows, y).n_splits_ == 2

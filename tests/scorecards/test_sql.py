@@ -236,10 +236,6 @@ def test_numbers_held_as_text_are_read_or_get_no_decision(database):
     text = rows.assign(age=" " + rows.age.astype(str))
     database.check(card, rows, stored=text)
     text.loc[:3, "age"] = ["", "NA", "1,000", "twelve"]
-    if database.dialect in ("duckdb", "postgres"):
-        with pytest.raises(Exception, match=r"onver|invalid input"):
-            database.scored(card, text, "garbled")
-        return
     result = database.scored(card, text, "garbled")
     assert_array_equal(result.points[:2], card.total(text[:2]))
     assert result.loc[2:3, ["points", "flag"]].isna().all(axis=None)

@@ -45,11 +45,6 @@ def test_a_card_still_knows_the_rows_that_scaling_needs(stored):
     assert scaled.pass_mark == cards["scaled booster"].pass_mark
 
 
-def test_a_card_still_knows_that_its_typical_points_ignore_weights(stored):
-    with pytest.warns(UserWarning, match="signs of sample weights"):
-        stored[1]["booster with weights"].reasons(ROWS)
-
-
 def test_a_classifier_whose_limits_were_not_priced(stored):
     classifier = stored[0]
     assert classifier.predict(ROWS).tolist() == EXPECTED["predicted"]
@@ -63,4 +58,5 @@ def test_a_stored_card_can_be_validated_and_refitted(stored):
     assert card.validate(X).psi == pytest.approx(0, abs=1e-12)
     earlier = stored[1]["short"]
     refitted = scorecard(ScorecardClassifier(bins=earlier, loss=LogLoss()).fit(X, Y))
-    assert_allclose(refitted.total(X), earlier.total(X), atol=0.2)
+    assert refitted.bins == earlier.bins
+    assert abs(refitted.total(X) - earlier.total(X)).mean() < 0.05

@@ -32,27 +32,27 @@ def test_empty_rows_that_were_common_in_training_go_by_their_points():
 
 
 @pytest.mark.parametrize("change", [{"used": np.nan}, {"income": None}, {"home": "tent"}], ids=str)
-def test_a_large_batch_that_suddenly_lacks_a_feature_is_refused(change):
+def test_a_large_batch_that_suddenly_lacks_a_feature_warns_and_scores(change):
     card, rows = scorecard(fitted()).scaled(actions=ACTIONS), X[:1000].assign(**change)
-    for call in (card.total, card.flag, card.decide, card.reasons, fitted().predict_proba):
-        with pytest.raises(ValueError, match=f"'{next(iter(change))}' is missing.*100% of these"):
-            call(rows)
-        call(rows[:150])
-        call(pd.concat([rows[:300], X[:700]]))
+    for call in (card.total, card.flag, card.decide, fitted().predict_proba):
+        with pytest.warns(UserWarning, match=f"'{next(iter(change))}' is missing.*100% of these"):
+            whole = call(rows)
+        assert_array_equal(call(rows[:150]), whole[:150])
 
 
 def test_a_feature_that_was_mostly_missing_may_stay_so():
     rows = X.assign(used=X.used.where(X.used > 0.9))
     card = scorecard(short_card().fit(rows, Y))
     card.total(rows[:500])
-    with pytest.raises(ValueError, match="against 90% before"):
+    with pytest.warns(UserWarning, match="against 90% before"):
         card.total(rows.assign(used=np.nan))
 
 
-def test_a_booster_that_knows_no_rows_refuses_such_a_batch_too():
+@pytest.mark.filterwarnings("ignore:X has missing values or unseen")
+def test_a_booster_that_knows_no_rows_warns_of_such_a_batch_too():
     card = scorecard(LGBMClassifier(max_depth=1, verbose=-1, n_jobs=1).fit(X, Y))
     for change in ({"used": np.nan}, {"home": "tent"}):
-        with pytest.raises(ValueError, match="is missing, or holds a category"):
+        with pytest.warns(UserWarning, match="is missing, or holds a category"):
             card.total(X.assign(**change))
 
 
@@ -62,7 +62,7 @@ def test_a_special_code_that_was_not_learnt_is_unknown():
     outage = 0 * rows - 999
     assert card.total(outage[:1]) > card.pass_mark
     assert card.flag(outage[:1])
-    with pytest.raises(ValueError, match="in 100% of these"):
+    with pytest.warns(UserWarning, match="in 100% of these"):
         card.flag(outage)
 
 

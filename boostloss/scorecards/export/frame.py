@@ -6,35 +6,51 @@ import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from boostloss.scorecards.bins import PERSONAL, Term, as_cell
 from boostloss.scorecards.table import PointsTable, terms_with_base
-from boostloss.scorecards.terms import PERSONAL, as_cell
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
 def to_frame(card: PointsTable) -> DataFrame:
+    """Make the frame that `Scorecard.to_frame` describes."""
+    table = of_bins(terms_with_base(card))
+    positives = table.share * table.positive_rate / card.positive_rate
+    negatives = table.share * (1 - table.positive_rate) / (1 - card.positive_rate)
+    # A bin that lacks a class has no finite weight of evidence. By convention it gets 0.
+    lacks_class = table.positive_rate.isin([0, 1]) | (table.share == 0)
+    table["woe"] = np.log((negatives / positives).mask(lacks_class, 1))
+    table["iv"] = ((negatives - positives) * table.woe).mask(lacks_class, 0)
+    table.loc[0, ["woe", "iv"]] = math.nan  # This is the base.
+    return table
+
+
+def of_bins(terms: Iterable[Term], columns: list[str] | None = None) -> DataFrame:
     import pandas as pd
 
-    return pd.DataFrame(
+    lines = [
         {
             "feature": as_cell(term.name),
-            "value": as_cell(row.value),
-            "points": row.points,
-            "kind": row.kind,
-            "low": row.low,
-            "high": row.high,
-            "categories": None if row.note == PERSONAL else row.categories,
+            "value": as_cell(each.value),
+            "points": each.points,
+            "kind": each.kind,
+            "low": each.low,
+            "high": each.high,
+            "categories": None if each.note == PERSONAL else each.categories,
             "trend": term.trend,
             "constraint": term.constraint,
-            "share": row.share,
-            "positive_rate": row.positive_rate,
-            "note": row.note,
-            "n_rows": math.nan if row.n_rows is None else row.n_rows,
+            "share": each.share,
+            "positive_rate": each.positive_rate,
+            "note": each.note,
+            "n_rows": math.nan if each.n_rows is None else each.n_rows,
         }
-        for term in terms_with_base(card)
-        for row in term.rows
-    )
+        for term in terms
+        for each in term.bins
+    ]
+    return pd.DataFrame(lines, columns=columns)
 
 
 def of_records(records: Iterable[object], columns: list[str] | None = None) -> DataFrame:

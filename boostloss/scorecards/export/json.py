@@ -1,12 +1,12 @@
-"""Write a card as JSON, with a line for each row of its table. docs/reference.md has the keys."""
+"""Write a card as JSON, with a line for each bin. docs/reference.md has the keys."""
 
 import hashlib
 import json
 import math
 from dataclasses import asdict, astuple
 
+from boostloss.scorecards.bins import Term
 from boostloss.scorecards.table import PointsTable, check_names_no_one, with_listed_categories
-from boostloss.scorecards.terms import Term
 
 FORMAT = 1
 MOST_BYTES = 20_000_000
@@ -36,6 +36,7 @@ def to_json(card: PointsTable) -> str:
         "inputs": vars(card.reader) | {"categories": categories},
         "figures": None if card.figures is None else asdict(card.figures),
         "costs": card.costs,
+        "row_costs": card.row_costs,
         "target": None if card.target is None else asdict(card.target),
         "line": card.line,
         "needs_outcomes": card.needs_outcomes,
@@ -57,12 +58,12 @@ def checksums(card: PointsTable) -> dict[str, str | list[str]]:
         _checksum(
             card.pos_label,
             term.name,
-            [(row.kind, row.low, row.high, row.categories) for row in term.rows],
+            [(each.kind, each.low, each.high, each.categories) for each in term.bins],
         )
         for term in card.terms
     ]
     scale = None if card.scale is None else list(map(float, astuple(card.scale)[:3]))
-    points = [float(card.base), *(term.points_by_row.astype(float).tolist() for term in card.terms)]
+    points = [float(card.base), *(term.points_by_bin.astype(float).tolist() for term in card.terms)]
     totals = _checksum(bins, points, scale)
     marks = card.threshold if card.scale is None else card.scale.marks
     return {"bins": bins, "totals": totals, "decisions": _checksum(totals, marks)}
@@ -73,16 +74,16 @@ def _checksum(*values: object) -> str:
 
 
 def _term_object(term: Term) -> dict[str, object]:
-    rows = [
+    bins = [
         {
             name: value
-            for name, value in vars(row).items()
+            for name, value in vars(each).items()
             if name != "codes" and value is not None and value == value  # NaN differs from itself.
         }
-        for row in term.rows
+        for each in term.bins
     ]
     keys = ("name", "position", "typical", "trend", "constraint")
-    return {key: getattr(term, key) for key in keys} | {"rows": rows}
+    return {key: getattr(term, key) for key in keys} | {"rows": bins}
 
 
 def _without_infinities(value: object, key: str = "") -> object:

@@ -12,27 +12,39 @@ import numpy as np
 
 from boostloss.additive.ensemble import Bound
 from boostloss.data.checks import Category
+from boostloss.decisions.costs import COST_NAMES
 from boostloss.decisions.thresholds import KINDS, Target
+from boostloss.scorecards.bins import (
+    Bin,
+    Kind,
+    Term,
+    category_bin,
+    number_for,
+    special_bin,
+    trend_of,
+)
 from boostloss.scorecards.export.json import FORMAT, MOST_BYTES, MOST_COLUMNS, checksums
 from boostloss.scorecards.known import Figures
 from boostloss.scorecards.reader import Reader
 from boostloss.scorecards.scale import LARGEST_TOTAL, Action, Band, Scale
 from boostloss.scorecards.table import PointsTable
-from boostloss.scorecards.terms import Kind, Row, Term, category_row, special_row, trend_of
 
 _Json: TypeAlias = Any  # This is any value that JSON can hold.
 
 _DEEPEST = 20
 _EDIT = "edit a row's 'value' together with its 'low', 'high' or 'categories'"
 _NUMBER = (int, float)
+_CATEGORY = (str, bool, int, float)
 _FLAGS = ("raw_categories", "sparse_zeros_are_missing", "finite_only", "rounds_integers")
 _BAND_FIGURES = ("share", "positive_rate", "promised_odds", "observed_odds")
+_TRENDS = {"increasing", "decreasing", None}
 _FIXED_TEXTS = {
     "missing": ("missing", "missing or unseen"),
     "other": ("any other", "unseen"),
     "per unit": ("per unit",),
 }
-# The first letters of a feature's kinds of row, in their order. "p" is for points per unit.
+# The first letters of a feature's kinds of bin, in their order: ranges or categories, special
+# codes, other and missing; or points per unit.
 _LAYOUT = re.compile("r+s*m|c*s*o?m|p")
 _RANGE_TEXTS = [
     re.compile(pattern.replace("START", r"(?P<start>\S+)").replace("END", r"(?P<end>\S+)"))
@@ -112,24 +124,32 @@ def _figure(stored: _Json, key: str, least: float = -math.inf, most: float = mat
     return math.nan if value is None else float(value)
 
 
+def _points(stored: _Json, key: str, is_whole: bool) -> float:
+    return int(_of(int, stored, key)) if is_whole else float(_of(_NUMBER, stored, key))
+
+
 def _card(document: _Json) -> PointsTable:
-    reader, stored = _reader(_of(dict, document, "inputs")), document["scale"]
-    scale = None if stored is None else _scale(stored)
+    reader = _reader(_of(dict, document, "inputs"))
+    scale = None if document["scale"] is None else _scale(document["scale"])
     threshold = _figure(document, "threshold")
     _require(scale is None or math.isnan(threshold), "a scaled card's threshold must be null")
-    classes, label = tuple(_list((str, bool, *_NUMBER), document, "classes")), document["pos_label"]
+    classes = tuple(_list(_CATEGORY, document, "classes"))
+    label = document["pos_label"]
     _require(len(set(classes)) == len(classes) == 2 and label in classes, "pos_label is no class")
-    kinds = _NUMBER if scale is None else (int,)
-    terms = tuple(_term(each, reader, kinds) for each in _of(list, document, "features"))
+    is_whole = scale is not None
+    terms = tuple(_term(each, reader, is_whole) for each in _of(list, document, "features"))
     _require(len({term.position for term in terms}) == len(terms), "a feature is listed twice")
     is_linear = {term.is_linear for term in terms}
     _require(is_linear <= {reader.finite_only and scale is None}, "it mixes kinds of card")
-    base = kinds[-1](_of(kinds, document, "base"))
-    largest = abs(base) + sum(max(abs(row.points) for row in term.rows) for term in terms)
+    base = _points(document, "base", is_whole)
+    largest = abs(base) + sum(max(abs(each.points) for each in term.bins) for term in terms)
     _require(largest <= (LARGEST_TOTAL if scale else 1e300), "its totals would be too large")
     costs, line = (tuple(map(float, _list(_NUMBER, document, key))) for key in ("costs", "line"))
     _require(len(costs) in (0, 4), "its costs are not four numbers")
     _require(not line or (len(line) == 2 and line[0] > 0), "its line is no slope and shift")
+    row_costs = _of((dict, NoneType), document, "row_costs")
+    if row_costs is not None:
+        row_costs = {name: _of((str, *_NUMBER), row_costs, name) for name in COST_NAMES}
     return PointsTable(
         base,
         scale.threshold if scale else None if math.isnan(threshold) else threshold,
@@ -141,6 +161,7 @@ def _card(document: _Json) -> PointsTable:
         positive_rate=_figure(document, "positive_rate", 0, 1),
         figures=_figures(_of((dict, NoneType), document, "figures")),
         costs=(costs[0], costs[1], costs[2], costs[3]) if costs else None,
+        row_costs=row_costs,
         target=_target(_of((dict, NoneType), document, "target")),
         line=(line[0], line[1]) if line else None,
         needs_outcomes=bool(_of((bool, NoneType), document, "needs_outcomes")),
@@ -149,12 +170,13 @@ def _card(document: _Json) -> PointsTable:
 
 
 def _reader(inputs: _Json) -> Reader:
-    n_features, names = _of(int, inputs, "n_features"), _list((str,), inputs, "names") or None
+    n_features = _of(int, inputs, "n_features")
+    names = _list((str,), inputs, "names") or None
     _require(0 < n_features <= MOST_COLUMNS, f"it must have from 1 to {MOST_COLUMNS:,} columns")
     _require(names is None or len(set(names)) == len(names) == n_features, "its names do not fit")
     categories = {}
     for each in _of(list, inputs, "categories"):
-        values = _list((str, bool, *_NUMBER), each, "values")
+        values = _list(_CATEGORY, each, "values")
         _require(len(set(values)) == len(values), "a column lists a category twice")
         categories[_of(int, each, "position")] = values, False
     return Reader(
@@ -193,8 +215,13 @@ def _scale(stored: _Json) -> Scale:
     )
     changed = _of((*_NUMBER, NoneType), stored, "changed")
     scale = Scale(score, odds, pdo, _of(int, stored, "pass_mark"), changed, bands, actions)
-    layout = "".join("mnlx"[2 * (k.pass_mark is None) + k.never_cheapest] for k in actions)
-    is_ordered = re.fullmatch("(m+lx*)?", layout) and scale.marks == sorted(scale.marks)[::-1]
+    n_marked = sum(each.pass_mark is not None for each in actions)
+    # The marked actions come first, then the riskiest, and then those that are never cheapest.
+    is_ordered = scale.marks == sorted(scale.marks, reverse=True) and all(
+        (each.pass_mark is not None, each.never_cheapest) == (index < n_marked, index > n_marked)
+        for index, each in enumerate(actions)
+    )
+    is_ordered = is_ordered and (not actions or 0 < n_marked < len(actions))
     _require(is_ordered, "each action but the riskiest needs a pass mark, and these must fall")
     _require(len({each.name for each in actions}) == len(actions), "an action is listed twice")
     _require(scale.marks[0] == scale.pass_mark, "its pass_mark differs from its first action's")
@@ -205,7 +232,8 @@ def _scale(stored: _Json) -> Scale:
 def _figures(stored: _Json) -> Figures | None:
     if stored is None:
         return None
-    edges, shares = _list(_NUMBER, stored, "edges"), _list(_NUMBER, stored, "shares")
+    edges = _list(_NUMBER, stored, "edges")
+    shares = _list(_NUMBER, stored, "shares")
     are_bands = len(shares) == len(edges) + 1 and edges == sorted(edges) and min(shares) >= 0
     _require(are_bands, "its figures are not the edges and shares of bands")
     return Figures(tuple(edges), tuple(shares), _of((*_NUMBER, NoneType), stored, "gini"))
@@ -219,58 +247,65 @@ def _target(stored: _Json) -> Target | None:
     return Target(stored["kind"], _of(float, stored, "share"), confidence)
 
 
-def _term(stored: _Json, reader: Reader, kinds: tuple[type, ...]) -> Term:
-    name, position = _of(str, stored, "name"), _of(int, stored, "position")
-    is_an_input = position in range(reader.n_features)
+def _term(stored: _Json, reader: Reader, is_whole: bool) -> Term:
+    name = _of(str, stored, "name")
+    position = _of(int, stored, "position")
     # LightGBM stores a name's spaces as underscores.
-    is_an_input = is_an_input and reader.label(position) in (name, name.replace(" ", "_"))
+    labels = name, name.replace(" ", "_")
+    is_an_input = position in range(reader.n_features) and reader.label(position) in labels
     _require(is_an_input, f"{name!r} is not among the inputs at position {position}")
     known = reader.categories.get(position)
     codes = None if known is None else {value: code for code, value in enumerate(known[0])}
     try:
-        rows = tuple(_row(each, codes, kinds) for each in _of(list, stored, "rows"))
+        bins = tuple(_bin(each, codes, is_whole) for each in _of(list, stored, "rows"))
     except ValueError as error:
         raise ValueError(f"in a row of {name!r}, {error}") from error
-    layout = "".join(row.kind[0] for row in rows)
-    _require(layout[-1:] in ("m", "p"), f"the last row of {name!r} is not for missing values")
-    is_readable = layout[0] in "cso" if codes is not None else layout[0] in "rcop"
-    _require(_LAYOUT.fullmatch(layout) and is_readable, f"the rows of {name!r} are out of order")
-    listed = [code for row in rows for code in row.codes]
-    _require(len(listed) == len(set(listed)), f"a category of {name!r} has two rows")
-    if ranges := [row for row in rows if row.kind == "range"]:
-        lows, highs = [row.low for row in ranges], [row.high for row in ranges]
-        joined = [*lows, math.inf] == [-math.inf, *highs] and highs == sorted(set(highs))
-        _require(joined, f"the ranges of {name!r} overlap or leave a gap")
-    for row in rows:
-        is_true = _says_range(row, row is rows[0]) if row.kind == "range" else _says(row, codes)
-        _require(is_true, f"{row.value!r} does not say what its row of {name!r} holds; {_EDIT}")
+    _check_bins(bins, name, is_numeric=codes is None)
     typical = _of((*_NUMBER, NoneType), stored, "typical")
     trend, constraint = (_of((str, NoneType), stored, key) for key in ("trend", "constraint"))
-    _require(
-        {trend, constraint} <= {"increasing", "decreasing", None}, f"{name!r} has an odd trend"
-    )
-    term = Term(position, name, rows, typical and float(typical), trend, constraint)
-    points = np.array([row.points for row in rows if row.kind in ("range", "categories")])
+    _require({trend, constraint} <= _TRENDS, f"{name!r} has an odd trend")
+    term = Term(position, name, bins, typical and float(typical), trend, constraint)
+    points = np.array([each.points for each in bins if each.kind in ("range", "categories")])
     if trend is None or len(set(points)) < 2 or trend_of(points) == trend:
         return term
     return replace(term, trend=trend_of(points), constraint=None)  # The points were edited.
 
 
-def _row(stored: _Json, codes: dict[Category, int] | None, kinds: tuple[type, ...]) -> Row:
+def _check_bins(bins: tuple[Bin, ...], name: str, *, is_numeric: bool) -> None:
+    """Check that each value has one bin, whose text says so."""
+    layout = "".join(each.kind[0] for each in bins)
+    _require(layout[-1:] in ("m", "p"), f"the last row of {name!r} is not for missing values")
+    is_readable = layout[0] in ("rcop" if is_numeric else "cso")
+    _require(_LAYOUT.fullmatch(layout) and is_readable, f"the rows of {name!r} are out of order")
+    listed = [code for each in bins for code in each.codes]
+    _require(len(listed) == len(set(listed)), f"a category of {name!r} has two rows")
+    if highs := [each.high for each in bins if each.kind == "range"]:
+        lows = [each.low for each in bins[: len(highs)]]
+        joined = [*lows, math.inf] == [-math.inf, *highs] and highs == sorted(set(highs))
+        _require(joined, f"the ranges of {name!r} overlap or leave a gap")
+    for each in bins:
+        is_true = (
+            _says_range(each, each is bins[0]) if each.kind == "range" else _says(each, is_numeric)
+        )
+        _require(is_true, f"{each.value!r} does not say what its row of {name!r} holds; {_EDIT}")
+
+
+def _bin(stored: _Json, codes: dict[Category, int] | None, is_whole: bool) -> Bin:
     kind = _of(str, stored, "kind")
     _require(kind in get_args(Kind)[1:], f"{kind!r} is no kind of row")
-    categories = _list(_NUMBER if codes is None else (str, bool, *_NUMBER), stored, "categories")
+    may_be_text = codes is not None or kind == "special"
+    categories = _list(_CATEGORY if may_be_text else _NUMBER, stored, "categories")
     _require(bool(categories) == (kind in ("categories", "special")), f"a {kind} row is incomplete")
     if codes is not None:
         _require(codes.keys() >= set(categories), f"{categories} are not all among the inputs")
-    return Row(
+    return Bin(
         kind,
         _of(str, stored, "value"),
-        kinds[-1](_of(kinds, stored, "points")),
+        _points(stored, "points", is_whole),
         _figure(stored, "low"),
         _figure(stored, "high"),
         tuple(categories) or None,
-        tuple(categories if codes is None else map(codes.__getitem__, categories)),
+        tuple(number_for(each) if codes is None else codes[each] for each in categories),
         _figure(stored, "share", 0, 1 + 1e-9),
         _figure(stored, "positive_rate", 0, 1 + 1e-9),
         _of((str, NoneType), stored, "note"),
@@ -278,30 +313,31 @@ def _row(stored: _Json, codes: dict[Category, int] | None, kinds: tuple[type, ..
     )
 
 
-def _says(row: Row, codes: dict[Category, int] | None) -> bool:
-    """Tell whether a row's text, which people review, agrees with the keys that score it."""
-    names: Sequence[Category] = row.categories or ()
-    if row.kind == "categories":
-        return row.value == category_row(dict(enumerate(names)), 0).value
-    if row.kind == "special":
+def _says(line: Bin, is_numeric: bool) -> bool:
+    """Tell whether a bin's text, which people review, agrees with the keys that score it."""
+    names: Sequence[Category] = line.categories or ()
+    if line.kind == "categories":
+        return line.value == category_bin(dict(enumerate(names)), 0).value
+    if line.kind == "special":
         with np.errstate(over="ignore"):
-            twin = () if codes is not None else (float(np.float32(names[0])),)
-        is_one = tuple(names[1:]) in ((), twin)
-        return is_one and row.value == special_row(names, row.codes, codes is None).value
-    return row.value in _FIXED_TEXTS[row.kind]
+            in_single = (float(np.float32(line.codes[0])),) if is_numeric else ()
+        is_one = tuple(names[1:]) in ((), in_single)
+        return is_one and line.value == special_bin(names, line.codes, is_numeric).value
+    return line.value in _FIXED_TEXTS[line.kind]
 
 
-def _says_range(row: Row, is_first: bool) -> bool:
-    found = next(filter(None, (each.fullmatch(row.value) for each in _RANGE_TEXTS)), None)
+def _says_range(line: Bin, is_first: bool) -> bool:
+    found = next(filter(None, (each.fullmatch(line.value) for each in _RANGE_TEXTS)), None)
     if found is None:
         return False
     parts = found.groupdict()
-    start, end = parts.get("start"), parts.get("end")
-    if (start is None) != is_first or (end is None) != (row.high == math.inf):
+    start = parts.get("start")
+    end = parts.get("end")
+    if (start is None) != is_first or (end is None) != (line.high == math.inf):
         return False
     # In "x = 5", the range starts below the number and ends at it.
-    return (start is None or _is_bound(row.low, start, "=" in parts.get("from", "="))) and (
-        end is None or _is_bound(row.high, end, parts.get("to") == "<")
+    return (start is None or _is_bound(line.low, start, "=" in parts.get("from", "="))) and (
+        end is None or _is_bound(line.high, end, parts.get("to") == "<")
     )
 
 
@@ -319,15 +355,15 @@ def _without_stale_figures(card: PointsTable, document: _Json) -> PointsTable:
     """Drop what was measured on the card before its bins, its points or its marks were edited."""
     if "checksums" not in document and "figures" not in document:  # Format 1 began without them.
         return card
-    stored, actual = _of((dict, NoneType), document, "checksums") or {}, checksums(card)
-    scale, terms, unedited = card.scale, [], set(_list((str,), stored, "bins"))
+    stored = _of((dict, NoneType), document, "checksums") or {}
+    actual = checksums(card)
+    unedited = set(_list((str,), stored, "bins"))
+    terms = []
     for term, checksum in zip(card.terms, actual["bins"], strict=True):
-        bare = (
-            replace(row, share=math.nan, positive_rate=math.nan, n_rows=None) for row in term.rows
-        )
-        terms.append(term if checksum in unedited else replace(term, rows=tuple(bare)))
+        bare = (replace(k, share=math.nan, positive_rate=math.nan, n_rows=None) for k in term.bins)
+        terms.append(term if checksum in unedited else replace(term, bins=tuple(bare)))
     if stored.get("decisions") != actual["decisions"]:
-        card, scale = replace(card, target=None), scale and replace(scale, changed=None)
+        card = replace(card, target=None, scale=card.scale and replace(card.scale, changed=None))
     if stored.get("totals") != actual["totals"]:
-        card, scale = replace(card, figures=None), scale and replace(scale, bands=())
-    return replace(card, terms=tuple(terms), scale=scale)
+        card = replace(card, figures=None, scale=card.scale and replace(card.scale, bands=()))
+    return replace(card, terms=tuple(terms))

@@ -6,15 +6,15 @@ from itertools import pairwise
 from typing import TypeAlias
 
 from boostloss.evaluation import as_html, as_text
+from boostloss.scorecards.bins import NEUTRAL, PERSONAL, Bin
 from boostloss.scorecards.scale import Band, Scale
 from boostloss.scorecards.scoring import flags_empty_rows
 from boostloss.scorecards.table import PointsTable, terms_with_base
-from boostloss.scorecards.terms import NEUTRAL, PERSONAL, Row
 
 Section: TypeAlias = tuple[str, list[list[str]]]  # A title and its lines, headings first.
 
 _WIDEST_VALUE = 48  # In a terminal, a longer list of categories goes on in the next line.
-_MOST_LINES = 10  # A terminal shows this many lines of categories for one row.
+_MOST_LINES = 10  # A terminal shows this many lines of categories for one bin.
 
 
 def to_text(sections: Iterable[Section]) -> str:
@@ -27,7 +27,7 @@ def to_html(sections: Iterable[Section]) -> str:
 
 def sections_of(card: PointsTable, *, is_html: bool = False) -> list[Section]:
     title = _title(card)
-    if any(row.note == NEUTRAL for term in card.terms for row in term.rows):
+    if any(each.note == NEUTRAL for term in card.terms for each in term.bins):
         title += ". Neutral points go where too few rows were seen."
     sections = [(title, _points(card, is_html))]
     if card.scale is not None:
@@ -39,7 +39,8 @@ def sections_of(card: PointsTable, *, is_html: bool = False) -> list[Section]:
 
 
 def _notes(card: PointsTable) -> list[str]:
-    notes, target = [], card.target
+    notes = []
+    target = card.target
     if card.figures is not None and card.figures.gini is not None:
         notes.append(f"Gini is {card.figures.gini:.3f} in the rows that are counted above.")
     if card.scale is not None and target is not None:
@@ -85,13 +86,18 @@ def _points(card: PointsTable, is_html: bool) -> list[list[str]]:
     constrained = "constraint" if card.scale is None else "constraint on risk"
     lines = [["feature", "value", "points", "rows", "share", "positive rate", constrained, "note"]]
     for term in terms_with_base(card):
-        for row in term.rows:
-            name = "" if is_html and row is not term.rows[0] else term.name
-            first, *rest = [row.value] if is_html else _wrapped(row)
-            count = "" if row.n_rows is None else f"{row.n_rows:,}"
-            figures = [formatted(row.points), count, percent(row.share), percent(row.positive_rate)]
-            constraint = None if row.kind in ("special", "other", "missing") else term.constraint
-            note = "neutral" if row.note == NEUTRAL else row.note
+        for each in term.bins:
+            name = "" if is_html and each is not term.bins[0] else term.name
+            first, *rest = [each.value] if is_html else _wrapped(each)
+            count = "" if each.n_rows is None else f"{each.n_rows:,}"
+            figures = [
+                formatted(each.points),
+                count,
+                percent(each.share),
+                percent(each.positive_rate),
+            ]
+            constraint = None if each.kind in ("special", "other", "missing") else term.constraint
+            note = "neutral" if each.note == NEUTRAL else each.note
             lines.append([name, first, *figures, constraint or "", note or ""])
             lines += [["", more, *[""] * 6] for more in rest]
     return without_empty_columns(lines)
@@ -102,17 +108,17 @@ def without_empty_columns(lines: list[list[str]]) -> list[list[str]]:
     return [list(line) for line in zip(*shown, strict=True)] or lines
 
 
-def _wrapped(row: Row) -> list[str]:
+def _wrapped(group: Bin) -> list[str]:
     """Break a long list of categories into lines, and cut a very long one short."""
-    if row.kind != "categories" or row.note == PERSONAL or len(row.value) <= _WIDEST_VALUE:
-        return [row.value]
+    if group.kind != "categories" or group.note == PERSONAL or len(group.value) <= _WIDEST_VALUE:
+        return [group.value]
     lines = [""]
-    for name in map(repr, row.categories or ()):
+    for name in map(repr, group.categories or ()):
         if lines[-1] and len(lines[-1]) + len(name) > _WIDEST_VALUE:
             lines.append("")
         lines[-1] += f"{name}, "
     if len(lines) > _MOST_LINES:
-        lines[_MOST_LINES - 1 :] = [f"... ({len(row.categories or ()):,} in all; see to_frame)"]
+        lines[_MOST_LINES - 1 :] = [f"... ({len(group.categories or ()):,} in all; see to_frame)"]
     return [*(line.rstrip() for line in lines[:-1]), lines[-1].removesuffix(", ")]
 
 

@@ -1,20 +1,20 @@
-"""A card as a SELECT, whose steps find the values, their points, the total and the reasons."""
+"""A card as a SELECT, whose steps find the values, their bins and points, the total and reasons."""
 
-import math
-import sys
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
-from boostloss.scorecards.export.dialects import DIALECTS, Dialect, number
-from boostloss.scorecards.export.sql_values import Value, value_of
-from boostloss.scorecards.scoring import flags_empty_rows
+import numpy as np
+
+from boostloss.scorecards.bins import NO_EFFECT
+from boostloss.scorecards.export.dialects import DIALECTS, Dialect, case, number
+from boostloss.scorecards.export.sql_values import Lookup
+from boostloss.scorecards.scoring import flags_empty_rows, unknown_bins
 from boostloss.scorecards.table import (
     PointsTable,
     check_names_no_one,
     single_threshold,
     typical_points,
 )
-from boostloss.scorecards.terms import NO_EFFECT, Row, Term
 
 _MOST_ARGUMENTS = 100  # SQLite's functions take at most 127.
 
@@ -23,7 +23,8 @@ class _Query:
     """A chain of steps. Each reads the one before it as "t", and passes its columns on."""
 
     def __init__(self, dialect: Dialect, table: str, columns: dict[str, str]) -> None:
-        self._dialect, self._names = dialect, list(columns)
+        self._dialect = dialect
+        self._names = list(columns)
         # The steps' names must differ from the table's.
         self._prefix = "stage" if "step" in table.lower() else "step"
         self._steps = [self._select(columns, table)]
@@ -61,18 +62,16 @@ def to_sql(
     by_feature: bool,
 ) -> str:
     """Write the query that `Scorecard.to_sql` describes."""
-    path, keep = _checked_names(table, "table"), _checked_names(keep, "keep")
+    path = _checked_names(table, "table")
+    keep = _checked_names(keep, "keep")
     if not 1 <= len(path) <= 3:
         raise ValueError(f"table must be a name, or up to three parts of one; got {table!r}.")
     check_names_no_one(card)
     dialect = _checked_dialect(dialect_name)
-    values = [
-        value_of(term, card.reader, dialect, f"value_{k}") for k, term in enumerate(card.terms)
-    ]
     kept = {f"kept_{place}": f"t.{dialect.name(name)}" for place, name in enumerate(keep)}
-    query = _with_points(card, dialect, ".".join(map(dialect.name, path)), kept, values)
-    points = [f"points_{index}" for index in range(len(values))]
-    query.add({"total": " + ".join(f"t.{name}" for name in ["base", *points])})
+    query = _with_points(card, dialect, ".".join(map(dialect.name, path)), kept)
+    points = [f"points_{index}" for index in range(len(card.terms))]
+    query.add({"total": " + ".join([number(card.base), *(f"t.{name}" for name in points)])})
     query.add({"choice": _choice(card)})
 
     outputs = {"points": "t.total", "flag": "CASE WHEN t.choice > 0 THEN 1 ELSE t.choice END"}
@@ -80,7 +79,7 @@ def to_sql(
     outputs["n_unknown"] = "t.n_unknown"
     if card.scale is not None and card.scale.actions:
         names = map(dialect.literal, card.scale.as_actions().names)
-        outputs["action"] = _case(enumerate(names), "t.choice")
+        outputs["action"] = case(enumerate(names), "t.choice")
     for term, name in zip(card.terms, points, strict=True) if by_feature else ():
         outputs[f"points_{term.name}"] = f"t.{name}"
     _check_distinct_names(card, keep, list(outputs), dialect)
@@ -128,74 +127,48 @@ def _check_distinct_names(
             )
 
 
-def _case(branches: Iterable[tuple[object, object]], of: str = "", otherwise: object = None) -> str:
-    whens = [f"WHEN {when} THEN {then}" for when, then in branches]
-    ending = [] if otherwise is None else [f"ELSE {otherwise}"]
-    return "\n      ".join([f"CASE {of}".rstrip(), *whens, *ending]) + " END"
-
-
-def _with_points(
-    card: PointsTable, dialect: Dialect, table: str, kept: dict[str, str], values: list[Value]
-) -> _Query:
-    """Start a query with the base, each feature's points and the number of unknown values."""
-    base = number(card.base)
-    if unreadable := [value.is_unreadable for value in values if value.is_unreadable]:
-        base = _case([(each, "NULL") for each in unreadable], otherwise=base)
-    first = {name: sql for value in values for name, sql in value.steps[0].items()}
-    query = _Query(dialect, table, kept | {"base": base} | first)
-    for step in range(1, max((len(value.steps) for value in values), default=0)):
-        later = [value.steps[step] for value in values if step < len(value.steps)]
+def _with_points(card: PointsTable, dialect: Dialect, table: str, kept: dict[str, str]) -> _Query:
+    """Start a query with each feature's points, and the number of unknown values."""
+    lookups = [Lookup(term, card.reader, dialect, k) for k, term in enumerate(card.terms)]
+    first = {name: sql for each in lookups for name, sql in each.steps[0].items()}
+    query = _Query(dialect, table, kept | first or {"one": "1"})
+    for step in range(1, max((len(each.steps) for each in lookups), default=0)):
+        later = [each.steps[step] for each in lookups if step < len(each.steps)]
         query.add({name: sql for each in later for name, sql in each.items()})
-    new = {
-        f"points_{index}": _points(term, value, dialect, is_whole=card.scale is not None)
-        for index, (term, value) in enumerate(zip(card.terms, values, strict=True))
-    }
-    unknown = [f"CASE WHEN {value.is_known} THEN 0 ELSE 1 END" for value in values]
-    query.add(new | {"n_unknown": "\n      + ".join(unknown) or "0"}, first)
+    query.add({f"bin_{index}": each.place for index, each in enumerate(lookups)})
+    new = {}
+    unknown = []
+    for index, term in enumerate(card.terms):
+        if term.is_linear:
+            points = f"{number(term.bins[0].points)} * t.number_{index}"
+        else:
+            points = case(enumerate(number(each.points) for each in term.bins), f"t.bin_{index}")
+        # PostgreSQL would add up points that are not whole as decimals.
+        new[f"points_{index}"] = points if card.scale else f"CAST({points} AS {dialect.double})"
+        known = ", ".join(map(str, np.flatnonzero(~unknown_bins(card, term)))) or "NULL"
+        unknown.append(f"CASE WHEN t.bin_{index} IN ({known}) THEN 0 ELSE 1 END")
+    query.add(new | {"n_unknown": "\n      + ".join(unknown) or "0"}, dropped=first)
     return query
 
 
-def _points(term: Term, value: Value, dialect: Dialect, *, is_whole: bool) -> str:
-    if term.is_linear:
-        return f"{number(term.rows[0].points)} * {value.sql}"
-    # A category's exact spelling goes before its plain one.
-    tests = [(test(row), row) for test in (value.is_exactly, value.is_in) for row in term.rows]
-    tests += [(_is_up_to(row, value.sql), row) for row in term.rows if row.kind == "range"]
-    tests += [(f"{value.sql} IS NOT NULL", row) for row in term.rows if row.kind == "other"]
-    branches = [(test, number(row.points)) for test, row in tests if test]
-    missing = number(term.rows[-1].points)
-    points = _case(branches, otherwise=missing) if branches else missing
-    # PostgreSQL would add these up as decimals.
-    return points if is_whole else f"CAST({points} AS {dialect.double})"
-
-
-def _is_up_to(row: Row, value: str) -> str:
-    """Test whether a range holds a number that no earlier range holds.
-
-    SQL has no literal for infinity, so an infinite end needs another test.
-    """
-    if row.high == -math.inf:
-        return f"{value} < {number(-sys.float_info.max)}"
-    return f"{value} <= {number(row.high)}" if row.high < math.inf else f"{value} IS NOT NULL"
-
-
 def _choice(card: PointsTable) -> str:
-    """Give 0 where a row passes, and otherwise 1 or its action's place. A NULL total gets NULL."""
+    """Give 0 where a row passes, and otherwise 1 or its action's index. A NULL total gets NULL."""
     if card.scale is None:
         tests = [(f"t.total > {number(float(single_threshold(card)))}", 1)]
     else:
         tests = [(f"t.total < {mark}", k) for k, mark in enumerate(card.scale.marks, 1)][::-1]
     if flags_empty_rows(card):
         tests.append((f"t.n_unknown = {len(card.terms)}", 1))
-    return _case([("t.total IS NULL", "NULL"), *tests], otherwise=0)
+    return case([("t.total IS NULL", "NULL"), *tests], otherwise=0)
 
 
 def _reasons(query: _Query, card: PointsTable, dialect: Dialect, top: int) -> dict[str, str]:
-    """Add two steps for each rank, which find the strongest effect that is left and its place."""
+    """Add two steps for each rank, which find the strongest effect that is left and its index."""
     reasons = {f"reason_{rank}": f"CAST(NULL AS {dialect.text})" for rank in range(1, top + 1)}
     if not (top and card.terms):
         return reasons
-    sign, least = 1 if card.scale is None else -1, 0 if card.scale else number(NO_EFFECT)
+    sign = 1 if card.scale is None else -1
+    least = number(NO_EFFECT) if card.scale is None else 0
     side = f"CASE WHEN t.choice > 0 THEN {sign} WHEN t.choice = 0 THEN {-sign} END"
     effects = {
         f"effect_{index}": f"{side} * (t.points_{index} - ({number(typical or 0)}))"
@@ -207,8 +180,8 @@ def _reasons(query: _Query, card: PointsTable, dialect: Dialect, top: int) -> di
     for reason in list(reasons)[: len(effects)]:
         query.add(left | {"strongest": _greatest([str(least), *left.values()], dialect)})
         places = ((f"t.{name}", index) for index, name in enumerate(effects))
-        query.add({reason: _case([(least, -1), *places], "t.strongest")})
-        reasons[reason] = _case(enumerate(names), f"t.{reason}")
+        query.add({reason: case([(least, -1), *places], "t.strongest")})
+        reasons[reason] = case(enumerate(names), f"t.{reason}")
         left = {
             name: f"CASE WHEN t.{reason} = {index} THEN 0 ELSE t.{name} END"
             for index, name in enumerate(effects)

@@ -1,122 +1,171 @@
-"""Read a feature's column in SQL as a card reads it in Python."""
+"""Find a value's bin in SQL as a card finds it in Python, whatever the type of its column.
+
+Each value is read twice: as plain text, and as a number. The query then lists, for each bin, the
+texts and numbers that `codes_of` gives to its categories, so the rule itself is not repeated here.
+"""
 
 import math
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
 
+from boostloss.data.categories import MISSING_MARKS, TRUTHS, UNKNOWN, as_number, codes_of, meaning
 from boostloss.data.checks import Category
-from boostloss.scorecards.columns import BOOLEANS, MISSING_MARKS, spelling
-from boostloss.scorecards.export.dialects import Dialect
-from boostloss.scorecards.reader import Reader
-from boostloss.scorecards.terms import Row, Term
+from boostloss.scorecards.bins import Term
+from boostloss.scorecards.export.dialects import Dialect, case
+from boostloss.scorecards.reader import (
+    LARGEST_EXACT,
+    Reader,
+    any_is_respelt,
+    is_long_integer,
+    lost_in_conversion,
+)
 
-_LARGEST_EXACT = 2**53  # A double holds every integer up to this.
 _LETTERS_PER_STEP = 12  # SQLite limits how deeply calls may be nested.
-# A database may hold a boolean as any of these.
-_BOOLEAN_TEXTS = {name: [name, str(value), f"{value}.0"] for name, value in BOOLEANS.items()}
+# These words are numbers too, but not every database can cast them.
+_NUMBER_WORDS = [*TRUTHS, "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"]
+
+_Branches = list[
+    tuple[str, object]
+]  # Each has a test, and the result where it is the first to hold.
 
 
-@dataclass(frozen=True)
-class Value:
-    """A feature's value, and the tests on it. A test is empty where it never holds."""
+class Lookup:
+    """The steps that read a feature's column, and then the `place` of its value's bin."""
 
-    steps: list[dict[str, str]]  # These compute it. The first reads the user's table.
-    sql: str
-    is_known: str
-    literals: Mapping[Category, list[str]]  # For each category, what `sql` may be.
-    is_unreadable: str = ""  # It tests the user's table for text that Python would refuse.
-    # The categories that only their exact spelling tells apart, which is in the column `exact`.
-    exact_literals: Mapping[Category, list[str]] = field(default_factory=dict)
-    exact: str = ""
+    def __init__(self, term: Term, reader: Reader, dialect: Dialect, index: int) -> None:
+        self._term = term
+        self._reader = reader
+        self._dialect = dialect
+        self._index = index
+        self._text = f"t.text_{index}"
+        self._number = f"t.number_{index}"
+        self._is_named = term.position in reader.categories
+        listed = [(name, k) for k, each in enumerate(term.bins) for name in each.categories or ()]
+        # In a column of numbers, only special codes that are text are matched by name.
+        self._listed = [pair for pair in listed if self._is_named or isinstance(pair[0], str)]
+        self._names = [name for name, _ in self._listed]
+        self._lowered = _lowered_letters(self._names)
 
-    def is_in(self, row: Row) -> str:
-        return _is_among(self.sql, self.literals, row.categories or ())
+    @cached_property
+    def steps(self) -> list[dict[str, str]]:
+        """The columns that each step computes. The first reads the user's table."""
+        dialect = self._dialect
+        text = f"text_{self._index}"
+        number = f"number_{self._index}"
+        # Without its table's name, SQLite would read a misspelt column as a string.
+        column = f"t.{dialect.name(self._term.name)}"
+        exact = dialect.exact_text.format(column)
+        first = {text: dialect.trimmed.format(exact), number: dialect.number.format(column)}
+        if self._names:
+            first[f"exact_{self._index}"] = exact
+            first[f"converted_{self._index}"] = dialect.is_converted.format(column)
+        elif not self._is_named:  # Turning every number into text would be slow.
+            first[text] = f"CASE WHEN {first[number]} IS NULL THEN {first[text]} END"
+        steps = [first]
+        pairs = list(self._lowered.items())
+        for start in range(0, len(pairs), _LETTERS_PER_STEP):
+            replaced = self._text
+            for pair in pairs[start : start + _LETTERS_PER_STEP]:
+                replaced = f"REPLACE({replaced}, {', '.join(map(dialect.literal, pair))})"
+            steps.append({text: replaced})
+        steps[-1][text] = f"LOWER({steps[-1][text]})"
+        if not self._is_named:
+            numbers = {word: dialect.literal(as_number(word)) for word in _NUMBER_WORDS}
+            from_words = case(self._among(self._text, numbers))
+            steps.append({number: f"COALESCE({self._number}, {from_words})"})
+        return steps
 
-    def is_exactly(self, row: Row) -> str:
-        return _is_among(self.exact, self.exact_literals, row.categories or ())
+    @property
+    def place(self) -> str:
+        """The index of the value's bin, or NULL where Python would refuse the value."""
+        term = self._term
+        if term.is_linear:
+            return f"CASE WHEN {self._number} IS NOT NULL THEN 0 END"
+        missing = len(term.bins) - 1
+        branches: _Branches = [(f"{self._number} = 0", missing)] * self._reader.zeros_are_missing
+        branches += self._by_name() if self._names else []
+        branches += [] if self._is_named else self._by_number()
+        branches.append((f"{self._text} IS NULL", missing))
+        branches += self._among(self._text, dict.fromkeys(MISSING_MARKS, missing))
+        if self._is_named and any_is_respelt(self._names):
+            branches.append((f"t.converted_{self._index}", "NULL"))
+        return case(branches, otherwise=term.unseen_place if self._is_named else None)
+
+    def _by_name(self) -> _Branches:
+        """Match exactly where case tells names apart, then by plain text, and then by number."""
+        names = self._names
+        plain = [str(name).strip().lower() for name in names]
+        counts = Counter(plain)
+        exact = {}
+        texts: dict[Category, object] = {}
+        letters = str.maketrans(self._lowered)
+        for (name, place), text in zip(self._listed, plain, strict=True):
+            if counts[text] > 1:
+                exact[str(name)] = place
+            else:
+                texts[text.translate(letters)] = place
+        meanings = list(dict.fromkeys([0, 1, *map(meaning, names)])) if self._is_named else []
+        numbers = [each for each in meanings if not isinstance(each, str)]
+        long_integers = list(filter(is_long_integer, numbers))  # A double would confuse these.
+        words = [word for word in [*_NUMBER_WORDS, *map(str, long_integers)] if word not in counts]
+        short = [each for each in numbers if not is_long_integer(each)]
+        return [
+            *self._lost(short, has_long_integers=bool(long_integers)),
+            *self._among(f"t.exact_{self._index}", exact),
+            *self._among(self._text, texts | self._places(words)),
+            *self._among(self._number, self._places(short)),
+        ]
+
+    def _places(self, values: Sequence[Category]) -> dict[Category, object]:
+        pairs = zip(values, codes_of(values, self._names), strict=True)
+        return {value: self._listed[code][1] for value, code in pairs if code != UNKNOWN}
+
+    def _lost(self, numbers: Sequence[float], *, has_long_integers: bool) -> _Branches:
+        """Give NULL where the column's type hides which category a value was."""
+        if not self._is_named:
+            return []
+        values = [True, False, *numbers]
+        codes = codes_of(values, self._names)
+        unmatched = [value for value, code in zip(values, codes, strict=True) if code == UNKNOWN]
+        tests = [
+            f"{self._text} = '{each}'".lower()
+            if isinstance(each, bool)
+            else f"{self._number} = {self._dialect.literal(each)}"
+            for each in lost_in_conversion(unmatched, self._names)
+        ]
+        if has_long_integers:
+            is_rounded = f"REPLACE({self._text}, '.', '') <> {self._text}"
+            tests.append(f"ABS({self._number}) > {LARGEST_EXACT} AND {is_rounded}")
+        return [(f"t.converted_{self._index} AND {test}", "NULL") for test in tests]
+
+    def _by_number(self) -> _Branches:
+        bins = list(enumerate(self._term.bins))
+        listed = {k: place for place, each in bins for k in each.categories or ()}
+        branches = self._among(self._number, {k: listed[k] for k in listed if k not in self._names})
+        rest = self._term.unseen_place
+        for place, each in bins:
+            if each.high == math.inf:
+                rest = place
+            elif each.kind == "range":
+                branches.append((f"{self._number} <= {self._dialect.literal(each.high)}", place))
+        return [*branches, (f"{self._number} IS NOT NULL", rest)]
+
+    def _among(self, value: str, results: Mapping[Any, object]) -> _Branches:
+        """Make one branch for each result, which lists the values that get it."""
+        literals = defaultdict(list)
+        for each, result in results.items():
+            literals[result].append(self._dialect.literal(each))
+        return [(f"{value} IN ({', '.join(each)})", result) for result, each in literals.items()]
 
 
-def _is_among(value: str, literals: Mapping[Category, list[str]], names: Sequence[Category]) -> str:
-    listed = [literal for name in names for literal in literals.get(name, ())]
-    return f"{value} IN ({', '.join(listed)})" if listed else ""
-
-
-def value_of(term: Term, reader: Reader, dialect: Dialect, alias: str) -> Value:
-    # Without its table's name, SQLite would read a misspelt column as a string.
-    column = f"t.{dialect.name(term.name)}"
-    names = [name for row in term.rows for name in row.categories or ()]
-    unlearnt = [name for row in term.rows if row.is_unlearnt_code for name in row.categories or ()]
-    known = [name for name in names if name not in unlearnt]
-    is_named = term.position in reader.categories
-    if is_named and all(isinstance(name, str | bool) for name in names):
-        return _text(column, names, known, dialect, alias)
-    if any(isinstance(name, str | bool) or not math.isfinite(name) for name in names):
-        raise ValueError(
-            f"No one type of column holds all the categories of {term.name!r}. Convert them, as "
-            "in .cat.rename_categories(str), and refit."
-        )
-    read, is_unreadable = f"CAST({column} AS {dialect.double})", ""
-    text = f"LOWER(TRIM({dialect.exact_text.format(column)}))"
-    is_present = f"{text} NOT IN ({', '.join(map(dialect.literal, MISSING_MARKS))})"
-    if term.position in reader.booleans:
-        whens = (
-            f"WHEN '{k}' THEN {BOOLEANS[name]}" for name in BOOLEANS for k in _BOOLEAN_TEXTS[name]
-        )
-        read = f"CASE {text} {' '.join(whens)} END"
-        is_unreadable = f"{read} IS NULL AND {is_present}"
-    elif any(isinstance(name, int) and abs(name) > _LARGEST_EXACT for name in names):
-        read = column  # Doubles would confuse long identifiers.
-    elif dialect.is_number:
-        is_number = dialect.is_number.format(column)
-        read = f"CASE WHEN {is_number} THEN {read} END"
-        is_unreadable = f"NOT {is_number} AND {is_present}"
-    else:  # In these databases NaN is above every number.
-        read = f"NULLIF({read}, CAST('NaN' AS {dialect.double}))"
-    value, literals = f"t.{alias}", {name: [dialect.literal(name)] for name in names}
-    is_known = (
-        (_is_among(value, literals, known) or "1 = 0") if is_named else f"{value} IS NOT NULL"
-    )
-    if unlearnt and not is_named:
-        is_known = f"NOT {_is_among(value, literals, unlearnt)}"
-    sql = f"NULLIF({value}, 0)" if reader.zeros_are_missing else value
-    return Value([{alias: read}], sql, is_known, literals, is_unreadable)
-
-
-def _text(
-    column: str, names: list[Category], known: list[Category], dialect: Dialect, alias: str
-) -> Value:
-    """Match text whatever its case and surrounding spaces.
-
-    Not every database lowers letters outside ASCII, so those on the card are replaced one by one.
-    """
-    exact, plain = dialect.exact_text.format(column), {name: str(spelling(name)) for name in names}
-    letters = {k for name in names for k in f"{name}{plain[name]}{plain[name].upper()}"}
+def _lowered_letters(names: Iterable[Category]) -> dict[str, str]:
+    """Return the names' capitals outside ASCII, which not every database would lower."""
+    texts = (f"{name}{str(name).lower()}{str(name).lower().upper()}" for name in names)
+    letters = sorted({letter for text in texts for letter in text})
+    lowered = {k: k.lower() for k in letters if not k.isascii() and k != k.lower()}
     # Python lowers a final sigma differently, so both forms count as one.
-    lowered = {k: k.lower() for k in sorted(letters) if not k.isascii() and k != k.lower()}
     if "σ" in lowered.values():  # noqa: RUF001
         lowered["ς"] = "σ"  # noqa: RUF001
-    steps, pairs = [{alias: dialect.trimmed.format(exact)}], list(lowered.items())
-    for first in range(0, len(pairs), _LETTERS_PER_STEP):
-        replaced = f"t.{alias}"
-        for pair in pairs[first : first + _LETTERS_PER_STEP]:
-            replaced = f"REPLACE({replaced}, {', '.join(map(dialect.literal, pair))})"
-        steps.append({alias: replaced})
-    steps[-1][alias] = f"LOWER({steps[-1][alias]})"
-    if "" not in plain.values():
-        steps[-1][alias] = f"NULLIF({steps[-1][alias]}, '')"
-
-    counts, table = Counter(plain.values()), str.maketrans(lowered)
-    literals, exact_literals = {}, {}
-    for name, text in plain.items():
-        if counts[text] > 1:
-            exact_literals[name] = [dialect.literal(name)]
-        else:
-            others = [each for each in _BOOLEAN_TEXTS.get(text, ()) if each not in counts]
-            literals[name] = list(map(dialect.literal, [text.translate(table), *others]))
-    if exact_literals:
-        steps[0][f"exact_{alias}"] = exact
-    value, exact = f"t.{alias}", f"t.exact_{alias}"
-    tests = _is_among(value, literals, known), _is_among(exact, exact_literals, known)
-    is_known = " OR ".join(filter(None, tests)) or "1 = 0"
-    return Value(steps, value, is_known, literals, "", exact_literals, exact)
+    return lowered

@@ -9,15 +9,18 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from boostloss.data.categories import UNKNOWN
 from boostloss.data.checks import Category, Floats
-from boostloss.scorecards.terms import UNSEEN, Row
+from boostloss.scorecards.bins import Bin
 
 USUAL_SHARE = 0.05  # By default, a smaller bin needs overwhelming evidence.
 LEAST_SHARE = 0.01  # By default, no bin is smaller.
 SLACK = 1 - 1e-12  # A share that is exactly at its minimum must not fail by rounding.
 _QUANTILES = np.arange(1, 100) / 100
-_OUTERMOST_SHARE = 0.002
+_OUTERMOST_SHARE = 0.002  # Where small bins are allowed, an edge may cut off so little.
 _MOVED_SHARE = 0.005  # A rounder edge may move this share of the rows.
+_MOST_DIGITS = 15  # A double holds so many decimal digits.
+_LARGEST_ROUNDED = 1e290  # Beyond this, and below its inverse, the powers of ten would overflow.
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,9 @@ class Feature:
     min_share: float = LEAST_SHARE  # No bin holds less of the rows.
     usual_share: float = USUAL_SHARE  # A bin that holds less needs overwhelming evidence.
     special_codes: tuple[tuple[float, ...], ...] = ()  # For each code, the numbers that mean it.
-    given: tuple[Row, ...] = ()  # The ranges or groups that the user fixed.
+    special_values: tuple[Category, ...] = ()  # The same codes, as the card names them.
+    was_text: bool = False  # Whether its numbers were held as text.
+    given: tuple[Bin, ...] = ()  # The ranges or groups that the user fixed.
     is_forced: bool = False  # Whether it must be on the card.
 
     @property
@@ -57,16 +62,17 @@ class Coding:
     @classmethod
     def of(cls, feature: Feature, column: Floats, share: Floats) -> "Coding":
         """Choose the codes from the training values, each of which has this share of the weight."""
-        given, special = feature.given, sum(feature.special_codes, ())
+        given = feature.given
+        special = sum(feature.special_codes, ())
         if feature.categories is None:
             if given:
-                edges = np.array([row.high for row in given[:-1]])
+                edges = np.array([each.high for each in given[:-1]])
             else:
                 ordinary = (share > 0) & ~np.isnan(column) & ~np.isin(column, special)
                 edges = _round_edges(column[ordinary], share[ordinary], feature.min_share)
             return cls(feature, len(edges) + 1, edges, np.empty(0, np.intp))
         names = range(len(feature.categories))
-        groups = [row.codes for row in given] or [(each,) for each in names if each not in special]
+        groups = [each.codes for each in given] or [(k,) for k in names if k not in special]
         by_category = np.full(len(names), max(len(groups), 1) + len(feature.special_codes))
         for code, group in enumerate(groups):
             by_category[list(map(int, group))] = code
@@ -86,8 +92,8 @@ class Coding:
         if self.feature.categories is None:
             codes = np.searchsorted(self.edges, column)
         else:
-            places = np.where(is_missing, UNSEEN, column).astype(np.intp)
-            codes = np.append(self.by_category, self.other)[places]
+            categories = np.where(is_missing, UNKNOWN, column).astype(np.intp)
+            codes = np.append(self.by_category, self.other)[categories]
         for code, variants in enumerate(self.feature.special_codes, self.n_ordinary):
             codes[np.isin(column, variants)] = code
         codes[is_missing] = self.missing
@@ -99,7 +105,9 @@ def _round_edges(column: Floats, share: Floats, floor: float) -> Floats:
     values, below = _distribution(column, share)
     if len(values) < 2:
         return np.empty(0)
-    total, below = below[-1], below[:-1]  # Gap i lies between values[i] and values[i + 1].
+    values = _with_finite_ends(values)
+    total = below[-1]
+    below = below[:-1]  # Gap i lies between values[i] and values[i + 1].
     floors = np.unique([0, _OUTERMOST_SHARE, LEAST_SHARE, USUAL_SHARE, floor]) * SLACK
     firsts = np.searchsorted(below, floors)
     lasts = np.searchsorted(below, total - floors, side="right") - 1
@@ -113,10 +121,17 @@ def _round_edges(column: Floats, share: Floats, floor: float) -> Floats:
     moved = _MOVED_SHARE * total / SLACK
     lowest = np.maximum(np.searchsorted(below, below[gaps] - moved), firsts[met])
     highest = np.minimum(np.searchsorted(below, below[gaps] + moved, side="right") - 1, lasts[met])
-    edges = _roundest(values[lowest], values[gaps], values[highest + 1], values)
-    edges = np.sort(edges[np.isfinite(edges)])
+    edges = np.sort(_roundest(values[lowest], values[gaps], values[highest + 1], values))
     # Two edges in one gap would leave a range empty.
     return edges[np.unique(np.searchsorted(values, edges, side="right"), return_index=True)[1]]
+
+
+def _with_finite_ends(values: Floats) -> Floats:
+    """Bring infinities to just beyond the other sorted values, so that finite edges part them."""
+    finite = values[np.isfinite(values)].tolist() or [0.0]
+    lowest = finite[0] - max(abs(finite[0]), 1)
+    highest = finite[-1] + max(abs(finite[-1]), 1)
+    return np.nan_to_num(np.clip(values, lowest, highest))
 
 
 def _distribution(column: Floats, share: Floats) -> tuple[Floats, Floats]:
@@ -130,23 +145,22 @@ def _distribution(column: Floats, share: Floats) -> tuple[Floats, Floats]:
 
 def _roundest(low: Floats, aim: Floats, high: Floats, values: Floats) -> Floats:
     """In each range low <= edge < high, find the number with the fewest digits nearest ``aim``."""
-    low = np.where(np.isinf(low), aim, low)
-    high = np.where(np.isinf(high), np.nextafter(aim, np.inf), high)
     edges = np.where((low <= 0) & (high > 0), 0.0, aim)
     size = np.maximum(np.abs(low), np.abs(high))
-    open_ = np.flatnonzero((edges != 0) & (size > 1e-290) & (size < 1e290))
-    power = np.floor(np.log10(size[open_]))
-    for digit, multiple in product(range(15), (5, 1)):
-        if not len(open_):
+    left = np.flatnonzero((edges != 0) & (size > 1 / _LARGEST_ROUNDED) & (size < _LARGEST_ROUNDED))
+    # For 1,234 this tries the multiples of 5,000, then of 1,000, 500, 100 and so on.
+    for digit, multiple in product(range(_MOST_DIGITS), (5, 1)):
+        if not len(left):
             break
-        exponent = power - digit
+        exponent = np.floor(np.log10(size[left])) - digit
         # Dividing by an exact power of ten gives the double that the printed number reads as.
-        up, down = multiple * 10 ** np.maximum(exponent, 0), 10 ** np.maximum(-exponent, 0)
-        tried = (np.round(aim[open_] * down / up) + np.array([[0], [1], [-1]])) * up / down
-        fits = (low[open_] <= tried) & (tried < high[open_]) & _is_clear(tried, values)
+        up = multiple * 10 ** np.maximum(exponent, 0)
+        down = 10 ** np.maximum(-exponent, 0)
+        tried = (np.round(aim[left] * down / up) + np.array([[0], [1], [-1]])) * up / down
+        fits = (low[left] <= tried) & (tried < high[left]) & _is_clear(tried, values)
         is_found = fits.any(axis=0)
-        edges[open_[is_found]] = tried[fits.argmax(axis=0), np.arange(len(open_))][is_found]
-        open_, power = open_[~is_found], power[~is_found]
+        edges[left[is_found]] = tried[fits.argmax(axis=0), np.arange(len(left))][is_found]
+        left = left[~is_found]
     return edges
 
 

@@ -7,14 +7,16 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from boostloss.data.checks import Category, Features, Floats, as_float, preview
-from boostloss.data.columns import Column, Frame, column_reader
+from boostloss.callers.stack import warn
+from boostloss.data.categories import UNKNOWN, codes_of, meaning
+from boostloss.data.checks import Category, Features, Floats
+from boostloss.data.columns import Column, Frame, column_reader, factorized
 from boostloss.data.rows import Rows
-from boostloss.scorecards.columns import codes_in, codes_of, factorized, numbers_in, spelling
-from boostloss.scorecards.fitting.coding import Coding, Feature
-from boostloss.scorecards.fitting.inputs import declared_order, holds_categories, named_categories
+from boostloss.scorecards.bins import FEWEST_TO_SHOW, number_for, sums_by
+from boostloss.scorecards.fitting.coding import LEAST_SHARE, SLACK, Coding, Feature
+from boostloss.scorecards.fitting.inputs import holds_categories, holds_text, named_categories
 from boostloss.scorecards.fitting.settings import ColumnSettings
-from boostloss.scorecards.terms import FEWEST_TO_SHOW, UNSEEN, sums_by
+from boostloss.scorecards.reader import codes_in, numbers_or_codes_in
 
 
 def coded_features(
@@ -25,75 +27,116 @@ def coded_features(
     settings: ColumnSettings,
 ) -> tuple[list[Coding], list[NDArray[np.integer]]]:
     """Return the coding of each column that the card may use, and the rows' codes in each."""
-    codings, columns, shares = [], [], rows.shares
+    codings = []
+    columns = []
+    shares = rows.shares
     for position in sorted(settings.given) if settings.is_from_card else range(len(labels)):
-        feature = Feature(
-            position,
-            labels[position],
-            direction=settings.directions.get(position),
-            given=settings.given.get(position, ()),
-            is_forced=position in settings.given,
-        )
-        if (share := settings.shares.get(position)) is not None:
-            feature = replace(feature, min_share=share, usual_share=share)
+        feature = settings.feature(position, labels[position])
         column = table[:, position] if isinstance(table, nw.DataFrame) else None
-        if column is not None and (position in settings.categorical or holds_categories(column)):
+        special = _numeric_codes(column, position, settings)
+        if column is None:
+            values = column_reader(table, False)(position)
+            feature = _numeric(feature, values, special)
+        elif position in settings.categorical or holds_categories(column, special):
             feature = _categorical(feature, column, rows.y, frequency, settings)
             values = codes_in(column, feature.categories or [])
         else:
-            values = column_reader(table, False)(position) if column is None else numbers_in(column)
-            feature = _numeric(feature, values, settings)
+            values = numbers_or_codes_in(column, special)
+            feature = _numeric(replace(feature, was_text=holds_text(column)), values, special)
         coding = Coding.of(feature, values, shares)
         codes = coding(values)
-        if feature.given and feature.categories and not settings.is_from_card:
-            _check_all_occur(feature, values)
-        _check_sizes(feature, *(sums_by(codes, k, coding.missing + 1) for k in (shares, frequency)))
+        if len(feature.given) > 1:
+            n_codes = coding.missing + 1
+            _check_sizes(
+                feature, sums_by(codes, shares, n_codes), sums_by(codes, frequency, n_codes)
+            )
         codings.append(coding)
         columns.append(codes.astype(np.min_scalar_type(coding.missing)))
-    _check_codes_are_used(settings, [coding.feature for coding in codings])
+    used = {meaning(code) for coding in codings for code in coding.feature.special_values}
+    if unused := [code for code in settings.shared_codes if meaning(code) not in used]:
+        raise ValueError(
+            f"special_codes holds {unused}, which no column has. To give such a code a bin "
+            "anyway, name its column, as in special_codes={'score': ['NOHIT']}."
+        )
     return codings, columns
 
 
-def _numeric(feature: Feature, values: Floats, settings: ColumnSettings) -> Feature:
-    shared = [code for code in settings.shared_codes if not isinstance(code, str)]
-    codes = dict.fromkeys([*settings.special_codes.get(feature.position, ()), *shared])
-    numbers = [as_float(code, "Each of a numeric column's special_codes") for code in codes]
-    return replace(feature, special_codes=_in_both_precisions(numbers, values))
+def _held(column: Column | None, codes: list[Category]) -> list[Category]:
+    """Return those of the codes that some row of the column holds."""
+    if column is None or not codes:
+        return []
+    found = set(codes_of(factorized(column)[1], codes))
+    return [code for index, code in enumerate(codes) if index in found]
+
+
+def _as_numbers(codes: list[Category]) -> list[Category]:
+    """Return the distinct codes, with each as a float if it is a number, also as text."""
+    numbers = (code if isinstance(meaning(code), str) else float(code) for code in codes)
+    return list(dict.fromkeys(numbers))
+
+
+def _numeric_codes(
+    column: Column | None, position: int, settings: ColumnSettings
+) -> list[Category]:
+    """Return a numeric column's special codes. A shared one that is text must occur in it."""
+    shared = _as_numbers(settings.shared_codes)
+    held = _held(column, [code for code in shared if isinstance(code, str)])
+    shared = [code for code in shared if code in held or not isinstance(code, str)]
+    return _as_numbers([*settings.special_codes.get(position, ()), *shared])
+
+
+def _numeric(feature: Feature, values: Floats, special: list[Category]) -> Feature:
+    numbers = _in_both_precisions(list(map(number_for, special)), values)
+    return replace(feature, special_codes=numbers, special_values=tuple(special))
 
 
 def _categorical(
     feature: Feature, column: Column, y: Floats, frequency: Floats, settings: ColumnSettings
 ) -> Feature:
     """List the feature's categories: those of its given groups, or else the common ones."""
-    name, order = feature.name, declared_order(column)
-    if feature.given and feature.given[0].kind == "range":
+    name = feature.name
+    if len(feature.given) > 1 and feature.given[0].kind == "range":
         raise ValueError(
             f"bins gives edges for {name!r}, which holds categories. Give groups of them, as in "
             "[['own'], ['rent', 'other']], or convert the column to numbers."
         )
-    if not (feature.direction or column.implementation.is_pandas()):
-        order = None  # A Polars Enum always has an order, whether or not that means anything.
-    if feature.direction and order is None and not feature.given:
+    groups = [each for each in feature.given if each.categories]
+    order: list[Category] | None = None
+    # A Polars Enum always has an order, whether or not that means anything.
+    if isinstance(column.dtype, nw.Enum) and (
+        feature.direction or column.implementation.is_pandas()
+    ):
+        order = list(column.dtype.categories)
+    if feature.direction and order is None and not groups:
         raise ValueError(
             f"monotone names {name!r}, whose categories have no order. Give it one, as in "
             "pd.CategoricalDtype([...], ordered=True) or pl.Enum([...])."
         )
-    if feature.given:
-        names = [each for row in feature.given for each in row.categories or ()]
-        _check_groups(feature, names, order)
-    else:
-        names = named_categories(column, y, frequency, order)
-    special = _special_categories(feature, column, settings)
-    found = dict(zip(special, codes_of(special, names), strict=True))
-    if feature.given and (both := [each for each in special if found[each] != UNSEEN]):
-        raise ValueError(f"{both[0]!r} is both in the bins of {name!r} and a special code. Choose.")
-    names += [each for each in special if found[each] == UNSEEN]
-    given = [replace(r, codes=tuple(codes_of(r.categories or (), names))) for r in feature.given]
+    listed = [category for each in groups for category in each.categories or ()]
+    _check_groups(feature, listed, order)
+    names = list(listed) or named_categories(column, y, frequency, order)
+    own_codes = settings.special_codes.get(feature.position, [])
+    special = [*own_codes, *_held(column, settings.shared_codes)]
+    for code in special:
+        if codes_of([code], listed) != [UNKNOWN]:
+            raise ValueError(
+                f"{code!r} is both in the bins of {name!r} and a special code. Choose."
+            )
+        if codes_of([code], names) == [UNKNOWN]:
+            names.append(code)
+    stated = [*listed, *own_codes]
+    held = set(_held(column, stated))
+    if not settings.is_from_card and (absent := [each for each in stated if each not in held]):
+        warn(f"No row of X has {absent} in {name!r}. If that is a surprise, check the spelling.")
+    code_of = {category: code for code, category in enumerate(listed)}
+    given = (replace(k, codes=tuple(map(code_of.__getitem__, k.categories or ()))) for k in groups)
+    special_codes = list(dict.fromkeys(codes_of(special, names)))
     return replace(
         feature,
         categories=names,
-        is_ordered=bool(feature.direction) or (order is not None and not feature.given),
-        special_codes=tuple((code,) for code in dict.fromkeys(codes_of(special, names))),
+        is_ordered=bool(feature.direction) or (order is not None and not groups),
+        special_codes=tuple((code,) for code in special_codes),
+        special_values=tuple(names[code] for code in special_codes),
         given=tuple(given),
     )
 
@@ -103,70 +146,29 @@ def _check_groups(feature: Feature, names: list[Category], order: list[Category]
         twice = next(each for each in names if names.count(each) > 1)
         raise ValueError(f"bins lists {twice!r} twice for {feature.name!r}. Give it one group.")
     if order is not None and feature.direction:
-        places = [sorted(codes_of(row.categories or (), order)) for row in feature.given]
-        if (np.diff([code for each in places for code in each if code != UNSEEN]) < 0).any():
+        groups = [sorted(codes_of(each.categories or (), order)) for each in feature.given]
+        if (np.diff([code for group in groups for code in group if code != UNKNOWN]) < 0).any():
             raise ValueError(
                 f"The bins of {feature.name!r} do not follow the order of its categories, which "
                 "monotone needs. List neighbouring categories together, from the first to the last."
             )
 
 
-def _special_categories(
-    feature: Feature, column: Column, settings: ColumnSettings
-) -> list[Category]:
-    """Return the special codes given for this column, and the shared ones that it holds."""
-    for_column = settings.special_codes.get(feature.position, [])
-    if not (for_column or settings.shared_codes):
-        return []
-    distinct = factorized(column)[1]
-    present = set(map(spelling, distinct))
-    if not settings.is_from_card and (
-        absent := [k for k in for_column if spelling(k) not in present]
-    ):
-        raise ValueError(
-            f"special_codes has {absent} for {feature.name!r}, but its categories are "
-            f"{preview(np.array(distinct, dtype=object))}."
-        )
-    return [*for_column, *(code for code in settings.shared_codes if spelling(code) in present)]
-
-
-def _check_codes_are_used(settings: ColumnSettings, features: list[Feature]) -> None:
-    named = {spelling(name) for feature in features for name in feature.categories or ()}
-    has_numbers = any(feature.categories is None for feature in features)
-    if unused := [
-        code
-        for code in settings.shared_codes
-        if spelling(code) not in named and (isinstance(code, str) or not has_numbers)
-    ]:
-        raise ValueError(f"special_codes holds {unused}, which no column has as a category.")
-
-
-def _check_all_occur(feature: Feature, codes: Floats) -> None:
-    """Refuse a given category that X lacks, since a misspelt one would leave the real one out."""
-    present = set(np.unique(codes).tolist())
-    if absent := [
-        name for code, name in enumerate(feature.categories or ()) if code not in present
-    ]:
-        raise ValueError(
-            f"bins lists {absent} for {feature.name!r}, which no row of X has. Check the spelling, "
-            "or leave that out."
-        )
-
-
 def _check_sizes(feature: Feature, shares: Floats, sizes: Floats) -> None:
     """Refuse a given bin that is too small. One that an earlier card left neutral may be."""
-    for row, share, size in zip(feature.given, shares, sizes.round(6), strict=False):
-        if row.note and size < FEWEST_TO_SHOW:
+    for each, share, size in zip(feature.given, shares, sizes.round(6), strict=False):
+        if each.note and size < FEWEST_TO_SHOW:
             continue
-        if size < FEWEST_TO_SHOW:  # Its points would be a guess, and would show a few outcomes.
+        # Its points would be a guess. A default card has no such bin, so its own are accepted.
+        if size < FEWEST_TO_SHOW and share < LEAST_SHARE * SLACK:
             raise ValueError(
-                f"The given bin {row.value} of {feature.name!r} holds {size:.0f} of these rows, "
+                f"The given bin {each.value} of {feature.name!r} holds {size:.0f} of these rows, "
                 f"and its points need {FEWEST_TO_SHOW}. Use more rows, or wider edges or groups."
             )
         if feature.min_share and share < feature.floor:
             raise ValueError(
-                f"The given bin {row.value} of {feature.name!r} holds {share:.2%} of the rows, but "
-                f"min_bin_share allows no less than {feature.min_share:.2%}. Widen the bin, or "
+                f"The given bin {each.value} of {feature.name!r} holds {share:.2%} of the rows, "
+                f"but min_bin_share allows no less than {feature.min_share:.2%}. Widen the bin, or "
                 f"lower the limit, as in min_bin_share={{{feature.name!r}: 0}}."
             )
 

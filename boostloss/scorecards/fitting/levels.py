@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boostloss.data.checks import Floats
+from boostloss.scorecards.bins import FEWEST_TO_SHOW, sums_by
 from boostloss.scorecards.fitting.coding import Coding, Feature
-from boostloss.scorecards.terms import FEWEST_TO_LEARN, FEWEST_TO_SHOW, sums_by
 
-MOST_LEVELS = 200
+MOST_LEVELS = 200  # More ordinary values than this are merged with their neighbours.
 MOST_SPECIAL_CODES = 40  # With the ordinary levels, they must fit in one byte.
 # A category is pooled with the other rare ones if it has few rows, or if it has both a small share
 # and few expected rows of the rarer class.
@@ -18,6 +18,11 @@ _RARE_ROWS = 20
 _RARE_SHARE = 0.005
 _RARE_EVENTS = 10
 _PRIOR_ROWS = 20  # A category's positive rate is shrunk as if it had this many average rows too.
+# These shape `_spreads`. Evidence is a chi-squared statistic, to which every so many rows add 1.
+_ROWS_PER_EVIDENCE = 10
+_CHANCE_EVIDENCE = 4.0  # Up to two standard errors, points stay neutral.
+_EVIDENCE_PER_VARIANCE = 2.0  # So much more than that earns the ridge of any other points.
+_WIDEST_VARIANCE = 3.0  # The clearest evidence makes the ridge so many times weaker.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,57 +48,72 @@ class Levels:
     n_ranked: int  # How many categories were put in order by their outcomes.
     share: Floats
     frequency: Floats
-    estimable: NDArray[np.intp]  # The levels outside the order that get separate points.
+    estimable: NDArray[np.intp]  # The levels outside the order that get points of their own.
+    spreads: Floats  # For each of those, the size of points to expect, relative to that of a step.
     _bases: dict[tuple[int, ...], Floats] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, coding: Coding, codes: NDArray[np.integer], outcomes: Outcomes) -> "Levels":
-        codes, size, n_codes = codes.astype(np.intp), coding.n_ordinary, coding.missing + 1
+        codes = codes.astype(np.intp)
+        n_codes = coding.missing + 1
         counts = sums_by(codes, outcomes.count, n_codes)
+        positives = sums_by(codes, outcomes.count * outcomes.y, n_codes)
         frequency = sums_by(codes, outcomes.frequency, n_codes).round(6)
-        ranks = np.arange(size)
+        ranks = np.arange(coding.n_ordinary)
+        n_ranked = 0
         if not coding.feature.is_ordered:
-            positives = sums_by(codes, outcomes.count * outcomes.y, n_codes)
             ranks = _by_positive_rate(coding, counts, positives, frequency)
-        n_ranked = 0 if coding.feature.is_ordered else int(ranks.max()) + 1
+            n_ranked = int(ranks.max()) + 1
+        is_ranked = ranks >= 0
         if ranks.max() >= MOST_LEVELS:
-            below = np.cumsum(np.bincount(ranks, counts[:size]))
+            below = np.cumsum(np.bincount(ranks[is_ranked], counts[: len(ranks)][is_ranked]))
             steps = np.floor(below / below[-1] * (MOST_LEVELS - 1))
             ranks = np.unique(steps, return_inverse=True)[1][ranks]
         n_ordered = int(ranks.max()) + 1
-        of_code = np.append(ranks, n_ordered + np.arange(n_codes - size)).astype(np.uint8)
-        share, frequency = sums_by(of_code, counts / counts.sum()), sums_by(of_code, frequency)
-        is_estimable = frequency[n_ordered:] >= FEWEST_TO_LEARN
-        is_estimable[-2] &= share[-2] >= coding.feature.floor  # The other categories are a group.
-        estimable = n_ordered + np.flatnonzero(is_estimable)
-        of_row = of_code.take(codes)
+        outside = n_ordered + np.arange(n_codes - len(ranks))
+        of_code = np.append(np.where(is_ranked, ranks, outside[-2]), outside).astype(np.uint8)
+        counts, positives, frequency = (sums_by(of_code, k) for k in (counts, positives, frequency))
+        spreads = _spreads(counts, positives, frequency)
+        estimable = outside[spreads[outside] > 0]
         return cls(
-            coding.feature, of_code, of_row, n_ordered, n_ranked, share, frequency, estimable
+            feature=coding.feature,
+            of_code=of_code,
+            of_row=of_code.take(codes),
+            n_ordered=n_ordered,
+            n_ranked=n_ranked,
+            share=counts / counts.sum(),
+            frequency=frequency,
+            estimable=estimable,
+            spreads=spreads[estimable],
         )
 
     def basis(self, cuts: tuple[int, ...]) -> Floats:
-        """Return what each coefficient adds to each level. Levels with too few rows stay at 0."""
+        """Return what each coefficient adds to each level. Levels without evidence stay at 0."""
         if cuts in self._bases:
             return self._bases[cuts]
-        share, estimable, size = self.share, self.estimable, self.n_ordered
-        basis = self._bases[cuts] = np.zeros((len(cuts) + len(estimable), len(share)))
+        share = self.share
+        size = self.n_ordered
+        basis = self._bases[cuts] = np.zeros((len(cuts) + len(self.estimable), len(share)))
         steps = np.arange(size) >= np.array(cuts)[:, None]
         # With centred steps, the ridge draws missing values towards the mean, not the lowest bin.
         means = steps @ share[:size] / (share[:size].sum() or 1)
         basis[: len(cuts), :size] = steps - means[:, None]
-        if len(estimable):
-            basis[len(cuts) + np.arange(len(estimable)), estimable] = 1
-            known = np.append(np.arange(size * self.is_learnt), estimable)
-            basis[:, known] -= (basis[:, known] @ share[known] / share[known].sum())[:, None]
+        if len(self.estimable):
+            basis[len(cuts) :, self.estimable] = np.diag(self.spreads)
+            learnt = np.append(np.arange(size if self.is_learnt else 0), self.estimable)
+            basis[:, learnt] -= (basis[:, learnt] @ share[learnt] / share[learnt].sum())[:, None]
         return basis
+
+    @property
+    def other_share(self) -> float:
+        """The share of the rows whose category is not listed. Only missing values come later."""
+        return float(self.share[-2])
 
     @property
     def is_learnt(self) -> bool:
         """Whether there are enough ordinary values for a bin. If not, they get neutral points."""
-        share, frequency = (
-            self.share[: self.n_ordered].sum(),
-            self.frequency[: self.n_ordered].sum(),
-        )
+        share = self.share[: self.n_ordered].sum()
+        frequency = self.frequency[: self.n_ordered].sum()
         return bool(share >= self.feature.floor and frequency >= FEWEST_TO_SHOW)
 
     @property
@@ -101,7 +121,8 @@ class Levels:
         """Whether it has two bins that are large enough."""
         below = np.cumsum(self.share[: self.n_ordered])
         has_cut = (np.minimum(below, below[-1] - below) >= self.feature.floor).any()
-        return len(self.estimable) + self.is_learnt * (1 + bool(has_cut)) > 1
+        n_ordinary_bins = (2 if has_cut else 1) if self.is_learnt else 0
+        return n_ordinary_bins + len(self.estimable) > 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,16 +132,41 @@ class Sample:
     rarer_class: float  # This is its number of real rows.
 
 
+def _spreads(counts: Floats, positives: Floats, frequency: Floats) -> Floats:
+    """Return how far each level's points may lie from the mean: 0 without evidence, and then more.
+
+    This is the one rule for missing values, special codes and unlisted categories. Evidence grows
+    with a level's rows, and with how many positives more or fewer than average they hold. One row's
+    outcome is discounted, so that points never show it. At a base rate of 5%, 1 positive in 14 rows
+    stays neutral, and 6 get nearly the points of their own rate.
+    """
+    rate = positives.sum() / counts.sum()
+    rates = np.divide(positives, counts, out=np.full(len(counts), rate), where=counts > 0)
+    excess = np.maximum(frequency * np.abs(rates - rate) - 1, 0)
+    # The 1 keeps the statistic modest where less than one row of the rarer class is expected.
+    evidence = excess**2 / (frequency * rate * (1 - rate) + 1) + frequency / _ROWS_PER_EVIDENCE
+    variance = (evidence.round(6) - _CHANCE_EVIDENCE) / _EVIDENCE_PER_VARIANCE
+    return np.asarray(np.sqrt(np.clip(variance, 0, _WIDEST_VARIANCE)))
+
+
 def _by_positive_rate(
     coding: Coding, counts: Floats, positives: Floats, frequency: Floats
 ) -> NDArray[np.intp]:
-    """Rank categories by positive rate. Rare ones are pooled, as their rates are mostly noise."""
-    rate, size = positives.sum() / counts.sum(), coding.n_ordinary
-    is_rare = (counts < _RARE_SHARE * counts.sum()) & (counts * min(rate, 1 - rate) < _RARE_EVENTS)
+    """Rank categories by positive rate. Rare ones are pooled, as their rates are mostly noise.
+
+    A pool that is too small for a bin of its own gets the rank -1, and joins the unlisted ones.
+    """
+    total = counts.sum()
+    rate = positives.sum() / total
+    is_rare = (counts < _RARE_SHARE * total) & (counts * min(rate, 1 - rate) < _RARE_EVENTS)
     is_rare |= frequency < min(_RARE_ROWS, frequency.sum() / 10)
-    pools = np.arange(size)
-    if not coding.feature.given:
-        pools = np.unique(np.where(is_rare[:size], -1, pools), return_inverse=True)[1]
+    size = coding.n_ordinary
+    is_rare = is_rare[:size] & (not coding.feature.given)
+    pools = np.unique(np.where(is_rare, -1, np.arange(size)), return_inverse=True)[1]
     rates = np.bincount(pools, positives[:size]) + _PRIOR_ROWS * rate
     rates /= np.bincount(pools, counts[:size]) + _PRIOR_ROWS
-    return np.argsort(np.argsort(rates.round(12), kind="stable"))[pools]
+    ranks = np.argsort(np.argsort(rates.round(12), kind="stable"))[pools]
+    if is_rare.all() or counts[:size] @ is_rare >= coding.feature.floor * total:
+        return ranks
+    ranks[~is_rare] = np.unique(ranks[~is_rare], return_inverse=True)[1]
+    return np.where(is_rare, -1, ranks)

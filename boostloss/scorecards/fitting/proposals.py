@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import chdtrc
 
 from boostloss.data.checks import Floats
+from boostloss.scorecards.bins import sums_by
 from boostloss.scorecards.fitting.coding import SLACK, USUAL_SHARE
 from boostloss.scorecards.fitting.levels import Levels, Sample
 from boostloss.scorecards.fitting.penalties import CHANCE_PER_CATEGORY, Penalty, Shape
 from boostloss.scorecards.fitting.points import RIDGE, PointsFit
-from boostloss.scorecards.terms import sums_by
 
 _FALSE_DISCOVERIES = 0.05  # At most this share of the features that join a card may be noise.
 _FEWEST_OF_A_CLASS = 10  # With fewer rows, the tests do not hold.
@@ -133,7 +133,8 @@ def _other_gain(levels: Levels, sums: Floats) -> float:
     gradient, hessian = sums[:2, estimable]
     total = sums[1].sum() + 1e-100
     slope = gradient - hessian * sums[0].sum() / total
-    return float(np.sum(slope**2 / (hessian * (1 - hessian / total) + RIDGE)) / 2)
+    curvature = hessian * (1 - hessian / total)
+    return float(np.sum(slope**2 / (curvature + RIDGE / levels.spreads**2)) / 2)
 
 
 def _chance(sample: Sample, feature: int, sums: Floats, highest: float) -> float:

@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from boostloss.data.checks import Category, as_float
 from boostloss.data.columns import column_position
+from boostloss.scorecards.bins import Bin, Term, category_bin, exact_bound, range_bins
+from boostloss.scorecards.fitting.coding import Feature
 from boostloss.scorecards.fitting.levels import MOST_LEVELS, MOST_SPECIAL_CODES
 from boostloss.scorecards.fitting.splits import Limits
 from boostloss.scorecards.table import PointsTable, check_names_no_one
-from boostloss.scorecards.terms import Row, Term, category_row, exact_bound, range_rows
 
 _Value = TypeVar("_Value")
+_USUAL_SPLITS = 20  # A card of so many splits fits on one page.
 _BINS_FORM = "as in {'age': [25, 40], 'home': [['own'], ['rent', 'other']], 'income': 'auto'}"
 
 
@@ -28,62 +30,103 @@ class ColumnSettings:
     shares: dict[int, float]
     special_codes: dict[int, list[Category]]
     shared_codes: list[Category]  # These are special in each column that can hold them.
-    given: dict[int, tuple[Row, ...]]  # It is empty for a feature that is only forced in.
+    given: dict[int, tuple[Bin, ...]]  # It is empty for a feature that is only forced in.
     is_from_card: bool  # If so, the card has the given features and no others.
 
     @classmethod
     def of(cls, parameters: Mapping[str, object], labels: list[str], pos_label: object) -> Self:
         """Check a `ScorecardClassifier`'s parameters."""
-        bins, codes = parameters["bins"], parameters["special_codes"]
+        bins = parameters["bins"]
+        codes = parameters["special_codes"]
         special = _by_position(codes, labels, "special_codes") if isinstance(codes, Mapping) else {}
         settings = cls(
-            _listed_columns(parameters["categorical_features"], labels),
-            _directions(parameters["monotone"], labels),
-            _shares(parameters["min_bin_share"], labels),
-            {position: _codes(each) for position, each in special.items()},
-            [] if isinstance(codes, Mapping) else _codes(codes),
-            {} if isinstance(bins, PointsTable) else _given(bins, labels),
-            isinstance(bins, PointsTable),
+            categorical=_listed_columns(parameters["categorical_features"], labels),
+            directions=_directions(parameters["monotone"], labels),
+            shares=_shares(parameters["min_bin_share"], labels),
+            special_codes={position: _codes(each) for position, each in special.items()},
+            shared_codes=[] if isinstance(codes, Mapping) else _codes(codes),
+            given={},
+            is_from_card=isinstance(bins, PointsTable),
         )
         if isinstance(bins, PointsTable):
-            check_names_no_one(bins)
+            _check_has_bins(bins)
             for term in bins.terms:
                 position = column_position(term.name, labels, "The card in bins")
                 settings._keep(position, term, 1 if bins.pos_label == pos_label else -1)
-        settings.categorical.update(
-            position for position, rows in settings.given.items() if rows and rows[0].categories
-        )
+        elif isinstance(bins, Mapping):
+            for position, given in _by_position(bins, labels, "bins").items():
+                settings._give(position, *_parsed_bins(given, labels[position]))
+        elif bins is not None:
+            raise TypeError(
+                f"bins must be a card from scorecard(model), or a dict, {_BINS_FORM}; got "
+                f"{type(bins).__name__}."
+            )
         return settings
 
-    def _keep(self, position: int, term: Term, sign: int) -> None:
-        """Keep an earlier card's rows and constraint. The default floor does not apply to them."""
-        if term.is_linear:
-            raise ValueError(
-                "bins is a linear card, which has no bins to keep. Give edges instead."
-            )
-        self.given[position] = tuple(r for r in term.rows if r.kind in ("range", "categories"))
-        if term.rows[0].kind != "range":
-            self.categorical.add(position)
-        codes = [row.categories[0] for row in term.rows if row.kind == "special" and row.categories]
+    def _give(self, position: int, bins: tuple[Bin, ...], codes: list[Category]) -> None:
+        self.given[position] = bins
         self.special_codes[position] = _codes([*codes, *self.special_codes.get(position, ())])
-        self.shares.setdefault(position, 0.0)
+        if bins:
+            self.shares.setdefault(position, 0.0)  # The default floor is for the fit's own bins.
+        if bins and bins[0].categories:
+            self.categorical.add(position)
+
+    def _keep(self, position: int, term: Term, sign: int) -> None:
+        """Keep an earlier card's bins and constraint."""
+        ordinary = tuple(each for each in term.bins if each.kind in ("range", "categories"))
+        self._give(position, ordinary, term.special_codes)
+        if term.bins[0].kind != "range":
+            self.categorical.add(position)
         if term.constraint is not None:
             self.directions.setdefault(position, sign if term.constraint == "increasing" else -sign)
 
-    def check_fits(self, limits: Limits) -> None:
-        """Refuse bins that need more features or splits than the limits allow."""
-        n_splits = sum(max(len(rows) - 1, 1) for rows in self.given.values())
+    def feature(self, position: int, name: str) -> Feature:
+        """Return a column with those of its settings that do not depend on its values."""
+        feature = Feature(
+            position,
+            name,
+            direction=self.directions.get(position),
+            given=self.given.get(position, ()),
+            is_forced=position in self.given,
+        )
+        share = self.shares.get(position)
+        return feature if share is None else replace(feature, min_share=share, usual_share=share)
+
+    def limits(self, max_splits: object, max_features: object, n_features: int) -> Limits:
+        """Check the limits on the card's length, and that the given bins are within them."""
+        n_splits = sum(max(len(bins) - 1, 1) for bins in self.given.values())
+        limits = Limits(
+            max(_USUAL_SPLITS, n_splits)
+            if _is_auto(max_splits)
+            else _count(max_splits, "max_splits"),
+            n_features if max_features is None else _count(max_features, "max_features"),
+        )
         for name, needed in (("max_features", len(self.given)), ("max_splits", n_splits)):
             if needed > getattr(limits, name):
                 raise ValueError(
                     f"bins needs {needed} {name.removeprefix('max_')}, but {name} is "
                     f"{getattr(limits, name)}. Raise {name}, or give fewer."
                 )
+        return limits
 
 
-def checked_limits(max_splits: object, max_features: object, n_features: int) -> Limits:
-    features = n_features if max_features is None else _count(max_features, "max_features")
-    return Limits(_count(max_splits, "max_splits"), features)
+def bins_of(card: PointsTable) -> dict[str, list[Any]]:
+    """Write a card's bins in the form that `_parsed_bins` reads."""
+    _check_has_bins(card)
+    bins: dict[str, list[Any]] = {}
+    for term in card.terms:
+        edges = [each.high for each in term.bins if each.kind == "range"]
+        groups = [list(each.categories or ()) for each in term.bins if each.kind == "categories"]
+        bins[term.name] = [*filter(math.isfinite, edges), *groups]
+        if term.special_codes:
+            bins[term.name].append({"special_codes": term.special_codes})
+    return bins
+
+
+def _check_has_bins(card: PointsTable) -> None:
+    check_names_no_one(card)
+    if any(term.is_linear for term in card.terms):
+        raise ValueError("A linear card has no bins to keep. Give edges instead.")
 
 
 def _count(value: object, name: str) -> int:
@@ -155,8 +198,8 @@ def _directions(monotone: object, labels: list[str]) -> dict[int, int]:
 def _codes(codes: object) -> list[Category]:
     """Return one special code or several as a list without repeats."""
     listed = [] if codes is None else _items(codes)
-    distinct = _categories(
-        [codes] if listed is None else list(dict.fromkeys(listed)), "special_codes"
+    distinct = list(
+        dict.fromkeys(_categories([codes] if listed is None else listed, "special_codes"))
     )
     if len(distinct) > MOST_SPECIAL_CODES:
         raise ValueError(
@@ -167,43 +210,41 @@ def _codes(codes: object) -> list[Category]:
 
 def _categories(values: list[object], setting: str) -> list[Category]:
     if any(each is None for each in values):
-        raise ValueError(f"There is a None in {setting}. Missing values always have their own row.")
+        raise ValueError(f"There is a None in {setting}. Missing values always have their own bin.")
     checked = [
         each if isinstance(each, str | int) else as_float(each, f"In {setting}, all but text")
         for each in values
     ]
     if odd := [each for each in checked if isinstance(each, float) and not math.isfinite(each)]:
-        raise ValueError(f"{setting} must be finite; got {odd[0]}. NaN always has a separate row.")
+        raise ValueError(f"{setting} must be finite; got {odd[0]}. NaN always has its own bin.")
     return checked
 
 
-def _given(bins: object, labels: list[str]) -> dict[int, tuple[Row, ...]]:
-    if bins is None:
-        return {}
-    if not isinstance(bins, Mapping):
-        raise TypeError(
-            f"bins must be a card from scorecard(model), or a dict, {_BINS_FORM}; got "
-            f"{type(bins).__name__}."
-        )
-    by_position = _by_position(bins, labels, "bins").items()
-    return {key: () if _is_auto(each) else _rows(each, labels[key]) for key, each in by_position}
+def _parsed_bins(given: object, name: str) -> tuple[tuple[Bin, ...], list[Category]]:
+    """Return a feature's given bins, as yet without points, and the special codes beside them."""
+    if _is_auto(given):
+        return (), []
+    setting = f"the bins of {name!r}"
+    items = _items(given)
+    codes = []
+    if items and isinstance(items[-1], Mapping) and list(items[-1]) == ["special_codes"]:
+        codes = _codes(items[-1]["special_codes"])
+        items.pop()
+    if items is not None and len(items) < MOST_LEVELS:
+        groups = [_categories(group, setting) for group in map(_items, items) if group]
+        if groups and len(groups) == len(items):
+            return tuple(category_bin(dict(enumerate(group)), 0.0) for group in groups), codes
+        if not groups and not any(isinstance(each, str) for each in items):
+            return _ranges([as_float(k, f"Each edge in {setting}") for k in items], setting), codes
+    raise ValueError(
+        f"The bins of {name!r} must be 'auto', or a list of up to {MOST_LEVELS - 1} edges or "
+        f"of groups of categories, {_BINS_FORM}; got {given!r}."
+    )
 
 
-def _rows(given: object, name: str) -> tuple[Row, ...]:
-    """Make the rows, as yet without points, of a feature's given edges or groups."""
-    setting, items = f"the bins of {name!r}", _items(given) or []
-    groups = [group for group in map(_items, items) if group]
-    are_edges = not groups and not any(isinstance(each, str) for each in items)
-    if not 0 < len(items) < MOST_LEVELS or not (len(groups) == len(items) or are_edges):
-        raise ValueError(
-            f"The bins of {name!r} must be 'auto', or a list of up to {MOST_LEVELS - 1} edges or "
-            f"of groups of categories, {_BINS_FORM}; got {given!r}."
-        )
-    if groups:
-        return tuple(category_row(dict(enumerate(_categories(g, setting))), 0.0) for g in groups)
-    edges = [as_float(each, f"Each edge in {setting}") for each in items]
-    edges = edges[edges[0] == -math.inf : len(edges) - (edges[-1] == math.inf)]
-    if not np.isfinite(edges).all() or sorted(set(edges)) != edges:
-        raise ValueError(f"The edges in {setting} must be finite and rise; got {given!r}.")
-    ends = list(map(exact_bound, [*edges, math.inf]))
-    return tuple(range_rows(ends, [0.0] * len(ends)))
+def _ranges(edges: list[float], setting: str) -> tuple[Bin, ...]:
+    """The edges may start at minus infinity and end at infinity, as those of ``pd.cut`` do."""
+    if np.isnan(edges).any() or sorted(set(edges)) != edges:
+        raise ValueError(f"The edges in {setting} must be finite and rise; got {edges}.")
+    ends = list(map(exact_bound, [*filter(math.isfinite, edges), math.inf]))
+    return tuple(range_bins(ends, [0.0] * len(ends)))

@@ -11,23 +11,23 @@ from boostloss.boosting import blended
 from boostloss.data.checks import Category, Features, Floats
 from boostloss.data.rows import Rows
 from boostloss.losses.beta import BetaLoss
-from boostloss.scorecards.fitting.coding import Coding
+from boostloss.scorecards.bins import (
+    NEUTRAL,
+    Bin,
+    Term,
+    category_bin,
+    direction,
+    exact_bound,
+    range_bins,
+    special_bin,
+    sums_by,
+    trend_of,
+)
+from boostloss.scorecards.fitting.coding import Coding, Feature
 from boostloss.scorecards.fitting.levels import Levels, Outcomes, Sample
 from boostloss.scorecards.fitting.points import PointsFit, tabulated
 from boostloss.scorecards.fitting.splits import Limits, SplitSearch, n_splits
 from boostloss.scorecards.known import as_counts
-from boostloss.scorecards.terms import (
-    NEUTRAL,
-    Row,
-    Term,
-    category_row,
-    direction,
-    exact_bound,
-    range_rows,
-    special_row,
-    sums_by,
-    trend_of,
-)
 from boostloss.selection.trainer import Candidate, Run, Trainer
 
 
@@ -60,13 +60,10 @@ class CardTrainer(Trainer[FittedCard, Binned]):
     codings: Sequence[Coding]
     limits: Limits
     is_table: bool  # Whether the sample weights count real rows.
-    known: tuple[Rows, Binned] | None = None  # These rows were binned by an earlier fit.
 
     is_boosted = False
 
     def data(self, rows: Rows, reference: Binned | None = None) -> Binned:
-        if self.known is not None and rows is self.known[0]:
-            return self.known[1]
         rows = rows if rows.weight.all() else rows.take(rows.weight > 0)
         frequency = self.frequency(rows)
         count = as_counts(rows.weight, rows.y, frequency)
@@ -98,7 +95,7 @@ class CardTrainer(Trainer[FittedCard, Binned]):
         fit = search.tailored(replace(fit, base=fit.base - intercept), is_rough=is_rough)
         return FittedCard(fit.base + intercept, fit, data)
 
-    def final(self, data: Binned, run: Run[Binned], record: str) -> tuple[FittedCard, int]:
+    def final(self, data: Binned, run: Run[Binned], record: str = "") -> tuple[FittedCard, int]:
         levels = data.sample.levels
         if levels and not any(each.feature.given or each.can_split for each in levels):
             floor = min(each.feature.min_share for each in levels)
@@ -123,46 +120,55 @@ class CardTrainer(Trainer[FittedCard, Binned]):
         return margin
 
     def term(self, model: FittedCard, index: int) -> tuple[Term, NDArray[np.uint8]]:
-        """Return the term of a feature on the card, and the index of each code's row in it."""
-        coding, levels = self.codings[index], model.data.sample.levels[index]
-        feature, cuts = coding.feature, model.fit.splits[index]
-        points = model.fit.points[index][levels.of_code].tolist()
-        bins = np.searchsorted(cuts, levels.of_code[: coding.n_ordinary], side="right")
+        """Return the term of a feature on the card, and the index of each code's bin in it."""
+        coding = self.codings[index]
+        feature = coding.feature
+        levels = model.data.sample.levels[index]
+        points = model.fit.points[index][levels.of_code]
+        ordinary = levels.of_code[: coding.n_ordinary]
         if feature.given:
-            rows, bins = list(feature.given), np.arange(coding.n_ordinary)
+            bins = list(feature.given)
+            places = np.arange(coding.n_ordinary)
         else:
-            rows = _ordinary_rows(coding, cuts, bins)
-        first_codes = np.unique(bins, return_index=True)[1].tolist()
+            # Rare categories that joined the unlisted ones come after the last cut.
+            cuts = model.fit.splits[index]
+            places = np.searchsorted([*cuts, levels.n_ordered], ordinary, side="right")
+            bins = _ordinary_bins(coding, cuts, places)
         note = None if levels.is_learnt else NEUTRAL
-        rows = [
-            replace(row, points=points[code], note=note)
-            for row, code in zip(rows, first_codes, strict=False)
+        bins = [
+            replace(each, points=float(points[np.argmax(places == place)]), note=note)
+            for place, each in enumerate(bins)
         ]
-        trend = trend_of(np.array([row.points for row in rows])) if feature.is_ordered else None
+        trend = trend_of(np.array([each.points for each in bins])) if feature.is_ordered else None
 
-        names = feature.categories
-        others = [
-            special_row(codes if names is None else [names[int(codes[0])]], codes, names is None)
-            for codes in feature.special_codes
-        ]
-        others += [Row("other", "any other", 0.0), Row("missing", "missing", 0.0)]
-        for code, row in enumerate(others, coding.n_ordinary):
-            bins = np.append(bins, len(rows))
-            if row.kind != "other" or names is not None:
+        for code, each in enumerate(_outside_bins(feature), coding.n_ordinary):
+            places = np.append(places, len(bins))
+            if each.kind != "other" or feature.categories is not None:
                 note = None if levels.of_code[code] in levels.estimable else NEUTRAL
-                rows.append(replace(row, points=points[code], note=note))
+                bins.append(replace(each, points=float(points[code]), note=note))
+        places[levels.of_code == levels.of_code[coding.other]] = places[coding.other]
         constraint = direction(feature.direction or 0)
-        term = Term(feature.position, feature.name, tuple(rows), 0.0, trend, constraint)
-        return term, bins.astype(np.uint8)
+        term = Term(feature.position, feature.name, tuple(bins), 0.0, trend, constraint)
+        return term, places.astype(np.uint8)
 
 
-def _ordinary_rows(coding: Coding, cuts: tuple[int, ...], bins: NDArray[np.intp]) -> list[Row]:
-    """Make the rows, as yet without points, of the ranges or groups that these cuts leave."""
+def _ordinary_bins(coding: Coding, cuts: tuple[int, ...], places: NDArray[np.intp]) -> list[Bin]:
+    """Make the bins, as yet without points, of the ranges or groups that these cuts leave."""
     if (names := coding.feature.categories) is None:
         ends = [exact_bound(coding.edges[cut - 1].item()) for cut in cuts] + [exact_bound(np.inf)]
-        return range_rows(ends, [0.0] * len(ends))
+        return range_bins(ends, [0.0] * len(ends))
     groups: list[dict[int, Category]] = [{} for _ in range(len(cuts) + 1)]
     for category, code in enumerate(coding.by_category.tolist()):
-        if code < coding.n_ordinary:
-            groups[bins[code]][category] = names[category]
-    return [category_row(group, 0.0) for group in groups if group]
+        if code < coding.n_ordinary and places[code] < len(groups):
+            groups[places[code]][category] = names[category]
+    return [category_bin(group, 0.0) for group in groups if group]
+
+
+def _outside_bins(feature: Feature) -> list[Bin]:
+    """Make the bins, as yet without points, that stand outside the order."""
+    is_numeric = feature.categories is None
+    bins = []
+    for value, codes in zip(feature.special_values, feature.special_codes, strict=True):
+        values = codes if is_numeric and not isinstance(value, str) else [value]
+        bins.append(special_bin(values, codes, is_numeric))
+    return [*bins, Bin("other", "any other", 0.0), Bin("missing", "missing", 0.0)]

@@ -15,6 +15,7 @@ from boostloss.hosts import host_of
 from boostloss.hosts.record import ModelContext, record_from_json
 from boostloss.losses.base import ActionsLoss
 from boostloss.losses.beta import BetaLoss
+from boostloss.scorecards.bins import Term
 from boostloss.scorecards.card import Scorecard
 from boostloss.scorecards.decision import with_decision
 from boostloss.scorecards.from_booster.tabulate import tabulate
@@ -42,9 +43,11 @@ def card_of_booster(
     ``estimator`` holds the settings that the booster does not, unless the context has them.
     ``reference`` supplies the names of categories, if the context does not list them.
     """
-    host, inputs = host_of(booster), Inputs() if context is None else context.inputs
+    host = host_of(booster)
+    inputs = Inputs() if context is None else context.inputs
     categories = inputs.categories
-    is_ours = categories is not None or inputs.sparse is not None  # Only they record these.
+    # Only boostloss's own classifiers record these two.
+    is_ours = categories is not None or inputs.sparse is not None
     if categories is None and reference is not None:
         declared = host.declared_categories(host.classifier(booster, {}))
         categories = categories_of(as_frame(reference, bool(declared)), declared)
@@ -70,9 +73,8 @@ def card_of_booster(
     record = host.read_record(booster)
     loss = BetaLoss.log_loss() if record is None else record_from_json(record).loss
     # A tailored loss's Hessians differ by class, so they are no sign of sample weights.
-    has_means = ensemble.counts_rows and not (
-        ensemble.ignores_weights and loss == BetaLoss.log_loss()
-    )
+    is_weighted = ensemble.ignores_weights and loss == BetaLoss.log_loss()
+    has_means = ensemble.counts_rows and not is_weighted
     base, terms = tabulate(ensemble, reader, summary, has_means=has_means)
     card = Scorecard(base, None, classes, context.positive, terms, reader)
     card = with_decision(with_listed_categories(card), context, ensemble.rounding)
@@ -89,5 +91,8 @@ def _single_categories(
     columns = reader.read(reference)
     if columns.n_rows < _ENOUGH_ROWS:
         return None
-    used = [position for position in ensemble.by_feature() if position in reader.categories]
-    return {k: single_codes(columns.at(k), len(reader.categories[k][0])) for k in used}
+    single = {}
+    for position in ensemble.by_feature().keys() & reader.categories.keys():
+        codes = columns.of(Term(position, reader.label(position), (), None))
+        single[position] = single_codes(codes, len(reader.categories[position][0]))
+    return single

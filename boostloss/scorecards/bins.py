@@ -1,7 +1,8 @@
-"""The rows of a scorecard, and how one feature's value finds its row."""
+"""The bins of a scorecard, and how one feature's value finds its bin."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
 
@@ -13,11 +14,10 @@ from boostloss.data.checks import Array, Category, Floats, preview
 
 Kind: TypeAlias = Literal["base", "range", "categories", "special", "other", "missing", "per unit"]
 
-UNSEEN = -1.0  # The code of a category that the model does not know.
 NO_EFFECT = 1e-9  # An effect below this, in log-odds, is only the rounding error of a mean.
-FEWEST_TO_LEARN = 30  # Fewer missing values, or rows with one special code, get neutral points.
+FEWEST_COMMON = 30  # A kind of row was common in training if there were so many.
 FEWEST_TO_SHOW = 10  # A card names no category of fewer rows, and gives no rate from fewer.
-# These notes on a row are stored in pickles and card files, so their texts must not change.
+# These notes on a bin are stored in pickles and card files, so their texts must not change.
 NEUTRAL = "neutral: too few rows to learn from"
 UNTRAINED = "not seen in training"
 PERHAPS_UNTRAINED = "perhaps not seen in training"
@@ -25,18 +25,8 @@ PERSONAL = "learnt from single rows"
 
 
 @dataclass(frozen=True)
-class Columns:
-    """The features of some rows, as a card reads them."""
-
-    n_rows: int
-    # It returns the column at a position. Categories come as their codes, unseen ones as UNSEEN,
-    # and missing values as NaN.
-    at: Callable[[int], Floats]
-
-
-@dataclass(frozen=True)
-class Row:
-    """One bin of a feature, with its points. `Scorecard.to_frame` describes the fields."""
+class Bin:
+    """One line of a card, with its points. `Scorecard.to_frame` describes the fields."""
 
     kind: Kind
     value: str
@@ -58,66 +48,76 @@ class Row:
 
 @dataclass(frozen=True)
 class Term:
-    """One feature's rows, in this order: ranges or categories, special codes, other, missing.
+    """One feature's bins, in this order: ranges or categories, special codes, other, missing.
 
-    A linear feature has one row. If there is no "other" row, an unseen category counts as missing.
+    A linear feature has one bin. If there is no "other" bin, an unseen category counts as missing.
     """
 
     position: int
     name: str
-    rows: tuple[Row, ...]
+    bins: tuple[Bin, ...]
     typical: float | None  # The mean points, if they are known.
     trend: str | None = None
     constraint: str | None = None
 
     @property
     def is_linear(self) -> bool:
-        return self.rows[0].kind == "per unit"
+        return self.bins[0].kind == "per unit"
 
     @property
-    def points_by_row(self) -> Floats:
-        return np.array([row.points for row in self.rows])
+    def points_by_bin(self) -> Floats:
+        return np.array([each.points for each in self.bins])
 
     @property
-    def unseen_bin(self) -> int:
-        """The index of the row that an unseen category gets."""
-        kinds = [row.kind for row in self.rows]
+    def unseen_place(self) -> int:
+        """The index of the bin that an unseen category gets."""
+        kinds = [each.kind for each in self.bins]
         return kinds.index("other" if "other" in kinds else "missing")
 
-    def bins(self, column: Floats) -> NDArray[np.intp]:
-        """Return the index of each value's row. All values share the one row of a linear term."""
+    @property
+    def special_codes(self) -> list[Category]:
+        special = [each for each in self.bins if each.kind == "special"]
+        return [each.categories[0] for each in special if each.categories]
+
+    def places(self, column: Floats) -> NDArray[np.intp]:
+        """Return the index of each value's bin. All values share the one bin of a linear term."""
         if self.is_linear:
             return np.zeros(len(column), np.intp)
-        if ranges := [row.high for row in self.rows if row.kind == "range"]:
-            bins = np.searchsorted(ranges, column)
-            for index, row in enumerate(self.rows):
-                if row.kind == "special":
-                    bins[np.isin(column, row.codes)] = index
+        if edges := [each.high for each in self.bins if each.kind == "range"]:
+            places = np.searchsorted(edges, column)
+            for place, each in enumerate(self.bins):
+                if each.kind == "special":
+                    places[np.isin(column, each.codes)] = place
         else:
-            bins = self._bins_of_codes(column)
-        bins[np.isnan(column)] = len(self.rows) - 1
-        return bins
+            places = self._places_of_codes(column)
+        places[np.isnan(column)] = len(self.bins) - 1
+        return places
 
-    def _bins_of_codes(self, column: Floats) -> NDArray[np.intp]:
+    def _places_of_codes(self, column: Floats) -> NDArray[np.intp]:
         if len(fractions := column[np.floor(column) < column]):
             raise ValueError(
                 f"The model reads {self.name!r} as the codes of categories, which are whole "
                 f"numbers, but X holds {preview(fractions)}. Check the order of the columns."
             )
-        listed = sorted((code, index) for index, row in enumerate(self.rows) for code in row.codes)
-        codes, bins = np.array([*listed, (math.inf, self.unseen_bin)]).T
+        listed = [(code, place) for place, each in enumerate(self.bins) for code in each.codes]
+        codes, places = np.array([*sorted(listed), (math.inf, self.unseen_place)]).T
         found = np.searchsorted(codes[:-1], column)
-        return np.asarray(np.where(codes[found] == column, bins[found], bins[-1]), np.intp)
+        return np.where(codes[found] == column, places[found], self.unseen_place).astype(np.intp)
 
-    def points(self, column: Floats, bins: NDArray[np.integer]) -> Floats:
-        return self.rows[0].points * column if self.is_linear else self.points_by_row.take(bins)
+    def points(self, column: Floats, places: NDArray[np.integer]) -> Floats:
+        return self.bins[0].points * column if self.is_linear else self.points_by_bin.take(places)
 
     def centred(self) -> Self:
-        """Subtract the typical points from every row. The caller adds them to the base."""
+        """Subtract the typical points from every bin. The caller adds them to the base."""
         if not self.typical:
             return self
-        rows = tuple(replace(row, points=row.points - self.typical) for row in self.rows)
-        return replace(self, rows=rows, typical=0.0)
+        bins = tuple(replace(each, points=each.points - self.typical) for each in self.bins)
+        return replace(self, bins=bins, typical=0.0)
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        if "rows" in state:  # This is their name in pickles of version 0.3 and earlier.
+            state["bins"] = state.pop("rows")
+        vars(self).update(state)
 
 
 def sums_by(group: NDArray[np.integer], values: Array, size: int = 0) -> Floats:
@@ -129,10 +129,10 @@ def exact_bound(edge: float) -> Bound:
     return Bound(edge, number_text(edge), strict=False)
 
 
-def range_rows(ends: Sequence[Bound], points: Sequence[float]) -> list[Row]:
-    """Make the rows of ranges with these sorted upper ends, the last of which is infinite."""
+def range_bins(ends: Sequence[Bound], points: Sequence[float]) -> list[Bin]:
+    """Make the bins of ranges with these sorted upper ends, the last of which is infinite."""
     return [
-        Row("range", range_text(start, end), number, start.last if start else -math.inf, end.last)
+        Bin("range", range_text(start, end), number, start.last if start else -math.inf, end.last)
         for start, end, number in zip([None, *ends[:-1]], ends, points, strict=True)
     ]
 
@@ -152,16 +152,25 @@ def range_text(start: Bound | None, end: Bound) -> str:
     return f"{start.text} {'<=' if start.strict else '<'} {upper}"
 
 
-def category_row(names: Mapping[int, Category], points: float) -> Row:
-    """Make the row of a group of categories, whose names are given by code."""
+def category_bin(names: Mapping[int, Category], points: float) -> Bin:
+    """Make the bin of a group of categories, whose names are given by code."""
     text = ", ".join(map(repr, names.values()))
-    return Row("categories", text, points, categories=tuple(names.values()), codes=tuple(names))
+    return Bin("categories", text, points, categories=tuple(names.values()), codes=tuple(names))
 
 
-def special_row(values: Sequence[Category], codes: Sequence[float], is_number: bool) -> Row:
-    """Make the row of a special code, with neutral points. A number may have two spellings."""
+def special_bin(values: Sequence[Category], codes: Sequence[float], is_numeric: bool) -> Bin:
+    """Make the bin of a special code, with neutral points. A number may have two precisions."""
+    is_number = is_numeric and not isinstance(values[0], str)
     text = f"x = {number_text(codes[0])}" if is_number else repr(values[0])
-    return Row("special", text, 0.0, categories=tuple(values), codes=tuple(codes), note=NEUTRAL)
+    return Bin("special", text, 0.0, categories=tuple(values), codes=tuple(codes), note=NEUTRAL)
+
+
+def number_for(code: Category) -> float:
+    """Return what stands for a special code in a column of numbers.
+
+    A text such as "NOHIT" gets a number of its own, far from any that data hold.
+    """
+    return -1e300 - 1e290 * zlib.crc32(ascii(code).encode()) if isinstance(code, str) else code
 
 
 def direction(sign: float) -> str | None:
@@ -171,7 +180,9 @@ def direction(sign: float) -> str | None:
 def trend_of(points: Floats) -> str | None:
     """Return the direction of the points, or None if they are flat or go both ways."""
     steps = np.diff(points)
-    return direction(int((steps > 0).any()) - int((steps < 0).any()))
+    rises = bool((steps > 0).any())
+    falls = bool((steps < 0).any())
+    return direction(rises - falls)
 
 
 def number_text(number: float) -> str:
