@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Mapping
 
-import numpy as np
 import xgboost
 from xgboost.sklearn import XGBModel
 
@@ -52,12 +51,12 @@ def read_trees(booster: xgboost.Booster, estimator: object, known: CategoryNames
     missing_range = _missing_range(getattr(estimator, "missing", None))
     is_exact = "grow_colmaker" in booster.save_config()
     roots = [
-        _tree(tree, _single(factor), missing_range, names, is_exact)
+        _tree(tree, float(factor), missing_range, names, is_exact)
         for tree, factor in zip(trees, factors, strict=True)
     ]
     return Ensemble(
         roots,
-        intercept_of(document) if objective in WITH_LINK else _single(base_score_of(booster)),
+        intercept_of(document) if objective in WITH_LINK else base_score_of(booster),
         booster.num_features(),
         names,
         {**known, **_stored_names(booster, estimator)},
@@ -66,11 +65,6 @@ def read_trees(booster: xgboost.Booster, estimator: object, known: CategoryNames
         counts_rows=False,
         records_missing=False,
     )
-
-
-def _single(number: float) -> float:
-    """Restore a single-precision number, of which the file holds only the shortest digits."""
-    return float(np.float32(number))
 
 
 def _missing_range(missing: float | None) -> tuple[Bound, Bound] | None:
@@ -94,9 +88,9 @@ def _tree(
     }
 
     def node(index: int) -> Node:
-        number = _single(tree["split_conditions"][index])
+        number = float(tree["split_conditions"][index])
         if tree["left_children"][index] < 0:
-            return Leaf(number * factor, tree["sum_hessian"][index])
+            return Leaf(number * factor, float(tree["sum_hessian"][index]))
         feature = tree["split_indices"][index]
         missing_left = bool(tree["default_left"][index])
         check_additive({tree["split_indices"][0], feature}, names, _REMEDY)

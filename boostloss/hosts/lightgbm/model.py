@@ -14,6 +14,7 @@ from boostloss.hosts.lightgbm.params import names_a_metric, without
 from boostloss.hosts.lightgbm.private import mark_objective
 
 _BINARY = "binary sigmoid:1"
+_END_OF_TREES = "\nend of trees\n"
 # LightGBM keeps a loaded model's parameter lines when it saves, and skips those with no value.
 RECORD_LINE = re.compile(r"^\[boostloss_(\S+): \]\n", re.MULTILINE)
 
@@ -46,18 +47,19 @@ def _edited(text: str, pattern: str, replacement: str | Callable[[re.Match[str]]
     return edited
 
 
-def _mapped(trees: str, keys: str, function: Callable[[float], float]) -> str:
-    """Return the text with a function applied to every number in the lines with these keys."""
+def _mapped(trees: str, keys: str, factor: float, shift: float) -> str:
+    """Return the text with every number in the lines with these keys multiplied and shifted."""
 
     def apply(line: re.Match[str]) -> str:
-        return line[1] + " ".join(repr(function(float(value))) for value in line[2].split())
+        return line[1] + " ".join([repr(factor * float(each) + shift) for each in line[2].split()])
 
-    return _edited(trees, rf"^((?:{keys})=)(.*)$", apply)
+    # A pattern that starts with a line break is found many times faster than one with ^.
+    return _edited(trees, rf"(\n(?:{keys})=)(.*)", apply)
 
 
 def _shifted(tree: str, intercept: float) -> str:
-    tree = _mapped(tree, "leaf_value", lambda value: value + intercept)
-    tree = _mapped(tree, "internal_value|leaf_const", lambda value: value + intercept)
+    tree = _mapped(tree, "leaf_value", 1, intercept)
+    tree = _mapped(tree, "internal_value|leaf_const", 1, intercept)
     # LightGBM does the same for its own intercept, which `refit` would otherwise shrink.
     return _edited(tree, r"^shrinkage=.*$", "shrinkage=1")
 
@@ -65,8 +67,7 @@ def _shifted(tree: str, intercept: float) -> str:
 def _with_record_line(ending: str, record: str) -> str:
     line = f"[boostloss_{quote(record, safe='')}: ]\n"
     if "\nparameters:\n" not in ending:  # LightGBM reads and keeps a model that has none.
-        section = "\nparameters:\n[objective: binary]\n\nend of parameters\n"
-        ending = _edited(ending, r"^end of trees\n", rf"\g<0>{section}")
+        ending = "\nparameters:\n[objective: binary]\n\nend of parameters\n" + ending
     return _edited(RECORD_LINE.sub("", ending), r"^parameters:\n", rf"\g<0>{line}")
 
 
@@ -79,14 +80,15 @@ def completed(text: str, intercept: float, record: str | None) -> str:
     # tree_sizes holds byte counts, which go stale. LightGBM does without it.
     header = re.sub(r"^(objective|tree_sizes)=.*\n", "", header, flags=re.M)
     header = _edited(header, r"^feature_names=", rf"objective={_BINARY}\n\g<0>")
-    first_tree, gap, rest = body.partition("\n\n")
+    trees, end, ending = body.partition(_END_OF_TREES)
+    first_tree, gap, other_trees = trees.partition("\n\n")
     if intercept:
         first_tree = _shifted(first_tree, intercept)
     if record is not None:
-        rest = _with_record_line(rest, record)
-    rest = re.sub(r"^\[objective: .*\]$", "[objective: binary]", rest, flags=re.M)
-    rest = re.sub(r"^\[metric: (custom|None)?\]$", "[metric: binary_logloss]", rest, flags=re.M)
-    return header + first_line + first_tree + gap + rest
+        ending = _with_record_line(ending, record)
+    ending = re.sub(r"\n\[objective: .*\]", "\n[objective: binary]", ending)
+    ending = re.sub(r"\n\[metric: (custom|None)?\]", "\n[metric: binary_logloss]", ending)
+    return header + first_line + first_tree + gap + other_trees + end + ending
 
 
 def _reloaded(text: str, like: lightgbm.Booster) -> lightgbm.Booster:
@@ -125,8 +127,8 @@ def rescaled(booster: lightgbm.Booster, slope: float, shift: float) -> lightgbm.
     def reverse_signs(line: re.Match[str]) -> str:
         return re.sub(r"-?1", lambda sign: str(-int(sign[0])), line[0])
 
-    trees, end, rest = booster.model_to_string(num_iteration=-1).partition("\nend of trees\n")
-    trees = _mapped(trees, "leaf_value|internal_value|leaf_const|leaf_coeff", lambda v: slope * v)
+    trees, end, rest = booster.model_to_string(num_iteration=-1).partition(_END_OF_TREES)
+    trees = _mapped(trees, "leaf_value|internal_value|leaf_const|leaf_coeff", slope, 0)
     text = completed(trees + end + RECORD_LINE.sub("", rest), shift, None)
     if slope < 0:
         constraints = r"^(monotone_constraints=|\[monotone_constraints: ).*"

@@ -5,6 +5,7 @@ import re
 import struct
 from typing import Any, TypeAlias
 
+import numpy as np
 import xgboost
 
 from boostloss.data.checks import JsonObject
@@ -23,7 +24,7 @@ _read_array_header = struct.Struct(">2sc2sQ").unpack_from
 _ARRAY_HEADER_SIZE = 13
 
 
-def _text(content: bytes, place: int) -> tuple[str, int]:
+def _text(content: bytearray, place: int) -> tuple[str, int]:
     """Read a text in UBJSON. Like `_value`, it also returns the place after what it read."""
     marker, length = _read_length(content, place)
     if marker != b"L":
@@ -32,15 +33,17 @@ def _text(content: bytes, place: int) -> tuple[str, int]:
     return content[start : start + length].decode(), start + length
 
 
-def _value(content: bytes, place: int) -> tuple[Any, int]:
+def _value(content: bytearray, place: int) -> tuple[Any, int]:
     """Read a value in UBJSON. XGBoost's own reader runs past the end of a file that is cut off."""
     if content.startswith(b"[$", place):
         _, kind, marker, length = _read_array_header(content, place)
         require(marker == b"#L", "an array has no length")
         start = place + _ARRAY_HEADER_SIZE
-        numbers = struct.unpack_from(f">{length}{_NUMBERS[kind]}", content, start) if length else ()
-        return list(numbers), start + length * _SIZES[kind]
-    marker = content[place : place + 1]
+        end = start + length * _SIZES[kind]
+        if kind == b"d":  # This is a view, so that changing a leaf changes the content.
+            return np.frombuffer(content, ">f4", length, start), end
+        return list(struct.unpack_from(f">{length}{_NUMBERS[kind]}", content, start)), end
+    marker = bytes(content[place : place + 1])
     place += 1
     if marker == b"S":
         return _text(content, place)
@@ -64,7 +67,7 @@ def _value(content: bytes, place: int) -> tuple[Any, int]:
     return struct.unpack_from(f">{_NUMBERS[marker]}", content, place)[0], place + _SIZES[marker]
 
 
-def parsed(content: bytes) -> Document:
+def parsed(content: bytearray) -> Document:
     if content.startswith(b"{L"):
         try:
             return dict(_value(content, 0)[0])
@@ -76,11 +79,18 @@ def parsed(content: bytes) -> Document:
 
 
 def document_of(booster: xgboost.Booster) -> Document:
-    return parsed(bytes(booster.save_raw("json")))
+    return parsed(booster.save_raw("ubj"))
 
 
 def serialized(document: Document) -> bytearray:
-    return bytearray(json.dumps(document, ensure_ascii=False).encode())
+    text = json.dumps(document, ensure_ascii=False, default=lambda numbers: numbers.tolist())
+    return bytearray(text.encode())
+
+
+def base_score_entry(document: Document) -> bytes:
+    """Return the bytes that hold the document's base_score in UBJSON."""
+    text = document["learner"]["learner_model_param"]["base_score"].encode()
+    return b"base_scoreSL" + struct.pack(">Q", len(text)) + bytes(text)
 
 
 def forest_of(document: Document) -> Document:
@@ -93,7 +103,7 @@ def forest_of(document: Document) -> Document:
 def dropout_weights(document: Document) -> list[float]:
     """Return each tree's dropout factor, if there are any. Versions 3.3 and 3.4 moved them."""
     booster = document["learner"]["gradient_booster"]
-    return list(booster.get("weight_drop") or forest_of(document).get("weight_drop") or ())
+    return list(booster.get("weight_drop", forest_of(document).get("weight_drop", ())))
 
 
 def category_columns(document: Document) -> list[Document]:

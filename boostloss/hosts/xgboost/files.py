@@ -44,13 +44,9 @@ _MOST_CATEGORIES = 2**24  # XGBoost holds a code in single precision, which is e
 
 
 def load(path: str | os.PathLike[str] | bytearray) -> xgboost.Booster:
-    if isinstance(path, bytearray):
-        source = "The model"
-        content = bytes(path)
-    else:
-        source = repr(os.fspath(path))
-        content = Path(path).expanduser().read_bytes()
-    content = content.removeprefix(codecs.BOM_UTF8).lstrip()
+    source = "The model" if isinstance(path, bytearray) else repr(os.fspath(path))
+    stored = path if isinstance(path, bytearray) else Path(path).expanduser().read_bytes()
+    content = bytearray(stored.removeprefix(codecs.BOM_UTF8).lstrip())
     is_old_format = content.startswith(b"binf")
     if is_old_format and VERSION >= (3, 1):
         raise ValueError(
@@ -59,7 +55,7 @@ def load(path: str | os.PathLike[str] | bytearray) -> xgboost.Booster:
         )
     with reading(source, "XGBoost"):
         if is_old_format:
-            booster = xgboost.Booster(model_file=bytearray(content))
+            booster = xgboost.Booster(model_file=content)
             _check(document_of(booster))
             return booster
         require(content, "it is empty")
@@ -79,7 +75,7 @@ def load(path: str | os.PathLike[str] | bytearray) -> xgboost.Booster:
         if is_garbled or written > VERSION or not has_usual_intercept(document):
             _translate(document)
             return xgboost.Booster(model_file=serialized(document))
-        return xgboost.Booster(model_file=bytearray(content))
+        return xgboost.Booster(model_file=content)
 
 
 def _translate(document: Document) -> None:

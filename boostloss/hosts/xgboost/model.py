@@ -11,9 +11,11 @@ from boostloss.data.rows import Rows
 from boostloss.hosts._frames import as_codes, category_dtypes
 from boostloss.hosts.xgboost.document import (
     Document,
+    base_score_entry,
     document_of,
     dropout_weights,
     forest_of,
+    parsed,
     serialized,
 )
 
@@ -94,11 +96,11 @@ def set_intercept(document: Document, margin: float) -> None:
 
 
 def _map_leaves(tree: Document, factor: float, shift: float) -> None:
-    values = tree["split_conditions"]  # At a leaf, this holds its value.
-    for node, child in enumerate(tree["left_children"]):
-        if child == -1:
-            values[node] = factor * values[node] + shift
-    tree["base_weights"] = [factor * weight + shift for weight in tree["base_weights"]]
+    """Change a tree's values in place. At a leaf, its split_conditions hold its value."""
+    values = np.array(tree["split_conditions"], np.float64)
+    is_leaf = np.equal(tree["left_children"], -1)
+    tree["split_conditions"][:] = np.where(is_leaf, factor * values + shift, values)
+    tree["base_weights"][:] = factor * np.array(tree["base_weights"], np.float64) + shift
 
 
 def to_probability_model(
@@ -127,15 +129,19 @@ def to_probability_model(
 
 
 def rescaled(booster: xgboost.Booster, slope: float, shift: float) -> xgboost.Booster:
-    document = document_of(booster)
+    # Changing the model's own bytes takes a quarter of the time of writing and reading its JSON.
+    content = booster.save_raw("ubj")
+    document = parsed(content)
     forest = forest_of(document)
+    old_entry = base_score_entry(document)
     if "weights" in forest:
-        forest["weights"] = [slope * weight for weight in forest["weights"]]
+        forest["weights"] *= slope
     for tree in forest.get("trees", ()):
         _map_leaves(tree, slope, 0)
     set_intercept(document, slope * intercept_of(document) + shift)
-    document["learner"]["attributes"].pop(RECORD_ATTRIBUTE, None)
-    return xgboost.Booster(model_file=serialized(document))
+    copied = xgboost.Booster(model_file=content.replace(old_entry, base_score_entry(document)))
+    copied.set_attr(**{RECORD_ATTRIBUTE: None})
+    return copied
 
 
 def leaf_counts(
