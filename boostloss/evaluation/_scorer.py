@@ -1,7 +1,5 @@
 """A rule, or the costs of a decision, as a scikit-learn scorer."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, Self
@@ -212,11 +210,9 @@ class RuleScorer:
         truth, predicted = np.ravel(label_array(y_true)), np.ravel(y_pred)
         if pos_label is None:
             classes = np.union1d(truth, predicted)
-            pos_label = (
-                classes[positive_index(classes, None, is_symmetric=self._is_symmetric)]
-                if len(classes) == 2
-                else 1
-            )
+            pos_label = 1
+            if len(classes) == 2:
+                pos_label = classes[positive_index(classes, None, is_symmetric=self._is_symmetric)]
         labels, acted = (np.asarray(each == pos_label, np.float64) for each in (truth, predicted))
         loss = self._mean_loss(labels, acted, sample_weight, self._with_own(passed), {"y": y_true})
         if self.rule is not None and np.isinf(loss):

@@ -1,7 +1,5 @@
 """Compare models' forecasts on one test set."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
@@ -37,7 +35,7 @@ from boostloss.evaluation.measure import Measure, RangeLoss, RowLosses
 from boostloss.evaluation.report import CANNOT_TELL, ModelResult, Report, Stretch, verdict_of
 from boostloss.losses.rules import CostLoss, Rule
 
-_RANGE_STEPS = 25
+_RANGE_STEPS = 25  # A range of cutoffs gets a verdict for so many parts, equal in log-odds.
 
 
 def baseline_name(names: Collection[Hashable], baseline: Hashable | None) -> Hashable:
@@ -94,18 +92,18 @@ def _stretches(span: RangeLoss, first: Rows, second: Rows) -> tuple[Stretch, ...
     return tuple(Stretch(edges[run[0]], edges[run[-1] + 1], verdicts[run[0]]) for run in runs)
 
 
+def _in_doubles(rows: Rows) -> Rows:
+    y, prediction = (each.astype(np.float64) for each in (rows.y, rows.prediction))
+    return weighted_only(replace(rows, y=y, X=None, prediction=prediction))
+
+
 def compare_rows(first: Rows, second: Rows, budget: float | None) -> tuple[float, ModelResult]:
     """Return the first forecast's mean cost, and the second's result against it. It never warns.
 
     Both hold the same checked rows, with costs unless there is a budget. Each ``prediction`` is a
     probability, or else only 0s and 1s, which are priced as they stand.
     """
-    first, second = (
-        weighted_only(
-            replace(rows, y=rows.y.astype(float), X=None, prediction=rows.prediction.astype(float))
-        )
-        for rows in (first, second)
-    )
+    first, second = map(_in_doubles, (first, second))
     measure = Measure("", costs=first.costs, budget=budget)
     other_y = other_outcome(first)
     reference, losses = (measure.losses(rows, other_y) for rows in (first, second))
@@ -218,27 +216,24 @@ def compare(
 
     def against_baseline(name: Hashable) -> ModelResult:
         rows = forecast[name]
-        interval = _interval(first, rows, losses[baseline], losses[name])
-        if can_tell and interval.differing < FEWEST_DIFFERING:
+        below, above, differing = _interval(first, rows, losses[baseline], losses[name])
+        if can_tell and differing < FEWEST_DIFFERING:
             warn(
                 f"Too few rows differ between {name!r} and {baseline!r} to measure the difference "
-                f"well: about {interval.differing:.0f}. Use more test rows, or compare_estimators."
+                f"well: about {differing:.0f}. Use more test rows, or compare_estimators."
             )
         stretches: tuple[Stretch, ...] = ()
         if isinstance(span := measure.rule, RangeLoss):
             unknown = (Stretch(span.low, span.high, CANNOT_TELL),)
             stretches = _stretches(span, first, rows) if can_tell else unknown
         mean = rows.mean(losses[name].actual)
-        result = ModelResult._against(
-            reference_mean, mean, interval.below, interval.above, can_tell
-        )
+        result = ModelResult._against(reference_mean, mean, below, above, can_tell)
         return replace(result, stretches=stretches)
 
     results = {}
     for name, rows in forecast.items():
-        result = (
-            ModelResult._of_baseline(reference_mean) if name == baseline else against_baseline(name)
-        )
+        is_baseline = name == baseline
+        result = ModelResult._of_baseline(reference_mean) if is_baseline else against_baseline(name)
         if (flags := measure.flags(rows)) is not None:
             result = result._with_rates(outcome_totals(rows, flags))
             result = replace(result, over_budget=measure.overspends(flags))
@@ -249,6 +244,5 @@ def compare(
     basis = f"on {len(first):,} rows"
     if first.groups is not None:
         basis += f" in {len(np.unique(first.groups)):,} groups"
-    return Report._of(
-        results, baseline, measure.name, basis, measure.without_model(first), measure.actions
-    )
+    without_model = measure.without_model(first)
+    return Report._of(results, baseline, measure.name, basis, without_model, measure.actions)

@@ -1,7 +1,5 @@
 """The cost of a forecast at every cutoff, and its gain at every budget."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -119,6 +117,7 @@ def gain_by_budget(rows: Rows) -> Floats:
         gain = rows.costs.saving(rows.y) * acted_on(rows)
     # Decisions that were made come first, whatever they are expected to save.
     costs = None if is_decision(rows.prediction) else rows.costs
-    _, rank, tied = np.unique(-priority(rows.prediction, costs), False, True, True)
+    score = priority(rows.prediction, costs)
+    _, rank, tied = np.unique(-score, return_inverse=True, return_counts=True)
     # Rows that tie share their gain, so that their order does not matter.
     return np.append(0.0, np.cumsum(np.repeat(np.bincount(rank, rows.shares * gain) / tied, tied)))

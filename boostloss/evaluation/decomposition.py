@@ -1,7 +1,5 @@
 """Split a mean loss into what recalibration would mend and what it would not."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -102,7 +100,8 @@ def decompose(
     """
     check_representable(rule)
     rows = checked_rows(y, probability, sample_weight)
-    score, steps = rows.mean(apply_rule(rule, rows.y, rows.prediction)), _reliability(rows)
+    score = rows.mean(apply_rule(rule, rows.y, rows.prediction))
+    steps = _reliability(rows)
     recalibrated = float(steps.share @ expected_loss(rule, steps.observed, steps.observed))
     rate = rows.mean(rows.y)
     uncertainty = float(expected_loss(rule, rate, rate))

@@ -161,9 +161,9 @@ def by_probability(rows: Rows) -> tuple[Floats, Floats, Floats]:
 
 def outcome_totals(rows: Rows, flags: Flags) -> Floats:
     """Return the weight of positives and of negatives, among all rows and among those flagged."""
-    weight = 1.0 if rows.sample_weight is None else rows.sample_weight
-    by_class = weight * rows.y, weight * (1 - rows.y)
-    return np.array([[each.sum(), (each * flags).sum()] for each in by_class]).T
+    weight = rows.weight
+    flagged = weight * flags
+    return np.array([[each @ rows.y, each @ (1 - rows.y)] for each in (weight, flagged)])
 
 
 def read_only(array: Floats) -> Floats:

@@ -20,7 +20,7 @@ from boostloss.evaluation.measure import RowLosses
 QUANTILE = 0.975
 FEWEST_EVENTS = 20  # With fewer positives or negatives than this, no verdict is given.
 FEWEST_DIFFERING = 20  # Fewer rows than this do not show in what ways two models can differ.
-_FEWEST_DRAWS = 5
+_FEWEST_DRAWS = 5  # Fewer independent rows or groups than this do not show their own spread.
 _UNSEEN_EVENTS = ndtri(QUANTILE) ** 2  # This is Wilson's upper limit for a count of zero.
 _LEAST_CHANCE = 1e-9  # An outcome may happen although both models rule it out.
 
@@ -36,7 +36,7 @@ class Interval(NamedTuple):
 def other_outcome(rows: Rows) -> Floats:
     """Return, for each row, the likeliest class that did not occur."""
     if rows.prediction.ndim == 1:
-        return np.where(rows.y > 0.5, 0.0, 1.0)
+        return (rows.y <= 0.5).astype(np.float64)
     occurred = rows.y[:, None] == np.arange(rows.prediction.shape[1])
     return np.asarray(np.where(occurred, -1, rows.prediction).argmax(axis=1), dtype=np.float64)
 
@@ -46,7 +46,7 @@ def chance_of(outcome: Floats, first: Rows, second: Rows) -> Floats:
 
     def chance(forecast: Floats) -> Floats:
         if forecast.ndim == 1:
-            return np.where(outcome, forecast, 1 - forecast)
+            return np.abs(1 - outcome - forecast)  # It is the forecast for 1, and the rest for 0.
         return forecast[np.arange(len(forecast)), outcome.astype(np.intp)]
 
     return (chance(first.prediction) + chance(second.prediction)) / 2 + _LEAST_CHANCE
@@ -55,8 +55,8 @@ def chance_of(outcome: Floats, first: Rows, second: Rows) -> Floats:
 def lack_of_evidence(rows: Rows) -> str | None:
     """Return the reason why these rows cannot support a verdict, or None if they can."""
     if rows.y.max() > 1:
-        counts, kind = np.bincount(rows.y.astype(np.intp)), "rows outside the largest class"
-        events = float(len(rows) - counts.max())
+        events = float(len(rows) - np.bincount(rows.y.astype(np.intp)).max())
+        kind = "rows outside the largest class"
     else:
         positives = float(rows.y.sum())
         events, kind = min((positives, "positives"), (len(rows) - positives, "negatives"))
@@ -74,14 +74,16 @@ def paired_interval(first: RowLosses, second: RowLosses, rows: Rows, chance: Flo
     ``chance`` is each row's probability of the outcome that did not occur.
     """
     share = rows.shares
-    difference, if_other = second.actual - first.actual, second.if_other - first.if_other
+    difference = second.actual - first.actual
+    if_other = second.if_other - first.if_other
     independent = difference + (second.displacement - first.displacement)
     error = rows.standard_error(independent)
 
+    # This is how far each row's other outcome would move the mean, downwards and upwards.
     moves = share * (if_other - difference)
     events = np.array([_event_size(np.maximum(side, 0), chance) for side in (-moves, moves)])
     differing = effective_size(np.maximum(np.abs(difference), np.abs(if_other)))
-    if differing < FEWEST_DIFFERING:
+    if differing < FEWEST_DIFFERING:  # Then any row might be one on which they differ.
         swings = [share * np.abs(each.if_other - each.actual) for each in (first, second)]
         events = np.maximum(events, _event_size(np.concatenate(swings), 1.0))
     if rows.groups is not None:
@@ -118,7 +120,8 @@ def cost_difference_band(first: Rows, second: Rows, cutoffs: Floats) -> tuple[Fl
     variance += mean**2 * squared.sum() - 2 * mean * signed_total(squared)
     error = np.sqrt(np.maximum(variance, 0) * len(y) / max(len(y) - 1, 1))
 
-    moves, chance = share * sign * (y - other_y), chance_of(other_y, first, second)
+    moves = share * sign * (y - other_y)
+    chance = chance_of(other_y, first, second)
     events = np.zeros((2, len(cutoffs)))
     for event, side in zip(events, (np.maximum(-moves, 0), np.maximum(moves, 0)), strict=True):
         total = where_they_differ(chance * side)
@@ -154,4 +157,5 @@ def _event_size(sizes: Floats, chance: Floats | float) -> float:
     if not unit:
         return 0.0
     scaled = sizes / unit  # The squares of a narrow loss would underflow.
-    return float(unit * np.average(scaled, weights=chance * scaled))
+    weight = chance * scaled
+    return float(unit * (scaled @ weight) / weight.sum())

@@ -1,7 +1,5 @@
 """Test a binary scoring rule's properties numerically, on a grid of forecasts."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
@@ -15,9 +13,12 @@ from boostloss.evaluation.tables import as_html, as_text
 from boostloss.losses.base import Loss
 from boostloss.losses.rules import Rule, apply_rule, representable
 
+# The forecasts are 0.001 apart, and then evenly spaced in log-odds down to about 1e-6.
 _TAIL = expit(np.linspace(-14, -7.25, 28))
 _GRID = np.concatenate([_TAIL, np.arange(1, 1000) / 1000, 1 - _TAIL[::-1]])
 _NOISE = 1e-11  # A rule's values may have this much relative rounding error.
+_PARTS = 8  # The search for a jump cuts each cell of the grid into so many parts,
+_ZOOMS = 10  # and does that so many times.
 
 
 class Counterexample(NamedTuple):
@@ -132,6 +133,7 @@ class _RiskTable:
             excess = self.risk[self.truths, first] - self.risk[self.truths, second] - noise
         if not (excess > 0).any():
             return None
+        # A truth from 0.05 to 0.95 makes an example that is easier to read.
         readable = (excess > 0) & (np.abs(self.grid - 0.5) <= 0.45)[:, None]
         ranking = np.where(readable if readable.any() else excess > 0, excess, 0)
         truth, pair = divmod(int(ranking.argmax()), ranking.shape[1])
@@ -163,7 +165,7 @@ def _fades_out(rule: Rule, flat: float, changing: float) -> bool:
     constant. One that ends, as a window or a triangle does, still moves them just before.
     """
     level = partial_losses(rule, np.array([flat]))
-    for _ in range(60):
+    for _ in range(60):  # So many halvings reach neighbouring floats.
         middle = (flat + changing) / 2
         if (partial_losses(rule, np.array([middle])) == level).all():
             flat = middle
@@ -188,6 +190,7 @@ def _flat_stretch(rule: Rule, table: _RiskTable) -> Counterexample | None:
         ends = [(start, start - 1), (stop, stop + 1)]
         borders = [table.grid[[end, next_]] for end, next_ in ends if 0 <= next_ < len(table.grid)]
         if not borders or not all(_fades_out(rule, *border) for border in borders):
+            # The example lies at the stretch's quartiles.
             inner = (3 * start + stop) // 4, (start + 3 * stop + 3) // 4
             return table.example(inner[0], *inner)
     return None
@@ -196,17 +199,19 @@ def _flat_stretch(rule: Rule, table: _RiskTable) -> Counterexample | None:
 def _jump(rule: Rule, table: _RiskTable) -> Counterexample | None:
     """Return a jump in the rule's losses, or None if none is found.
 
-    It zooms in ten times on the most unusual eighth of every cell. A jump is a rise that stays.
+    It zooms in on the most unusual part of every cell. A jump is a rise that stays.
     """
     for label, values in enumerate(table.partials):
         if np.isinf(values).any():
             edge = int(np.argmax(np.isinf(values[:-1]) != np.isinf(values[1:])))
             places, losses = table.grid[edge : edge + 2], values[edge : edge + 2]
             return Counterexample(float(label), *places.tolist(), *losses.tolist())
-        left, right, cells = table.grid[:-1], table.grid[1:], np.arange(len(values) - 1)
-        outcomes, steps = np.full(9 * len(cells), float(label)), []
-        for _ in range(10):
-            points = np.linspace(left, right, 9)
+        left, right = table.grid[:-1], table.grid[1:]
+        cells = np.arange(len(left))
+        steps = []
+        for _ in range(_ZOOMS):
+            points = np.linspace(left, right, _PARTS + 1)
+            outcomes = np.full(points.size, float(label))
             losses = apply_rule(rule, outcomes, points.reshape(-1)).reshape(points.shape)
             rises = np.diff(losses, axis=0)
             # Less the usual rise, a jump stands out even if it runs against the slope.
@@ -216,6 +221,7 @@ def _jump(rule: Rule, table: _RiskTable) -> Counterexample | None:
             steps.append((left, right, losses[odd, cells], losses[odd + 1, cells]))
         coarse, fine = (np.abs(step[3] - step[2]) for step in (steps[-4], steps[-1]))
         scale = np.maximum(np.abs(values[:-1]), np.median(np.abs(table.partials).sum(axis=0)))
+        # Over the last three zooms, a jump keeps nine tenths of its size, and exceeds rounding.
         jumps = (fine > 0.9 * coarse) & (fine > 1e-9 * scale)
         if jumps.any():
             cell = np.argmax(np.where(jumps, fine, 0))
@@ -254,13 +260,6 @@ def check_properties(rule: Rule) -> Properties:
     direction = table.against_direction() or improper
     errors = table.against_errors() or direction
     flat = _flat_stretch(rule, coarse)
-    examples = (
-        improper,
-        improper or flat,
-        direction,
-        direction or flat,
-        errors,
-        errors or flat,
-        jump,
-    )
-    return Properties(name, *map(Verdict, examples))
+    # Each property comes before its strict form, which a flat stretch breaks too.
+    examples = [each for found in (improper, direction, errors) for each in (found, found or flat)]
+    return Properties(name, *map(Verdict, examples), Verdict(jump))

@@ -126,9 +126,8 @@ class ModelResult:
     def _with_shares(self, actions: Actions | None, totals: Floats) -> "ModelResult":
         if actions is None:
             return self
-        return replace(
-            self, shares=dict(zip(actions.names, (totals / totals.sum()).tolist(), strict=True))
-        )
+        shares = (totals / totals.sum()).tolist()
+        return replace(self, shares=dict(zip(actions.names, shares, strict=True)))
 
     def _with_calibration(self, saving: float | None) -> "ModelResult":
         return self if saving is None else replace(self, calibrated_mean=self.mean - saving)

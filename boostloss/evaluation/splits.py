@@ -1,7 +1,5 @@
 """Compare estimators over repeated train and test splits."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
@@ -219,9 +217,7 @@ def compare_estimators(
         raise ValueError("y holds only one class. A comparison needs rows of at least two.")
     if len(classes) == 2:
         aimed = agreed_pos_label(pos_label, estimators.values())
-        symmetric = measure.cutoff == 0.5 or (
-            measure.rule is not None and is_symmetric(measure.rule)
-        )
+        symmetric = is_symmetric(measure.rule) if measure.rule else measure.cutoff == 0.5
         positive = positive_index(classes, aimed, is_symmetric=symmetric)
         pos_label = classes[positive]
         encoded = encoded == positive
@@ -266,6 +262,7 @@ def compare_estimators(
         name: read_only(np.array([each.cost for each in runs])) for name, runs in scores.items()
     }
 
+    # Splits share training rows, so their costs vary less than new data would make them.
     overlap = np.mean([len(labels[test]) / len(labels[train]) for train, test in splits])
     spread = stdtrit(len(splits) - 1, QUANTILE) * math.sqrt(1 + len(splits) * overlap)
     can_tell = has_evidence(weighted_only(rows))
@@ -276,9 +273,8 @@ def compare_estimators(
             result = ModelResult._of_baseline(reference)
         else:
             reach = float(spread * Rows(split_costs).standard_error(split_costs - costs[baseline]))
-            result = ModelResult._against(
-                reference, float(split_costs.mean()), reach, reach, can_tell
-            )
+            mean = float(split_costs.mean())
+            result = ModelResult._against(reference, mean, reach, reach, can_tell)
         results[name] = replace(result, split_costs=split_costs)
     if measure.depends_on_calibration:
         grouped = replace(rows, groups=as_groups(groups, len(rows), {}))

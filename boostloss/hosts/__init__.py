@@ -6,23 +6,11 @@ from importlib import import_module
 from os import PathLike
 
 from boostloss.data.checks import Estimator
-from boostloss.hosts._frames import as_codes, category_dtypes
-from boostloss.hosts._interrupts import keeping_interrupts
-from boostloss.hosts._shared import base_rate
+from boostloss.hosts._frames import as_codes as as_codes
+from boostloss.hosts._frames import category_dtypes as category_dtypes
+from boostloss.hosts._interrupts import keeping_interrupts as keeping_interrupts
+from boostloss.hosts._shared import base_rate as base_rate
 from boostloss.hosts.protocols import Host
-
-__all__ = [
-    "as_codes",
-    "base_rate",
-    "category_dtypes",
-    "default_estimator",
-    "find_host",
-    "host_name",
-    "host_of",
-    "host_of_classifier",
-    "host_of_file",
-    "keeping_interrupts",
-]
 
 # Each folder is named after its host's package, and is imported when a model of it is first seen.
 # The values are the bytes with which the hosts' model files begin.

@@ -7,26 +7,13 @@ r > -1. SciPy needs r > 0, underflows in the tails, and cannot be told 1-q apart
 import math
 
 import numpy as np
-from scipy.special import betainc, expit, log_expit
+from scipy.special import betainc, betaln, expit, log_expit
 
 from boostloss.data.checks import Floats
 
-_SAFELY_NORMAL = 1e-250
-
-
-def _stirling_remainder(x: float) -> float:
-    if x < 20:
-        return math.lgamma(x) - (x - 0.5) * math.log(x) + x - 0.5 * math.log(math.tau)
-    return 1 / (12 * x) - 1 / (360 * x**3) + 1 / (1260 * x**5) - 1 / (1680 * x**7)
-
-
-def log_beta(p: float, r: float) -> float:
-    """Return log B(p, r), two digits more accurately than SciPy's betaln."""
-    if min(p, r) < 1e-100:
-        return math.log(p + r) - math.log(p) - math.log(r)
-    leading = (0.5 - p) * math.log1p(r / p) + (0.5 - r) * math.log1p(p / r)
-    remainder = _stirling_remainder(p) + _stirling_remainder(r) - _stirling_remainder(p + r)
-    return leading + 0.5 * math.log(math.tau / (p + r)) + remainder
+_SAFELY_NORMAL = 1e-250  # Nearer to underflow than this, SciPy's result loses digits.
+_SETTLED = 2e-15  # A factor this near to 1 differs from it only by rounding.
+_NEGLIGIBLE = 1e-18  # A term this small no longer changes a sum of about 1.
 
 
 def _log_continued_fraction(p: float, r: float, margin: Floats) -> Floats:
@@ -34,7 +21,8 @@ def _log_continued_fraction(p: float, r: float, margin: Floats) -> Floats:
     q = expit(margin)
     denominator = 1 / (1 - (p + r) / (p + 1) * q)
     numerator, fraction = np.ones_like(q), denominator.copy()
-    rows, k = np.arange(q.size), 0
+    rows = np.arange(q.size)
+    k = 0
     while rows.size:
         k += 1
         even = k * (r - k) / ((p + 2 * k - 1) * (p + 2 * k))
@@ -44,7 +32,7 @@ def _log_continued_fraction(p: float, r: float, margin: Floats) -> Floats:
             denominator = 1 / (1 + coefficient * q * denominator)
             change = numerator * denominator
             fraction[rows] *= change
-        pending = np.abs(change - 1) > 2e-15
+        pending = np.abs(change - 1) > _SETTLED
         rows, q = rows[pending], q[pending]
         numerator, denominator = numerator[pending], denominator[pending]
     return np.asarray(p * log_expit(margin) + r * log_expit(-margin) + np.log(fraction / p))
@@ -55,7 +43,7 @@ def _log_below_bulk(p: float, r: float, margin: Floats) -> Floats:
         return _log_continued_fraction(p, r, margin)
     q = expit(margin)
     share = betainc(p, r, q)
-    result: Floats = log_beta(p, r) + np.log(share)
+    result: Floats = betaln(p, r) + np.log(share)
     underflowed = np.minimum(share, q) < _SAFELY_NORMAL
     result[underflowed] = _log_continued_fraction(p, r, margin[underflowed])
     return result
@@ -65,10 +53,12 @@ def _log_towards_pole(p: float, r: float, split: float, margin: Floats) -> Float
     """Return log F beyond the split, by the binomial series of t^(p-1) about t = 1."""
     log_u = float(log_expit(-split))
     span = log_u - log_expit(-margin)
-    first = span if abs(r) < 1e-200 else -np.expm1(-abs(r) * span) / abs(r)
+    # The first term tends to the span as r tends to 0.
+    first = span if abs(r) < _SAFELY_NORMAL else -np.expm1(-abs(r) * span) / abs(r)
     log_first = np.log(first) + (-r * span if r < 0 else 0.0)
-    rest, coefficient, k = np.zeros_like(span), 1.0, 0
-    while abs(coefficient) > 1e-18:
+    rest = np.zeros_like(span)
+    coefficient, k = 1.0, 0
+    while abs(coefficient) > _NEGLIGIBLE:
         k += 1
         coefficient *= (k - p) / k * math.exp(log_u)
         rest -= coefficient * np.expm1(-(r + k) * span) / (r + k)
@@ -86,7 +76,7 @@ def log_incomplete_beta(p: float, r: float, margin: Floats) -> Floats:
     with np.errstate(divide="ignore", under="ignore", over="ignore"):
         result[below] = _log_below_bulk(p, r, margin[below])
         if r >= 1:
-            total = log_beta(p, r)
+            total = betaln(p, r)
             beyond = _log_below_bulk(r, p, -margin[~below])
             result[~below] = total + np.log1p(-np.exp(beyond - total))
         else:

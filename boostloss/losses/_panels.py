@@ -15,9 +15,10 @@ _DEGREE = 8
 _NODES = chebyshev.chebpts2(_DEGREE + 1)
 _TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, _DEGREE))
 _GAUSS_NODES, _GAUSS_WEIGHTS = legendre.leggauss(6)
-_NARROWEST = 1e-13
+_NARROWEST = 1e-13  # Halving stops here, as it never resolves a jump.
+_MISFIT = 1e-11  # A polynomial fits if its last terms are this share of the function's values.
 _MOST_SPLITS = 100_000  # Only noise, and never a jump, makes this many in one pass.
-_NARROWEST_FOR_SLOPES = 1e-6
+_NARROWEST_FOR_SLOPES = 1e-6  # On a narrower panel, rounding swamps a derivative.
 
 
 def _sample(function: Function, nodes: Floats, left: Floats, right: Floats) -> Floats:
@@ -42,10 +43,12 @@ class Panels:
         left, right = edges[:-1], edges[1:]
         lefts, errors, settled_total = [], [], 0.0
         while left.size:
-            values, width = _sample(function, _NODES, left, right), right - left
+            values = _sample(function, _NODES, left, right)
+            width = right - left
             misfit = np.abs(_TO_COEFFICIENTS[-2:] @ values).sum(axis=0)
             area = values.mean(axis=0) * width
-            split = misfit > 1e-11 * values.max(axis=0)
+            split = misfit > _MISFIT * values.max(axis=0)
+            # A panel is also left alone if its error is lost in the rounding of the whole.
             split &= (misfit * width > 1e-15 * (settled_total + area.sum())) & (width > _NARROWEST)
             split &= split.sum() <= _MOST_SPLITS
             lefts.append(left[~split])

@@ -348,6 +348,7 @@ class MixedLoss(Loss):
 
     @cached_property
     def peak_margin(self) -> float:
+        # A sum peaks at or between the peaks of its terms.
         peaks = [loss.peak_margin for _, loss in self.terms]
         candidates = np.concatenate([peaks, np.linspace(min(peaks), max(peaks), 1025)])
         return float(candidates[np.argmax(self._log_hessian(candidates))])
@@ -361,15 +362,14 @@ class MixedLoss(Loss):
         log_shares, losses = zip(*(aimed or self.terms), strict=True)
         cutoffs = np.array([loss.cutoff for loss in losses])
         shares = _exp(np.array(log_shares) - max(log_shares))
+        # Measuring from the first gives equal cutoffs exactly their own mean.
         return float(cutoffs[0] + np.average(cutoffs - cutoffs[0], weights=shares))
 
     def __repr__(self) -> str:
-        return " + ".join(
-            f"{math.exp(log_c):.6g} * {loss!r}"
-            if abs(log_c) < 700
-            else f"exp({log_c:.6g}) * {loss!r}"
-            for log_c, loss in self.terms
-        )
+        def factor(log_c: float) -> str:  # Beyond e^700, a float soon overflows.
+            return f"{math.exp(log_c):.6g}" if abs(log_c) < 700 else f"exp({log_c:.6g})"
+
+        return " + ".join(f"{factor(log_c)} * {loss!r}" for log_c, loss in self.terms)
 
 
 @dataclass(frozen=True, repr=False)

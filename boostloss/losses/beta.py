@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, logit, xlog1py, xlogy
+from scipy.special import betaln, expit, logit, xlog1py, xlogy
 
 from boostloss.data.checks import (
     Floats,
@@ -23,14 +23,14 @@ from boostloss.data.checks import (
 )
 from boostloss.decisions.actions import Actions, GivenActions
 from boostloss.decisions.costs import Cost, Costs
-from boostloss.losses._incomplete_beta import log_beta, log_incomplete_beta
+from boostloss.losses._incomplete_beta import log_incomplete_beta
 from boostloss.losses.base import ActionsLoss, Loss
 
-MAX_PARAMETER = 100_000.0
-DEFAULT_WIDTH = 0.7
+MAX_PARAMETER = 100_000.0  # The formulas are tested up to this exponent.
+DEFAULT_WIDTH = 0.7  # It is in log-odds. At a cutoff of 0.5, it is close to Beta(4, 4).
 _WIDEST = 1e150  # The loss is log-loss long before this width, and a larger square overflows.
 _LARGEST_LOG_MASS = 5.0  # A peak as wide as log-loss has an infinite mass.
-_RANGE_STEPS = 1000
+_RANGE_STEPS = 1000  # So many points give a range's mean and variance to about six digits.
 _ROUNDING = 1e-6  # Proportional costs held as float32 give cutoffs that differ by less.
 
 Match = Literal["mean", "mode"]
@@ -48,8 +48,8 @@ class BetaLoss(Loss):
     a, b : float
         The exponents. Both 0 gives log-loss, and both 1 gives half the Brier score.
     cutoff : float, optional
-        The cutoff at which to act, if it is not the weight's mean. It changes neither the loss
-        nor training.
+        The cutoff at which to act, if it is not the weight's mean. It leaves the loss's values as
+        they are, but training starts from it, so the trained model depends on it too.
 
     Examples
     --------
@@ -155,6 +155,8 @@ class BetaLoss(Loss):
             raise ValueError(f"match must be 'mean' or 'mode'; got {match!r}.")
         if width is not None and variance is not None:
             raise ValueError("Give width or variance, not both.")
+        # Beta(offset + size * cutoff, offset + size * (1 - cutoff)) has its mean at the cutoff if
+        # the offset is 0, and its mode there if it is 1. The size sets its width.
         offset = 1.0 if match == "mode" else 0.0
         if variance is not None:
             size = _size_for_variance(as_float(variance, "variance"), cutoff, offset)
@@ -285,24 +287,18 @@ class BetaLoss(Loss):
         choice = Actions.of(n_rows, actions, aligned, **given)
         if len(choice.names) == 2:
             return peak(choice.between(0, 1), choice.between(0, 1).stake * weight)
-        stakes = [
-            (each.costs, each.costs.stake * each.holds * weight) for each in choice.boundaries()
-        ]
-        peaks = [
-            (stake.sum() / weight.sum(), peak(costs, stake))
-            for costs, stake in stakes
-            if stake.any()
-        ]
+        peaks = []
+        for boundary in choice.boundaries():
+            stakes = boundary.costs.stake * boundary.holds * weight
+            if stakes.any():
+                peaks.append((stakes.sum() / weight.sum(), peak(boundary.costs, stakes)))
         if not peaks:
             raise ValueError("These actions leave nothing to decide: one is always the cheapest.")
         if len(peaks) == 1:
             return peaks[0][1]
-        return ActionsLoss(
-            tuple(
-                (math.log(stake) - min(loss.log_mass, _LARGEST_LOG_MASS), loss)
-                for stake, loss in peaks
-            )
-        )
+        # Each peak's mass becomes what is at stake there.
+        terms = [(math.log(k) - min(loss.log_mass, _LARGEST_LOG_MASS), loss) for k, loss in peaks]
+        return ActionsLoss(tuple(terms))
 
     @property
     def cutoff(self) -> float:
@@ -321,7 +317,7 @@ class BetaLoss(Loss):
 
     @property
     def log_mass(self) -> float:
-        return log_beta(self.a, self.b) if min(self.a, self.b) > 0 else math.inf
+        return float(betaln(self.a, self.b)) if min(self.a, self.b) > 0 else math.inf
 
     def _log_weight(self, t: Floats) -> Floats:
         return np.asarray(xlogy(self.a - 1, t) + xlog1py(self.b - 1, -t))
@@ -367,7 +363,8 @@ def _spread(cutoffs: Cost, stakes: Cost) -> tuple[float, float]:
             "positive must cost more than a true negative (fp > tn) and a false negative more "
             "than a true positive (fn > tp), and that row's sample_weight must be positive."
         )
-    cutoffs, stakes = cutoffs[counted], stakes[counted] / stakes[counted].max()
+    cutoffs = cutoffs[counted]
+    stakes = stakes[counted] / stakes[counted].max()
     # Measuring from the least cutoff gives equal cutoffs exactly their own mean, and no variance.
     mean = float(cutoffs.min() + np.average(cutoffs - cutoffs.min(), weights=stakes))
     return mean, float(np.average((cutoffs - mean) ** 2, weights=stakes))

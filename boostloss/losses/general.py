@@ -1,7 +1,5 @@
 """The proper loss of any weight function, by quadrature in the margin."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -21,6 +19,7 @@ WeightFunction = Callable[[Any], ArrayLike]
 # 1-t is exact at these distances from an end. Beyond the last, omega is taken as a power law.
 _NEAR_END = np.array([2.0**-36, 2.0**-40, 2.0**-44])
 EDGE = float(-logit(_NEAR_END[-1]))
+_TOLERANCE = 1e-6  # This is the largest error of an integral, or of an exponent, that passes.
 
 
 def _log(values: ArrayLike) -> Floats:
@@ -88,7 +87,7 @@ class ProperLoss(Loss):
 
     def _check_integrable(self) -> None:
         panels = self._panels
-        if not panels.errors.sum() < 1e-6:
+        if not panels.errors.sum() < _TOLERANCE:
             where = expit(panels.edges[np.argmax(panels.errors)])
             raise ValueError(
                 f"omega is not integrable, or too rough to integrate, near t={where:.6g}. "
@@ -118,8 +117,10 @@ class ProperLoss(Loss):
         for end, t in enumerate((_NEAR_END, 1 - _NEAR_END)):
             tilt = self._omega(t) * t * (1 - t)
             with np.errstate(invalid="ignore"):
-                farther, nearer = -np.diff(_log(tilt)) / math.log(16) if tilt[-1] else (1.0, 1.0)
-            if nearer < -1 + 1e-6 or (nearer < -0.9 and abs(nearer - farther) > 1e-3):
+                slopes = np.diff(_log(tilt)) / np.diff(np.log(_NEAR_END))
+            farther, nearer = slopes if tilt[-1] else (1.0, 1.0)
+            # An exponent of -1 diverges, and so may one near it that has not yet settled.
+            if nearer < -1 + _TOLERANCE or (nearer < -0.9 and abs(nearer - farther) > 1e-3):
                 raise ValueError(
                     f"t (1-t) omega(t) is not integrable at t={end}: omega must grow more slowly "
                     "than the inverse square of the distance to that end."
@@ -130,7 +131,8 @@ class ProperLoss(Loss):
     def log_tilt(self, margin: Floats) -> Floats:
         q = expit(np.clip(margin, -EDGE, EDGE))
         rounded_u = 1 - q
-        # The power laws carry the tilt beyond the edges, and undo the rounding of q near 1.
+        # The power laws carry the tilt beyond the edges. They also undo the rounding of q near 1,
+        # which matters from a margin of 8.
         a, b = self._exponents
         correction = np.where(
             margin < 0,
@@ -170,7 +172,8 @@ class ProperLoss(Loss):
     @cached_property
     def _panels(self) -> Panels:
         named = np.clip(logit(np.array(self.breakpoints)), -EDGE, EDGE)
-        coarse, fine = np.arange(-30, 30.25, 2.0**-6), np.arange(-8, 8, 2.0**-9)
+        coarse = np.arange(-30, 30.25, 2.0**-6)
+        fine = np.arange(-8, 8, 2.0**-9)  # These find any feature of omega that is 1e-4 wide.
         edges = np.unique(np.concatenate([[-EDGE, EDGE], coarse, fine, named]))
         return Panels.fit(self._expected_hessian, edges)
 
@@ -198,6 +201,8 @@ class ProperLoss(Loss):
         within = integrate(partial(self._loss_slope, label), self._panels.edges[nearest], inner)
         result = _log(self._cumulative[label][nearest] + np.abs(within))
 
+        # Beyond the edges, the power laws are integrated exactly: where the forecast is surely
+        # right, and where it is surely wrong.
         towards_wrong = -margin if label else margin
         right = towards_wrong < -EDGE
         result[right] += (self._exponents[label] + 1) * (towards_wrong[right] + EDGE)

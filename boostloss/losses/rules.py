@@ -1,7 +1,5 @@
 """Scoring rules on their conventional scales: callables (y, probability) -> one value per row."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias, TypeGuard
@@ -25,6 +23,8 @@ from boostloss.data.checks import (
 from boostloss.losses.base import Loss
 
 Rule: TypeAlias = Callable[[Floats, Floats], ArrayLike]
+
+_LEAST_LOG_MASS = -500  # A float underflows at e^-745, and a good forecast's loss is smaller still.
 
 
 def apply_rule(rule: Rule, y: Floats, probability: Floats) -> Floats:
@@ -56,7 +56,7 @@ def rule_name(rule: Rule) -> str:
 
 def underflows(rule: Rule) -> TypeGuard[Loss]:
     """Return whether this is a loss so narrow that its unnormalized values underflow."""
-    return isinstance(rule, Loss) and rule.log_mass < -500
+    return isinstance(rule, Loss) and rule.log_mass < _LEAST_LOG_MASS
 
 
 def representable(rule: Rule) -> tuple[Rule, str]:
@@ -88,7 +88,7 @@ def _multiclass(y: ArrayLike, probability: ArrayLike) -> tuple[NDArray[np.intp],
     if not labels.size:
         raise ValueError("y and probability must not be empty. Pass at least one row.")
     check_probabilities(table, "probability")
-    if not np.allclose(table.sum(axis=1), 1, rtol=0, atol=1e-3):
+    if not np.allclose(table.sum(axis=1), 1, rtol=0, atol=1e-3):  # It allows for rounded tables.
         raise ValueError("Each row of probability must sum to 1, with one column per class.")
     unknown = labels[~np.isin(labels, np.arange(table.shape[1]))]
     if unknown.size:
@@ -314,7 +314,7 @@ class AbsoluteDeviation:
 
 def is_symmetric(rule: Rule) -> bool:
     """Return whether the rule scores the same whichever class is the positive one."""
-    y, probability = np.tile([0.0, 1.0], 4), np.repeat([0.02, 0.2, 0.4, 0.49], 2)
-    return np.allclose(
-        apply_rule(rule, y, probability), apply_rule(rule, 1 - y, 1 - probability), atol=0
-    )
+    y = np.tile([0.0, 1.0], 4)
+    probability = np.repeat([0.02, 0.2, 0.4, 0.49], 2)  # Any cutoff but 0.5 shows at one of these.
+    mirrored = apply_rule(rule, 1 - y, 1 - probability)
+    return np.allclose(apply_rule(rule, y, probability), mirrored, atol=0)

@@ -1,7 +1,5 @@
 """Plots of losses and rules, which need no data."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -10,7 +10,7 @@ from boostloss.evaluation.report import CANNOT_TELL, OVER_BUDGET, ModelResult, R
 from boostloss.plots._style import COLOURS, GUIDE, labelled_axes, plain
 
 _INTERVAL = "_interval"
-_TITLE_WIDTH = 55
+_TITLE_WIDTH = 55  # So many characters fit over a figure of the default width.
 
 
 def _with_caveats(name: Hashable, result: ModelResult) -> str:

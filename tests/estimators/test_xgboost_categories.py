@@ -8,6 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
+from sklearn.frozen import FrozenEstimator
 
 import boostloss
 from boostloss import TailoredClassifier
@@ -93,3 +94,14 @@ def test_distinct_names_stay_in_the_model():
 def test_categories_that_xgboost_cannot_name_go_by_their_codes(plain, names):
     X = frame(names)
     assert_array_equal(fitted(X).decision_function(X), plain.decision_function(frame("abcd")))
+
+
+@pytest.mark.skipif(xgboost.__version__ < "3.5", reason="This XGBoost takes no such categories.")
+@pytest.mark.parametrize("dtype", [np.uint16, np.uint32])
+def test_a_frozen_model_knows_its_large_unsigned_categories(dtype):
+    X = frame(np.array([1, 2, 3, np.iinfo(dtype).max], dtype))
+    X["kind"] = X["kind"].cat.rename_categories(X["kind"].cat.categories.astype(dtype))
+    deployed = xgboost.XGBClassifier(n_estimators=3, enable_categorical=True)
+    frozen = FrozenEstimator(deployed.fit(X[:3000], Y[:3000]))
+    model = TailoredClassifier(frozen, cutoff=0.5, calibrate=False).fit(X[3000:], Y[3000:])
+    assert_allclose(model.predict_proba(X), deployed.predict_proba(X), atol=1e-6)

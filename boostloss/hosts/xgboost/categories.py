@@ -19,6 +19,9 @@ from boostloss.hosts._frames import as_codes, category_dtypes, warn_of_codes
 from boostloss.hosts.xgboost.document import category_columns, document_of, forest_of, values_of
 from boostloss.hosts.xgboost.model import VERSION
 
+# XGBoost writes unsigned integers with a sign. By its number for their type, this undoes that.
+_UNSIGNED = {12: 2**16, 14: 2**32}
+
 
 def check_categories(X: Features) -> None:
     """Do nothing: `for_matrix` takes any categories."""
@@ -53,7 +56,8 @@ def stored_categories(booster: xgboost.Booster) -> dict[int, list[Any] | bytes]:
     for position, column in enumerate(category_columns(document_of(booster))):
         values = values_of(column)
         if values and "offsets" not in column:  # They are integers.
-            stored[position] = values
+            modulus = _UNSIGNED.get(column["type"])
+            stored[position] = [value % modulus for value in values] if modulus else values
         elif values:
             text = bytes(byte % 256 for byte in values)  # XGBoost writes them with a sign.
             spans = pairwise(column["offsets"])
