@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from boostloss.data.categories import plain_spelling
 from boostloss.data.checks import Array, Floats, preview
-from boostloss.decisions.costs import Cost, Costs, Flags, as_cost, check_aligned
+from boostloss.decisions.costs import Cost, Costs, Flags, as_cost, check_same_order
 
 GivenActions: TypeAlias = Mapping[str, tuple[ArrayLike, ArrayLike]]
 Choices: TypeAlias = NDArray[np.intp]  # Each row's action, by its place in ``Actions.names``.
@@ -60,9 +60,9 @@ class Actions:
             for outcome, cost in zip(("negative", "positive"), pair, strict=True):
                 label = f"The cost of the action {name!r} for a {outcome} row"
                 costs.append(as_cost(cost, label, n_rows))
-                check_aligned(label, cost, aligned)
                 aligned[label] = cost
             checked.append((name, *costs))
+        check_same_order(aligned)
         checked.sort(key=lambda each: np.mean(each[1]) if np.size(each[1]) else 0)
         return cls(*map(tuple, zip(*checked, strict=True)))
 

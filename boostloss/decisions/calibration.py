@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from scipy.special import logit
 
 from boostloss.data.checks import Floats
+from boostloss.data.rows import Rows
 
 CERTAIN = 750.0  # The margin of a probability of exactly 1. Its negative is that of 0.
 _REACH = 2.0  # A map's linear part is measured this far to each side of the cutoff.
-_CLOSEST = 1e-9
+_CLOSEST = 1e-9  # Points that are closer than this count as one.
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,13 @@ class Calibration:
     def split_at(self, log_odds: float) -> tuple[float, float, "Calibration"]:
         """Return a slope, a shift, and the map that is left to apply after that linear one.
 
-        The line agrees with the map at these log-odds, so it alone makes a decision there.
+        The linear map agrees with this one at these log-odds, so it alone makes a decision there.
         """
         below, margin, above = self.inverse(log_odds + np.array([-_REACH, 0, _REACH]))
         slope = float(2 * _REACH / (above - below))
         shift = float(log_odds - slope * margin)
         points = np.array([slope * np.array(self.margins) + shift, self.log_odds])
+        # The cutoff becomes a point of its own, and must not be dropped for a near neighbour.
         points = points[:, np.abs(points[1] - log_odds) > 1e3 * _CLOSEST]
         points = np.insert(points, np.searchsorted(points[1], log_odds), log_odds, axis=1)
         return slope, shift, self.through(*points)
@@ -79,3 +81,9 @@ def _interpolate(knots: Floats, values: Floats, at: ArrayLike) -> Floats:
 def margins_of(probability: Floats) -> Floats:
     """Return the log-odds, kept finite for probabilities of exactly 0 and 1."""
     return np.asarray(np.clip(logit(probability), -CERTAIN, CERTAIN))
+
+
+def is_falsely_certain(rows: Rows) -> bool:
+    """Return whether a row's margin gives its own outcome a probability of exactly 0."""
+    against_outcome = np.where(rows.y, -rows.prediction, rows.prediction)
+    return bool(rows.weight[against_outcome >= CERTAIN].any())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import combinations
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,40 +25,19 @@ def exceeds(probability: Floats, cutoff: Cost, out: Flags | None = None) -> Flag
     return np.greater(probability, cutoff, out=out)
 
 
-def check_aligned(name: str, values: object, others: Mapping[str, object]) -> None:
-    """Refuse a pandas column whose index differs from that of a pandas object in ``others``."""
-    index = _pandas_index(values)
-    if index is None:
-        return
-    for other_name, other in others.items():
-        other_index = _pandas_index(other)
-        if other_index is not None and not index.equals(other_index):
-            raise ValueError(
-                f"{name} and {other_name} have different pandas indexes, so their rows may not "
-                f"match. Put them in one order with .loc, or pass {name} as a NumPy array if the "
-                "rows already match by position."
-            )
+def check_same_order(arguments: Mapping[str, Any]) -> None:
+    """Refuse pandas objects that hold the same rows in different orders, which is ambiguous.
 
-
-def check_same_order(arguments: Mapping[str, object]) -> None:
-    """Refuse pandas objects that hold the same rows in different orders.
-
-    Unrelated indexes pass, since a forecast or a column of weights often gets a fresh one.
+    Unrelated indexes pass, since a forecast or a column of costs often gets a fresh one.
     """
-    indexes = [(name, _pandas_index(each)) for name, each in arguments.items()]
-    for (name, index), (other_name, other) in pairwise(
-        each for each in indexes if each[1] is not None
-    ):
+    indexes = {name: each.index for name, each in arguments.items() if hasattr(each, "iloc")}
+    for (first, index), (second, other) in combinations(indexes.items(), 2):
         if not index.equals(other) and len(index) == len(other) and index.isin(other).all():
             raise ValueError(
-                f"The pandas index of {other_name} is that of {name} in another order, so their "
-                "rows may not match. Align them with .loc, or pass NumPy arrays if the rows "
-                "already match by position."
+                f"{second} and {first} have different pandas indexes: the index of {second} is "
+                f"that of {first} in another order. Align them with .loc, or pass NumPy arrays if "
+                "the rows already match by position."
             )
-
-
-def _pandas_index(values: Any) -> Any:
-    return values.index if hasattr(values, "iloc") else None
 
 
 def _as_numeric(values: ArrayLike, name: str) -> Array:
@@ -130,7 +109,7 @@ class Costs:
         """Check the costs as a user gave them.
 
         ``aligned_with`` holds the other arguments of the user's call by name, as in
-        ``{"X": X, "y": y}``. Those that are pandas objects must have the index of pandas costs.
+        ``{"X": X, "y": y}``. Pandas costs must not hold their rows in another order.
         """
         if fp is None or fn is None:
             missing = " and ".join(name for name, cost in (("fp", fp), ("fn", fn)) if cost is None)
@@ -138,13 +117,10 @@ class Costs:
                 f"Give both costs fp and fn, each as a number or one value per row. Missing: "
                 f"{missing}."
             )
-        others = dict(aligned_with or {})
-        checked = {}
-        for name, values in zip(COST_NAMES, (fp, fn, tp, tn), strict=True):
-            if values is not None:
-                checked[name] = as_cost(values, name, n_rows)
-                check_aligned(name, values, others)
-                others[name] = values
+        costs = zip(COST_NAMES, (fp, fn, tp, tn), strict=True)
+        given = {name: values for name, values in costs if values is not None}
+        checked = {name: as_cost(values, name, n_rows) for name, values in given.items()}
+        check_same_order({**(aligned_with or {}), **given})
         return cls(**checked)
 
     @classmethod

@@ -118,8 +118,8 @@ class Decision:
         """Return whether these are the costs that the decision was made for."""
         if costs is None:
             return self.fp is None
-        known = {name: getattr(self, name) for name in COST_NAMES}
-        return not costs.per_row and costs.by_name() == known
+        stated = {name: getattr(self, name) for name in COST_NAMES}
+        return not costs.per_row and costs.by_name() == stated
 
     def with_threshold(self, threshold: float) -> "Decision":
         """Return the decision that flags the rows whose `priority` exceeds the threshold."""

@@ -17,7 +17,7 @@ from boostloss.data.checks import Floats, as_float
 from boostloss.data.rows import Rows
 from boostloss.decisions.budget import as_budget, priority
 from boostloss.decisions.costs import Costs
-from boostloss.decisions.precision import share_with_precision
+from boostloss.decisions.precision import share_in_hindsight, share_on_new_rows
 
 Kind: TypeAlias = Literal["budget", "min_recall", "max_fpr", "min_precision"]
 KINDS: tuple[Kind, ...] = ("budget", "min_recall", "max_fpr", "min_precision")
@@ -76,19 +76,25 @@ class Target:
             return Costs(fp=1.0, fn=0.0)
         return rows.costs or Costs(fp=0.0, fn=1.0)
 
-    def as_share(self, score: Floats, rows: Rows) -> "Target":
-        """Turn a precision into the largest budget that it allows here. Keep any other target."""
-        if self.kind != "min_precision":
-            return self
-        return Target("budget", share_with_precision(score, rows, self.share, self.confidence))
+    def in_hindsight(self, score: Floats, rows: Rows) -> "Target":
+        """Return the target for these very rows, on which a precision is a budget."""
+        if self.kind == "min_precision":
+            return Target("budget", share_in_hindsight(score, rows, self.share))
+        return Target(self.kind, self.share)
+
+    def for_new_rows(self, score: Floats, rows: Rows) -> "Target":
+        """Turn a precision into the budget that these rows justify. Keep any other target."""
+        if self.kind == "min_precision":
+            return Target("budget", share_on_new_rows(score, rows, self.share, self.confidence))
+        return self
 
     def threshold(self, score: Floats, rows: Rows) -> float:
-        """Return the score above which flagging meets the target on these rows.
+        """Return the score above which flagging meets the target on new rows like these.
 
-        With ``confidence``, it meets the target on new rows with that probability.
+        It does so on average or, with ``confidence``, with that probability.
         """
         if self.kind == "min_precision":
-            return self.as_share(score, rows).threshold(score, rows)
+            return self.for_new_rows(score, rows).threshold(score, rows)
         weight = self.weights(rows)
         counts = weight > 0
         # For a recall, what is capped lies below the threshold, so the scores are turned round.
@@ -136,7 +142,7 @@ class Target:
         deviation.
         """
         if self.kind == "min_precision":
-            return self.as_share(probability, rows).flags(probability, rows, smoothing)
+            return self.in_hindsight(probability, rows).flags(probability, rows, smoothing)
         weight = self.weights(rows)
         if not (weight.any() and self.share):
             return np.zeros(len(rows))

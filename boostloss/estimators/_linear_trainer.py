@@ -81,7 +81,7 @@ class LinearTrainer(Trainer[LinearModel, Design]):
             data.logistic = model.solution
         return model, self.rounds
 
-    def final(self, data: Design, run: Run[Design], record: str) -> tuple[LinearModel, int]:
+    def final(self, data: Design, run: Run[Design]) -> tuple[LinearModel, int]:
         return self._model(data, run, self.tol, None), self.rounds
 
     def margin(self, model: LinearModel, X: Floats, rounds: int | None = None) -> Floats:

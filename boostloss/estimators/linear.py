@@ -17,9 +17,8 @@ from boostloss.data.checks import Features, Floats, Seed, as_positive, as_seed
 from boostloss.estimators._linear_trainer import LinearModel, LinearTrainer
 from boostloss.estimators.arguments import read_features, read_training_rows
 from boostloss.estimators.base import DecisionClassifier
-from boostloss.selection.calibrating import Calibrate
 from boostloss.selection.fit import fit
-from boostloss.selection.settings import CrossValidation, Losses, Settings
+from boostloss.selection.settings import Calibrate, CrossValidation, Losses, Settings
 
 _PENALISED = (
     "The classes are separable in some direction, or nearly so, and the coefficients diverged. The "

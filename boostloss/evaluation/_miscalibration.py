@@ -32,7 +32,7 @@ def saving_by_calibration(measure: Measure, rows: Rows, before: RowLosses) -> fl
         return None
     margin = margins_of(rows.prediction)
     anchor = None if measure.cutoff is None else float(logit(measure.cutoff))
-    calibrator = Calibrator(Histogram.of(replace(rows, prediction=margin)), anchor)
+    calibrator = Calibrator(Histogram.of(replace(rows, prediction=margin), anchor), anchor)
     if not calibrator.is_off_by(0):
         return None
 

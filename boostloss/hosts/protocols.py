@@ -47,7 +47,7 @@ class BoosterTrainer(Trainer[Booster, Data]):
     def trial(self, data: Data, run: Run[Data]) -> tuple[Booster, int]:
         return self._train(data, run, None)
 
-    def final(self, data: Data, run: Run[Data], record: str = "") -> tuple[Booster, int]:
+    def final(self, data: Data, run: Run[Data]) -> tuple[Booster, int]:
         return self._train(data, run, self.overrides.record(run.candidate))
 
     @abstractmethod

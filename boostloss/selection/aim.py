@@ -31,15 +31,14 @@ from boostloss.selection.targets import FEWEST_FLAGGED
 SMOOTHING_WIDTH = 0.3  # The cost averaged over nearby cutoffs is steadier than the cost at one.
 # Where no row is near the cutoff the cost is flat, so this much log-loss is added to break ties.
 _TIE_BREAK = 1e-6
-_LEAST_SHORTFALL = 0.05
+_LEAST_SHORTFALL = 0.05  # It keeps a precision's shadow price finite where the curve is flat.
 _EDGE = 1e-4  # A row's cutoff counts as no closer than this to 0 or 1.
 
 
 @functools.lru_cache(maxsize=16)
 def smoothed_cost(cutoff: float) -> Loss:
     """Return a narrow loss around the cutoff, scaled so that its values are costs."""
-    loss = covering_loss(cutoff, 1.0, SMOOTHING_WIDTH)
-    return loss.with_unit_mass
+    return covering_loss(cutoff, 1.0, SMOOTHING_WIDTH).with_unit_mass
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +90,8 @@ class Aim:
 
     cutoff: float  # With costs by row, the mean of their cutoffs, weighted by stake.
     target: Target | None = None
-    # This is the shadow price of a flag under a target: the flagged row takes another's place.
-    price: float = 0.0
+    # Under a target a flagged row takes another's place, and this is what that place is worth.
+    shadow_price: float = 0.0
 
     @classmethod
     def of(cls, decision: Decision, rows: Rows) -> "Aim":
@@ -103,11 +102,12 @@ class Aim:
     def at_target(self, margin: Floats, rows: Rows) -> "Aim":
         """Return the aim at the cutoff where a model with these margins meets the target."""
         assert self.target is not None
-        target = replace(self.target, confidence=None)
         probability = expit(margin)
-        threshold = target.threshold(priority(probability, rows.costs), rows)
+        score = priority(probability, rows.costs)
+        target = self.target.in_hindsight(score, rows)
+        threshold = target.threshold(score, rows)
         if by_row(rows):
-            priced = replace(self, price=max(threshold, 0.0))
+            priced = replace(self, shadow_price=max(threshold, 0.0))
             return replace(priced, cutoff=priced.covering(rows, SMOOTHING_WIDTH).cutoff)
         cutoff = float(np.clip(threshold, _EDGE, 1 - _EDGE))
         if rows.costs is not None:
@@ -115,14 +115,19 @@ class Aim:
             return Aim(cutoff, self.target, max(float(rows.costs.saving(np.array(cutoff))), 0.0))
         # An overfitted model's probability is no guide to what a row at the edge is worth.
         flagged = target.flags(probability, rows, SMOOTHING_WIDTH)
-        nearness = 4 * flagged * (1 - flagged)
-        one_row = 1 / len(rows)
+        nearness = 4 * flagged * (1 - flagged)  # It is 1 at the edge, and 0 far from it.
+        one_row = 1 / len(rows)  # An imagined row at the cutoff keeps the rate off 0 and 1.
         rate = (rows.mean(nearness * rows.y) + one_row * cutoff) / (rows.mean(nearness) + one_row)
         odds = rate / (1 - rate)
-        prices = {"budget": rate, "max_fpr": odds, "min_recall": -1 / odds}
-        # Under a precision target, a marginal row adds its chance and uses up the shortfall.
-        price = prices.get(target.kind, rate / max(target.share - rate, _LEAST_SHORTFALL))
-        return Aim(cutoff, self.target, price)
+        # A row at the edge is positive at this rate. The price makes it worth nothing to flag it.
+        shadow_price = {
+            "budget": rate,
+            "max_fpr": odds,
+            "min_recall": -1 / odds,
+            # Such a row lacks ``share - rate`` of a positive, which better rows must make up for.
+            "min_precision": rate / max(self.target.share - rate, _LEAST_SHORTFALL),
+        }[self.target.kind]
+        return Aim(cutoff, self.target, shadow_price)
 
     def costs(self, rows: Rows) -> Costs:
         """Return costs whose optimal cutoff is the aim's or, with costs by row, each row's."""
@@ -131,7 +136,7 @@ class Aim:
         return self.priced(rows)
 
     def priced(self, rows: Rows) -> Costs:
-        """Return the costs in the reported unit, with the target's price on each flagged row.
+        """Return the costs in the reported unit, with the shadow price on each flagged row.
 
         Every model pays the same total price. Charging it by row makes the rows independent again,
         which a standard error needs.
@@ -140,8 +145,11 @@ class Aim:
             return rows.costs or self.costs(rows)
         mistakes = self.target.mistakes(rows)
         share = self.target.share
+        # This is how much of the target a flagged negative, and a flagged positive, uses up.
         uses = {"min_recall": (0, 1), "max_fpr": (1, 0), "min_precision": (share, share - 1)}
-        on_negatives, on_positives = np.multiply(self.price, uses.get(self.target.kind, (1, 1)))
+        on_negatives, on_positives = np.multiply(
+            self.shadow_price, uses.get(self.target.kind, (1, 1))
+        )
         return replace(mistakes, fp=mistakes.fp + on_negatives, tp=mistakes.tp + on_positives)
 
     def covering(self, rows: Rows, width: float) -> Loss:
@@ -199,9 +207,11 @@ class Aim:
             costs = self.costs(rows)
             cost = rows.mean(costs.incurred(rows.y, costs.act(expit(margin))))
             return Evaluation(cost, self.smoothed_costs(rows, margin), expit(margin))
-        flagged, soft = self._flags(margins, rows, 0.0), self._flags(margins, rows, SMOOTHING_WIDTH)
+        flagged = self._flags(margins, rows, 0.0)
+        soft = self._flags(margins, rows, SMOOTHING_WIDTH)
         mistakes = self.target.mistakes(rows)
         smoothed = expected_costs(self.priced(rows), rows.y, soft)
+        # The shadow price belongs in the spread of the rows' costs, but not in their mean.
         smoothed += rows.mean(expected_costs(mistakes, rows.y, soft) - smoothed)
         return Evaluation(rows.mean(expected_costs(mistakes, rows.y, flagged)), smoothed, flagged)
 
@@ -223,7 +233,8 @@ class Aim:
 
     def smoothed_costs(self, rows: Rows, margin: Floats) -> Floats:
         """Return each row's cost in money, averaged over cutoffs near that row's cutoff."""
-        costs, loss = self.costs(rows), smoothed_cost(self.cutoff)
+        costs = self.costs(rows)
+        loss = smoothed_cost(self.cutoff)
         unavoidable = rows.y * costs.tp + (1 - rows.y) * costs.tn
         if not by_row(rows):
             return np.asarray(costs.stake * tabulated_values(loss, rows.y, margin) + unavoidable)

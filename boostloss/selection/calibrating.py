@@ -24,8 +24,6 @@ from boostloss.selection.folds import (
 )
 from boostloss.selection.plan import Plan, check_can_calibrate
 from boostloss.selection.search import Choice
-from boostloss.selection.settings import Calibrate as Calibrate
-from boostloss.selection.settings import as_calibrate as as_calibrate
 from boostloss.selection.trainer import Data, Model
 from boostloss.selection.trials import Option, Trials
 
@@ -154,8 +152,8 @@ def calibrator_for(decision: Decision, unseen: Rows) -> Calibrator:
     With costs by row, the mean of the rows' cutoffs stands for the decision. A target's cutoff is
     learned afterwards, so it needs no protection.
     """
-    cutoff = None if decision.target else Aim.of(decision, unseen).cutoff
-    return Calibrator(Histogram.of(unseen), None if cutoff is None else float(logit(cutoff)))
+    anchor = None if decision.target else float(logit(Aim.of(decision, unseen).cutoff))
+    return Calibrator(Histogram.of(unseen, anchor), anchor)
 
 
 def calibrated(rows: Rows, calibration: Calibration | None) -> Rows:

@@ -53,7 +53,7 @@ def fit(
             candidate, table = plan.requested.candidate, {}
             report = report_without_search(candidate, was_to_compete=settings.competes)
             run = Run[Data](candidate, plan.requested.rounds, first=True)
-            model, rounds = trainer.final(trainer.data(rows), run, settings.record(candidate))
+            model, rounds = trainer.final(trainer.data(rows), run)
         bar.update()
         bar.total = bar.n  # Some of the trials that were planned may not have been needed.
     if margins is not None:
@@ -74,7 +74,7 @@ def _search(
 
     def train(data: Data, run: Run[Data]) -> tuple[Model, int]:
         if plan.keep is Keep.ONLY_TRIAL:
-            return trainer.final(data, run, plan.settings.record(run.candidate))
+            return trainer.final(data, run)
         trial = trainer.trial(data, run)
         bar.update()
         return trial
@@ -100,7 +100,7 @@ def _final_model(
         stopping_metric = trials.aim.stopping_metric(validation, folds.base_rate_shift(0))
         run = Run.validated(trainer, candidate, data, validation, stopping_metric)
         run = run if trainer.patience else replace(run, rounds=choice.rounds)
-    return trainer.final(data, run, plan.settings.record(candidate))
+    return trainer.final(data, run)
 
 
 def _meeting_target(

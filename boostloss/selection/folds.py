@@ -38,7 +38,7 @@ DRIFT_ERRORS = 4.0  # standard errors
 NOTABLE_DRIFT = 0.2  # in log-odds
 _FEWEST_EVENTS_TO_SEE_DRIFT = 5
 
-_MOST_COLUMNS = 64  # This many are enough to tell rows apart.
+_PLAIN_COLUMNS = 64  # The order of up to this many columns does not change a row's hash.
 _MANY_COPIES = 0.05  # If a smaller share of the rows are copies, they hardly flatter a model.
 _LABELS_AGREE = 0.02  # Copies disagree on their label this much, at most, of what chance gives.
 
@@ -321,21 +321,29 @@ def with_copies_grouped(rows: Rows) -> Rows:
 
 
 def _keys(rows: Rows) -> NDArray[np.uint32]:
-    """Return a hash of each row's features."""
+    """Return a hash of each row's features, which is the same for a sparse X as for a dense one."""
+    X = rows.X
+    if X is None:
+        X = (rows.prediction if len(rows.prediction) else rows.y)[:, None]
+    # A column's odd factor comes from its own values. In a wide X many columns hold the same
+    # values, as one-hot ones do, so there its position counts too.
+    by_position = np.random.default_rng(0).integers(2**32, size=X.shape[1], dtype=np.uint32) | 1
+    by_position[:_PLAIN_COLUMNS] = 1
+    if scipy.sparse.issparse(X):
+        cells = scipy.sparse.csr_array(X)
+        cells.data = _bits(cells.data)
+        factors = (cells.T @ np.ones(len(rows), np.uint32) >> 7 | 1) * by_position
+        cells.data ^= cells.data >> 15
+        return np.asarray(cells @ factors)
     key = np.zeros(len(rows), np.uint32)
-    for column in _columns_of(rows):
-        with np.errstate(over="ignore"):
-            values = column.astype(np.float32) + 0
-        bits = np.where(np.isnan(values), 1, values.view(np.uint32))
-        # Each column's factor comes from its own values, so that their order does not matter.
-        key += (bits ^ (bits >> 15)) * (bits.sum(dtype=np.uint32, keepdims=True) >> 7 | 1)
+    for position, column in enumerate(map(column_reader(X, False), range(X.shape[1]))):
+        bits = _bits(column)
+        factor = (bits.sum(dtype=np.uint32, keepdims=True) >> 7 | 1) * by_position[position]
+        key += (bits ^ (bits >> 15)) * factor
     return key
 
 
-def _columns_of(rows: Rows) -> Iterator[Floats]:
-    if rows.X is None:
-        yield rows.prediction if len(rows.prediction) else rows.y
-    elif scipy.sparse.issparse(rows.X):
-        yield from _columns_of(replace(rows, X=rows.X[:, :_MOST_COLUMNS].toarray()))
-    else:
-        yield from map(column_reader(rows.X, False), range(min(rows.X.shape[1], _MOST_COLUMNS)))
+def _bits(values: Floats) -> NDArray[np.uint32]:
+    with np.errstate(over="ignore"):
+        rounded = values.astype(np.float32) + 0  # Adding 0 turns -0.0 into 0.0.
+    return np.where(np.isnan(rounded), 1, rounded.view(np.uint32))

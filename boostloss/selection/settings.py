@@ -1,6 +1,6 @@
 """What the user asked of a fit, apart from the model and the decision."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeAlias
 
@@ -10,7 +10,6 @@ from boostloss.boosting import as_blend, as_loss
 from boostloss.data.checks import as_positive, listed
 from boostloss.data.rows import Rows
 from boostloss.losses.base import Loss
-from boostloss.selection.trainer import Candidate
 
 Losses: TypeAlias = Loss | str | Sequence[Loss | str]
 CrossValidation: TypeAlias = Any  # A number of folds, a splitter, an iterable of splits, or None.
@@ -41,8 +40,6 @@ class Settings:
     progress: bool = False
     # If it is set, a fit without validation trains this many rounds.
     unvalidated_rounds: int | None = None
-    # This gives the record to store in a model as it is trained, so that trackers log it too.
-    record: Callable[[Candidate], str] = lambda candidate: ""
 
     @classmethod
     def of(

@@ -1,6 +1,7 @@
 """Set the cutoff at which a fitted model meets a budget or another target."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
@@ -27,7 +28,7 @@ _ROUNDING = 1e-9
 
 def check_enough_rows(target: Target, rows: Rows | None, what: str) -> None:
     """Refuse rows that are too few to learn the target's cutoff from. ``what`` names them."""
-    needed = rows_needed(target)
+    needed = _rows_needed(target)
     if rows is None:
         raise ValueError(
             f"There are too few rows to learn a cutoff from: {target} needs "
@@ -50,7 +51,7 @@ def check_enough_rows(target: Target, rows: Rows | None, what: str) -> None:
     )
 
 
-def rows_needed(target: Target) -> int:
+def _rows_needed(target: Target) -> int:
     if target.confidence is not None:
         return target.rows_needed
     # A class may be rare, so a target on one asks only for a row beyond the threshold.
@@ -72,18 +73,14 @@ def check_independent(target: Target, *parts: Rows | None) -> None:
             )
 
 
-def _check_effective_rows(target: Target, rows: Rows) -> None:
-    """Refuse weights so uneven that the threshold would miss the target even on average.
-
-    A quantile of n effective rows overshoots a small share by about 0.5 / n.
-    """
-    weight = target.weights(rows)
-    n_rows, effective = np.count_nonzero(weight), effective_size(weight)
-    if effective < n_rows / 2 and effective * target.slack < _FEWEST_EFFECTIVE_ROWS:
-        raise ValueError(
-            f"A few rows hold most of the weight: these {n_rows:,} {target.counted_name} are "
-            f"worth only {effective:.0f} of equal weight. So new rows would miss {target} even on "
-            "average. Use more rows, or cap the largest weights."
+def _warn_of_heavy_rows(target: Target, rows: Rows) -> None:
+    """Warn of uneven weights. A quantile of n effective rows overshoots by about 0.5 / n."""
+    effective = effective_size(target.weights(rows))
+    if effective < target.n_counted(rows) / 2 and effective * target.slack < _FEWEST_EFFECTIVE_ROWS:
+        warn(
+            f"A few rows hold most of the weight: the {target.counted_name} are worth only "
+            f"{effective:.0f} of equal weight. So new rows may miss {target} even on average. Use "
+            "more rows, or cap the largest weights."
         )
 
 
@@ -98,7 +95,8 @@ def held_out(target: Target, rows: Rows, seed: int, what: str = "rows") -> Flags
             f"chosen on, and so {2 * needed:,} in all. Use more rows, or a lower confidence."
         )
     share = max(_HELD_OUT_SHARE, needed / counted)
-    order, chosen = shuffled_order(rows, seed), np.zeros(len(rows), bool)
+    order = shuffled_order(rows, seed)
+    chosen = np.zeros(len(rows), bool)
     for label in (0, 1):
         places = order[rows.y[order] == label]
         chosen[places[: round(share * len(places))]] = True
@@ -118,17 +116,19 @@ def meeting_target(asked: Decision, unseen: Rows, seen: Rows | None = None) -> D
     """
     assert asked.target is not None
     check_enough_rows(asked.target, unseen, "validation rows")
-    target = asked.target.as_share(_scores(unseen), unseen)
-    if not target.share:
-        _refuse_precision(asked.target, unseen)
+    target = asked.target.for_new_rows(_scores(unseen), unseen)
     if target.share >= 1:
         return asked.with_threshold(0.0)
     rows = seen if seen is not None and _has_large_tie(target, seen) else unseen
-    if rows is seen:
-        target = asked.target.as_share(_scores(rows), rows)
+    if rows is seen and asked.min_precision:
+        # The final model's ties lie a little elsewhere than its trials', but it flatters its rows.
+        on_seen = asked.target.for_new_rows(_scores(rows), rows)
+        target = replace(target, share=min(on_seen.share, (1 + _LARGE_TIE) * target.share))
     decision = asked.with_threshold(target.threshold(_scores(rows), rows))
     flagged = decision.act(expit(rows.prediction), rows.costs)
     reached = float(np.average(flagged, weights=target.weights(rows)))
+    if asked.min_precision and not (reached and target.share):
+        _refuse_precision(asked.target, unseen)
     used = (1 - reached if target.kind == "min_recall" else reached) / (target.slack or 1)
     if used > 1 + _ROUNDING:
         raise ValueError(
@@ -142,14 +142,18 @@ def meeting_target(asked: Decision, unseen: Rows, seen: Rows | None = None) -> D
         is_wasted = used == 0 and target.n_counted(rows) >= 2 * target.rows_needed
     if is_wasted and target == asked.target and _has_large_tie(target, rows):
         warn(_ties_message(target, reached))
-    _check_effective_rows(asked.target, rows)
+    _warn_of_heavy_rows(asked.target, rows)
     return decision
 
 
 def _refuse_precision(target: Target, rows: Rows) -> NoReturn:
     count, _, reached = precision_curve(_scores(rows), rows)
     sure = "" if target.confidence is None else f" with confidence={target.confidence:g}"
-    unproven = ", which are too few to prove it" if reached.max() >= target.share else ""
+    unproven = (
+        ", which are too few to show that new rows reach it"
+        if reached.max() >= target.share
+        else ""
+    )
     raise ValueError(
         f"No cutoff reaches {target}{sure}. The best precision found is {reached.max():.3g}, on "
         f"the {count[reached.argmax()]:,.0f} likeliest of {len(rows):,} rows{unproven}. Lower "

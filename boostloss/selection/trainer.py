@@ -36,7 +36,7 @@ class Run(Generic[Data]):
     rounds: int
     validation: Data | None = None
     patience: int | None = None
-    # Early stopping follows this metric, unless the estimator names one.
+    # A tailored loss stops early on this metric, and log-loss on itself, unless the user names one.
     stopping_metric: Metric | None = None
     # It is set for the first training of a fit, which a tuner's pruning follows.
     first: bool = False
@@ -51,9 +51,9 @@ class Run(Generic[Data]):
         stopping_metric: Metric,
     ) -> "Run[Data]":
         """Return a run of all the trainer's rounds, with validation data if anything reads it."""
-        is_watched = trainer.patience or trainer.has_callbacks or trainer.needs_validation
-        watched = trainer.data(validation, data) if is_watched else None
-        return cls(candidate, trainer.rounds, watched, trainer.patience, stopping_metric)
+        is_read = trainer.patience or trainer.has_callbacks or trainer.needs_validation
+        validation_data = trainer.data(validation, data) if is_read else None
+        return cls(candidate, trainer.rounds, validation_data, trainer.patience, stopping_metric)
 
 
 class Trainer(Protocol[Model, Data]):
@@ -112,8 +112,8 @@ class Trainer(Protocol[Model, Data]):
         A model that stopped early is truncated at its best round.
         """
 
-    def final(self, data: Data, run: Run[Data], record: str) -> tuple[Model, int]:
-        """Train the model to keep, with this record, and return it with its rounds.
+    def final(self, data: Data, run: Run[Data]) -> tuple[Model, int]:
+        """Train the model to keep, and return it with its rounds.
 
         Trackers and the user's callbacks see this training.
         """

@@ -16,11 +16,14 @@ from sklearn.ensemble import (
 )
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 from support import logistic_data
 
-from boostloss import ScorecardClassifier, TailoredClassifier
+from boostloss import BetaLoss, ScorecardClassifier, TailoredClassifier
 
 (X, Y, _), (X_RECENT, Y_RECENT, _) = (logistic_data(4000, -2.5, seed) for seed in (0, 1))
 X_NEW, Y_NEW, _ = logistic_data(20_000, -2.5, 2)
@@ -63,25 +66,53 @@ def test_a_sound_model_is_left_exactly_as_it_is():
     assert_array_equal(model.predict_proba(X_NEW)[:, 1], sound.predict_proba(X_NEW)[:, 1])
 
 
+AROUND = {
+    "bare": lambda model: model,
+    "pipeline": lambda model: make_pipeline(StandardScaler(), model),
+    "search": lambda model: GridSearchCV(make_pipeline(StandardScaler(), model), {}, cv=2),
+}
+
+
+@pytest.mark.parametrize("around", AROUND.values(), ids=AROUND)
 @pytest.mark.parametrize(
     "model",
     [
-        MODELS["forest"],
+        RandomForestClassifier(5, random_state=0),
         lightgbm.LGBMClassifier(n_estimators=5, verbose=-1),
-        xgboost.XGBClassifier(n_estimators=5),
+        xgboost.XGBClassifier(n_estimators=5, scale_pos_weight=3),
         CatBoostClassifier(5, verbose=0, allow_writing_files=False),
+        TailoredClassifier(lightgbm.LGBMClassifier(n_estimators=5), loss=BetaLoss(0, 0)),
     ],
     ids=lambda model: type(model).__name__,
 )
-def test_its_own_training_rows_are_refused(model):
-    with pytest.raises(ValueError, match="own training rows"):
-        frozen(clone(model).fit(X, Y), min_recall=0.9).fit(X[::-1], Y[::-1])
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_rows_like_its_training_rows_warn_and_new_ones_do_not(model, around):
+    ours = frozen(around(clone(model)).fit(X, Y), cutoff=0.2)
+    with pytest.warns(UserWarning, match="own training rows"):
+        ours.fit(X[::-1], Y[::-1])
+    ours.fit(X_RECENT, Y_RECENT)
 
 
-def test_a_part_of_a_forests_training_rows_is_refused():
+def test_a_booster_that_shows_no_leaf_counts_can_be_frozen():
+    hinge = xgboost.XGBClassifier(n_estimators=5, objective="binary:hinge").fit(X, Y)
+    assert frozen(hinge, cutoff=0.2).fit(X_RECENT, Y_RECENT).predict(X_NEW).any()
+
+
+@pytest.mark.parametrize("cutoff", [0.02, 0.1, 0.3, 0.9])
+@pytest.mark.parametrize("model", [DecisionTreeClassifier(random_state=0), KNeighborsClassifier(3)])
+def test_probabilities_of_0_and_1_that_are_false_become_their_rows_rates(model, cutoff):
+    deployed = clone(model).fit(X, Y)
+    ours = frozen(deployed, cutoff=cutoff).fit(X_RECENT, Y_RECENT)
+    score, calibrated = (each.predict_proba(X_NEW)[:, 1] for each in (deployed, ours))
+    for level, tolerance in [(0, 0.015), (1, 0.08)]:
+        rate = Y_NEW[score == level].mean()
+        assert calibrated[score == level] == pytest.approx(rate, abs=tolerance)
+
+
+def test_a_part_of_a_forests_training_rows_warns():
     forest = RandomForestClassifier(random_state=0).fit(X, Y)
-    with pytest.raises(ValueError, match="own training rows"):
-        frozen(forest, min_recall=0.9).fit(X[:2000], Y[:2000])
+    with pytest.warns(UserWarning, match="own training rows"):
+        frozen(forest, cutoff=0.3).fit(X[:2000], Y[:2000])
     # The same customers with next month's outcomes are new rows.
     next_month = np.random.default_rng(0).permutation(Y)
     assert frozen(forest, cutoff=0.3).fit(X[:2000], next_month[:2000]).cutoff_ == 0.3
@@ -99,7 +130,7 @@ def test_the_report_says_which_cutoff_a_bare_booster_is_taken_to_have():
     assert "deployed at 0.5" in str(frozen(booster, cutoff=0.2).fit(X_RECENT, Y_RECENT).report_)
 
 
-def test_a_booster_of_squared_error_is_refused():
+def test_a_booster_of_squared_error_warns():
     booster = xgboost.train({}, xgboost.DMatrix(X, Y), 10)
-    with pytest.raises(ValueError, match="not log-odds"):
+    with pytest.warns(UserWarning, match="not be log-odds"):
         frozen(booster, cutoff=0.2).fit(X_RECENT, Y_RECENT)

@@ -21,7 +21,6 @@ from boostloss import (
     BetaLoss,
     TailoredClassifier,
     TailoredLinearClassifier,
-    compare,
     compare_estimators,
     decide,
     training_record,
@@ -59,6 +58,12 @@ def test_each_row_is_decided_and_scored_by_its_own_costs(new):
     for call in (lambda: model.predict(X), lambda: model.score(X, Y, fp=5)):
         with pytest.raises(ValueError, match="differ by row, so it needs fn"):
             call()
+
+
+def test_costs_with_a_fresh_pandas_index_are_matched_by_position(new):
+    frame = pd.DataFrame(X, index=np.arange(len(Y))[::-1] * 2)
+    model = new(fp=5, loss=LOG_LOSS).fit(frame, Y, fn=pd.Series(AMOUNT))
+    assert_array_equal(model.predict(frame, fn=pd.Series(AMOUNT)), model.predict(frame, fn=AMOUNT))
 
 
 def test_constant_arrays_give_exactly_what_numbers_give(new):
@@ -187,9 +192,10 @@ def test_a_budget_flags_its_share_of_new_rows(make, depth):
     assert_array_equal(model.predict(X_new), q > model.cutoff_)
     assert (training_record(model).cutoff, training_record(model).budget) == (model.cutoff_, 0.1)
     assert model.candidates_["loss"][-1].cutoff > 0.7
-    missed = compare(y_new, {"model": q, "reversed": 1 - q}, budget=0.1)["model"].mean
-    # compare takes tied rows in their order, and score takes their mean.
-    assert model.score(X_new, y_new) == pytest.approx(-missed, abs=2e-4 if depth == 1 else 1e-9)
+    # Rows that tie at the edge share what is left. Even deep trees have such ties now and then.
+    edge = np.sort(q)[-3000]
+    caught = y_new[q > edge].sum() + (3000 - np.sum(q > edge)) * y_new[q == edge].mean()
+    assert model.score(X_new, y_new) == pytest.approx((caught - y_new.sum()) / len(y_new), abs=1e-9)
 
 
 def test_trees_that_overfit_do_not_overspend_a_small_budget():

@@ -248,10 +248,10 @@ def test_a_target_in_money_warns_if_the_validation_rows_have_no_weights():
     model.fit(X, Y, WEIGHT, X_val=X_NEW, y_val=Y_NEW, sample_weight_val=np.ones(len(Y_NEW)))
 
 
-def test_a_target_that_rests_on_a_few_heavy_rows_is_refused():
+def test_a_target_that_rests_on_a_few_heavy_rows_warns():
     noise = np.random.default_rng(0).normal(size=len(Y))
     KINDS["frozen"](min_recall=0.9).fit(X, Y, np.exp(noise))
-    with pytest.raises(ValueError, match="A few rows hold most of the weight"):
+    with pytest.warns(UserWarning, match="A few rows hold most of the weight"):
         KINDS["frozen"](min_recall=0.9).fit(X, Y, np.exp(3 * noise))
 
 

@@ -10,6 +10,8 @@ from scipy.special import expit
 from boostloss.callers.stack import warn
 from boostloss.data.rows import Rows
 from boostloss.decisions.budget import priority
+from boostloss.decisions.calibration import is_falsely_certain
+from boostloss.decisions.calibrator import Calibrator
 from boostloss.decisions.costs import Costs, Flags
 from boostloss.hosts.record import ModelContext
 from boostloss.selection import targets
@@ -20,7 +22,7 @@ from boostloss.selection.report import FitReport, Saving, on_calibration, on_dri
 from boostloss.selection.settings import Calibrate, CrossValidation
 
 _TOLERANCE = 0.15  # By default, a model is left alone unless its log-odds are off by this much.
-_ROWS_TO_REPORT_ON = 20_000
+_ROWS_TO_REPORT_ON = 20_000  # More rows would hardly narrow the report's interval.
 
 
 @dataclass(frozen=True)
@@ -59,15 +61,20 @@ class RecentRows:
 
         ``deployed_flags`` gives the decisions that the model makes today, for rows by position.
         """
-        rows, decision = self.folds.rows, self.context.decision
+        rows = self.folds.rows
+        decision = self.context.decision
         calibrator = calibrator_for(decision, rows)
-        is_off = self.calibrate == "auto" and calibrator.is_off_by(_TOLERANCE)
-        if not (self.calibrate or decision.target) and calibrator.is_off_by(FAR_OFF):
+        calibration = None
+        if self.calibrate == "auto":
+            if is_falsely_certain(rows) or calibrator.is_off_by(_TOLERANCE):
+                calibration = calibrator.calibration()
+        elif self.calibrate:
+            calibration = calibrator.calibration()
+        elif decision.target is None and calibrator.is_off_by(FAR_OFF):
             warn(
                 "The frozen model's scores are not probabilities for these rows, so a cutoff or "
                 "costs give wrong decisions. Leave out calibrate=False to have them calibrated."
             )
-        calibration = calibrator.calibration() if is_off or self.calibrate is True else None
         scored = calibrated(rows, calibration)
         if decision.target is not None:
             decision = targets.meeting_target(decision, scored)
@@ -75,40 +82,46 @@ class RecentRows:
                 periods = [scored.take(later) for _, later in self.folds.splits]
                 targets.warn_if_target_drifts(decision, periods)
         flagged = decision.act(expit(scored.prediction), rows.costs)
-        report = self._report(flagged, calibration is not None, deployed_flags)
+        report = self._report(flagged, calibrator if calibration else None, deployed_flags)
         report = report.followed_by(on_calibration(calibration, decision), on_drift(self.folds))
         if (earlier := self.context.calibration) is not None:
             calibration = earlier if calibration is None else earlier.then(calibration)
         return replace(self.context, decision=decision, calibration=calibration), report
 
-    def _flags(self, fold: int, calibrates: bool) -> Flags:
+    def _flags(self, fold: int, calibrator: Calibrator | None) -> Flags:
         """Return the decisions for a fold's validation rows, as learned from its other rows."""
-        seen, new = self.folds.training(fold), self.folds.validation(fold)
+        seen = self.folds.training(fold)
+        new = self.folds.validation(fold)
         decision = self.context.decision
-        log_odds = calibrator_for(decision, seen).calibration() if calibrates else np.asarray
+        log_odds = calibrator.refitted(seen).calibration() if calibrator else np.asarray
         if (target := decision.target) is not None:
             score = priority(expit(log_odds(seen.prediction)), seen.costs)
             decision = decision.with_threshold(target.threshold(score, seen))
         return decision.act(expit(log_odds(new.prediction)), new.costs)
 
     def _report(
-        self, flagged: Flags, calibrates: bool, deployed_flags: Callable[[NDArray[np.intp]], Flags]
+        self,
+        flagged: Flags,
+        calibrator: Calibrator | None,
+        deployed_flags: Callable[[NDArray[np.intp]], Flags],
     ) -> FitReport:
         """Give the rates of the rows that are ``flagged``, and a cross-validated saving."""
-        folds, decision = self.folds, self.context.decision
-        learns = calibrates or decision.target is not None
+        folds = self.folds
+        decision = self.context.decision
+        learns = calibrator is not None or decision.target is not None
         if learns and not folds:
             return FitReport("There are too few rows to estimate a saving.", False)
         splits = folds.splits or [(np.empty(0, np.intp), np.arange(len(folds.rows)))]
         places = np.concatenate([validation for _, validation in splits])
         rows = folds.validation_rows() if folds else folds.rows
-        new, today = flagged[places], deployed_flags(places)
+        new = flagged[places]
+        today = deployed_flags(places)
         rates = f"The new decision flags {_rates(rows, new)}. "
         rates += f"The model as deployed flags {_rates(rows, today)}."
         if decision.target is not None and rows.costs is None:  # There is no unit for a saving.
             return FitReport(rates, False)
         if learns:
-            new = np.concatenate([self._flags(fold, calibrates) for fold in range(len(folds))])
+            new = np.concatenate([self._flags(fold, calibrator) for fold in range(len(folds))])
         priced = replace(rows, costs=rows.costs or Costs.at(decision.cutoff or 0.5))
         saving = Saving.of(replace(priced, prediction=today), replace(priced, prediction=new))
         sentence = f"{saving.in_words('saving over the model as deployed')} {rates}"
@@ -116,6 +129,8 @@ class RecentRows:
 
 
 def _rates(rows: Rows, flagged: Flags) -> str:
-    share, caught = rows.mean(flagged), rows.mean(flagged * rows.y)
-    recall, precision = caught / (rows.mean(rows.y) or 1), caught / (share or 1)
+    share = rows.mean(flagged)
+    caught = rows.mean(flagged * rows.y)
+    recall = caught / (rows.mean(rows.y) or 1)
+    precision = caught / (share or 1)
     return f"{share:.1%} of the rows (recall {recall:.1%}, precision {precision:.1%})"

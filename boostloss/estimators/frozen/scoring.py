@@ -15,7 +15,7 @@ from boostloss.estimators.arguments import GivenCosts, read_rows
 from boostloss.estimators.base import DecisionClassifier
 from boostloss.estimators.frozen.any_classifier import FrozenClassifier, positive_column
 from boostloss.estimators.frozen.boosters import FrozenBooster
-from boostloss.estimators.frozen.training_rows import check_forest, check_leaf_counts
+from boostloss.estimators.frozen.training_rows import warn_of_training_rows
 from boostloss.hosts import host_of
 from boostloss.hosts.record import ModelContext
 
@@ -55,7 +55,8 @@ def score_rows(
     frozen = FrozenClassifier(model, positive_column(model_classes, context))
     margin = margins_of(frozen.probability(X))
     check_lengths(X=margin, y=rows.y)
-    check_forest(model, X, float(np.mean((margin > 0) == rows.y)))
+    second_class = margin if frozen.column else -margin
+    warn_of_training_rows(model, Rows(rows.y == frozen.column, X=X, prediction=second_class))
     for name in ("n_features_in_", "feature_names_in_"):
         if hasattr(model, name):
             setattr(classifier, name, getattr(model, name))
@@ -72,15 +73,15 @@ def _by_booster(
     rows: Rows,
     context: ModelContext,
 ) -> ScoredRows:
-    host, settings = host_of(frozen.booster), frozen.settings
+    host = host_of(frozen.booster)
+    settings = frozen.settings
     inputs = replace(frozen.inputs_for(X), settings=host.prediction_settings(settings))
     features = booster_features(classifier, frozen.booster, settings, inputs, X, reset=True)
     check_lengths(X=range(features.shape[0]), y=rows.y)
     inputs = replace(inputs, named=hasattr(classifier, "feature_names_in_"))
     rows = replace(rows, prediction=booster_margin(frozen.booster, settings, features))
     frozen.check_scale(rows.prediction)
-    model_labels = rows.y != frozen.is_negated
-    check_leaf_counts(*host.leaf_counts(frozen.booster, settings, Rows(model_labels, X=features)))
+    warn_of_training_rows(frozen.booster, Rows(rows.y != frozen.is_negated, X=features), settings)
     full = None if frozen.full is None else booster_margin(frozen.full, settings, features)
     today = frozen.flags(rows, full)
     if full is not None and frozen.ranks_better_in_full(rows, full):

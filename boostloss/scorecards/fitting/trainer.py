@@ -95,7 +95,7 @@ class CardTrainer(Trainer[FittedCard, Binned]):
         fit = search.tailored(replace(fit, base=fit.base - intercept), is_rough=is_rough)
         return FittedCard(fit.base + intercept, fit, data)
 
-    def final(self, data: Binned, run: Run[Binned], record: str = "") -> tuple[FittedCard, int]:
+    def final(self, data: Binned, run: Run[Binned]) -> tuple[FittedCard, int]:
         levels = data.sample.levels
         if levels and not any(each.feature.given or each.can_split for each in levels):
             floor = min(each.feature.min_share for each in levels)
