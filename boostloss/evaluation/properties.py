@@ -262,4 +262,4 @@ def check_properties(rule: Rule) -> Properties:
     flat = _flat_stretch(rule, coarse)
     # Each property comes before its strict form, which a flat stretch breaks too.
     examples = [each for found in (improper, direction, errors) for each in (found, found or flat)]
-    return Properties(name, *map(Verdict, examples), Verdict(jump))
+    return Properties(name, *map(Verdict, [*examples, jump]))

@@ -5,8 +5,8 @@ import json
 import pickle
 from datetime import date
 from decimal import Decimal
+from importlib.util import find_spec
 
-import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -85,6 +85,8 @@ def as_csv(rows):
 
 
 def with_duckdb(text, folder):
+    import duckdb
+
     (folder / "batch.csv").write_bytes(text)
     return duckdb.read_csv(str(folder / "batch.csv"), header=True, delimiter=",").df()
 
@@ -95,7 +97,7 @@ READERS = [
     lambda text, _: pd.read_csv(io.BytesIO(text), dtype_backend="numpy_nullable"),
     lambda text, _: pl.read_csv(text),
     lambda text, _: pyarrow.csv.read_csv(io.BytesIO(text)),
-    with_duckdb,
+    *([with_duckdb] if find_spec("duckdb") else []),
 ]
 
 

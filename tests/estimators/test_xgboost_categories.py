@@ -97,6 +97,7 @@ def test_categories_that_xgboost_cannot_name_go_by_their_codes(plain, names):
 
 
 @pytest.mark.skipif(xgboost.__version__ < "3.5", reason="This XGBoost takes no such categories.")
+@pytest.mark.filterwarnings("ignore:.*not probabilities")
 @pytest.mark.parametrize("dtype", [np.uint16, np.uint32])
 def test_a_frozen_model_knows_its_large_unsigned_categories(dtype):
     X = frame(np.array([1, 2, 3, np.iinfo(dtype).max], dtype))

@@ -54,6 +54,7 @@ def test_a_scorers_budget_is_that_of_compare(decision):
 @pytest.mark.parametrize(
     "table", [pl.from_pandas, pa.Table.from_pandas, pd.DataFrame.convert_dtypes]
 )
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 def test_any_table_and_any_kind_of_number_serves(table):
     expected = scorer(fp=5)(MODEL, X, Y, fn=AMOUNT)
     assert scorer(fp=5, fn="amount")(MODEL, table(X), Y) == pytest.approx(expected)

@@ -110,8 +110,8 @@ def load(path: str | os.PathLike[str]) -> catboost.CatBoostClassifier:
 def _checked_splits(trees: _Table) -> int:
     """Check the features, and return the number of splits that they offer to the trees."""
     features = {"numeric": list(trees.tables("numeric", _NUMERIC))}
-    for kind in ("categorical", "text", "embedded"):
-        features[kind] = list(trees.tables(kind, _OTHER_FEATURE))
+    for name in ("categorical", "text", "embedded"):
+        features[name] = list(trees.tables(name, _OTHER_FEATURE))
     # A feature has a position among all features, and an index among those of its kind. There are
     # gaps in both if the unused features were dropped.
     taken = []
