@@ -11,13 +11,14 @@ import lightgbm
 import numpy as np
 from ordered_data import steady_rows
 from real_data import HELD_OUT
+from scipy.special import expit
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import TunedThresholdClassifierCV
 from tables import collected, markdown, run_sections
 
-from boostloss import TailoredClassifier, TailoredLinearClassifier
+from boostloss import ScorecardClassifier, TailoredClassifier, TailoredLinearClassifier
 
 LARGEST = ("diamonds", "vowels", "uninsured", "card_default")
 FAULTS = ("none", "class weights", "sampling", "new base rate")
@@ -132,6 +133,47 @@ def targets():
     print(markdown(results.round(3)))
 
 
+def rare_rows(n_rows, intercept, seed):
+    """X, y and each row's true chance."""
+    generator = np.random.default_rng([seed, n_rows])
+    X = generator.normal(size=(n_rows, 4))
+    chance = expit(intercept + X[:, :2] @ [0.8, 0.6])
+    return X, generator.binomial(1, chance), chance
+
+
+def few_rows_cell(kind, intercept, n_fits):
+    """Each fit has 3,000 rows, and asks for a precision of 0.5."""
+    X_new, _, chance = rare_rows(30_000, intercept, 0)
+    deployed = FrozenEstimator(trees(n_estimators=20).fit(*rare_rows(20_000, intercept, 0)[:2]))
+    ours = {
+        "frozen": TailoredClassifier(deployed),
+        "trees": TailoredClassifier(trees(n_estimators=20, learning_rate=0.2)),
+        "linear": TailoredLinearClassifier(),
+        "card": ScorecardClassifier(),
+    }[kind].set_params(min_precision=0.5)
+    flagged = []
+    for seed in range(n_fits):
+        with suppress(ValueError):  # No cutoff could be shown to reach the target.
+            flagged.append(
+                chance[ours.fit(*rare_rows(3000, intercept, seed)[:2]).predict(X_new) == 1]
+            )
+    running = np.cumsum(np.sort(chance)[::-1]) / np.arange(1, len(chance) + 1)
+    return [
+        {"rows that reach it": round(3000 * np.mean(running >= 0.5)), "model": kind}
+        | {"fits": n_fits, "accepted": len(flagged)}
+        | {"precision": float(np.mean([each.mean() for each in flagged if len(each)] or [np.nan]))}
+        | {"rows flagged": float(np.mean([len(each) / 10 for each in flagged] or [np.nan]))}
+    ]
+
+
+def few_rows_reach():
+    """The true precision of the fits that are accepted, where few rows have it."""
+    kinds = ("frozen", "trees", "linear", "card")
+    cells = [(kind, intercept, 100) for intercept in (-3, -2.4, -2, -1.5) for kind in kinds]
+    results = collected(few_rows_cell, cells).set_index(["rows that reach it", "model"])
+    print(markdown(results.round(3)))
+
+
 def mapie_cell(target, n_rows, seed):
     from mapie.risk_control import BinaryClassificationController
 
@@ -160,4 +202,4 @@ def mapie():
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, over_hindsight, targets, mapie)
+    run_sections(__doc__, over_hindsight, targets, few_rows_reach, mapie)

@@ -1,13 +1,15 @@
 """Time every public call beside what a user would otherwise run.
 
 Each figure is our time over the peer's in the same run. The cases cross the number of rows, arrays
-and frames, one thread and two, and data on which tailoring wins or loses. Name calls to run only
-those, and add --all to print every case.
+and frames, one thread and two, and data on which tailoring wins or loses. Some calls are also timed
+on real frames with categories, in lines of their own. Name calls to run only those, and add --all
+to print every case.
 """
 
 import argparse
 import tempfile
 import warnings
+from collections.abc import Callable
 from functools import cache, partial
 from itertools import cycle, product
 from typing import NamedTuple
@@ -18,20 +20,30 @@ import numpy as np
 import pandas as pd
 import scipy.stats
 import xgboost
+from card_data import _typed, churn, crashes, taxi, third_child
+from real_data import _from_r
 from scipy.special import expit
 from sklearn import metrics
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import TunedThresholdClassifierCV, cross_val_score
 from tables import markdown
 from threadpoolctl import threadpool_limits
 from timing import ratio
 
 import boostloss as bl
 
+
+def flights():
+    frame = _from_r("nycflights13", "flights").dropna(subset="arr_delay")
+    schedule = "month day sched_dep_time sched_arr_time distance carrier origin dest"
+    return _typed(frame[schedule.split()], frame.arr_delay > 15)
+
+
 SIZES = (3_000, 300_000)
+REAL = {3_000: (churn, crashes, taxi), 100_000: (flights, third_child)}
 LOSS = bl.BetaLoss(6, 14)
 ACTIONS = {"approve": (0, 100), "review": (8, 15), "decline": (20, 0)}
 CALLS = {}
@@ -44,15 +56,21 @@ class Case(NamedTuple):
     is_frame: bool
     # Tailoring wins for stumps on one simulation, and loses for default trees on another.
     wins: bool
+    real: Callable | None = None  # This loads a real frame, in place of the simulation.
 
     def data(self, seed=0):
+        if self.real:
+            X, y = loaded(self.real)
+            chosen = np.random.default_rng(seed).permutation(len(y))[: self.rows]
+            return X.iloc[chosen], y[chosen]
         X, y = simulated(self.rows, self.wins, seed)
         return pd.DataFrame(X).add_prefix("x") if self.is_frame else X, y
 
     def estimator(self, rounds=100):
         shape = {"max_depth": 1, "learning_rate": 0.3} if self.wins else {}
         if self.host == "XGBoost":
-            return xgboost.XGBClassifier(n_estimators=rounds, n_jobs=self.threads, **shape)
+            shape |= {"n_jobs": self.threads, "enable_categorical": True}
+            return xgboost.XGBClassifier(n_estimators=rounds, **shape)
         if self.host == "LightGBM":
             shape |= {"n_jobs": self.threads, "verbose": -1}
             return lightgbm.LGBMClassifier(n_estimators=rounds, **shape)
@@ -63,6 +81,11 @@ class Case(NamedTuple):
         X, y = simulated(self.rows, self.wins, 0)
         columns = y, expit(X[:, 0] - 1.0, dtype=float), expit(X[:, :2].sum(axis=1), dtype=float)
         return map(pd.Series, columns) if self.is_frame else columns
+
+
+@cache
+def loaded(load):
+    return load()
 
 
 @cache
@@ -84,12 +107,22 @@ def timed(
     threads=(1, 2),
     frames=(False, True),
     wins=(True, False),
+    real=False,
 ):
     """Register a function that takes a case, and returns our call and the peer's."""
 
     def register(function):
         cases = [Case(*each) for each in product(sizes, threads, hosts, frames, wins)]
         CALLS[function.__name__] = name, peer, function, cases
+        if real:
+            frames_of_size = [(rows, load) for rows in REAL for load in REAL[rows]]
+            cases = [
+                Case(rows, n_threads, host, True, stumps, load)
+                for (rows, load), n_threads, host, stumps in product(
+                    frames_of_size, threads, hosts, wins
+                )
+            ]
+            CALLS[f"real_{function.__name__}"] = f"{name}, real frames", peer, function, cases
         return function
 
     return register
@@ -155,13 +188,21 @@ def metric(case):
     return partial(bl.metric(LOSS), y, scipy.special.logit(q)), partial(metrics.log_loss, y, q)
 
 
-@timed('`loss="auto"`', "one plain fit", sizes=ALL_SIZES, hosts=TWO_HOSTS)
+@timed('`loss="auto"`', "one plain fit", sizes=ALL_SIZES, hosts=TWO_HOSTS, real=True)
 def auto(case):
     plain, data = case.estimator(), case.data()
     return partial(bl.TailoredClassifier(plain, cutoff=0.3).fit, *data), partial(plain.fit, *data)
 
 
-@timed("`predict_proba`", "the library's", sizes=(1, *SIZES), hosts=TWO_HOSTS)
+@timed('`loss="auto"`', "`TunedThresholdClassifierCV`", hosts=TWO_HOSTS, frames=[True], real=True)
+def auto_or_tuned(case):
+    plain, data = case.estimator(), case.data()
+    scoring = metrics.make_scorer(cost, greater_is_better=False)
+    peer = TunedThresholdClassifierCV(plain, scoring=scoring)
+    return partial(bl.TailoredClassifier(plain, cutoff=0.3).fit, *data), partial(peer.fit, *data)
+
+
+@timed("`predict_proba`", "the library's", sizes=(1, *SIZES), hosts=TWO_HOSTS, real=True)
 def predict(case):
     plain, data = case.estimator(), case._replace(rows=SIZES[0]).data()
     ours = bl.TailoredClassifier(plain, cutoff=0.3, loss=LOSS).fit(*data)
@@ -169,7 +210,7 @@ def predict(case):
     return partial(ours.predict_proba, X), partial(plain.fit(*data).predict_proba, X)
 
 
-@timed("A frozen fit", "`CalibratedClassifierCV`", hosts=TWO_HOSTS)
+@timed("A frozen fit", "`CalibratedClassifierCV`", hosts=TWO_HOSTS, real=True)
 def frozen(case):
     old = case._replace(rows=SIZES[0]).data(seed=1)
     model = FrozenEstimator(case.estimator().set_params(scale_pos_weight=5).fit(*old))
@@ -275,21 +316,28 @@ def decompose(case):
 def card_data(case):
     """As a lender holds them, with a column of categories."""
     X, y = case.data()
+    if case.real:
+        return X, y
     return X.assign(x4=pd.Categorical(np.digitize(X.x4, [-1, 0, 0.5, 1]).astype(str))), y
+
+
+def as_objects(X):
+    return X.astype(dict.fromkeys(X.select_dtypes("category"), object))
 
 
 def peer_card(X):
     from optbinning import BinningProcess, Scorecard
 
-    binning = BinningProcess(list(X), categorical_variables=["x4"], min_bin_size=0.05)
+    categorical = list(X.select_dtypes("category"))
+    binning = BinningProcess(list(X), categorical_variables=categorical, min_bin_size=0.05)
     return Scorecard(binning, LogisticRegression())
 
 
-@timed("A card's fit", "optbinning's `Scorecard`", frames=[True])
+@timed("A card's fit", "optbinning's `Scorecard`", frames=[True], real=True)
 def card(case):
     X, y = card_data(case)
     fit = bl.ScorecardClassifier(cutoff=0.3).fit
-    return partial(fit, X, y), partial(peer_card(X).fit, X.astype({"x4": object}), y)
+    return partial(fit, X, y), partial(peer_card(X).fit, as_objects(X), y)
 
 
 @timed("A card of 60 splits", "one of 15", threads=[1], frames=[True])
@@ -306,7 +354,7 @@ def fitted_card(case):
 @timed("A card's `total`", "optbinning's `score`", threads=[1], frames=[True])
 def total(case):
     points, X, y = fitted_card(case)
-    objects = X.astype({"x4": object})
+    objects = as_objects(X)
     peer = peer_card(X).fit(objects[:30_000], y[:30_000])
     return partial(points.total, X), partial(peer.score, objects)
 
@@ -332,7 +380,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("calls", nargs="*", help=", ".join(CALLS))
     parser.add_argument("--all", action="store_true")
-    parser.add_argument("--rows", type=int, nargs="*", default=[1, *ALL_SIZES])
+    parser.add_argument("--rows", type=int, nargs="*", default=[1, *ALL_SIZES, *REAL])
     options, FOLDER, lines = parser.parse_args(), tempfile.TemporaryDirectory(), []
     for name, peer, function, cases in (CALLS[each] for each in options.calls or CALLS):
         ratios = {}

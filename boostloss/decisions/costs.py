@@ -192,8 +192,9 @@ class Costs:
 
     def incurred(self, y: Floats, acted: Flags | bool) -> Floats:
         """Return what each row cost, given its outcome ``y``, which may be a soft label."""
-        if_positive = np.where(acted, self.tp, self.fn)
-        if_negative = np.where(acted, self.fp, self.tn)
+        left_alone = np.logical_not(acted)  # Multiplying by flags is faster than np.where.
+        if_positive = acted * self.tp + left_alone * self.fn
+        if_negative = acted * self.fp + left_alone * self.tn
         return np.asarray(y * if_positive + (1 - y) * if_negative)
 
 

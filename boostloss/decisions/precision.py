@@ -12,8 +12,8 @@ from boostloss.decisions.calibrator import independent_rows
 _FEWEST_ROWS = 10  # The precision of fewer rows is mostly chance.
 _ROUNDING = 1e-12
 # New rows get a precision only as far as these rows rule out a clearly lower one, which lies this
-# multiple of the precision's root below it: 0.43 for 0.5, and 0.89 for 0.99.
-_CLEARLY_LOWER = 0.1
+# multiple of the precision's root below it: 0.39 for 0.5, and 0.84 for 0.99.
+_CLEARLY_LOWER = 0.15
 # No row is flagged up to the first of these standard errors, and all that reach the precision are
 # from the second. `python benchmarks/frozen.py few_rows_reach` shows what they are for.
 _ERRORS_FOR_ANY = 2.5
@@ -29,7 +29,8 @@ def precision_curve(score: Floats, rows: Rows) -> tuple[Floats, Floats, Floats]:
     weight = rows.weight[order]
     count = np.append(np.flatnonzero(np.diff(score[order])) + 1, len(order))
     count = count[count >= min(_FEWEST_ROWS, len(order))]
-    flagged, caught = (np.cumsum(each)[count - 1] for each in (weight, weight * rows.y[order]))
+    flagged = np.cumsum(weight)[count - 1]
+    caught = np.cumsum(weight * rows.y[order])[count - 1]
     return count.astype(np.float64), flagged / flagged[-1], caught / flagged
 
 
@@ -67,9 +68,11 @@ def _passing(count: Floats, reached: Floats, precision: float, risk: float) -> l
     passes hands its share of the risk on to the next, and one that fails loses it. The first rows
     are too few to pass, so the risk is divided among several starts.
     """
-    fewest = 2 * math.log(risk) / math.log(precision)
-    tested, starts = (_geometric(count, fewest, ratio) for ratio in (_TEST_RATIO, _START_RATIO))
-    passed, level = [], 0.0
+    fewest = 2 * math.log(risk) / math.log(precision)  # Half as many pass only if all are positive.
+    tested = _geometric(count, fewest, _TEST_RATIO)
+    starts = _geometric(count, fewest, _START_RATIO)
+    passed = []
+    level = 0.0
     for place in sorted({*tested, *starts}):
         level += (place in starts) * risk / len(starts)
         positives = round(reached[place] * count[place])

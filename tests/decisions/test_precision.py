@@ -66,7 +66,7 @@ def test_a_precision_that_few_rows_reach_is_met_on_average_or_refused(
 
 
 def test_a_precision_just_above_all_rows_chances_is_refused():
-    assert len(fits_on_ranks(lambda x: 0.45 * expit(2 * x - 3), 3000, 0.5, 200)) < 10
+    assert len(fits_on_ranks(lambda x: 0.45 * expit(2 * x - 3), 3000, 0.5, 200)) < 20
 
 
 def test_a_high_precision_of_well_separated_classes_flags_all_positives():
