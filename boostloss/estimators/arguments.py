@@ -142,7 +142,7 @@ def read_features(
         if inputs.columns is not None:
             check_names(frame, inputs.columns)
         inputs = replace(inputs, categories=categories_for(frame))
-    return inputs.read(X, frame)
+    return classifier._features_of(frame, inputs)
 
 
 def _read_labels(classifier: DecisionClassifier, y: ArrayLike | None) -> tuple[Array, Array]:

@@ -24,6 +24,8 @@ from boostloss.data.checks import (
     as_sample_weight,
     check_lengths,
 )
+from boostloss.data.columns import Frame
+from boostloss.data.inputs import Inputs
 from boostloss.data.labels import check_not_recoded, class_indices
 from boostloss.data.rows import Rows
 from boostloss.decisions.costs import COST_NAMES, Costs, Flags
@@ -78,6 +80,10 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _margin(self, X: Features) -> Floats:
         """Return the log-odds of the positive class, before calibration."""
         raise NotImplementedError
+
+    def _features_of(self, frame: Frame, inputs: Inputs) -> Features:
+        """Return a frame's values in the form that the model reads. Its names are checked."""
+        return inputs.read(frame.to_native(), frame)
 
     def _must_flag(self, X: Features) -> Flags | bool:
         """Return the rows that are flagged whatever their probability is."""

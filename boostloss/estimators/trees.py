@@ -20,13 +20,11 @@ from boostloss.data.checks import (
     Estimator,
     Features,
     Floats,
+    Params,
     Seed,
-    as_sample_weight,
     as_seed,
-    check_lengths,
     listed,
 )
-from boostloss.data.labels import class_indices
 from boostloss.data.rows import Rows
 from boostloss.decisions.calibration import margins_of
 from boostloss.decisions.costs import COST_NAMES, Flags
@@ -38,13 +36,19 @@ from boostloss.estimators._boosters import (
     with_record,
     without_private_categories,
 )
-from boostloss.estimators.arguments import GivenCosts, read_cost_columns, read_training_rows
+from boostloss.estimators._host_arguments import (
+    HOST_ARGUMENTS,
+    checked_arguments,
+    listed_eval_sets,
+    read_eval_sets,
+)
+from boostloss.estimators.arguments import read_training_rows
 from boostloss.estimators.base import DecisionClassifier
 from boostloss.estimators.frozen.any_classifier import FrozenClassifier, unwrapped
 from boostloss.estimators.frozen.recent_rows import RecentRows
 from boostloss.estimators.frozen.scoring import ScoredRows, score_rows
 from boostloss.hosts import default_estimator, find_host, host_of, host_of_classifier
-from boostloss.hosts.protocols import Overrides
+from boostloss.hosts.protocols import EvalSet, Overrides
 from boostloss.hosts.record import ModelContext
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
@@ -68,6 +72,7 @@ class Fitted:
     blend: float = 0.0
     learning_rate: float | None = None
     candidates: dict[str, Sequence[object]] = field(default_factory=dict)
+    results: Params = field(default_factory=dict)  # Such as ``evals_result_``, by their names.
 
 
 class TailoredClassifier(DecisionClassifier):
@@ -115,7 +120,8 @@ class TailoredClassifier(DecisionClassifier):
     learning_rates : float or sequence of float, optional
         Tried for every loss, in place of the estimator's learning rate.
     early_stopping_rounds : int, optional
-        Stop after this many rounds without a lower validation cost. By default the estimator's.
+        Stop after this many rounds without gain on the validation rows. By default the estimator's.
+        Unless you name a metric, log-loss stops on log-loss and a tailored loss on the cost.
     cv : int, splitter or iterable of splits, optional
         How to validate, if `fit` gets no ``X_val``. By default stratified thirds, as many as
         give 10,000 rows; hopeless losses are then dropped early, and on large data the losses
@@ -143,6 +149,9 @@ class TailoredClassifier(DecisionClassifier):
         What was changed in your model, and on what evidence. It prints in plain words.
     classes_ : ndarray of shape (2,)
         The sorted class labels.
+    evals_result_, best_iteration_, best_score_
+        After a fit with an ``eval_set``: the final training's log, as the estimator would have it.
+        With XGBoost, the last two are spelt as there, without the underscore.
 
     Examples
     --------
@@ -161,8 +170,12 @@ class TailoredClassifier(DecisionClassifier):
     # `load_classifier` sets this placeholder, which cannot be fitted.
     _loaded_estimator: Estimator = None
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {
-        f"{name}_val": True for name in COST_NAMES
+    _result_names: tuple[str, ...] = ()  # These attributes came from the host's last training.
+
+    # With None, ``set_fit_request`` takes these names, although the signature does not list them.
+    __metadata_request__fit: ClassVar[dict[str, bool | None]] = {
+        **dict.fromkeys(HOST_ARGUMENTS),
+        **{f"{name}_val": True for name in COST_NAMES},
     }
 
     def __init__(
@@ -228,6 +241,7 @@ class TailoredClassifier(DecisionClassifier):
         fn_val: ArrayLike | None = None,
         tp_val: ArrayLike | None = None,
         tn_val: ArrayLike | None = None,
+        **fit_params: Any,
     ) -> Self:
         """Try the losses on validation rows, choose one, and train the model.
 
@@ -244,8 +258,12 @@ class TailoredClassifier(DecisionClassifier):
         groups : array-like of shape (n_rows,), optional
             Rows with the same value stay on one side of each validation split.
         X_val, y_val, sample_weight_val, fp_val, fn_val, tp_val, tn_val : optional
-            Your own validation rows, which are never trained on. They need those costs that differ
-            by row.
+            Your own validation rows, which are never trained on. They need the costs that are
+            arrays.
+        **fit_params
+            The arguments of the estimator's own ``fit``, such as ``eval_set``, ``eval_metric``,
+            ``callbacks`` and ``cat_features``, with their meaning there. The last eval set is
+            ``X_val`` and ``y_val``. What cannot be honoured, such as ``init_score``, is refused.
 
         Returns
         -------
@@ -257,23 +275,27 @@ class TailoredClassifier(DecisionClassifier):
         validation = X_val, y_val, sample_weight_val
         with self._all_or_nothing():
             if isinstance(self.estimator, FrozenEstimator):
-                self._check_nothing_is_for_training(*validation, *costs_val.values())
+                self._check_nothing_is_for_training(fit_params, *validation, *costs_val.values())
                 model = unwrapped(self.estimator)
                 fitted = self._freeze(score_rows(self, model, X, y, sample_weight, costs, groups))
             else:
-                estimator = self._estimator_to_train()
-                declared = host_of_classifier(estimator).declared_categories(estimator)
+                estimator, arguments = self._estimator_with(fit_params)
+                declared = host_of(estimator).declared_categories(estimator)
                 rows, context = read_training_rows(
                     self, X, y, sample_weight, costs, groups, declared
                 )
-                given = self._validation_rows(estimator, context, *validation, costs_val)
-                fitted = self._train(estimator, rows, context, given)
+                sets = listed_eval_sets(arguments, validation)
+                eval_sets = read_eval_sets(self, estimator, context, (X, y), sets, costs_val)
+                fitted = self._train(estimator, arguments, rows, eval_sets, context)
             self._set_fitted(fitted)
         return self
 
     def _set_fitted(self, fitted: Fitted) -> None:
+        for name in ("booster_", *self._result_names):  # An earlier fit may have left these.
+            self.__dict__.pop(name, None)
+        self.__dict__.update(fitted.results)
+        self._result_names = tuple(fitted.results)
         if isinstance(fitted.model, FrozenClassifier):
-            self.__dict__.pop("booster_", None)
             self._frozen = fitted.model
             self.n_iter_ = 0
         else:
@@ -288,32 +310,55 @@ class TailoredClassifier(DecisionClassifier):
         self.candidates_ = fitted.candidates
         self.report_ = fitted.report
 
-    def _estimator_to_train(self) -> Estimator:
-        if self.estimator is None:
-            return default_estimator()
-        if self.estimator is self._loaded_estimator:
+    def _estimator_with(self, fit_params: Params) -> tuple[Estimator, Params]:
+        """Return the estimator to train, and the checked arguments of its own ``fit``."""
+        estimator = default_estimator() if self.estimator is None else self.estimator
+        if estimator is self._loaded_estimator:
             raise ValueError(
                 "This classifier was loaded from a file, which does not hold the settings of "
                 "its training. Give it an estimator, or wrap it in FrozenEstimator."
             )
-        return self.estimator
+        host = host_of_classifier(estimator)
+        arguments = checked_arguments(estimator, fit_params)
+        if "cat_features" in arguments:  # Predicting needs them too, so they become a setting.
+            declared = list(arguments["cat_features"])
+            if list(host.declared_categories(estimator)) not in ([], declared):
+                raise ValueError("The estimator and fit have different cat_features. Give one.")
+            estimator = host.unfitted_copy(estimator).set_params(cat_features=declared)
+        return estimator, arguments
 
     def _train(
-        self, estimator: Estimator, rows: Rows, context: ModelContext, validation: Rows | None
+        self,
+        estimator: Estimator,
+        arguments: Params,
+        rows: Rows,
+        eval_sets: list[EvalSet],
+        context: ModelContext,
     ) -> Fitted:
         host = host_of(estimator)
         seed = as_seed(self.random_state)
         inputs = replace(context.inputs, settings=host.prediction_settings(estimator))
         context = replace(context, inputs=with_missing_columns(inputs, estimator, rows))
-        names = inputs.columns if inputs.named else None
-        trainer = host.trainer(estimator, rows, names, self._overrides(seed, context))
+        if self.early_stopping_rounds is not None:
+            check_scalar(self.early_stopping_rounds, "early_stopping_rounds", Integral, min_val=1)
+        requested = context.with_named_costs_by_row()
+        overrides = Overrides(
+            seed,
+            self.early_stopping_rounds and int(self.early_stopping_rounds),
+            tunes_learning_rate=self.learning_rates is not None,
+            tailors=any(as_loss(each) != BetaLoss.log_loss() for each in listed(self.loss)),
+            record=lambda candidate: requested.to_record(candidate.loss, candidate.blend),
+            arguments=arguments,
+            eval_sets=eval_sets if arguments else (),  # X_val alone asks for no log.
+        )
+        trainer = host.trainer(estimator, rows, inputs.columns if inputs.named else None, overrides)
         settings = Settings.of(
             self.loss,
             blend=self.blend,
             learning_rates=self.learning_rates,
             calibrate=self.calibrate,
             cv=self.cv,
-            validation=validation,
+            validation=next((each.rows for each in eval_sets if each.role == "validation"), None),
             seed=seed or 0,
             progress=self.progress,
             unvalidated_rounds=_UNVALIDATED_ROUNDS if self.estimator is None else None,
@@ -335,9 +380,10 @@ class TailoredClassifier(DecisionClassifier):
             winner.blend,
             winner.learning_rate,
             result.table,
+            trainer.results,
         )
 
-    def _check_nothing_is_for_training(self, *validation: object) -> None:
+    def _check_nothing_is_for_training(self, fit_params: Params, *validation: object) -> None:
         given = {
             "loss": self.loss != "auto",
             "blend": self.blend is not None,
@@ -345,7 +391,7 @@ class TailoredClassifier(DecisionClassifier):
             "early_stopping_rounds": self.early_stopping_rounds is not None,
             "progress": self.progress,
             "X_val and y_val": any(each is not None for each in validation),
-        }
+        } | {name: value is not None for name, value in fit_params.items()}
         if names := ", ".join(name for name in given if given[name]):
             raise ValueError(
                 f"A frozen model is not trained, so {names} would have no effect. Leave that out, "
@@ -370,44 +416,6 @@ class TailoredClassifier(DecisionClassifier):
         if self._frozen is None:
             booster, self._context = with_calibration_in_trees(self.booster_, self._context)
             self.booster_ = with_record(booster, self._context, self.loss_, self.blend_)
-
-    def _overrides(self, seed: int | None, context: ModelContext) -> Overrides:
-        patience = self.early_stopping_rounds
-        if patience is not None:
-            patience = int(check_scalar(patience, "early_stopping_rounds", Integral, min_val=1))
-        return Overrides(
-            seed,
-            patience,
-            tunes_learning_rate=self.learning_rates is not None,
-            tailors=any(as_loss(each) != BetaLoss.log_loss() for each in listed(self.loss)),
-            cutoff=None if context.decision.target else context.decision.cutoff,
-            record=lambda candidate: context.to_record(candidate.loss, candidate.blend),
-        )
-
-    def _validation_rows(
-        self,
-        estimator: Estimator,
-        context: ModelContext,
-        X: Features,
-        y: ArrayLike | None,
-        weight: ArrayLike | None,
-        costs: GivenCosts,
-    ) -> Rows | None:
-        if all(each is None for each in (X, y, weight, *costs.values())):
-            return None
-        if X is None or y is None:
-            raise ValueError("A validation set needs both X_val and y_val.")
-        features = booster_features(self, None, estimator, context.inputs, X)
-        labels = (class_indices(y, self.classes_) == context.positive).astype(np.float64)
-        check_lengths(X_val=range(features.shape[0]), y_val=labels)
-        costs = read_cost_columns(X, context.cost_columns, costs)
-        checked = context.decision.costs_of(len(labels), costs, {"X_val": X, "y_val": y}, "_val")
-        if not context.decision.per_row and not context.decision.has(checked):
-            raise ValueError(
-                "The costs that end in _val differ from those of the training rows, which are the "
-                "same for every row. Leave them out."
-            )
-        return Rows(labels, as_sample_weight(weight, labels), features, costs=checked)
 
     def _margin(self, X: Features) -> Floats:
         if self._frozen is not None:

@@ -1,58 +1,141 @@
 """The interface that each host implements for the rest of boostloss."""
 
-import math
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
+from boostloss.data.categories import Categories
 from boostloss.data.checks import Estimator, Features, Floats, Params
 from boostloss.data.rows import Rows
 from boostloss.selection.trainer import Candidate, Data, Run, Trainer
 
-if TYPE_CHECKING:
-    from boostloss.data.columns import Categories
-
 Booster = TypeVar("Booster")
+
+
+class EvalSet(NamedTuple):
+    """Rows on which the host logs its metrics. At most one set validates the fit's choices."""
+
+    rows: Rows
+    role: Literal["validation", "training", "other"]
 
 
 @dataclass(frozen=True)
 class Overrides:
-    """The settings that a classifier's parameters impose on the host's estimator."""
+    """What a classifier's parameters, and the arguments of its ``fit``, add to the estimator."""
 
     seed: int | None
     patience: int | None
     tunes_learning_rate: bool
-    record: Callable[[Candidate], str] = lambda candidate: ""
     tailors: bool = False  # Whether a loss other than log-loss may be trained.
-    cutoff: float | None = None  # Where the classifier acts, if that is known before training.
+    # This gives the record that the final training starts with, so that a tracker logs it too.
+    record: Callable[[Candidate], str] = lambda candidate: ""
+    arguments: Params = field(default_factory=dict)  # Those of the estimator's own ``fit``.
+    eval_sets: Sequence[EvalSet] = ()  # These are the sets whose metrics the user wants logged.
 
-    def check_stopping_metric(self, name: str, counts_at: float) -> None:
-        """Refuse to stop early on a metric that counts decisions at another cutoff than ours."""
-        if self.cutoff is None or not math.isclose(counts_at, self.cutoff, rel_tol=1e-3):
-            raise ValueError(
-                f"Early stopping would follow the metric {name!r}, which counts the decisions at "
-                f"{counts_at:g}, where this classifier does not act. It can stay flat, and end the "
-                "training after one tree. Leave the metric out, to stop on the decision's cost."
-            )
+    @property
+    def has_validation(self) -> bool:
+        return any(each.role == "validation" for each in self.eval_sets)
 
 
 class BoosterTrainer(Trainer[Booster, Data]):
-    """The trainer of a host, whose trials differ from its final training only in the record."""
+    """The trainer of a host. Only its final training is logged, tracked and given the record.
 
-    overrides: Overrides
+    A subclass reads the estimator's settings into these attributes, and refuses what cannot work.
+    """
+
+    params: Params
+    callbacks: list[Any]  # These are the user's, but for those that stop early.
+    names_metric: bool  # Whether the user says which metric early stopping follows.
+    own_patience: int | None  # The estimator itself would stop after so many rounds without gain.
+    rounds: int = 100
+    learning_rate: float = 0.1
+
+    def __init__(
+        self, estimator: Estimator, rows: Rows, names: list[str] | None, overrides: Overrides
+    ) -> None:
+        self.estimator = estimator
+        self.names = names
+        self.overrides = overrides
+        # The final training puts here what the host's classifier has, such as ``evals_result_``.
+        self.results: Params = {}
+        self._read_settings(rows)
+
+    @abstractmethod
+    def _read_settings(self, rows: Rows) -> None: ...
+
+    @property
+    def patience(self) -> int | None:
+        # No host stops while the metric of the training rows is all that it sees.
+        has_only_training = self.overrides.eval_sets and not self.overrides.has_validation
+        return self.overrides.patience or (None if has_only_training else self.own_patience)
+
+    @property
+    def has_callbacks(self) -> bool:
+        return bool(self.overrides.eval_sets) or not all(map(_prunes, self.callbacks))
+
+    @property
+    def needs_validation(self) -> bool:
+        return any(map(_prunes, self.callbacks))
 
     def trial(self, data: Data, run: Run[Data]) -> tuple[Booster, int]:
         return self._train(data, run, None)
 
     def final(self, data: Data, run: Run[Data]) -> tuple[Booster, int]:
+        if self._stops_on_cost(run) and len(self.overrides.eval_sets) > 1:
+            # Only the validation rows have a cost, so the other sets are logged in a second pass.
+            _, rounds = self._train(data, run, None)
+            run = replace(run, rounds=rounds, patience=None, first=False)
         return self._train(data, run, self.overrides.record(run.candidate))
 
     @abstractmethod
     def _train(self, data: Data, run: Run[Data], record: str | None) -> tuple[Booster, int]:
         """Train a booster, and return it with its number of rounds. A trial has no record."""
+
+    def _with_params(self, changed: Params) -> Self:
+        trainer = copy.copy(self)
+        trainer.params = self.params | changed
+        return trainer
+
+    def _stops_on_cost(self, run: Run[Data]) -> bool:
+        """Return whether the run stops on the cost. Log-loss stops on itself, as in the host."""
+        return bool(run.patience) and run.candidate.is_tailored and not self.names_metric
+
+    def _evaluated(self, data: Data, run: Run[Data]) -> dict[int, Data]:
+        """Return the data sets to evaluate in each round, by their place among the eval sets."""
+        if run.validation is not None and not self.overrides.has_validation:
+            return {0: run.validation}
+        evaluated = {}
+        for place, each in enumerate(self.overrides.eval_sets):
+            if each.role == "validation" and run.validation is not None:
+                evaluated[place] = run.validation
+            elif not self._stops_on_cost(run):
+                evaluated[place] = self._eval_data(each, data)
+        return evaluated
+
+    def _eval_data(self, eval_set: EvalSet, training: Data) -> Data:
+        return self.data(eval_set.rows, training)
+
+    def _callbacks_of(self, run: Run[Data], *, is_final: bool) -> list[Any]:
+        """Return the user's callbacks that see this run. Pruning follows only the first one."""
+        pruning = [each for each in self.callbacks if _prunes(each) and run.first]
+        if pruning and run.validation is None:
+            raise ValueError("A pruning callback needs validation rows. Pass eval_set or cv.")
+        others = [each for each in self.callbacks if not _prunes(each)]
+        return (others if is_final else self._for_trials(others)) + pruning
+
+    def _for_trials(self, callbacks: list[Any]) -> list[Any]:
+        """Return those callbacks that a trial needs, in order to train as the final run does."""
+        return []
+
+
+def _prunes(callback: object) -> bool:
+    """Return whether a callback reports to an Optuna trial, and so must not be copied or rerun."""
+    parts = (callback, *getattr(callback, "__dict__", {}).values())
+    return any(type(part).__module__.startswith("optuna") for part in parts)
 
 
 class Host(Protocol[Booster]):
@@ -61,6 +144,7 @@ class Host(Protocol[Booster]):
     sparse_zeros_are_missing: bool = False
     predicts_from_codes: bool = True  # Whether an array of category codes may replace a frame.
     precision: type[np.floating] = np.float64  # The library rounds features to this type.
+    trainer: type[BoosterTrainer[Booster, Any]]
 
     def booster_of(self, model: Estimator) -> Booster:
         """Return the booster that a fitted estimator or a booster predicts with."""
@@ -100,7 +184,7 @@ class Host(Protocol[Booster]):
         """Return the probability above which the library's ``predict`` says the second class."""
         return 0.5
 
-    def categories(self, booster: Booster, found: "Categories") -> "Categories | None":
+    def categories(self, booster: Booster, found: Categories) -> Categories | None:
         """Return the categories that the booster was trained on, given those ``found`` in a frame.
 
         It returns None if the library keeps no list, and matches any value by itself.
@@ -129,11 +213,6 @@ class Host(Protocol[Booster]):
 
     def importances(self, booster: Booster, estimator: Estimator) -> Floats:
         """Return each feature's importance, of the type that the estimator asks for."""
-
-    def trainer(
-        self, estimator: Estimator, rows: Rows, names: list[str] | None, overrides: Overrides
-    ) -> Trainer[Booster, Any]:
-        """Return a trainer with the estimator's settings, and refuse those that cannot work."""
 
     def unfitted_copy(self, estimator: Estimator) -> Estimator:
         from sklearn.base import clone  # slow to import

@@ -32,7 +32,7 @@ class CatBoost(Host[catboost.CatBoostClassifier]):
     rescaled = staticmethod(rescaled)
     read_record = staticmethod(read_record)
     with_record = staticmethod(with_record)
-    trainer = staticmethod(CatBoostTrainer.of)
+    trainer = CatBoostTrainer
 
     def booster_of(self, model: Estimator) -> catboost.CatBoostClassifier:
         if not isinstance(model, catboost.CatBoost) or not model.is_fitted():

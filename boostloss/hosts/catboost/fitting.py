@@ -41,8 +41,13 @@ class _OneRound:
         return False
 
 
-def default_learning_rate(params: ParamsLike, pool: catboost.Pool) -> float:
-    """Return the rate that CatBoost would choose for Logloss, as it does not for a custom loss."""
+def default_learning_rate(
+    params: ParamsLike, pool: catboost.Pool, *, keeps_best: bool = False
+) -> float:
+    """Return the rate that CatBoost would choose for Logloss, as it does not for a custom loss.
+
+    It chooses a higher one if it ``keeps_best``, which is the best round on an eval set.
+    """
     if any(name in params for name in _FIXES_THE_RATE):
         return FIXED_RATE
     refuse_on_gpu(params, "finding its default learning rate", "Set learning_rate")
@@ -50,4 +55,5 @@ def default_learning_rate(params: ParamsLike, pool: catboost.Pool) -> float:
     quiet |= {"logging_level": "Silent", "allow_writing_files": False}
     if not has_hard_labels(pool):
         quiet["target_border"] = float(np.mean(labels_of(pool)))
-    return float(fitted(quiet, pool, callbacks=[_OneRound()]).learning_rate_)
+    model = fitted(quiet, pool, eval_set=pool if keeps_best else None, callbacks=[_OneRound()])
+    return float(model.learning_rate_)

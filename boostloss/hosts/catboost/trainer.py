@@ -1,20 +1,18 @@
 """Train with the settings of a CatBoostClassifier."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 import catboost
 
-from boostloss.data.checks import Estimator, Features, Floats, Params, as_seed, listed
+from boostloss.data.checks import Features, Floats, Params, as_seed, listed
 from boostloss.data.rows import Rows
 from boostloss.hosts import host_of
 from boostloss.hosts._frames import category_dtypes
 from boostloss.hosts._shared import Task, scaled_count
 from boostloss.hosts.catboost.callables import MeanLoss
-from boostloss.hosts.catboost.fitting import default_learning_rate
-from boostloss.hosts.catboost.metrics import cuts_at_one_half
+from boostloss.hosts.catboost.fitting import FIXED_RATE, default_learning_rate
 from boostloss.hosts.catboost.params import (
-    LOGGING,
     STOPPING,
     checked_params,
     patience_of,
@@ -23,16 +21,24 @@ from boostloss.hosts.catboost.params import (
 )
 from boostloss.hosts.catboost.pools import new_pool, with_unseen_categories
 from boostloss.hosts.catboost.training import boost
-from boostloss.hosts.protocols import BoosterTrainer, Overrides
+from boostloss.hosts.protocols import BoosterTrainer
 from boostloss.selection.trainer import Run
 
+_DEFAULT_ROUNDS = 1000
 _NOT_SUPPORTED = {
     "text_features": "Use boostloss.catboost.train for such features.",
     "embedding_features": "Use boostloss.catboost.train for such features.",
-    "eval_fraction": "Pass cv, or X_val and y_val, instead.",
+    "eval_fraction": "Pass cv or eval_set instead.",
     "save_snapshot": "Its trials would resume from each other's snapshots. Leave it out.",
-    "callback": "Use boostloss.catboost.train, which takes callbacks.",
+    "callback": "Pass callbacks to fit instead.",
 }
+# These arguments of CatBoost's fit say what it prints, and where it shows or writes that.
+_VERBOSITY = ("verbose", "verbose_eval", "silent", "logging_level")
+_OUTPUTS = ("plot", "plot_file", "log_cout", "log_cerr")
+
+
+def _only(params: Params, *names: str) -> Params:
+    return {name: params[name] for name in names if name in params}
 
 
 def _pool(rows: Rows, names: list[str] | None) -> catboost.Pool:
@@ -52,66 +58,49 @@ def _pool(rows: Rows, names: list[str] | None) -> catboost.Pool:
     )
 
 
-@dataclass(frozen=True)
 class CatBoostTrainer(BoosterTrainer[catboost.CatBoostClassifier, catboost.Pool]):
-    estimator: catboost.CatBoostClassifier
-    names: list[str] | None
-    overrides: Overrides
-    params: Params
-    stopping: Params  # The parameters that need validation rows.
-    rounds: int = 1000
-    learning_rate: float = 0.03
-    patience: int | None = None
-
-    @classmethod
-    def of(
-        cls, estimator: Estimator, rows: Rows, names: list[str] | None, overrides: Overrides
-    ) -> "CatBoostTrainer":
-        params = checked_params(estimator.get_params())
+    def _read_settings(self, rows: Rows) -> None:
+        overrides = self.overrides
+        arguments = overrides.arguments
+        params = checked_params(self.estimator.get_params())
+        params |= _only(arguments, "use_best_model", "metric_period")
         for name, remedy in _NOT_SUPPORTED.items():
             if listed(params.get(name) or None):
                 raise ValueError(f"TailoredClassifier does not support CatBoost's {name}. {remedy}")
         if overrides.tailors:  # Otherwise the refusal would wait until log-loss has been trained.
             refuse_tailoring_on_gpu(params)
         params.pop("cat_features", None)  # Those columns arrive with a categorical dtype.
-        if not any(name in params for name in LOGGING):
-            params["logging_level"] = "Silent"
+        self.verbosity = _only(arguments, *_VERBOSITY) or _only(params, *_VERBOSITY)
+        if "verbose_eval" in self.verbosity:  # The constructor lacks this name.
+            self.verbosity["verbose"] = self.verbosity.pop("verbose_eval")
         if (seed := as_seed(params.get("random_seed", overrides.seed))) is not None:
             params["random_seed"] = seed
+
+        stopping = _only(params, *STOPPING)
+        if wait := overrides.patience or arguments.get("early_stopping_rounds"):
+            stopping = without(stopping, "od_type", "od_pval") | {"od_wait": wait}
+        # With an eval set, CatBoost keeps the best round unless it is told not to.
+        keeps_best = "eval_set" in arguments and stopping.setdefault("use_best_model", True)
         rate = params.get("learning_rate")
         if rate is None and not overrides.tunes_learning_rate:
-            rate = default_learning_rate(params, _pool(rows, names))
-        rounds = int(params.pop("iterations", 1000))
-
-        stopping = {name: params.pop(name) for name in (*STOPPING, "eval_metric") if name in params}
-        if overrides.patience:
-            stopping = without(stopping, "od_type", "od_pval", "eval_metric")
-            stopping["od_wait"] = overrides.patience
-        if stopping.get("od_pval"):  # That test for overfitting is CatBoost's own.
-            stopping.setdefault("eval_metric", "Logloss")
+            rate = default_learning_rate(params, _pool(rows, self.names), keeps_best=keeps_best)
+        self.learning_rate = float(rate or FIXED_RATE)
+        self.rounds = int(params.pop("iterations", _DEFAULT_ROUNDS))
         watches_all_rounds = stopping.get("od_pval") or stopping.get("use_best_model")
-        patience = patience_of(stopping) or (rounds if watches_all_rounds else None)
-        if patience and cuts_at_one_half(stopping.get("eval_metric")):
-            overrides.check_stopping_metric(stopping["eval_metric"], 0.5)
-        return cls(
-            estimator,
-            names,
-            overrides,
-            params,
-            stopping,
-            rounds,
-            float(rate or cls.learning_rate),
-            patience,
-        )
+        self.own_patience = patience_of(stopping) or (self.rounds if watches_all_rounds else None)
+        # CatBoost's own test for overfitting, od_pval, needs a built-in metric.
+        self.names_metric = bool(params.get("eval_metric") or stopping.get("od_pval"))
+        self.stopping = stopping
+        self.callbacks = listed(arguments.get("callbacks"))
+        self.params = without(params, *STOPPING, *_VERBOSITY)
 
     @property
     def can_be_truncated(self) -> bool:
         return self.stopping.get("use_best_model") is not False
 
     def for_sample(self, share: float) -> Self:
-        names = {"min_data_in_leaf", "min_child_samples"} & set(self.params)
-        scaled = {name: scaled_count(self.params[name], share) for name in names}
-        return replace(self, params=self.params | scaled)
+        limits = _only(self.params, "min_data_in_leaf", "min_child_samples")
+        return self._with_params({name: scaled_count(each, share) for name, each in limits.items()})
 
     def data(self, rows: Rows, reference: catboost.Pool | None = None) -> catboost.Pool:
         if reference is not None:
@@ -129,11 +118,27 @@ class CatBoostTrainer(BoosterTrainer[catboost.CatBoostClassifier, catboost.Pool]
     def _train(
         self, data: catboost.Pool, run: Run[catboost.Pool], record: str | None
     ) -> tuple[catboost.CatBoostClassifier, int]:
-        candidate, options = run.candidate, {}
-        params = self.params | {"iterations": run.rounds, "learning_rate": candidate.learning_rate}
-        if run.patience and run.stopping_metric is not None:
-            params |= {"eval_metric": MeanLoss(run.stopping_metric)} | self.stopping
-            options["eval_set"] = run.validation
-        task = Task.of_run(run, record)
-        model = boost(params, data, task, options, candidate.base_score)
+        is_final = record is not None
+        candidate = run.candidate
+        params: Params = self.params | {"iterations": run.rounds}
+        params["learning_rate"] = candidate.learning_rate
+        params |= self.verbosity if is_final and self.verbosity else {"logging_level": "Silent"}
+        callbacks = self._callbacks_of(run, is_final=is_final)
+        options: Params = {"callbacks": callbacks or None}
+        if is_final:
+            options |= _only(self.overrides.arguments, *_OUTPUTS)
+            params["allow_writing_files"] |= bool(options.get("plot") or options.get("plot_file"))
+        is_logged = is_final and bool(self.overrides.eval_sets)
+        if run.patience or callbacks or is_logged:
+            options["eval_set"] = list(self._evaluated(data, run).values())
+            params |= self.stopping if run.patience else {"use_best_model": False}
+            if self._stops_on_cost(run) and run.stopping_metric is not None:
+                params["eval_metric"] = MeanLoss(run.stopping_metric)
+            params.setdefault("eval_metric", "Logloss")
+        if is_logged and candidate.is_tailored and params["eval_metric"] != "Logloss":
+            params["custom_metric"] = [*listed(params.get("custom_metric")), "Logloss"]
+        model = boost(params, data, Task.of_run(run, record), options, candidate.base_score)
+        if is_logged:
+            for name in ("evals_result", "best_iteration", "best_score"):
+                self.results[f"{name}_"] = getattr(model, f"{name}_")
         return model, model.tree_count_

@@ -11,6 +11,7 @@ from scipy.special import logit
 
 from boostloss.boosting import derivatives_of, start_of
 from boostloss.boosting.metric import metric
+from boostloss.callers.stack import warn
 from boostloss.data.checks import Params, ParamsLike, listed
 from boostloss.hosts._shared import Task, base_rate, warn_no_split
 from boostloss.hosts._warmup import Warmup
@@ -187,7 +188,7 @@ def boost(
     if task.warns and not (model.get_tree_leaf_counts()[first_tree:] > 1).any():
         warn_no_split("min_data_in_leaf")
     if task.warns and patience and counts_decisions(followed) and model.best_iteration_ == 0:
-        raise ValueError(
+        warn(
             "Early stopping kept one tree, as eval_metric did not improve at first. A metric that "
             "counts decisions can stay flat for many rounds. Leave eval_metric out to stop on the "
             "loss, or raise early_stopping_rounds."

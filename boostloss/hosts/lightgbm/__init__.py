@@ -23,7 +23,7 @@ class LightGBM(Host[lightgbm.Booster]):
     load = staticmethod(load)
     rescaled = staticmethod(rescaled)
     read_record = staticmethod(read_record)
-    trainer = staticmethod(LightGBMTrainer.of)
+    trainer = LightGBMTrainer
 
     def booster_of(self, model: Estimator) -> lightgbm.Booster:
         if isinstance(model, lightgbm.Booster):

@@ -34,7 +34,7 @@ class XGBoost(Host[xgboost.Booster]):
     load = staticmethod(load)
     leaf_counts = staticmethod(leaf_counts)
     rescaled = staticmethod(rescaled)
-    trainer = staticmethod(XGBoostTrainer.of)
+    trainer = XGBoostTrainer
 
     def booster_of(self, model: Estimator) -> xgboost.Booster:
         if isinstance(model, xgboost.Booster):

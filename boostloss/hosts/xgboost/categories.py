@@ -23,10 +23,6 @@ from boostloss.hosts.xgboost.model import VERSION
 _UNSIGNED = {12: 2**16, 14: 2**32}
 
 
-def check_categories(X: Features) -> None:
-    """Do nothing: `for_matrix` takes any categories."""
-
-
 def _takes_names(categories: Any) -> bool:
     """Return whether XGBoost can tell the categories of a pandas dtype apart by their names."""
     if VERSION < (3, 1):  # It looks only at the codes, but needs at least one category.

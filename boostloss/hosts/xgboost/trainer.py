@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import xgboost
@@ -10,27 +10,23 @@ from xgboost.callback import EarlyStopping, LearningRateScheduler, TrainingCallb
 from xgboost.sklearn import XGBClassifier, XGBRFClassifier
 
 from boostloss.boosting.metric import Metric
-from boostloss.data.checks import Array, Estimator, Features, Floats, Params, as_seed, listed
+from boostloss.data.checks import Array, Features, Floats, Params, as_seed, listed
 from boostloss.data.rows import Rows
 from boostloss.hosts import host_of
 from boostloss.hosts._interrupts import keeping_interrupts
-from boostloss.hosts._shared import Task, pop_first, refuse_min_delta
-from boostloss.hosts.protocols import BoosterTrainer, Overrides
+from boostloss.hosts._shared import Task, pop_first
+from boostloss.hosts.protocols import BoosterTrainer
 from boostloss.hosts.xgboost import private
-from boostloss.hosts.xgboost.categories import check_categories, for_matrix
+from boostloss.hosts.xgboost.categories import for_matrix
 from boostloss.hosts.xgboost.training import boost
 from boostloss.selection.trainer import Run
 
+_TREE_RATE = 0.3  # These are XGBoost's default learning rates.
+_LINEAR_RATE = 0.5
 _NOT_FOR_THE_BOOSTER = (
     *("n_estimators", "importance_type", "eval_metric", "early_stopping_rounds", "callbacks"),
     *("missing", "enable_categorical", "feature_types", "feature_weights", "use_label_encoder"),
 )
-
-
-def _prunes(callback: TrainingCallback) -> bool:
-    """Return whether a callback reports to an Optuna trial, and so must not be copied or rerun."""
-    parts = (callback, *vars(callback).values())
-    return any(type(part).__module__.startswith("optuna") for part in parts)
 
 
 def _pop_agreed(params: Params, name: str, alias: str, default: Any) -> Any:
@@ -56,22 +52,22 @@ def _as_custom_metric(function: Callable[..., Any]) -> Callable[..., Any]:
     return custom_metric
 
 
-@dataclass(frozen=True)
-class XGBoostTrainer(BoosterTrainer[xgboost.Booster, xgboost.DMatrix]):
-    estimator: XGBClassifier
-    names: list[str] | None
-    overrides: Overrides
-    params: Params
-    callbacks: list[TrainingCallback]
-    user_stopping: EarlyStopping | None  # It is set if the estimator names a metric to stop on.
-    rounds: int = 100
-    learning_rate: float = 0.3
-    patience: int | None = None
+def _early_stopping(estimator: XGBClassifier) -> EarlyStopping | None:
+    """Return the estimator's early stopping, whether it is a parameter or a callback."""
+    given = [each for each in estimator.callbacks or () if isinstance(each, EarlyStopping)]
+    if estimator.early_stopping_rounds:
+        given.append(EarlyStopping(rounds=estimator.early_stopping_rounds))
+    if len(given) > 1:
+        raise ValueError(
+            "The estimator asks for early stopping twice. Give either early_stopping_rounds or one "
+            "EarlyStopping callback."
+        )
+    return given[0] if given else None
 
-    @classmethod
-    def of(
-        cls, estimator: Estimator, rows: Rows, names: list[str] | None, overrides: Overrides
-    ) -> "XGBoostTrainer":
+
+class XGBoostTrainer(BoosterTrainer[xgboost.Booster, xgboost.DMatrix]):
+    def _read_settings(self, rows: Rows) -> None:
+        estimator = self.estimator
         if isinstance(estimator, XGBRFClassifier):
             raise TypeError(
                 "XGBRFClassifier is not supported: it trains a single boosting round, and a "
@@ -79,68 +75,49 @@ class XGBoostTrainer(BoosterTrainer[xgboost.Booster, xgboost.DMatrix]):
             )
         if callable(estimator.objective):
             raise ValueError("The estimator's objective conflicts with loss=. Leave it out.")
-        check_categories(rows.X)
         params = {
             name: copy.deepcopy(value)  # Drawing a seed must not advance the user's generator.
             for name, value in estimator.get_params().items()
             if name not in _NOT_FOR_THE_BOOSTER
         }
-        default_rate = 0.5 if params.get("booster") == "gblinear" else 0.3
-        rate = float(_pop_agreed(params, "learning_rate", "eta", default_rate))
-        params["seed"] = as_seed(_pop_agreed(params, "random_state", "seed", overrides.seed))
+        default_rate = _LINEAR_RATE if params.get("booster") == "gblinear" else _TREE_RATE
+        self.learning_rate = float(_pop_agreed(params, "learning_rate", "eta", default_rate))
+        params["seed"] = as_seed(_pop_agreed(params, "random_state", "seed", self.overrides.seed))
         params["nthread"] = pop_first(params, ("nthread", "n_jobs"), None)
+        self.params = params
+        self.rounds = estimator.get_num_boosting_rounds()
 
-        given = list(estimator.callbacks or ())
-        callbacks = [each for each in given if not isinstance(each, EarlyStopping)]
-        if overrides.tunes_learning_rate and any(
-            isinstance(callback, LearningRateScheduler) for callback in callbacks
-        ):
-            raise ValueError(
-                "The LearningRateScheduler callback would overwrite learning_rates. Give only one."
-            )
-        stoppers = [each for each in given if isinstance(each, EarlyStopping)]
-        if estimator.early_stopping_rounds:
-            stoppers.append(EarlyStopping(rounds=estimator.early_stopping_rounds))
-        if len(stoppers) > 1:
-            raise ValueError(
-                "The estimator asks for early stopping twice. Give either early_stopping_rounds "
-                "or one EarlyStopping callback."
-            )
-        user_stopping, patience = None, overrides.patience
-        for stopper in stoppers:
-            patience = patience or stopper.rounds
-            if not overrides.patience and (stopper.metric_name or estimator.eval_metric):
-                user_stopping = stopper
-                name = stopper.metric_name or listed(estimator.eval_metric)[-1]
-                if isinstance(name, str) and name.partition("@")[0] == "error":
-                    overrides.check_stopping_metric(name, float(name.partition("@")[2] or 0.5))
-            elif private.min_delta(stopper):
-                refuse_min_delta("EarlyStopping's min_delta", "eval_metric")
-            elif stopper.maximize and not overrides.patience:
-                raise ValueError("EarlyStopping(maximize=True) needs an eval_metric to maximise.")
-        rounds = estimator.get_num_boosting_rounds()
-        return cls(
-            estimator, names, overrides, params, callbacks, user_stopping, rounds, rate, patience
-        )
+        given = listed(estimator.callbacks)
+        self.callbacks = [each for each in given if not isinstance(each, EarlyStopping)]
+        has_schedule = any(isinstance(each, LearningRateScheduler) for each in given)
+        if has_schedule and self.overrides.tunes_learning_rate:
+            raise ValueError("A LearningRateScheduler would overwrite learning_rates. Give one.")
+        own = _early_stopping(estimator)
+        self.own_patience = own.rounds if own else None
+        self.stopping = own or EarlyStopping(rounds=1)  # Each run sets the rounds of its copy.
+        # A min_delta is in the units of XGBoost's default metric, and so names that.
+        settings = self.stopping.metric_name, self.stopping.data, private.min_delta(self.stopping)
+        self.names_metric = any((estimator.eval_metric, *settings))
+        if self.stopping.maximize and not self.names_metric:
+            raise ValueError("EarlyStopping(maximize=True) needs an eval_metric to maximise.")
 
     @property
-    def has_callbacks(self) -> bool:
-        return not all(map(_prunes, self.callbacks))
-
-    @property
-    def needs_validation(self) -> bool:
-        return any(map(_prunes, self.callbacks))
+    def can_be_truncated(self) -> bool:
+        # Dropout rescales earlier trees, and a linear model has no trees.
+        drops = any(self.params.get(name) for name in ("rate_drop", "one_drop"))
+        return self.params.get("booster") not in ("dart", "gblinear") and not drops
 
     def data(self, rows: Rows, reference: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
         X, types = for_matrix(rows.X)
         given_types = self.estimator.feature_types
+        own_weights = getattr(self.estimator, "feature_weights", None)
         options: Params = {
             "weight": rows.training_weight,
             "base_margin": rows.offset,
             "missing": self.estimator.missing,
             "feature_names": self.names,
             "feature_types": types if given_types is None else given_types,
-            "feature_weights": getattr(self.estimator, "feature_weights", None),
+            "feature_weights": self.overrides.arguments.get("feature_weights", own_weights),
             "nthread": self.params["nthread"],
             "enable_categorical": True,
         }
@@ -154,61 +131,59 @@ class XGBoostTrainer(BoosterTrainer[xgboost.Booster, xgboost.DMatrix]):
     def margin(self, model: xgboost.Booster, X: Features, rounds: int | None = None) -> Floats:
         return host_of(model).margin(model[:rounds] if rounds else model, self.estimator, X)
 
+    def _for_trials(self, callbacks: list[TrainingCallback]) -> list[TrainingCallback]:
+        return copy.deepcopy(callbacks)  # Any of them may steer the training, and hold state.
+
     def _train(
         self, data: xgboost.DMatrix, run: Run[xgboost.DMatrix], record: str | None
     ) -> tuple[xgboost.Booster, int]:
-        candidate = run.candidate
-        callbacks = self._callbacks_of(run, is_final=record is not None)
-        params = self.params | {"learning_rate": candidate.learning_rate}
-        if candidate.base_score is not None:
-            params["base_score"] = candidate.base_score
-        options: Params = {"verbose_eval": False}
-        task = Task.of_run(run, record)
-        reports_loss = bool(callbacks) and self.user_stopping is None
-        task = replace(task, reports_loss=reports_loss, built_in=task.is_log_loss)
-        if run.validation is not None and (run.patience or callbacks):
-            # A callback may know the validation rows by either name.
-            names = ["validation", "validation_0"] if callbacks else ["validation_0"]
-            options["evals"] = [(run.validation, name) for name in names]
-            options["custom_metric"] = run.stopping_metric
-        if callbacks or self.user_stopping:
-            metrics = listed(self.estimator.eval_metric) or ["logloss"]
-            params["eval_metric"] = [each for each in metrics if not callable(each)]
-            if self.user_stopping or not run.patience:
-                functions = [_as_custom_metric(each) for each in metrics if callable(each)]
-                options["custom_metric"] = (
-                    functions[-1] if functions else None if run.patience else run.stopping_metric
-                )
+        if run.patience and not self.can_be_truncated:
+            _, rounds = self._boost(data, run, None)
+            run = replace(run, rounds=rounds, patience=None, first=False)
+        return self._boost(data, run, record)
+
+    def _boost(
+        self, data: xgboost.DMatrix, run: Run[xgboost.DMatrix], record: str | None
+    ) -> tuple[xgboost.Booster, int]:
+        is_final = record is not None
+        params = self.params | {"learning_rate": run.candidate.learning_rate}
+        if run.candidate.base_score is not None:
+            params["base_score"] = run.candidate.base_score
+        callbacks = self._callbacks_of(run, is_final=is_final)
+        # Without eval sets, whose log must be XGBoost's own, callbacks also see our metrics.
+        shows_ours = bool(callbacks) and not self.overrides.eval_sets
+        is_logged = is_final and bool(self.overrides.eval_sets)
+        history: Params = {}
+        verbose = is_logged and self.overrides.arguments.get("verbose", True)
+        options: Params = {"evals_result": history, "verbose_eval": verbose}
+
+        metrics = listed(self.estimator.eval_metric)
+        built_in = [each for each in metrics if not callable(each)] or ["logloss"]
+        functions = [_as_custom_metric(each) for each in metrics if callable(each)]
+        if run.patience or callbacks or is_logged:
+            evaluated = self._evaluated(data, run)
+            options["evals"] = [(each, f"validation_{i}") for i, each in evaluated.items()]
+            params["eval_metric"] = built_in
+            if functions:
+                options["custom_metric"] = functions[-1]
+            elif shows_ours or self._stops_on_cost(run):
+                options["custom_metric"] = run.stopping_metric
         if run.patience:
-            stopping = copy.deepcopy(self.user_stopping) or EarlyStopping(rounds=run.patience)
+            stopping = copy.deepcopy(self.stopping)
+            stopping.rounds = run.patience
             stopping.save_best = self.can_be_truncated
+            if shows_ours and not (functions or self._stops_on_cost(run)):
+                stopping.metric_name = stopping.metric_name or built_in[-1]
             callbacks.append(stopping)
-        if run.patience and not self.can_be_truncated:
-            task = replace(task, tracked=False)
+
+        task = Task.of_run(run, record)
+        task = replace(task, reports_loss=shows_ours, built_in=task.is_log_loss)
         booster = boost(params, data, run.rounds, task, options | {"callbacks": callbacks})
-        if run.patience and not self.can_be_truncated:
-            rounds = booster.best_iteration + 1
-            return self._train(data, Run(candidate, rounds), record)
-        return booster, booster.num_boosted_rounds()
-
-    @property
-    def can_be_truncated(self) -> bool:
-        """Whether a model's first rounds are the model that fewer rounds would have given.
-
-        They are not with dropout, which rescales earlier trees, nor for a linear model.
-        """
-        drops = any(self.params.get(name) for name in ("rate_drop", "one_drop"))
-        return self.params.get("booster") not in ("dart", "gblinear") and not drops
-
-    def _callbacks_of(self, run: Run[xgboost.DMatrix], *, is_final: bool) -> list[TrainingCallback]:
-        if run.first and self.needs_validation and run.validation is None:
-            raise ValueError(
-                "A pruning callback needs validation rows. Pass X_val and y_val, or cv."
-            )
-        is_kept = is_final and (self.can_be_truncated or not run.patience)
-        # Callbacks hold state, so trials get copies.
-        return [
-            callback if is_kept or _prunes(callback) else copy.deepcopy(callback)
-            for callback in self.callbacks
-            if run.first or not _prunes(callback)
-        ]
+        rounds = booster.best_iteration + 1 if run.patience else booster.num_boosted_rounds()
+        if is_logged:
+            self.results.update(evals_result_=history, evals_result=history.copy)
+        if is_logged and self.patience:
+            last_metric = [*[*history.values()][-1].values()][-1]
+            score = booster.best_score if run.patience else last_metric[-1]
+            self.results.update(best_iteration=rounds - 1, best_score=score)
+        return booster, rounds
