@@ -1,28 +1,30 @@
 """Ask whether scikit-learn is using a classifier in a way that must give a wrong result.
 
-scikit-learn does not tell an estimator who calls it, so this reads the call stack. The names below
-are all that it relies on. If one of them changes, nothing is found, and a test fails.
+scikit-learn does not tell an estimator who calls it, so this reads the call stack. Every function
+and local variable that it relies on is named here. If one is renamed, nothing is found, and a test
+fails. Searches and ensembles are asked about while they clone the classifier, since with ``n_jobs``
+its ``fit`` runs in a worker that cannot see them.
 """
 
 import inspect
 from collections.abc import Iterator
 from typing import Any
 
-# These functions clone a classifier, and train it on labels that they recoded to 0, 1, and so on.
-# By module and function: the local variable whose ``classes_`` are the labels as they were.
+# These train a clone on labels that they recoded to 0, 1, and so on. By module and function: the
+# variable whose ``classes_`` are the labels as they were.
 _RECODERS = {
     ("sklearn.model_selection._validation", "cross_val_predict"): "le",
     ("sklearn.ensemble._voting", "fit"): "self",
     ("sklearn.ensemble._stacking", "fit"): "self",
     ("sklearn.ensemble._bagging", "_parallel_build_estimators"): "ensemble",
 }
-# These functions call ``decision_function``. The value is the variable that holds the calibration's
-# method, or the object whose ``method`` it is.
+# These call ``decision_function``. The variable is the method's name, or has it as ``method``.
 _CALIBRATORS = {
     ("sklearn.calibration", "fit"): "self",
     ("sklearn.calibration", "predict_proba"): "self",
     ("sklearn.calibration", "_fit_classifier_calibrator_pair"): "method",
 }
+_SEARCH = "sklearn.model_selection._search", "evaluate_candidates"
 
 
 def _variables(wanted: dict[tuple[str, str], str]) -> Iterator[Any]:
@@ -35,12 +37,18 @@ def _variables(wanted: dict[tuple[str, str], str]) -> Iterator[Any]:
 
 
 def recoded_classes() -> list[list[Any]]:
-    """Return the original classes of each running function that has recoded its labels.
-
-    Ask while being cloned. With ``n_jobs``, ``fit`` runs in a worker that cannot see them.
-    """
+    """Return the original classes of each running function that has recoded its labels."""
     return [list(each.classes_) for each in _variables(_RECODERS) if hasattr(each, "classes_")]
 
 
 def is_temperature_scaling() -> bool:
     return any(getattr(each, "method", each) == "temperature" for each in _variables(_CALIBRATORS))
+
+
+def search_by_own_score() -> tuple[Any, list[dict[str, Any]]]:
+    """Return the estimator and candidates of a running search, if its ``score`` ranks them."""
+    search, estimator, candidates = (
+        next(_variables({_SEARCH: name}), None)
+        for name in ("self", "base_estimator", "candidate_params")
+    )
+    return (estimator, candidates or []) if search and search.scoring is None else (None, [])

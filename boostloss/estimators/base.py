@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from boostloss._stored import upgraded_classifier
-from boostloss.callers.sklearn import is_temperature_scaling
+from boostloss.callers.sklearn import is_temperature_scaling, search_by_own_score
 from boostloss.data.checks import (
     Array,
     Features,
@@ -26,10 +26,10 @@ from boostloss.data.checks import (
 )
 from boostloss.data.columns import Frame
 from boostloss.data.inputs import Inputs
-from boostloss.data.labels import check_not_recoded, class_indices
+from boostloss.data.labels import check_not_recoded, class_indices, last_step
 from boostloss.data.rows import Rows
 from boostloss.decisions.costs import COST_NAMES, Costs, Flags
-from boostloss.decisions.thresholds import expected_costs
+from boostloss.decisions.thresholds import KINDS, expected_costs
 from boostloss.estimators.arguments import GivenCosts, read_cost_columns
 from boostloss.hosts import keeping_interrupts
 from boostloss.hosts.record import ModelContext
@@ -47,6 +47,22 @@ def _has_one_cutoff(classifier: DecisionClassifier) -> bool:
     if is_by_row:
         raise AttributeError("With costs by row there is no one cutoff. Use predict_proba.")
     return True
+
+
+def _check_search_has_one_cutoff(classifier: DecisionClassifier) -> None:
+    """Refuse a search whose losses set different cutoffs, and so different units for `score`."""
+    estimator, candidates = search_by_own_score()
+    cutoffs = set()
+    for candidate in candidates if last_step(estimator) is classifier else ():
+        own = vars(classifier) | {key.rpartition("__")[2]: each for key, each in candidate.items()}
+        is_stated = any(own.get(name) is not None for name in ("cutoff", *COST_NAMES, *KINDS))
+        if isinstance(own["loss"], Loss) and not is_stated:
+            cutoffs.add(float(f"{own['loss'].cutoff:.9g}"))  # Two widths may round differently.
+    if len(cutoffs) > 1:
+        raise ValueError(
+            f"The losses in this search take the cutoffs {sorted(cutoffs)}, so their scores are in "
+            "different units. Set cutoff, or fp and fn, on the classifier."
+        )
 
 
 class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -291,6 +307,7 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_clone__(self) -> Self:
         check_not_recoded(self.pos_label)
+        _check_search_has_one_cutoff(self)
         cloned: Self = super().__sklearn_clone__()
         return cloned
 

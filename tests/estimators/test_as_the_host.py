@@ -173,23 +173,7 @@ CHANGES = {
     "name": (FRAME, FRAME.rename(columns={"a": "A"}), "feature names"),
     "order in arrow": (NUMBERS["arrow"], NUMBERS["arrow"].select(list("bacde")), "feature names"),
     "one column less": (X, X[:, 1:], "features"),
-    "strings to numbers": (
-        CATEGORIES.assign(e=FRAME.e.astype(str).astype("category")),
-        FRAME,
-        "'e' holds numbers",
-    ),
-    "numbers to strings": (
-        FRAME.astype({"e": "category"}),
-        FRAME.astype({"e": str}),
-        "'e' holds strings",
-    ),
-    "categories to codes": (CATEGORIES, FRAME, "'e' holds numbers"),
-    "numbers to categories": (FRAME, FRAME.astype({"e": "category"}), "'e' is not numeric"),
-    "numbers to text": (
-        FRAME,
-        FRAME.assign(e=FRAME.e.astype(str).astype(object)),
-        "'e' is not numeric",
-    ),
+    "numbers to words": (FRAME, LETTERS, "'e' is not numeric"),
     "categories to an array": (CATEGORIES, X, "data frame"),
     "dates": (FRAME.assign(e=DAYS), None, "'e' holds dates"),
     "dates in polars": (pl.from_pandas(FRAME.assign(e=DAYS)), None, "'e' holds dates"),
@@ -199,6 +183,16 @@ CHANGES = {
     "lazy": (NUMBERS["polars"].lazy(), None, "collect"),
     "masked": (np.ma.masked_invalid(X), None, "masked"),
 }
+
+
+@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("is_categorical", [False, True])
+def test_digits_mean_the_same_as_numbers_text_or_categories(host, is_categorical):
+    forms = [FRAME.astype({"e": kind}) for kind in (int, str, "category")]
+    training = forms[2] if is_categorical else FRAME
+    model = TailoredClassifier(estimator(host), loss=BetaLoss(0, 0)).fit(training, Y)
+    for form in forms:
+        assert_array_equal(model.predict_proba(form), model.predict_proba(training))
 
 
 @pytest.mark.parametrize("host", HOSTS)
@@ -244,32 +238,21 @@ def test_a_few_rows_with_categories_are_predicted_as_among_many(host, params, na
 
 
 @pytest.mark.parametrize("host", HOSTS)
-def test_categories_match_in_any_case_and_a_column_of_new_ones_is_refused(host):
+def test_categories_match_in_any_case_and_a_column_of_new_ones_gets_a_warning(host):
     model = TailoredClassifier(estimator(host), loss=BetaLoss(0, 0)).fit(CATEGORIES, Y)
     respelt = LETTERS.assign(e=" " + LETTERS.e.str.upper())
     assert_array_equal(model.predict_proba(respelt), model.predict_proba(CATEGORIES))
-    with pytest.raises(ValueError, match="No value of column 'e'"):
+    with pytest.warns(UserWarning, match="No value of column 'e'"):
         model.predict(LETTERS.assign(e=LETTERS.e + "!"))
-
-
-@pytest.mark.parametrize("host", HOSTS)
-def test_a_few_misspelt_training_cells_change_nothing(host):
-    dirty = LETTERS.e.astype(object)
-    dirty[:3] = [dirty[0].upper(), dirty[1] + " ", " " + dirty[2].upper()]
-    models = (
-        TailoredClassifier(estimator(host), loss=BetaLoss(0, 0)).fit(rows, Y)
-        for rows in (CATEGORIES, CATEGORIES.assign(e=dirty.astype("category")))
-    )
-    assert_array_equal(*(each.predict_proba(LETTERS.assign(e=LETTERS.e + " ")) for each in models))
 
 
 def test_common_categories_that_differ_in_case_stay_apart():
     frame = pd.DataFrame({"grade": pd.Categorical(np.where(Y, "Aa", "aa"))})
     model = TailoredClassifier(estimator("lightgbm"), loss=BetaLoss(0, 0)).fit(frame, Y)
-    higher, lower = model.predict_proba(pd.DataFrame({"grade": ["Aa ", " aa"]}))[:, 1]
+    new = pd.DataFrame({"grade": ["Aa", "aa", "AA", None]})
+    higher, lower, ambiguous, missing = model.predict_proba(new)[:, 1]
     assert higher > lower
-    with pytest.raises(ValueError, match="'AA', which could be any of"):
-        model.predict(pd.DataFrame({"grade": ["AA"]}))
+    assert ambiguous == missing
 
 
 def test_case_counts_in_a_column_of_many_codes():
@@ -328,15 +311,15 @@ def test_stopping_on_the_estimators_own_metric(host, params):
             "both learning_rate=0.02 and its alias eta",
         ),
         ("lightgbm", {"eta": 0.5, "learning_rate": 0.02}, "learning rate twice"),
-        ("lightgbm", {"early_stopping_round": 3, "early_stopping_min_delta": 0.1}, "min_delta"),
-        (
-            "xgboost",
-            {"callbacks": [xgboost.callback.EarlyStopping(rounds=3, min_delta=1)]},
-            "min_delta",
-        ),
-        ("lightgbm", {"categorical_feature": [0]}, r"leaves out \['e'\]"),
     ],
 )
 def test_settings_that_cannot_take_effect_are_refused(host, params, message):
     with pytest.raises(ValueError, match=message):
         TailoredClassifier(estimator(host, **params)).fit(CATEGORIES, Y)
+
+
+def test_a_categorical_dtype_that_categorical_feature_leaves_out_is_read_as_lightgbm_does():
+    theirs = estimator("lightgbm").fit(CATEGORIES, Y, categorical_feature=[])
+    ours = TailoredClassifier(estimator("lightgbm"), loss=BetaLoss(0, 0))
+    ours.fit(CATEGORIES, Y, categorical_feature=[])
+    assert_allclose(ours.predict_proba(CATEGORIES), theirs.predict_proba(CATEGORIES))

@@ -10,11 +10,12 @@ import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.model_selection import TunedThresholdClassifierCV, cross_val_predict
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, cross_val_predict
+from sklearn.pipeline import Pipeline
 from support import logistic_data, run_python
 
 import boostloss
-from boostloss import BetaLoss, CostLoss, TailoredClassifier
+from boostloss import BetaLoss, CostLoss, TailoredClassifier, TailoredLinearClassifier
 
 X, Y, WEIGHT = logistic_data(1000)
 X_VAL, Y_VAL, _ = logistic_data(500, seed=1)
@@ -104,7 +105,16 @@ def with_lightgbm_train(trial, rate, integration):
     )
 
 
-@pytest.mark.parametrize("fit", [with_own_rows, with_auto, with_lightgbm_train])
+def with_lightgbm_eval_set(trial, rate, integration):
+    estimator = lightgbm.LGBMClassifier(n_estimators=8, learning_rate=rate, num_leaves=4)
+    callbacks = [integration.LightGBMPruningCallback(trial, "binary_logloss")]
+    model = TailoredClassifier(estimator, cutoff=0.3)
+    model.fit(X, Y, eval_set=[(X_VAL, Y_VAL)], callbacks=callbacks)
+
+
+@pytest.mark.parametrize(
+    "fit", [with_own_rows, with_auto, with_lightgbm_train, with_lightgbm_eval_set]
+)
 def test_optuna_prunes_a_hopeless_trial(fit):
     optuna, integration = pytest.importorskip("optuna"), pytest.importorskip("optuna_integration")
     study = optuna.create_study(pruner=optuna.pruners.MedianPruner(1, 2))
@@ -119,30 +129,53 @@ def tailored(**options):
 
 
 WRAPPERS = {
-    "voting": lambda model: ensemble.VotingClassifier([("only", model)]),
-    "stacking": lambda model: ensemble.StackingClassifier([("only", model)], cv=2),
-    "bagging": lambda model: ensemble.BaggingClassifier(model, n_estimators=2, random_state=0),
-    "calibration": lambda model: CalibratedClassifierCV(model, cv=2, ensemble=False),
+    "voting": lambda model, **jobs: ensemble.VotingClassifier([("only", model)], **jobs),
+    "stacking": lambda model, **jobs: ensemble.StackingClassifier([("only", model)], cv=2, **jobs),
+    "bagging": lambda model, **jobs: ensemble.BaggingClassifier(model, 2, random_state=0, **jobs),
+    "calibration": lambda model, **jobs: CalibratedClassifierCV(
+        model, cv=2, ensemble=False, **jobs
+    ),
 }
 
 
 @pytest.mark.parametrize("wrapper", WRAPPERS)
-def test_wrappers_work_and_never_recode_the_positive_class_in_silence(wrapper):
+def test_wrappers_work_unless_they_recode_the_positive_class(wrapper):
     wrap = WRAPPERS[wrapper]
-    assert (wrap(tailored()).fit(X, Y, sample_weight=WEIGHT).predict(X) == Y).mean() > 0.7
-    with pytest.raises(ValueError, match=r"pos_label=1 may no longer name.*encode y"):
-        wrap(tailored(pos_label=1)).fit(X, np.where(Y, 1, 2))
+    expected = wrap(tailored()).fit(X, Y, sample_weight=WEIGHT).predict(X)
+    assert (expected == Y).mean() > 0.7
+    signs = wrap(tailored(pos_label=1)).fit(X, 2 * Y - 1, sample_weight=WEIGHT)
+    assert_array_equal(signs.predict(X), 2 * expected - 1)
     with pytest.raises(ValueError, match=r"recode the labels.*encode y"):
         wrap(tailored(pos_label="bad")).fit(X, np.where(Y, "bad", "good"))
 
 
-def test_out_of_fold_predictions():
-    with pytest.raises(ValueError, match="pos_label=1 may no longer name"):
-        cross_val_predict(tailored(pos_label=1), X, np.where(Y, 1, 2), cv=2, method="predict_proba")
-    assert_array_equal(
-        cross_val_predict(tailored(pos_label=1), X, Y, cv=2),
-        cross_val_predict(tailored(), X, Y, cv=2),
-    )
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_recoded_pos_label_is_refused_on_proof_whatever_n_jobs_is(n_jobs):
+    def out_of_fold(model, y):
+        return cross_val_predict(model, X, y, cv=2, method="predict_proba", n_jobs=n_jobs)
+
+    model, ones_and_twos = TailoredLinearClassifier(LOSS, pos_label=1), np.where(Y, 1, 2)
+    assert_array_equal(out_of_fold(model, Y), out_of_fold(TailoredLinearClassifier(LOSS), Y))
+    with pytest.raises(ValueError, match="pos_label=1 would name the other class"):
+        out_of_fold(model, ones_and_twos)
+    for wrap in WRAPPERS.values():
+        with pytest.raises(ValueError, match="pos_label=1 would name the other class"):
+            wrap(model, n_jobs=n_jobs).fit(X, ones_and_twos)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_search_over_losses_is_refused_only_if_their_cutoffs_differ(n_jobs):
+    def scores(losses, scoring=None, **options):
+        model = Pipeline([("model", TailoredLinearClassifier(calibrate=False, **options))])
+        search = GridSearchCV(model, {"model__loss": losses}, scoring=scoring, cv=2, n_jobs=n_jobs)
+        return search.fit(X, Y).cv_results_["mean_test_score"]
+
+    widths = [BetaLoss.from_cutoff(0.3, width=width) for width in (10, 1)]
+    assert_allclose(scores(widths), scores(widths, cutoff=0.3))
+    apart = [BetaLoss(1, 3), BetaLoss(1, 9)]
+    with pytest.raises(ValueError, match=r"cutoffs \[0.1, 0.25\].*different units"):
+        scores(apart)
+    assert np.isfinite([*scores(apart, "roc_auc"), *scores(apart, fp=1, fn=4)]).all()
 
 
 def test_a_tuned_threshold_lands_near_the_cutoff():

@@ -137,9 +137,9 @@ def test_the_logged_loss_is_that_of_the_returned_model(policy):
     assert min(model.evals_result_["validation"]["MeanLoss"]) == pytest.approx(expected, abs=1e-6)
 
 
-def test_a_flat_built_in_metric_that_keeps_one_tree_is_refused():
+def test_a_flat_built_in_metric_that_keeps_one_tree_gets_a_warning():
     params = {"eval_metric": "Accuracy", "learning_rate": 0.01}
-    with pytest.raises(ValueError, match="kept one tree, as eval_metric"):
+    with pytest.warns(UserWarning, match="kept one tree, as eval_metric"):
         train(HOST, params, eval_set=(X, Y), early_stopping_rounds=2)
 
 

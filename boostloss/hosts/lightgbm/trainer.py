@@ -149,14 +149,13 @@ class LightGBMTrainer(BoosterTrainer[lightgbm.Booster, lightgbm.Dataset]):
         self.functions = [_as_feval(each) for each in requested if callable(each)]
         names = [each.removeprefix("multi_") for each in requested if not callable(each)]
         added = metric_names([_BINARY_METRICS.get(name, name) for name in names])
-        own = metric_names(value_of(params, "metric", _LOG_LOSS))
-        self.metrics = [each for each in added if each not in own] + own
-        if not (self.metrics or self.functions):
-            self.metrics = [_LOG_LOSS]
+        own = metric_names(value_of(params, "metric", ""))
+        has_default = not given(params, "metric") or not (own or requested)
+        default = [_LOG_LOSS] if has_default else []
+        self.metrics = metric_names([*(each for each in added if each not in own), *own, *default])
         # A min_delta is in the units of LightGBM's default metric, and so names that.
         has_min_delta = any(np.any(each.min_delta) for each in self.stopping)
-        named = requested or metric_names(value_of(params, "metric", ""))
-        self.names_metric = bool(named or has_min_delta)
+        self.names_metric = bool(requested or own or has_min_delta)
 
     @property
     def can_be_truncated(self) -> bool:
