@@ -1,6 +1,7 @@
 from functools import partial
 from importlib.util import find_spec
 
+import joblib
 import lightgbm
 import pytest
 import xgboost
@@ -37,3 +38,10 @@ def make(host_name):
 @pytest.fixture
 def model_file(host_name, tmp_path):
     return str(tmp_path / FILES[host_name])
+
+
+@pytest.fixture(params=[1, 2])
+def n_jobs(request):
+    """Threads hide the caller's stack as processes do, and start much sooner."""
+    with joblib.parallel_config("threading"):
+        yield request.param

@@ -19,7 +19,7 @@ from boostloss import BetaLoss, CostLoss, TailoredClassifier, TailoredLinearClas
 
 X, Y, WEIGHT = logistic_data(1000)
 X_VAL, Y_VAL, _ = logistic_data(500, seed=1)
-LOSS = BetaLoss(6, 14)
+LOSS, LOG_LOSS = BetaLoss(6, 14), BetaLoss(0, 0)
 
 # Autologging patches the hosts for good, so it gets a process of its own.
 AUTOLOGGED = """
@@ -149,13 +149,12 @@ def test_wrappers_work_unless_they_recode_the_positive_class(wrapper):
         wrap(tailored(pos_label="bad")).fit(X, np.where(Y, "bad", "good"))
 
 
-@pytest.mark.parametrize("n_jobs", [1, 2])
 def test_a_recoded_pos_label_is_refused_on_proof_whatever_n_jobs_is(n_jobs):
     def out_of_fold(model, y):
         return cross_val_predict(model, X, y, cv=2, method="predict_proba", n_jobs=n_jobs)
 
-    model, ones_and_twos = TailoredLinearClassifier(LOSS, pos_label=1), np.where(Y, 1, 2)
-    assert_array_equal(out_of_fold(model, Y), out_of_fold(TailoredLinearClassifier(LOSS), Y))
+    model, ones_and_twos = TailoredLinearClassifier(LOG_LOSS, pos_label=1), np.where(Y, 1, 2)
+    assert_array_equal(out_of_fold(model, Y), out_of_fold(TailoredLinearClassifier(LOG_LOSS), Y))
     with pytest.raises(ValueError, match="pos_label=1 would name the other class"):
         out_of_fold(model, ones_and_twos)
     for wrap in WRAPPERS.values():
@@ -163,7 +162,6 @@ def test_a_recoded_pos_label_is_refused_on_proof_whatever_n_jobs_is(n_jobs):
             wrap(model, n_jobs=n_jobs).fit(X, ones_and_twos)
 
 
-@pytest.mark.parametrize("n_jobs", [1, 2])
 def test_a_search_over_losses_is_refused_only_if_their_cutoffs_differ(n_jobs):
     def scores(losses, scoring=None, **options):
         model = Pipeline([("model", TailoredLinearClassifier(calibrate=False, **options))])

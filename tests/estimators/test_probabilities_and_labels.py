@@ -30,7 +30,7 @@ def test_log_probabilities_stay_finite_where_probabilities_round_to_zero(pos_lab
 
 
 @pytest.mark.skipif(sklearn.__version__[:4] in ("1.6.", "1.7."), reason="No temperature scaling.")
-def test_temperature_scaling_is_told_what_to_wrap_and_that_works():
+def test_temperature_scaling_is_told_what_to_wrap_and_that_works(n_jobs):
     def mean_probability(cutoff, method, **options):
         model = CalibratedClassifierCV(TailoredLinearClassifier(LOG_LOSS, cutoff=cutoff), cv=2)
         return model.set_params(method=method, **options).fit(X, Y).predict_proba(X)[:, 1].mean()
@@ -38,7 +38,7 @@ def test_temperature_scaling_is_told_what_to_wrap_and_that_works():
     if parse_version(sklearn.__version__).release >= (1, 10):  # It reads predict_proba.
         assert mean_probability(0.1, "temperature") == pytest.approx(Y.mean(), abs=0.02)
     else:
-        for options in ({}, {"n_jobs": 2}, {"n_jobs": 2, "ensemble": False}):
+        for options in ({"n_jobs": n_jobs}, {"n_jobs": n_jobs, "ensemble": False}):
             with pytest.raises(ValueError, match=r"Temperature scaling.*method='sigmoid'"):
                 mean_probability(0.1, "temperature", **options)
     for remedy in ((0.5, "temperature"), (0.1, "sigmoid")):
