@@ -64,8 +64,9 @@ class Rows:
     @property
     def shares(self) -> Floats:
         """Each row's share of the total weight."""
-        weight = self.weight
-        return np.asarray(weight / weight.sum(), dtype=np.float64)
+        if self.sample_weight is None:
+            return np.full(len(self), 1 / max(len(self), 1))
+        return np.asarray(self.sample_weight / self.sample_weight.sum(), dtype=np.float64)
 
     @property
     def class_sizes(self) -> Floats:

@@ -105,7 +105,7 @@ class RuleScorer:
         measure = Measure.of(
             len(labels), self.rule, costs, aligned_with, budget=self.budget, actions=actions
         )
-        rows = measure.rows(labels, probability, sample_weight)
+        rows = measure.estimator_rows(labels, probability, sample_weight)
         return rows.mean(measure.values(rows))
 
     @property

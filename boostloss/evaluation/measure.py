@@ -167,6 +167,12 @@ class Measure:
             actions=self.actions,
         )
 
+    def estimator_rows(self, y: Floats, probability: Floats, weight: ArrayLike | None) -> Rows:
+        """Return `rows` for an estimator. Even if it gives only 0s and 1s, it keeps to a budget."""
+        if self.budget is not None:
+            probability = np.clip(probability, np.finfo(float).tiny, np.nextafter(1, 0))
+        return self.rows(y, probability, weight)
+
     def take(self, index: Array) -> Measure:
         """Return the measure of the rows at these positions."""
         costs = self.costs and self.costs.take(index)

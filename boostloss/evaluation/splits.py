@@ -248,7 +248,7 @@ def compare_estimators(
         prefixed = {prefix + each: value for each, value in extras.items()}
         model.fit(_safe_indexing(X, train), labels[train], **prefixed)
         forecast = forecast_of(model, _safe_indexing(X, test), labels[test], pos_label)
-        scored = measure.take(test).rows(*forecast, None if weight is None else weight[test])
+        scored = measure.take(test).estimator_rows(*forecast, rows.take(test).sample_weight)
         cost = scored.mean(finite(measure.values(scored), name))
         flags = measure.flags(scored)
         totals = np.zeros((2, 2)) if flags is None else outcome_totals(scored, flags)

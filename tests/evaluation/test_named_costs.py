@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, TunedThresholdClassifierCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 from support import logistic_data
 
 from boostloss import TailoredLinearClassifier, compare, compare_estimators, scorer
@@ -78,6 +79,13 @@ def test_classifiers_are_trained_on_the_amounts_as_they_are_in_x():
     assert named == arrays
     for name in ("named", "half named"):
         assert_array_equal(named[name].split_costs, named["plain"].split_costs)
+
+
+def test_a_model_that_is_always_certain_keeps_to_the_budget():
+    tree = DecisionTreeClassifier(random_state=0).fit(X, Y)
+    assert -scorer(budget=10)(tree, X, Y) == pytest.approx((Y.sum() - 10) / len(Y))
+    report = compare_estimators({"tree": tree}, X, Y, budget=0.05, cv=CV)
+    assert report["tree"].flag_rate == pytest.approx(0.05)
 
 
 def with_amount(*values):
