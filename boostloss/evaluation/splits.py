@@ -276,7 +276,7 @@ def compare_estimators(
             mean = float(split_costs.mean())
             result = ModelResult._against(reference, mean, reach, reach, can_tell)
         results[name] = replace(result, split_costs=split_costs)
-    if measure.depends_on_calibration:
+    if measure.depends_on_calibration or budget is not None:
         grouped = replace(rows, groups=as_groups(groups, len(rows), {}))
         for name, model_scores in scores.items():
             if measure.many_actions is None:

@@ -70,7 +70,7 @@ CELLS = {
     "branch": ["007", "012", "", "HQ"],
     "owner": ["yes", "no", "", "unsure"],
     "sex": ["F", "", "M"],
-    "shop": ["McDonald", "aldi", "ALDI", "", "Spar "],
+    "shop": ["aldi", "ALDI", "Spar ", "McDonald", ""],
     "grade": ["1", "2", "3", ""],
     "paid": ["true", "false", ""],
     "amount": ["1", "2.5", "", "NA"],
@@ -137,13 +137,12 @@ def test_a_rows_probability_does_not_depend_on_the_types_that_a_reader_infers(fo
 
 
 def test_another_spelling_counts_as_its_category_and_an_ambiguous_one_as_missing(forms):
-    shops = ["McDonald", " mcdonald", "aldi", "ALDI", "Aldi", None]
-    batch = pd.DataFrame(ROW | {"shop": shops})
+    shops = ["McDonald", "Spar ", None, " mcdonald", "SPAR", "Aldi", "aldi", "ALDI"]
     for model in forms[0]:
-        exact, other, lower, upper, ambiguous, missing = model.predict_proba(batch)[:, 1]
-        assert (other, ambiguous) == (exact, missing)
-        assert lower != upper
-        assert exact != missing or lower != missing
+        probability = model.predict_proba(pd.DataFrame(ROW | {"shop": shops}))[:, 1]
+        assert_allclose(probability[3:6], probability[:3])
+        assert probability[0] > probability[1]
+        assert probability[7] > probability[6]
 
 
 def test_a_large_batch_of_new_categories_warns_and_is_scored_as_its_rows_are(forms):
