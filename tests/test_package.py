@@ -47,7 +47,8 @@ def test_compiles_once_and_writes_nothing(tmp_path):
     before = set(tmp_path.rglob("*"))
     printed = run_python(
         "import sys; sys.dont_write_bytecode = True\n"
-        "import numpy as np, boostloss; from boostloss.boosting.kernels.with_llvm import _compiled\n"
+        "import numpy as np, boostloss\n"
+        "from boostloss.boosting.kernels.with_llvm import _compiled\n"
         "boostloss.beta_objective(6, 14)(*np.eye(2, dtype='f4'))\n"
         "boostloss.beta_objective(1, 49, blend=0.1)(*np.ones((2, 99), 'f4'))\n"
         "print(_compiled.cache_info().misses, boostloss.__file__)",

@@ -4,7 +4,6 @@ Other packages use `objective.py`, `metric.py` and the names below, and no modul
 underscore.
 """
 
-from boostloss.boosting._caller import Caller, Predictions, find_caller
 from boostloss.boosting.arguments import as_blend, as_loss, check_loss, read_rows
 from boostloss.boosting.cluster import (
     Operation,
@@ -18,10 +17,10 @@ from boostloss.boosting.kernels.backends import bare_loop
 from boostloss.boosting.kernels.namespace import WIDTH
 from boostloss.boosting.kernels.tables import tabulated_values
 from boostloss.boosting.steps import Step, Steps, start_of
+from boostloss.callers.call import Predictions
 
 __all__ = [
     "WIDTH",
-    "Caller",
     "Operation",
     "Outputs",
     "Predictions",
@@ -37,7 +36,6 @@ __all__ = [
     "check_loss",
     "class_totals",
     "derivatives_of",
-    "find_caller",
     "read_rows",
     "start_of",
     "supplied_all_reduce",

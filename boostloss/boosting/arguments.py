@@ -1,11 +1,12 @@
 """Check the arguments of objectives and metrics: the user's, and the rows from a host."""
 
-import inspect
-from typing import Any, TypeVar
+from numbers import Real
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from boostloss.callers.stack import is_called_by
 from boostloss.data.checks import as_column, as_float, as_numbers, check_lengths, label_column
 from boostloss.data.rows import Rows
 from boostloss.losses.base import Loss
@@ -60,9 +61,7 @@ def not_for_catboost(frozen_class: type[T]) -> type[T]:
     refuse_change = frozen_class.__setattr__
 
     def set_attribute(self: object, name: str, value: object) -> None:
-        frame = inspect.currentframe()
-        setter = frame and frame.f_back
-        if setter and setter.f_globals.get("__name__", "").partition(".")[0] == "catboost":
+        if is_called_by("catboost"):
             raise TypeError(
                 "This objective or metric is for XGBoost and LightGBM. For CatBoost, use "
                 "boostloss.catboost.train, or boostloss.catboost.objective and .metric."
@@ -78,3 +77,16 @@ def as_blend(blend: object) -> float:
     if not 0 <= share <= 1:
         raise ValueError(f"blend is the share of log-loss, from 0 to 1; got {share!r}.")
     return share
+
+
+def is_one(value: object) -> bool:
+    return float(value) == 1 if isinstance(value, Real | str) else False
+
+
+def refuse_class_weighting(name: str) -> NoReturn:
+    raise ValueError(
+        f"{name} cannot be honoured: a class weight is either ignored beside this loss, or moves "
+        "the probabilities away from its cutoff. To flag more positives, lower the cutoff, as in "
+        "BetaLoss.from_costs(fp=1, fn=10). To undo sampling, pass sample weights. To keep a "
+        "trained model as it is, wrap it in FrozenEstimator."
+    )

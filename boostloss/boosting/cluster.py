@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Literal
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
@@ -32,6 +32,21 @@ def all_reduce(values: Sequence[float] | Floats, operation: Operation) -> Floats
     if collective is not None and getattr(collective, "is_distributed", bool)():
         return np.asarray(collective.allreduce(array, collective.Op[operation.upper()]))
     return array
+
+
+def sees_all_workers(booster: Any) -> bool:
+    """Return whether `all_reduce` reaches all workers, as it does not under `lightgbm.dask`."""
+    n_workers = int(getattr(booster, "params", {}).get("num_machines") or 1)
+    return n_workers == 1 or supplied_all_reduce.get() is not None
+
+
+def refuse_cluster(booster: Any, cause: str) -> NoReturn:
+    # After an error lightgbm.dask stays connected, and the worker's next training would hang.
+    booster.free_network()
+    raise ValueError(
+        f"The workers of lightgbm.dask see only their own rows, so {cause}. Use "
+        "boostloss.dask.train_lightgbm."
+    )
 
 
 def class_totals(rows: Rows) -> tuple[float, float]:

@@ -2,18 +2,20 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from boostloss.boosting.cluster import all_reduce, base_rate_of
 from boostloss.boosting.kernels import formulas
 from boostloss.boosting.kernels.backends import run
 from boostloss.boosting.kernels.namespace import Formula
 from boostloss.boosting.kernels.tables import TILT_CELLS_PER_UNIT, log_tilt_cubics
-from boostloss.boosting.kernels.threads import map_blocks
-from boostloss.boosting.steps import NEAR_TILT, Step, Steps, steps_for
+from boostloss.boosting.kernels.threads import Team, map_blocks, own_team
+from boostloss.boosting.steps import NEAR_TILT, Step, Steps, start_of, steps_for
 from boostloss.data.checks import Array, as_labels, check_weight_values
 from boostloss.data.rows import Rows
 from boostloss.losses.base import Loss
@@ -57,11 +59,39 @@ class Kernel(NamedTuple):
 class Derivatives:
     """Computes the gradients and Hessians of one loss and blend, from parts prepared once."""
 
+    loss: Loss
     normalized: Loss
     beta: BetaLoss | None  # A single Beta loss has a formula of its own. Any other has a table.
     table: Singles | None
     unscaled: Rescaling
     steps: Steps
+
+    def start(self, rows: Rows) -> float:
+        """Return the log-odds at which to start training, given the rows of all workers."""
+        return start_of(self.loss, self.steps, lambda: base_rate_of(rows))
+
+    def compute(
+        self,
+        rows: Rows,
+        n_threads: int | None,
+        size: float | None = None,
+        *,
+        lifts: bool = True,
+        team: Callable[[], Team] = own_team,
+    ) -> Outputs:
+        """Return the rows' gradients and Hessians.
+
+        ``size`` is that of the model so far, if it is known, and sets the length of the step.
+        """
+        out = np.empty(len(rows), np.float32), np.empty(len(rows), np.float32)
+        step = Step() if size is None else self.steps.at(size)
+        highest = self.fill(rows, self.kernel(self.unscaled, step), out, n_threads, team)
+        rescaling = self.rescaling_for(float(all_reduce([highest], "max")[0]))
+        if lifts and rescaling != self.unscaled:
+            # While no row is near the cutoff, none can be overfitted, so the steps stay long.
+            step = Step() if size is None else self.steps.at(0.0)
+            self.fill(rows, self.kernel(rescaling, step), out, n_threads, team)
+        return out
 
     def rescaling_for(self, highest: float) -> Rescaling:
         """Return the rescaling for rows whose largest normalized tilt is exp(highest).
@@ -77,25 +107,32 @@ class Derivatives:
             return self.unscaled
         return Rescaling(self.unscaled.log_factor - largest, math.exp(log_flat - largest))
 
-    def kernel(self, rescaling: Rescaling, step: Step, intercept: float = 0.0) -> Kernel:
-        """Return the formula and its constants, for the margins plus ``intercept``."""
+    def kernel(self, rescaling: Rescaling, step: Step) -> Kernel:
+        """Return the formula and its constants."""
         log_factor = rescaling.log_factor + self._kernel_log_factor
         settings = log_factor, rescaling.flat, self.steps.hessian_floor, *step
         if self.beta is None:
-            constants = np.array([intercept, TILT_CELLS_PER_UNIT, *settings], np.float32)
+            constants = np.array([TILT_CELLS_PER_UNIT, *settings], np.float32)
             return Kernel(formulas.tabulated_derivatives, constants, self.table)
         a, b = self.beta.a, self.beta.b
         if a == b == 0:  # In float64, it is the same as LightGBM's own to the last bit.
-            return Kernel(formulas.log_loss_derivatives, np.array([intercept, *settings]))
+            return Kernel(formulas.log_loss_derivatives, np.array(settings))
         real = np.float32 if abs(a) + abs(b) <= _FLOAT32_SIZE_LIMIT else np.float64
-        return Kernel(formulas.beta_derivatives, np.array([intercept, a, b, *settings], real))
+        return Kernel(formulas.beta_derivatives, np.array([a, b, *settings], real))
 
     @property
     def _kernel_log_factor(self) -> float:
         """The constant to add to the kernel's log tilt to get that of the normalized loss."""
         return 0.0 if self.beta is None else self.normalized.components[0][0]
 
-    def fill(self, rows: Rows, kernel: Kernel, out: Outputs, n_threads: int | None) -> float:
+    def fill(
+        self,
+        rows: Rows,
+        kernel: Kernel,
+        out: Outputs,
+        n_threads: int | None,
+        team: Callable[[], Team] = own_team,
+    ) -> float:
         """Write the gradients and Hessians. Returns the log of the largest normalized tilt."""
 
         def fill_block(block: slice) -> float:
@@ -104,7 +141,7 @@ class Derivatives:
             outputs = out[0][block], out[1][block]
             return run(kernel.formula, columns, kernel.constants, outputs, kernel.table)
 
-        highest = max(map_blocks(fill_block, len(rows), n_threads))
+        highest = max(map_blocks(fill_block, len(rows), n_threads, team))
         if highest == math.inf:
             _refuse(rows)
         if self.beta is not None:
@@ -120,12 +157,13 @@ class Derivatives:
         missing = np.flatnonzero(np.isnan(out[0]))
         if not missing.size:
             return -math.inf
-        part, (intercept, _, *settings) = rows.take(missing), kernel.constants
-        margin = np.nan_to_num(part.prediction.astype(np.float64), posinf=0, neginf=0) + intercept
+        part = rows.take(missing)
+        settings = kernel.constants[1:]
+        margin = np.nan_to_num(part.prediction.astype(np.float64), posinf=0, neginf=0)
         log_tilt = np.minimum(self.normalized.log_tilt(margin), -_LOG_OF_NOTHING)
         exact = np.empty((2, len(part)), np.float32)
         columns = log_tilt, part.y, margin, part.sample_weight
-        highest = run(formulas.given_derivatives, columns, np.array(settings), list(exact))
+        highest = run(formulas.given_derivatives, columns, settings, list(exact))
         out[0][missing], out[1][missing] = exact
         return highest
 
@@ -145,4 +183,4 @@ def derivatives_of(loss: Loss, blend: float) -> Derivatives:
     beta = first if isinstance(first, BetaLoss) and not others else None
     table = log_tilt_cubics(normalized) if beta is None else None
     rescaling = Rescaling(math.log1p(-blend) if blend < 1 else -math.inf, blend)
-    return Derivatives(normalized, beta, table, rescaling, steps_for(blended(loss, blend)))
+    return Derivatives(loss, normalized, beta, table, rescaling, steps_for(blended(loss, blend)))

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
-from boostloss.boosting._caller import Predictions, find_caller
 from boostloss.boosting.arguments import as_blend, not_for_catboost, read_rows
-from boostloss.boosting.cluster import all_reduce
+from boostloss.boosting.cluster import all_reduce, refuse_cluster, sees_all_workers
 from boostloss.boosting.derivatives import blended
 from boostloss.boosting.kernels.tables import SMALLEST_ACCURATE_MEAN, tabulated_values
+from boostloss.callers.boosters import find_call
+from boostloss.callers.call import Call, Predictions
 from boostloss.data.checks import (
     Array,
     Floats,
@@ -75,15 +76,29 @@ class Metric:
 
     def __call__(self, first: Any, second: Any, sample_weight: ArrayLike | None = None) -> Any:
         """Return the mean, from (prediction, data set) or (y, prediction, sample_weight)."""
-        caller = find_caller()
-        if caller is not None and caller.is_training:
+        # A train function says what it passes, so that the stack need not be searched.
+        call = None if _GIVEN.get() else find_call()
+        return self.answer(call, first, second, sample_weight)
+
+    def answer(
+        self, call: Call | None, first: Any, second: Any, sample_weight: ArrayLike | None
+    ) -> Any:
+        """Return the mean, in the form that the caller expects."""
+        if call is not None and call.is_direct and call.is_training:
             raise TypeError(
                 "This is a metric, and has no gradient. To train on its loss, pass "
                 "boostloss.beta_objective(a, b) or boostloss.objective(loss)."
             )
         given = _GIVEN.get() if self.predictions == "auto" else self.predictions
         if given is None:
-            given = "margin" if caller is None else caller.predictions()
+            if call is None:
+                raise ValueError(
+                    "No booster is calling this metric, so it cannot know whether it is given "
+                    "probabilities or log-odds. Make it with predictions='probability' or 'margin'."
+                )
+            if not sees_all_workers(call.booster):
+                refuse_cluster(call.booster, "a metric would show one worker's rows")
+            given = call.predictions()
         value = self.mean(read_rows(first, second, sample_weight), given)
         if hasattr(second, "num_row"):  # XGBoost's DMatrix
             return self.name, value
@@ -169,8 +184,8 @@ def metric(
     blend : float, default 0
         The share of log-loss to mix in, as in `objective`.
     predictions : {"auto", "margin", "probability"}, default "auto"
-        What the metric is given. "auto" asks the library that calls it, and takes log-odds
-        ("margin") if you call it yourself.
+        What the metric is given. "auto" asks the library that calls it. If you call it
+        yourself, say whether you pass log-odds ("margin") or probabilities.
     name : str, optional
         Its name in the training log. The default is like "beta_6_14".
 
@@ -184,7 +199,7 @@ def metric(
     --------
     >>> import xgboost, boostloss
     >>> data = xgboost.DMatrix([[0.0], [0.0]], label=[0, 1])
-    >>> boostloss.metric(boostloss.CostLoss(0.25))([0.0, 0.0], data)
+    >>> boostloss.metric(boostloss.CostLoss(0.25), predictions="margin")([0.0, 0.0], data)
     ('cost_0.25', 0.125)
     """
     if isinstance(loss, type) or not callable(loss):
@@ -226,8 +241,8 @@ def beta_metric(
     blend : float, default 0
         The share of log-loss to mix in, as in `objective`.
     predictions : {"auto", "margin", "probability"}, default "auto"
-        What the metric is given. "auto" asks the library that calls it, and takes log-odds
-        ("margin") if you call it yourself.
+        What the metric is given. "auto" asks the library that calls it. If you call it
+        yourself, say whether you pass log-odds ("margin") or probabilities.
     name : str, optional
         Its name in the training log. The default is like "beta_6_14".
 
@@ -241,7 +256,8 @@ def beta_metric(
     --------
     >>> import xgboost, boostloss
     >>> data = xgboost.DMatrix([[0.0], [0.0]], label=[0, 1])
-    >>> name, value = boostloss.beta_metric(0, 0)([0.0, 0.0], data)  # This is log-loss.
+    >>> log_loss = boostloss.beta_metric(0, 0, predictions="probability")
+    >>> name, value = log_loss([0.5, 0.5], data)
     >>> name, round(value, 3)
     ('beta_0_0', 0.693)
     """

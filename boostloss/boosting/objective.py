@@ -2,20 +2,25 @@
 
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from boostloss.boosting._caller import find_caller
 from boostloss.boosting.arguments import as_blend, check_loss, not_for_catboost, read_rows
-from boostloss.boosting.cluster import all_reduce, base_rate_of
-from boostloss.boosting.derivatives import Outputs, Rescaling, derivatives_of
+from boostloss.boosting.derivatives import derivatives_of
 from boostloss.boosting.kernels.threads import as_thread_limit
+from boostloss.boosting.lightgbm.training import LightGBMTraining
 from boostloss.boosting.metric import default_name, metric
-from boostloss.boosting.steps import Step, Steps, start_of
-from boostloss.data.rows import Rows
+from boostloss.boosting.training import Training, tag_mlflow_run
+from boostloss.boosting.xgboost import XGBoostTraining
+from boostloss.callers.boosters import find_call
+from boostloss.callers.stack import is_called_by
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
+
+_KINDS: dict[str, Any] = {"xgboost": XGBoostTraining, "lightgbm": LightGBMTraining}
+# An objective is shared and pickled, so what it knows of each booster's training is kept here.
+_TRAININGS: WeakKeyDictionary[object, Training] = WeakKeyDictionary()
 
 
 @not_for_catboost
@@ -35,49 +40,22 @@ class Objective:
     def __call__(self, first: Any, second: Any, sample_weight: ArrayLike | None = None) -> Any:
         """Return the gradient and Hessian, from (margin, data set) or (y, margin, sample_weight).
 
-        Where a host calls it as a metric, it gives the mean of its loss instead.
+        Where a host itself calls it as a metric, it gives the mean of its loss instead.
         """
-        caller = find_caller()
-        if caller is not None and not caller.is_training:
-            return metric(self.loss, blend=self.blend)(first, second, sample_weight)
+        call = find_call()
+        if call is not None and call.is_direct and not call.is_training:
+            return metric(self.loss, blend=self.blend).answer(call, first, second, sample_weight)
         rows = read_rows(first, second, sample_weight)
-        return self.derivatives(rows) if caller is None else caller.derivatives(self, rows)
-
-    @property
-    def steps(self) -> Steps:
-        return derivatives_of(self.loss, self.blend).steps
-
-    def start(self, rows: Rows) -> float:
-        """Return the log-odds at which to start training, given the rows of all workers."""
-        return start_of(self.loss, self.steps, lambda: base_rate_of(rows))
-
-    def derivatives(
-        self,
-        rows: Rows,
-        size: float | None = None,
-        *,
-        scale: float = 1.0,
-        intercept: float = 0.0,
-        rescales: bool = True,
-    ) -> Outputs:
-        """Return the gradients and Hessians at the rows' margins plus ``intercept``.
-
-        ``size`` is that of the model so far, if it is known, and sets the length of the step.
-        """
-        out = np.empty(len(rows), np.float32), np.empty(len(rows), np.float32)
         derivatives = derivatives_of(self.loss, self.blend)
-
-        def fill(rescaling: Rescaling, size: float | None) -> float:
-            step = Step() if size is None else derivatives.steps.at(size, scale)
-            kernel = derivatives.kernel(rescaling, step, intercept)
-            return derivatives.fill(rows, kernel, out, self.n_threads)
-
-        highest = float(all_reduce([fill(derivatives.unscaled, size)], "max")[0])
-        rescaling = derivatives.rescaling_for(highest)
-        if rescales and rescaling != derivatives.unscaled:
-            # While no row is near the cutoff, none can be overfitted, so the steps stay long.
-            fill(rescaling, None if size is None else 0.0)
-        return out
+        if call is None or not call.is_training:
+            return derivatives.compute(rows, self.n_threads)
+        training = _TRAININGS.get(call.booster)
+        if training is None:
+            training = _KINDS[call.HOST].of_call(call, derivatives, rows)
+            _TRAININGS[call.booster] = training
+            if is_called_by("mlflow"):
+                tag_mlflow_run(self)
+        return training.step(derivatives, rows, self.n_threads)
 
 
 def objective(loss: Loss, *, blend: float = 0.0, n_threads: int | None = None) -> Objective:
@@ -85,7 +63,7 @@ def objective(loss: Loss, *, blend: float = 0.0, n_threads: int | None = None) -
 
     Training starts at the loss's cutoff unless you give a start, and the start is saved in the
     model. The steps are sized so that a learning rate means about what it means with log-loss.
-    Class weights, and built-in metrics that would be computed on the wrong scale, are refused.
+    Built-in metrics show their true values, and class weights are refused.
 
     Parameters
     ----------

@@ -27,7 +27,7 @@ class Step(NamedTuple):
 
     factor: float = 1.0  # It multiplies the gradient.
     least_hessian: float = _SMALLEST_HESSIAN
-    scale: float = 1.0  # It multiplies both. Below 1, it strengthens the host's limits on a leaf.
+    scale: float = 1.0  # It multiplies both. CatBoost maximises, and so takes -1.
 
 
 class Steps(NamedTuple):
@@ -46,7 +46,7 @@ class Steps(NamedTuple):
         """Whether the loss is narrow. A wide one starts at the base rate, as log-loss does."""
         return self.narrowness > 0.5
 
-    def at(self, size: float, scale: float = 1.0) -> Step:
+    def at(self, size: float) -> Step:
         """Return the step for a model of this size: rounds * learning rate * splits / rows.
 
         The floor makes the mean Hessian 2 * hessian_floor times the expected one. The first steps
@@ -60,7 +60,6 @@ class Steps(NamedTuple):
         return Step(
             max(factor, _LEAST_FACTOR) ** self.narrowness,
             max(self.narrowness * shrinkage * self.variance, _SMALLEST_HESSIAN),
-            1 - (1 - scale) * self.narrowness,
         )
 
 

@@ -14,9 +14,14 @@ def stack(frame: FrameType | None = None) -> Iterator[tuple[str, FrameType]]:
         frame = frame.f_back
 
 
+def is_called_by(library: str) -> bool:
+    return any(package == library for package, _ in stack())
+
+
 def warn(message: str) -> None:
     """Issue a UserWarning that points at the first caller outside boostloss."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("boostloss."):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, UserWarning, stacklevel=level)

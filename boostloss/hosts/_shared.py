@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from boostloss.boosting import all_reduce, as_blend, check_loss, class_totals
+from boostloss.boosting.arguments import is_one as is_one
+from boostloss.boosting.arguments import refuse_class_weighting as refuse_class_weighting
 from boostloss.boosting.metric import Metric, metric
 from boostloss.callers.stack import warn
-from boostloss.data.checks import Params, as_column, as_labels, check_total_weight, listed
+from boostloss.data.checks import Params, as_column, as_labels, check_total_weight
 from boostloss.data.rows import Rows
 from boostloss.hosts.record import record_to_json
 from boostloss.losses.base import Loss
@@ -86,39 +87,11 @@ class Task:
         return [replace(training, name=f"training_{training.name}") if clash else training]
 
 
-def check_user_metrics(metrics: object) -> None:
-    """Refuse a scikit-learn metric that needs probabilities, since it would get log-odds."""
-    for each in listed(metrics):
-        is_known = getattr(each, "__module__", "").startswith("sklearn.metrics")
-        if is_known and each.__name__ not in ("roc_auc_score", "average_precision_score"):
-            raise ValueError(
-                f"Beside a custom objective, the metric {each.__name__} would be given log-odds in "
-                "place of probabilities. Wrap it in a function that applies scipy.special.expit "
-                "first, or use boostloss.metric."
-            )
-
-
-def refuse_unknown_scale(objective: str, binary: str) -> NoReturn:
-    raise ValueError(
-        f"The objective {objective!r} gives this metric neither probabilities nor log-odds. Set "
-        f"objective={binary!r}, or say what it gives with the metric's predictions=."
-    )
-
-
 def refuse_min_delta(name: str, metric_parameter: str) -> None:
     raise ValueError(
         f"{name} cannot take effect, because TailoredClassifier stops on the decision cost, which "
         f"has another scale. Leave it out. To stop on a metric of your own, set {metric_parameter} "
         "and the number of early stopping rounds on the estimator itself."
-    )
-
-
-def refuse_class_weighting(name: str) -> None:
-    raise ValueError(
-        f"{name} cannot be honoured: a class weight is either ignored beside this loss, or moves "
-        "the probabilities away from its cutoff. To flag more positives, lower the cutoff, as in "
-        "BetaLoss.from_costs(fp=1, fn=10). To undo sampling, pass sample weights. To keep a "
-        "trained model as it is, wrap it in FrozenEstimator."
     )
 
 
@@ -128,10 +101,6 @@ def refuse_missing_gpu(name: str, error: Exception) -> None:
         f"{name} asks for a GPU, but this machine has none that the installed library can use "
         f"({cause}). Leave {name} out to train on the CPU."
     ) from error
-
-
-def is_one(value: object) -> bool:
-    return float(value) == 1 if isinstance(value, Real | str) else False
 
 
 def warn_no_split(limits: str) -> None:

@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,9 +8,12 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from support import LOSSES, held_as
 
-from boostloss import BetaLoss, BrierScore, CostLoss, ProperLoss, beta_metric, metric
+import boostloss
+from boostloss import BetaLoss, BrierScore, CostLoss, ProperLoss
 
 pytestmark = pytest.mark.usefixtures("each_backend")
+metric = partial(boostloss.metric, predictions="margin")
+beta_metric = partial(boostloss.beta_metric, predictions="margin")
 
 generator = np.random.default_rng(0)
 MARGIN = np.append(generator.normal(-1, 3, 40_000), [-25, 25, 16, -16])
@@ -53,6 +57,8 @@ def test_the_scale_is_never_guessed():
     assert beta_metric(0, 0)([1, 1], within_unit_interval) == pytest.approx(
         -np.log(expit(within_unit_interval)).mean()
     )
+    with pytest.raises(ValueError, match="predictions='probability' or 'margin'"):
+        boostloss.beta_metric(0, 0)([1, 1], within_unit_interval)
     with pytest.raises(ValueError, match="margins"):
         beta_metric(0, 0, predictions="probability")([1, 1], [0.2, 1.5])
 

@@ -1,6 +1,6 @@
 """The one changed line: where it starts, what it refuses, and what its metrics are given.
 
-These tests also fail if a host changes what `hosts/<host>/caller.py` relies on.
+These tests also fail if a host changes what `callers/` relies on.
 """
 
 import pickle
@@ -9,7 +9,7 @@ import lightgbm
 import numpy as np
 import pytest
 import xgboost
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit
@@ -127,7 +127,41 @@ def lgb_classifier(obj):
     return model.predict(X_NEW, raw_score=True)
 
 
+def lgb_stopping_on_log_loss(obj):
+    stop = lightgbm.early_stopping(10, verbose=False)
+    booster = lgb_train({}, 300, obj=obj, callbacks=[stop], **lgb_validation())
+    assert booster.best_score["valid_0"]["binary_logloss"] == pytest.approx(
+        log_loss(Y_VAL, expit(booster.predict(X_VAL, raw_score=True)))
+    )
+    return booster.predict(X_NEW, raw_score=True)
+
+
+def lgb_classifier_on_auc(obj):
+    model = lightgbm.LGBMClassifier(objective=obj, num_leaves=8, verbose=-1, n_jobs=1)
+    stop = lightgbm.early_stopping(10, verbose=False)
+    model.fit(X, Y, eval_set=[(X_VAL, Y_VAL)], eval_metric="auc", callbacks=[stop])
+    assert list(model.evals_result_["valid_0"]) == ["auc", "binary_logloss"]
+    return pickle.loads(pickle.dumps(model)).predict(X_NEW, raw_score=True)
+
+
+def lgb_cv_then_train(obj):
+    params, stop = LGB | {"objective": obj or "binary"}, lightgbm.early_stopping(10, verbose=False)
+    results = lightgbm.cv(params, lightgbm.Dataset(X, Y), 200, nfold=3, callbacks=[stop])
+    rounds = len(results["valid binary_logloss-mean"])
+    return lgb_train({}, rounds, obj=obj).predict(X_NEW, raw_score=True)
+
+
+def lgb_dart(obj):
+    return lgb_train({"boosting": "dart"}, 100, obj=obj).predict(X_NEW, raw_score=True)
+
+
+def lgb_capped_steps(obj):
+    return lgb_train({"max_delta_step": 0.7}, 60, obj=obj).predict(X_NEW, raw_score=True)
+
+
 PROGRAMS = [
+    *(lgb_stopping_on_log_loss, lgb_classifier_on_auc, lgb_cv_then_train, lgb_dart),
+    lgb_capped_steps,
     *(xgb_defaults, xgb_few_slow_rounds, xgb_stopping, xgb_stopping_on_auc, xgb_cv_then_train),
     *(
         xgb_update_loop,
@@ -166,18 +200,26 @@ def test_xgboost_trains_as_if_it_had_been_given_that_start(params):
     assert_allclose(xgb_margin(ours), xgb_margin(by_hand), atol=1e-6)
 
 
-@settings(max_examples=12)
+@settings(max_examples=30)
 @given(
     st.floats(0.02, 0.98),
     st.floats(0.01, 0.5),
     st.sampled_from(["learning_rate", "eta"]),
-    st.sampled_from([{}, {"min_gain_to_split": 0.01}, {"linear_tree": True}, {"path_smooth": 9}]),
+    st.sampled_from(
+        [
+            *({}, {"min_gain_to_split": 0.01}, {"path_smooth": 9}),
+            *({"linear_tree": True, "lambda_l2": 9}, {"max_delta_step": 0.1}, {"lambda_l1": 9}),
+            {"bagging_fraction": 0.5, "bagging_freq": 1, "feature_fraction": 0.5},
+        ]
+    ),
 )
 def test_lightgbm_trains_as_if_it_had_been_given_that_start(cutoff, rate, name, extra):
     obj, params = objective(BetaLoss.from_cutoff(cutoff)), {name: rate, "num_leaves": 3} | extra
     started = lightgbm.Dataset(X, Y, init_score=np.full(len(Y), logit(cutoff)))
-    by_hand = lgb_train(params, 3, started, obj).predict(X_NEW) + logit(cutoff)
-    assert np.abs(lgb_train(params, 3, obj=obj).predict(X_NEW) - by_hand).mean() < 1e-4
+    model = lgb_train(params, 3, started, obj)
+    assume(model.feature_importance(iteration=1).any())  # Otherwise the base rate is stored.
+    by_hand = model.predict(X_NEW) + logit(cutoff)
+    assert np.abs(lgb_train(params, 3, obj=obj).predict(X_NEW) - by_hand).max() < 1e-5
 
 
 @pytest.mark.parametrize("penalty", ["lambda_l2", "reg_alpha"])
@@ -210,11 +252,11 @@ def test_a_given_start_is_left_alone():
 
 
 def test_a_continued_training_is_the_uninterrupted_one():
-    first = xgboost.train(XGB, matrix(), 5, obj=OBJ).save_raw()
-    continued = xgboost.train(XGB, matrix(), 15, obj=OBJ, xgb_model=first)
-    assert_allclose(
-        xgb_margin(continued), xgb_margin(xgboost.train(XGB, matrix(), 20, obj=OBJ)), atol=1e-5
-    )
+    first = xgboost.train(XGB, matrix(), 5, obj=OBJ)
+    whole = xgb_margin(xgboost.train(XGB, matrix(), 20, obj=OBJ))
+    for kept in (first, first.save_raw(), pickle.loads(pickle.dumps(first))):
+        continued = xgboost.train(XGB, matrix(), 15, obj=OBJ, xgb_model=kept)
+        assert_allclose(xgb_margin(continued), whole, atol=1e-5)
     continued = lgb_train({}, 15, init_model=lgb_train({}, 5))
     assert_allclose(continued.predict(X_NEW), lgb_train({}).predict(X_NEW), atol=1e-5)
 
@@ -250,25 +292,16 @@ REFUSED = [
     ("class_weight", lambda: lgb_fit(class_weight="balanced")),
     ("sigmoid", lambda: lgb_train({"sigmoid": 2})),
     ("binary:hinge", lambda: xgb_train({"objective": "binary:hinge"})),
-    ("max_delta_step", lambda: lgb_train({"max_leaf_output": 1})),
-    ("dart would shrink", lambda: lgb_train({"boosting": "dart"})),
     (
         "mean_absolute_error would be given log-odds",
         lambda: xgboost.XGBClassifier(objective=OBJ, eval_metric=mean_absolute_error).fit(
             X, Y, **EVAL_SET
         ),
     ),
-    ("first tree made no split", lambda: lgb_train({"min_gain_to_split": 1e9})),
     ("default metric.*binary:logistic", lambda: xgb_train({}, evals=EVALS)),
     ("default metric.*binary:logistic", lambda: xgboost.cv({}, matrix(), 3, obj=OBJ)),
     ("'logloss' on log-odds", lambda: xgb_train({"eval_metric": "logloss"}, evals=EVALS)),
-    ("'binary_error' on", lambda: lgb_train({"metric": "auc,binary_error"}, **lgb_validation())),
-    (
-        "'l2' on",
-        lambda: lightgbm.cv(LGB | {"objective": OBJ}, lightgbm.Dataset(X, Y), metrics="mse"),
-    ),
-    ("metric='auc' on the classifier", lambda: lgb_fit(EVAL_SET)),
-    ("'binary_logloss' on", lambda: lgb_fit(EVAL_SET | {"eval_metric": "auc"})),
+    ("'huber' on margins", lambda: lgb_train({"metric": "auc,huber"}, **lgb_validation())),
 ]
 
 

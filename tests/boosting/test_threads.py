@@ -15,7 +15,9 @@ from numpy.testing import assert_array_equal
 from support import run_python, window
 
 from boostloss import ProperLoss, beta_objective, objective
-from boostloss.boosting.kernels.threads import _available_team, map_blocks
+from boostloss.boosting.kernels.threads import map_blocks, own_team
+from boostloss.boosting.objective import _KINDS
+from boostloss.callers.boosters import find_call
 
 pytestmark = pytest.mark.skipif(cpu_count() < 2, reason="needs two cores")
 
@@ -88,8 +90,13 @@ def during_training(way, threads, action):
     return results[0]
 
 
+def _available_team():
+    call = find_call()
+    return _KINDS[call.HOST](call.booster)._team() if call else own_team()
+
+
 def blocks_used(n_threads=None):
-    return len(map_blocks(lambda block: 0.0, 10**6, n_threads))
+    return len(map_blocks(lambda block: 0.0, 10**6, n_threads, _available_team))
 
 
 @pytest.mark.parametrize(
@@ -116,7 +123,7 @@ def test_the_hosts_own_threads_do_the_work(way):
         return threading.get_native_id()
 
     def workers():
-        return set(map_blocks(meet, ROWS, None))
+        return set(map_blocks(meet, ROWS, None, _available_team))
 
     first, second = (during_training(way, 2, workers) for _ in range(2))
     assert len(first) == 2
@@ -125,7 +132,9 @@ def test_the_hosts_own_threads_do_the_work(way):
     one, two = (during_training(way, threads, lambda: many_rows(obj)) for threads in (1, 2))
     assert_array_equal(one, two)
     with pytest.raises(ZeroDivisionError):
-        during_training(way, 2, lambda: map_blocks(lambda block: 1 / 0, ROWS, None))
+        during_training(
+            way, 2, lambda: map_blocks(lambda block: 1 / 0, ROWS, None, _available_team)
+        )
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
@@ -133,14 +142,15 @@ def test_a_forked_process_uses_two_threads_after_its_parent_has_used_the_hosts()
     """XGBoost's own second thread would hang in the child, so the child stays in the objective."""
     printed = run_python(
         "import os, signal, threading, numpy as np, xgboost, boostloss\n"
-        "from boostloss.boosting.kernels.threads import map_blocks\n"
+        "from boostloss.boosting.kernels.threads import host_team, map_blocks\n"
         f"X = np.random.default_rng(0).random(({ROWS}, 1))\n"
         "bare, both = boostloss.beta_objective(6, 14), threading.Barrier(2)\n"
         "def obj(margin, data):\n"
         "    in_parent = bare(margin, data)\n"
         "    if not os.fork():\n"
         "        signal.alarm(30)\n"
-        "        met = map_blocks(lambda block: both.wait(), len(X), None)\n"
+        "        team = lambda: host_team(xgboost.core, 2)\n"
+        "        met = map_blocks(lambda block: both.wait(), len(X), None, team)\n"
         "        print(len(met), np.array_equal(bare(margin, data), in_parent), flush=True)\n"
         "        os._exit(0)\n"
         "    os.wait()\n"

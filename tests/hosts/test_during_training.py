@@ -5,7 +5,6 @@ import json
 import pickle
 
 import lightgbm
-import numpy as np
 import pytest
 import scipy.sparse
 import xgboost
@@ -16,7 +15,6 @@ from support import logistic_data
 
 import boostloss
 from boostloss import BetaLoss, CostLoss, metric, to_probability_model, training_record
-from boostloss.hosts.lightgbm import private
 
 XGB, LGB = XGBoost(), LightGBM()
 both = pytest.mark.parametrize("host", [XGB, LGB], ids=lambda host: host.name)
@@ -148,18 +146,6 @@ def test_a_damaged_record_is_named(damage):
     model.set_attr(boostloss=damage if isinstance(damage, str) else json.dumps(record | damage))
     with pytest.raises(ValueError, match="record in this model is damaged"):
         training_record(model)
-
-
-def test_the_private_names_of_lightgbm_still_exist():
-    data = LGB.data(start=np.zeros(len(Y)))
-    assert not private.is_constructed(data)
-    assert private.is_constructed(data.construct())
-    assert private.has_user_init_score(data)
-    assert "_predictor" in vars(data)
-    assert "_Booster__set_objective_to_none" in vars(lightgbm.Booster(LGB.params, data))
-    stopping = lightgbm.early_stopping(3)
-    assert private.is_early_stopping(stopping)
-    assert {"stopping_rounds", "best_score", "first_metric_only"} <= set(vars(stopping))
 
 
 def test_a_lightgbm_model_that_a_callback_kept_survives_an_interruption():

@@ -155,11 +155,15 @@ def test_warns_when_no_tree_splits(host, features, params):
         (LightGBM(), {"unbalanced_sets": "true"}, {}, "unbalanced_sets"),
         (LightGBM(), {"neg_subsample": 0.1}, {}, "neg_subsample"),
         (LightGBM(), {"application": "regression"}, {}, "conflicts"),
-        (LightGBM(), {"metric": "l2,auc", "first_metric_only": True}, {}, "'auc' first"),
         (LightGBM(), {}, {"base_score": 2}, "between 0 and 1"),
         (LightGBM(), {"sigmoid": 2}, {}, "sigmoid"),
         (LightGBM(), {"boost": "rf"}, {}, "rf"),
-        (LightGBM(), {"metric_types": "auc, huber"}, {}, "'huber' on margins"),
+        (
+            LightGBM(),
+            {"metric_types": "auc, huber"},
+            {"valid_sets": [LightGBM().data()]},
+            "'huber' on margins",
+        ),
         (LightGBM(), {}, {"keep_training_booster": True}, "init_model"),
     ],
 )
@@ -205,7 +209,7 @@ def test_lightgbm_cv_returns_probability_models():
 
 
 def test_lightgbm_aliases_are_complete():
-    from boostloss.hosts.lightgbm.params import ALIASES
+    from boostloss.boosting.lightgbm.params import ALIASES
 
     for name, aliases in ALIASES.items():
         assert set(aliases) == lightgbm.basic._ConfigAliases.get(name)

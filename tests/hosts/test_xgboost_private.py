@@ -23,7 +23,7 @@ def test_the_folds_of_cv():
 
     class Count(TrainingCallback):
         def after_training(self, model):
-            rounds.extend(each.num_boosted_rounds() for each in private.fold_boosters(model))
+            rounds.extend(each.num_boosted_rounds() for each in private.folds(model).values())
             return model
 
     xgboost.cv({}, xgboost.DMatrix(X, Y), 2, nfold=3, callbacks=[Count()])

@@ -42,7 +42,7 @@ def run(
 
 
 def bare_loop(formula: Formula, columns: Sequence[type | None], constants: Array) -> Any:
-    """Return the loop of `with_llvm.unchecked`, for many short calls, or None without a compiler."""
+    """Return the loop of `with_llvm.unchecked`, or None without a compiler."""
     if (compiler := vector_compiler()) is not None:
         try:
             return compiler.unchecked(formula, columns, constants)
@@ -80,7 +80,7 @@ def _compare_with_numpy(compiler: ModuleType) -> None:
     """
     margin = np.linspace(-4, 2, WIDTH + 1, dtype=np.float32)
     y = np.resize(np.array([0, 1, 0.25], np.float32), len(margin))
-    constants = np.array([0.1, 6, 14, 12, 0.02, 1.2, 1, 1e-16, 0.5], np.float32)
+    constants = np.array([6, 14, 12, 0.02, 1.2, 1, 1e-16, 0.5], np.float32)
     results = []
     for backend in (compiler, with_numpy):
         outputs = list(np.empty((2, len(margin)), np.float32))

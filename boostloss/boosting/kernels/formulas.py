@@ -59,11 +59,10 @@ def log_loss_derivatives(
     y: Column,
     margin: Column,
     weight: Column | None,
-    intercept: Column,
     *settings: Column,
 ) -> Results:
-    margin = intercept + xp.like(intercept, margin)
-    return _derivatives(xp, xp.like(intercept, 0), y, margin, weight, *settings)
+    margin = xp.like(settings[0], margin)
+    return _derivatives(xp, xp.like(margin, 0), y, margin, weight, *settings)
 
 
 def beta_derivatives(
@@ -71,13 +70,12 @@ def beta_derivatives(
     y: Column,
     margin: Column,
     weight: Column | None,
-    intercept: Column,
     a: Column,
     b: Column,
     *settings: Column,
 ) -> Results:
     """Return the derivatives of a Beta loss, whose log_tilt is log(q^a (1-q)^b)."""
-    margin = xp.like(intercept, margin + xp.like(margin, intercept))
+    margin = xp.like(a, margin)
     distance = abs(margin)
     log_tilt = -xp.where(margin < 0, a, b) * distance - (a + b) * xp.log1p(xp.exp(-distance))
     return _derivatives(xp, log_tilt, y, margin, weight, *settings)
@@ -102,12 +100,10 @@ def tabulated_derivatives(
     y: Column,
     margin: Column,
     weight: Column | None,
-    intercept: Column,
     density: Column,
     *settings: Column,
 ) -> Results:
     """Return the derivatives from a table of log_tilt. The gradient is NaN where it has none."""
-    margin = margin + xp.like(margin, intercept)
     position = margin * xp.like(margin, density)
     cell = xp.floor(position)
     log_tilt = table.at(cell + table.n_rows // 2, position - cell)

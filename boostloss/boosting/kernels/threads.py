@@ -14,8 +14,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from numbers import Integral
-
-from boostloss.boosting._caller import find_caller
+from types import ModuleType
 
 _ROWS_PER_THREAD = 200_000  # Fewer rows do not repay asking for a thread.
 
@@ -47,7 +46,7 @@ def _environment_limit() -> float:
 
 
 @dataclass(frozen=True)
-class _Team:
+class Team:
     size: int
     openmp: ctypes.CDLL | None = None  # The host's library, if its threads may be used.
 
@@ -70,16 +69,18 @@ class _Team:
             wait()
 
 
-def _available_team() -> _Team:
-    if (caller := find_caller()) is None:
-        return _Team(_cores())
-    library = caller.library
-    size = caller.n_threads
+def own_team() -> Team:
+    return Team(_cores())
+
+
+def host_team(module: ModuleType, size: int) -> Team:
+    """Return the threads of the host whose compiled code this module holds. A size of 0 is all."""
+    library = next((each for each in vars(module).values() if isinstance(each, ctypes.CDLL)), None)
     if size <= 0:
         size = getattr(library, "omp_get_max_threads", _cores)()
     is_gnu = hasattr(library, "GOMP_parallel_start") and hasattr(library, "GOMP_parallel_end")
     may_borrow = is_gnu and not _was_forked.is_set()
-    return _Team(min(size, _cores()), library if may_borrow else None)
+    return Team(min(size, _cores()), library if may_borrow else None)
 
 
 def _next_of(pending: deque[int]) -> int | None:
@@ -90,12 +91,17 @@ def _next_of(pending: deque[int]) -> int | None:
         return None
 
 
-def map_blocks(work: Callable[[slice], float], n_rows: int, n_threads: int | None) -> list[float]:
+def map_blocks(
+    work: Callable[[slice], float],
+    n_rows: int,
+    n_threads: int | None,
+    find_team: Callable[[], Team] = own_team,
+) -> list[float]:
     """Run ``work`` on blocks that together hold all rows. The results come in no fixed order."""
     n_workers = n_rows // _ROWS_PER_THREAD
     if n_workers > 1:
         n_workers = int(min(n_workers, n_threads or _environment_limit()))
-    if n_workers < 2 or (team := _available_team()).size < 2:
+    if n_workers < 2 or (team := find_team()).size < 2:
         return [work(slice(None))]
     n_workers = min(n_workers, team.size)
     pending = deque(range(n_workers))

@@ -1,16 +1,15 @@
 """The objective and the metric in the form that CatBoost takes."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-import catboost
 import numpy as np
 
 from boostloss.boosting import Singles, as_blend, check_loss, start_of
 from boostloss.boosting.metric import Metric
 from boostloss.boosting.metric import metric as mean_of
-from boostloss.callers.stack import stack
-from boostloss.data.checks import Floats, Params, ParamsLike
+from boostloss.callers.catboost import CatBoostCall, find_catboost_call, is_listing_params
+from boostloss.data.checks import Floats
 from boostloss.data.rows import Rows
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.catboost.fitting import FIXED_RATE, default_learning_rate
@@ -29,6 +28,8 @@ from boostloss.losses.rules import Rule
 _MOST_ROUNDS_TO_ARRIVE = 1 / 3  # As a share of all rounds.
 # This is in log-odds. Logloss also starts at 0.5, and takes as long over this distance.
 _NEAR = 1.1
+_LOG_LOSS_FLOOR = 0.5  # At a probability of 0.5, log-loss's Hessian is half its gradient.
+_DEFAULT_ROUNDS = 1000
 
 
 @dataclass(frozen=True)
@@ -44,47 +45,49 @@ class CatBoostObjective:
 
         CatBoost reads this before each training, which is the one chance to see its settings.
         """
-        call = next((frame for package, frame in stack() if package == "catboost"), None)
-        name, given = (call.f_code.co_name, call.f_locals) if call else ("", {})
         try:
-            if name == "_prepare_train_params":
-                _name_classes(given["params"], given["train_pool"], given["init_model"])
-            elif name == "_train":
-                self._begin(given["params"], given["train_pool"], given["init_model"])
-                if given["test_pool"]:
-                    _check_metric(given["params"].get("eval_metric"), self.loss.cutoff)
-            elif name == "cv":
-                self._begin({"learning_rate": FIXED_RATE} | given["params"], given["pool"], None)
+            call = find_catboost_call()
+            if call is not None and call.stage == "prepare":
+                _name_classes(call)
+            elif call is not None:
+                vars(self)["_training"] = self._training_for(call)
         except BaseException as error:  # CatBoost would drop it here, so the first round raises it.
             vars(self)["_error"] = error
         return True
 
-    def _begin(
-        self, params: ParamsLike, pool: catboost.Pool, previous: catboost.CatBoost | None
-    ) -> None:
+    def _training_for(self, call: CatBoostCall) -> TrainingObjective:
         """Prepare the gradients for one training, and refuse a start too far from the cutoff.
 
         CatBoost does not say which round it is in, so every round gets the middle one's step size.
         """
+        params, pool = call.params, call.pool
         check_class_weights(params)
+        if call.stage == "train" and call.evaluates:
+            _check_metric(params.get("eval_metric"), self.loss.cutoff)
+        has_start = call.init_model is not None or has_baseline(pool)
         margins = pool.get_baseline() if has_baseline(pool) else [0.0]
-        if previous is not None:
-            margins = previous.predict(pool, prediction_type="RawFormulaVal")
+        if call.init_model is not None:
+            margins = call.init_model.predict(pool, prediction_type="RawFormulaVal")
         training = TrainingObjective(self.loss, self.blend, margins)
-        steps, rounds = training.steps, int(params.get("iterations", 1000))
-        # Left to itself, CatBoost would use a far lower rate than it chooses for Logloss.
-        plain = without(params, "loss_function", "class_names", "callbacks")
-        rate = params.get("learning_rate") or default_learning_rate(plain, pool)
+        steps = training.steps
+
+        # Beside a custom loss, CatBoost's default is far below the rate that it picks for Logloss.
+        rate = used_rate = params.get("learning_rate", FIXED_RATE)
+        if call.stage == "train" and "learning_rate" not in params:
+            plain = without(params, "loss_function", "class_names", "callbacks")
+            rate = default_learning_rate(plain, pool)
+        rounds = int(params.get("iterations", _DEFAULT_ROUNDS))
         size = rounds / 2 * size_per_round({**params, "learning_rate": rate}, pool)
         step = step_at(steps, size, params)
-        if steps.starts_at_cutoff and previous is None and not has_baseline(pool):
+
+        # In a search the rate and the rounds may come from the grid, and the refit checks them.
+        if steps.starts_at_cutoff and not has_start and call.stage != "search":
             distance = abs(start_of(self.loss, steps, lambda: 0.5))
-            longest_step = rate * step.factor / max(steps.hessian_floor, 0.5)
+            longest_step = rate * step.factor / max(steps.hessian_floor, _LOG_LOSS_FLOOR)
             if distance > max(_NEAR, longest_step * rounds * _MOST_ROUNDS_TO_ARRIVE):
                 refuse_distant_start(self.loss)
-        factor = step.factor * rate / params.get("learning_rate", FIXED_RATE)
-        training.set_step(step._replace(factor=factor))
-        vars(self)["_training"] = training
+        training.set_step(step._replace(factor=step.factor * rate / used_rate))
+        return training
 
     def calc_ders_range(self, approxes: Floats, targets: Singles, weights: Singles | None) -> Any:
         """Return the negated gradient and Hessian of each row, as two columns."""
@@ -95,7 +98,11 @@ class CatBoostObjective:
         return vars(self)["_training"].calc_ders_range(approxes, targets, weights)
 
     def __getstate__(self) -> dict[str, object]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        return {"loss": self.loss, "blend": self.blend}
+
+    def __deepcopy__(self, memo: object) -> Self:
+        # scikit-learn's clone insists that get_params, which copies, returns the same object.
+        return self if is_listing_params() else replace(self)
 
 
 def _check_metric(metric: object, cutoff: float) -> None:
@@ -108,13 +115,13 @@ def _check_metric(metric: object, cutoff: float) -> None:
         )
 
 
-def _name_classes(params: Params, pool: catboost.Pool, previous: catboost.CatBoost | None) -> None:
-    """Add the class names to ``params``, since CatBoost stores none beside a custom objective.
+def _name_classes(call: CatBoostCall) -> None:
+    """Add the class names to the parameters, as CatBoost stores none beside a custom objective.
 
-    Without them it cannot predict classes. ``params`` is CatBoost's copy for this training.
+    Without them it cannot predict classes.
     """
-    if previous is None and "class_names" not in params and has_hard_labels(pool):
-        params["class_names"] = np.unique(pool.get_label()).tolist()
+    if call.init_model is None and "class_names" not in call.params and has_hard_labels(call.pool):
+        call.params["class_names"] = np.unique(call.pool.get_label()).tolist()
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,12 @@ import numpy as np
 from distributed import Client, MultiLock, Queue, get_client
 
 from boostloss.boosting import Operation, supplied_all_reduce
+from boostloss.boosting.lightgbm.params import check_params, given, value_of, without
 from boostloss.data.checks import Floats, Params, ParamsLike, check_total_weight
 from boostloss.data.rows import Rows
 from boostloss.hosts._partitions import Collection, Evals, History, Parts, persisted, stacked
 from boostloss.hosts._shared import Task, warn_no_split
 from boostloss.hosts.lightgbm.data_sets import check_call
-from boostloss.hosts.lightgbm.params import check_params, given, value_of, without
 from boostloss.hosts.lightgbm.training import SPLIT_LIMITS, boost, has_new_splits
 from boostloss.losses.base import Loss
 

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import lightgbm
 import numpy as np
 
+from boostloss.boosting.lightgbm import private
+from boostloss.boosting.lightgbm.params import ALIASES, without
 from boostloss.data.checks import ParamsLike, as_column, as_labels, check_weight_values, listed
-from boostloss.hosts.lightgbm import private
-from boostloss.hosts.lightgbm.params import ALIASES, without
 
 
 def check_data(data_sets: Sequence[lightgbm.Dataset], options: ParamsLike) -> None:

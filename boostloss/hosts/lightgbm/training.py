@@ -1,6 +1,7 @@
 """Train with the intercept held outside the model, then fold it into the first tree."""
 
 import copy
+import math
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +14,19 @@ from lightgbm.basic import LightGBMError
 from lightgbm.callback import CallbackEnv
 from scipy.special import logit
 
-from boostloss.boosting import Outputs, find_caller, read_rows
+from boostloss.boosting import Outputs, derivatives_of, read_rows
+from boostloss.boosting.lightgbm import private
+from boostloss.boosting.lightgbm.metrics import DEFAULT_METRIC, correct_metrics
+from boostloss.boosting.lightgbm.params import (
+    check_constraints,
+    check_params,
+    given,
+    metric_names,
+    starts_at_zero,
+    value_of,
+    without,
+)
+from boostloss.boosting.lightgbm.training import LightGBMTraining
 from boostloss.boosting.metric import Metric, with_probabilities
 from boostloss.boosting.objective import objective
 from boostloss.data.checks import Floats, Params, ParamsLike, as_float, listed
@@ -21,28 +34,17 @@ from boostloss.data.rows import Rows
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, base_rate, refuse_missing_gpu, warn_no_split
 from boostloss.hosts._warmup import Warmup
-from boostloss.hosts.lightgbm import private
 from boostloss.hosts.lightgbm.callbacks import at_order, with_delayed_stopping
 from boostloss.hosts.lightgbm.data_sets import borrowed, check_call, check_data
 from boostloss.hosts.lightgbm.files import load
 from boostloss.hosts.lightgbm.model import InTraining, Start, binary_params, check_log_odds
-from boostloss.hosts.lightgbm.params import (
-    check_constraints,
-    check_params,
-    given,
-    is_on,
-    split_metrics,
-    starts_at_zero,
-    value_of,
-    without,
-)
 from boostloss.losses.base import Loss
 
 SPLIT_LIMITS = "min_data_in_leaf, min_sum_hessian_in_leaf, min_gain_to_split"
 
 
-class _Training:
-    """One call of ``train`` or ``cv``.
+class _Run:
+    """One call of ``train`` or ``cv``, which is also its objective.
 
     The intercept is added to the margins on their way to the objective and the metrics. Setting
     it as init_score would change the caller's data sets.
@@ -52,14 +54,12 @@ class _Training:
         check_params(params)
         if options.get("fobj") is not None:
             raise ValueError("fobj= conflicts with loss=, which sets the objective. Leave it out.")
-        self._objective = objective(task.loss, blend=task.blend)
-        self._record = task.record
+        self._task = task
+        self._derivatives = derivatives_of(task.loss, task.blend)
         self._given_params = params
         self._warmup = Warmup()
-        self._starts: dict[lightgbm.Dataset, Start] = {}
-        self._evaluated_with: dict[lightgbm.Dataset, lightgbm.Dataset] = {}
-        self._at_zero = starts_at_zero(params, self._objective)
-        self._adopted: list[lightgbm.Booster] = []
+        self._trainings: dict[lightgbm.Dataset, LightGBMTraining] = {}
+        self._boosters: list[lightgbm.Booster] = []
         if isinstance(options.get("init_model"), InTraining):
             options["init_model"] = copy.copy(options["init_model"])
         elif isinstance(options.get("init_model"), str | os.PathLike):
@@ -70,85 +70,76 @@ class _Training:
             raise ValueError(f"base_score must lie between 0 and 1; got {self._base_score}.")
 
         requested = options.pop("metrics", None)
-        given_callbacks = listed(options.get("callbacks"))
-        native, replacements = split_metrics(
-            value_of(params, "metric", "") if requested is None else requested,
-            is_on(params.get("first_metric_only"))
-            or any(getattr(each, "first_metric_only", False) for each in given_callbacks),
-        )
+        named = metric_names(value_of(params, "metric", "") if requested is None else requested)
         functions = listed(options.get("feval"))
-        loss_metrics = task.loss_metric([*replacements, *functions]) if task.reports_loss else []
+        loss_metrics = task.loss_metric(functions) if task.reports_loss else []
         # As in LightGBM, the user's metrics drive early stopping if there are any.
-        is_followed = not (native or replacements or functions)
+        follows_loss = not (named or functions)
+        has_default = requested is None and not value_of(params, "metric", "")
+        if follows_loss and has_default and task.reports_loss and task.is_log_loss:
+            named = [DEFAULT_METRIC]
         feval = [
-            *(self._wrap_metric(each, warms_up=False) for each in replacements),
-            *(self._wrap_metric(each, warms_up=True) for each in functions),
-            *(self._wrap_metric(each, warms_up=is_followed) for each in loss_metrics),
+            *(self._as_feval(each, warms_up=True) for each in functions),
+            *(self._as_feval(each, warms_up=follows_loss) for each in loss_metrics),
         ]
-        ignored = [] if is_followed else [each.name for each in loss_metrics]
-        callbacks = with_delayed_stopping(given_callbacks, params, self._warmup, ignored)
+        ignored = [] if follows_loss else [each.name for each in loss_metrics]
+        callbacks = listed(options.get("callbacks"))
+        callbacks = with_delayed_stopping(callbacks, params, self._warmup, ignored)
         self.params = without(params, "objective", "metric", "early_stopping_round") | {
             "objective": self,
-            "metric": native or "None",
+            "metric": named or "None",
         }
         self.options: Params = options | {
             "feval": feval,
-            "callbacks": [*callbacks, at_order(-1e9, self._before_round, before=True)],
+            "callbacks": [*callbacks, at_order(-math.inf, self._before_round, before=True)],
         }
 
     def __call__(self, margin: Floats, data: lightgbm.Dataset) -> Outputs:
-        """Return the gradients and Hessians, since this object is also the objective."""
-        rows, caller = read_rows(margin, data, None), find_caller()
-        assert caller is not None
-        return caller.later_derivatives(self._objective, rows, self._offset(data))
+        return self._trainings[data].step(self._derivatives, read_rows(margin, data, None))
 
     def __repr__(self) -> str:
-        return repr(self._objective)  # A tracker logs this.
+        return repr(objective(self._task.loss, blend=self._task.blend))  # A tracker logs this.
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # LightGBM copies its parameters.
 
-    def evaluate(self, data: lightgbm.Dataset, trained_on: lightgbm.Dataset) -> None:
-        self._evaluated_with[data] = trained_on
-
     def _before_round(self, env: CallbackEnv) -> None:
         if env.iteration == env.begin_iteration:
             for booster in vars(env.model).get("boosters", [env.model]):
-                check_constraints(self._given_params, booster.num_feature())
-                private.mark_objective(booster, custom=True)
-                InTraining.adopt(booster, self._start(booster.train_set), self._record)
-                self._adopted.append(booster)
+                self._begin(booster)
+
+    def _begin(self, booster: lightgbm.Booster) -> None:
+        check_constraints(self._given_params, booster.num_feature())
+        private.mark_objective(booster, custom=True)
+        correct_metrics(booster, are_named=True)
+        train_set = booster.train_set
+        start = self._start(train_set)
+        # Beside base_score, the training rows' own init_score is taken to include it.
+        is_included = self._base_score and private.has_user_init_score(train_set)
+        private.shift_margins(booster, {0: 0.0} if is_included else {}, start.intercept)
+        InTraining.adopt(booster, start, self._task.record)
+        self._boosters.append(booster)
+        self._trainings[train_set] = LightGBMTraining(booster)
 
     def _start(self, train_set: lightgbm.Dataset) -> Start:
-        """Return where training starts. LightGBM must have constructed the data set."""
-        if train_set not in self._starts:
-            y, weight = train_set.get_field("label"), train_set.get_field("weight")
-            rate = float(logit(base_rate(y, weight)))
-            if self._base_score:
-                given = float(logit(self._base_score))
-                start = Start(given, given)
-            elif self._first_round or self._at_zero or private.has_user_init_score(train_set):
-                start = Start(0.0, 0.0)
-            else:
-                start = Start(self._objective.start(Rows(np.asarray(y), weight)), rate)
-            self._starts[train_set] = start
-        return self._starts[train_set]
+        y, weight = train_set.get_field("label"), train_set.get_field("weight")
+        rate = float(logit(base_rate(y, weight)))
+        if self._base_score:
+            given = float(logit(self._base_score))
+            return Start(given, given)
+        if self._first_round or private.has_user_init_score(train_set):
+            return Start(0.0, 0.0)
+        if starts_at_zero(self._given_params, self._derivatives.steps):
+            return Start(0.0, rate)
+        return Start(self._derivatives.start(Rows(np.asarray(y), weight)), rate)
 
-    def _offset(self, data: lightgbm.Dataset) -> float:
-        """Return the intercept to add to a data set's margins, or 0 if init_score includes it."""
-        trained_on = self._evaluated_with.get(data, data)
-        if data is trained_on and self._base_score and private.has_user_init_score(data):
-            return 0.0
-        return self._start(trained_on).intercept
-
-    def _wrap_metric(self, function: Callable[..., Any], *, warms_up: bool) -> Callable[..., Any]:
-        """Return a metric that adds the intercept, and gives a user's function probabilities.
+    def _as_feval(self, function: Callable[..., Any], *, warms_up: bool) -> Callable[..., Any]:
+        """Return a metric for LightGBM to call, which gives a user's function probabilities.
 
         With ``warms_up``, early stopping waits until a boostloss metric has moved.
         """
 
         def evaluate(margin: Floats, data: lightgbm.Dataset) -> Any:
-            margin = margin + self._offset(data)
             if not isinstance(function, Metric):
                 return with_probabilities(function, margin, data)
             rows = read_rows(margin, data, None)
@@ -166,13 +157,13 @@ class _Training:
         try:
             yield
         finally:
-            for booster in self._adopted:
+            for booster in self._boosters:
                 if isinstance(booster, InTraining) and booster.num_trees():
                     booster.model_from_string(booster.model_to_string(-1)).free_dataset()
                 ours = without(booster.params, "objective", "metric")
                 booster.params = binary_params(dict(self._given_params) | ours)
             # This object is in a reference cycle, which must not keep the data sets alive.
-            for holder in (self._starts, self._evaluated_with, self.options):
+            for holder in (self._trainings, self._boosters, self.options):
                 holder.clear()
 
 
@@ -210,9 +201,8 @@ def boost(
     options: Params,
 ) -> lightgbm.Booster:
     """Train one booster for the task, and return it as an ordinary binary model."""
-    run, evaluated = _Training(params, task, options), listed(options.get("valid_sets"))
-    for data in evaluated:
-        run.evaluate(data, train_set)
+    run = _Run(params, task, options)
+    evaluated = listed(options.get("valid_sets"))
     # Trackers replace lightgbm.train with a function of their own.
     engine = lightgbm.train if task.tracked else lightgbm.engine.train
     continued = options.get("init_model") is not None
@@ -322,7 +312,8 @@ def cv(
     5
     """
     check_data([train_set], options)
-    run, preprocess = _Training(params, Task.of(loss, blend), options), options.get("fpreproc")
+    run = _Run(params, Task.of(loss, blend), options)
+    preprocess = options.get("fpreproc")
     frees_raw_data = train_set.free_raw_data
 
     def start_fold(*fold: Any) -> tuple[lightgbm.Dataset, lightgbm.Dataset, Params]:
@@ -330,7 +321,6 @@ def cv(
             data.free_raw_data = frees_raw_data  # Otherwise every fold would copy its part of X.
         fold_train, fold_test, fold_params = preprocess(*fold) if preprocess else fold
         check_params(without(fold_params, "objective"))
-        run.evaluate(fold_test, fold_train)
         return fold_train, fold_test, fold_params
 
     extras: Params = {"fpreproc": start_fold, "return_cvbooster": True}

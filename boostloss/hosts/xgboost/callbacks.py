@@ -7,10 +7,15 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 import xgboost
+import xgboost.training
 from xgboost.callback import EarlyStopping, TrainingCallback
 
-from boostloss.boosting import read_rows
+from boostloss.boosting import Outputs, derivatives_of, read_rows
 from boostloss.boosting.metric import Metric, with_probabilities
+from boostloss.boosting.objective import objective
+from boostloss.boosting.training import tag_mlflow_run
+from boostloss.boosting.xgboost import XGBoostTraining
+from boostloss.callers.xgboost import learner_of
 from boostloss.data.checks import Array
 from boostloss.hosts._shared import Task
 from boostloss.hosts._warmup import Warmup
@@ -19,6 +24,37 @@ from boostloss.hosts.xgboost.model import RECORD_ATTRIBUTE, ROUNDS_ATTRIBUTE, re
 
 History = TrainingCallback.EvalsLog
 Model: TypeAlias = Any  # In `xgboost.train` it is a Booster, and in `xgboost.cv` a pack of them.
+
+
+class Gradients(TrainingCallback):
+    """A callback that is shown the boosters, so that it can serve as their objective."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.task = task
+        self.boosters: dict[xgboost.DMatrix | None, xgboost.Booster] = {}
+        self._trainings: dict[xgboost.DMatrix, XGBoostTraining] = {}
+
+    def __repr__(self) -> str:
+        return repr(objective(self.task.loss, blend=self.task.blend))  # A tracker logs this.
+
+    def before_training(self, model: Model) -> Model:
+        if isinstance(model, xgboost.Booster):
+            self.boosters[None] = model
+        else:
+            self.boosters |= private.folds(model)
+        if self.task.tracked and xgboost.train is not xgboost.training.train:
+            tag_mlflow_run(self)
+        return model
+
+    def __call__(self, margin: Array, data: xgboost.DMatrix) -> Outputs:
+        rows = read_rows(margin, data, None)
+        derivatives = derivatives_of(self.task.loss, self.task.blend)
+        if data not in self._trainings:
+            booster = self.boosters[data if data in self.boosters else None]
+            self._trainings[data] = XGBoostTraining(booster)
+            self._trainings[data].begin(derivatives, rows, data, learner_of(booster))
+        return self._trainings[data].step(derivatives, rows)
 
 
 class MetricMonitor(TrainingCallback):
@@ -156,12 +192,4 @@ class InOrder(TrainingCallback):
     def after_training(self, model: Model) -> Model:
         for callback in self.callbacks:
             model = callback.after_training(model)
-        return model
-
-
-class KeepFolds(TrainingCallback):
-    boosters: list[xgboost.Booster]
-
-    def before_training(self, model: Model) -> Model:
-        self.boosters = private.fold_boosters(model)
         return model

@@ -18,6 +18,6 @@ def forget_scores(stopping: EarlyStopping) -> None:
     stopping.stopping_history = {}
 
 
-def fold_boosters(model: Any) -> list[xgboost.Booster]:
-    """Return the folds' boosters, from the model that `xgboost.cv` gives its callbacks."""
-    return [fold.bst for fold in model.cvfolds]
+def folds(model: Any) -> dict[xgboost.DMatrix, xgboost.Booster]:
+    """Return the boosters by their training data, from the model that `cv` gives its callbacks."""
+    return {fold.dtrain: fold.bst for fold in model.cvfolds}

@@ -12,11 +12,10 @@ import xgboost.training
 from scipy.special import logit
 from xgboost.callback import EarlyStopping
 
-from boostloss.boosting.objective import objective
 from boostloss.data.checks import Params
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, base_rate, warn_no_split
-from boostloss.hosts.xgboost.callbacks import DelayedStopping, InOrder, KeepFolds, MetricMonitor
+from boostloss.hosts.xgboost.callbacks import DelayedStopping, Gradients, InOrder, MetricMonitor
 from boostloss.hosts.xgboost.files import load
 from boostloss.hosts.xgboost.model import (
     BINARY,
@@ -39,7 +38,7 @@ def with_loss(options: Params, params: Params, task: Task) -> Params:
     for name in ("obj", "feval"):
         if options.get(name) is not None:
             raise ValueError(f"{name}= conflicts with loss=. Further metrics go in custom_metric=.")
-    obj = None if task.built_in else objective(task.loss, blend=task.blend)
+    gradients = Gradients(task)
     callbacks = list(options.get("callbacks") or ())
     user_metric, maximize = options.get("custom_metric"), options.get("maximize")
     options = dict(options)
@@ -47,15 +46,16 @@ def with_loss(options: Params, params: Params, task: Task) -> Params:
         callbacks.append(EarlyStopping(rounds=patience, maximize=maximize))
     monitor = MetricMonitor(task, user_metric, restore="disable_default_eval_metric" not in params)
     is_named = any(getattr(each, "metric_name", None) == "logloss" for each in callbacks)
-    params.setdefault("disable_default_eval_metric", not is_named)
+    is_the_loss = task.is_log_loss and task.reports_loss and user_metric is None
+    params.setdefault("disable_default_eval_metric", not (is_named or is_the_loss))
     delayed = [
         DelayedStopping(callback, monitor) if isinstance(callback, EarlyStopping) else callback
         for callback in callbacks
     ]
     return options | {
-        "obj": obj,
-        "custom_metric": monitor.evaluate,
-        "callbacks": [InOrder([monitor, *delayed])],
+        "obj": None if task.built_in else gradients,
+        "custom_metric": None if task.built_in else monitor.evaluate,
+        "callbacks": [InOrder([monitor, *delayed, gradients])],
     }
 
 
@@ -118,7 +118,8 @@ def boost(
     rate, first_round = _base_rate(dtrain), rounds_to_continue(checked, options)
     # Trackers replace xgboost.train with a function of their own.
     engine: Any = xgboost.train if task.tracked else xgboost.training.train
-    if options.get("evals"):  # Beside the built-in loss, metrics would not get the margins.
+    # Beside the built-in loss, our metrics would not get the margins.
+    if options.get("evals") and (task.reports_loss or options.get("custom_metric")):
         task = replace(task, built_in=False)
     # The user may have set the start instead.
     chooses_start = not (first_round or "base_score" in checked)
@@ -224,7 +225,8 @@ def cv(
     5
     """
     _base_rate(dtrain)
-    checked, preprocess, folds = checked_params(params), options.get("fpreproc"), KeepFolds()
+    checked = checked_params(params)
+    preprocess = options.get("fpreproc")
 
     def check_fold(*fold: Any) -> tuple[xgboost.DMatrix, xgboost.DMatrix, Params]:
         fold_train, fold_test, fold_params = preprocess(*fold) if preprocess else fold
@@ -232,9 +234,8 @@ def cv(
         return fold_train, fold_test, checked_params(fold_params)
 
     options = with_loss(options, checked, Task.of(loss, blend)) | {"fpreproc": check_fold}
-    options["callbacks"].append(folds)
     with keeping_interrupts():
         results = xgboost.cv(checked, dtrain, num_boost_round, nfold=nfold, **options)
-    if not any(map(has_new_splits, folds.boosters)):
+    if not any(map(has_new_splits, options["obj"].boosters.values())):
         warn_no_split(SPLIT_LIMITS)
     return results
