@@ -29,7 +29,6 @@ _REMEDY = (
 _TINY = float(np.float32(1e-35))
 _BELOW_ZERO = Bound(math.nextafter(-_TINY, -math.inf), "0", strict=True)
 _UP_TO_ZERO = Bound(_TINY, "0", strict=False)
-_WORD_BITS = 32
 
 
 def read_trees(booster: lightgbm.Booster, estimator: object, known: CategoryNames) -> Ensemble:
@@ -101,13 +100,8 @@ def _bound(threshold: float) -> Bound:
 def _codes(tree: Fields, index: int) -> frozenset[int]:
     """Unpack one of a tree's bit sets into the codes of the categories that go left."""
     start, end = map(int, tree["cat_boundaries"][index : index + 2])
-    words = map(int, tree["cat_threshold"][start:end])
-    return frozenset(
-        _WORD_BITS * offset + bit
-        for offset, word in enumerate(words)
-        for bit in range(_WORD_BITS)
-        if word >> bit & 1
-    )
+    words = np.array(tree["cat_threshold"][start:end], "<u4")
+    return frozenset(np.flatnonzero(np.unpackbits(words.view("u1"), bitorder="little")).tolist())
 
 
 def _tree(tree: Fields, factor: float, names: list[str] | None) -> Node:

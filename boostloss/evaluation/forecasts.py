@@ -120,43 +120,15 @@ def is_decision(forecast: Floats) -> bool:
     return bool(((forecast == 0) | (forecast == 1)).all())
 
 
-def _sorted(rows: Rows) -> Rows:
-    """Return copies of the labels, weights and probabilities, sorted by probability."""
-    if rows.sample_weight is not None or ((rows.y > 0) & (rows.y < 1)).any():
-        plain = Rows(rows.y, rows.sample_weight, prediction=rows.prediction)
-        return plain.take(np.argsort(rows.prediction))
-    # Sorting values is several times faster than sorting an index. A probability's bits sort as it
-    # does, and dropping its sign leaves room for the label.
-    one = np.uint64(1)
-    keys = rows.prediction.view(np.uint64) << one
-    keys |= rows.y > 0
-    keys.sort()
-    labels = (keys & one).astype(np.float64)
-    keys >>= one
-    return Rows(labels, prediction=keys.view(np.float64))
-
-
 def by_probability(rows: Rows) -> tuple[Floats, Floats, Floats]:
     """Return the distinct probabilities, ascending, and each class's share of weight at each.
 
     The positives come before the negatives, and both are shares of the total weight.
     """
-    rows = _sorted(rows)
-    probability, positive = rows.prediction, rows.y
-    negative = 1 - positive
-    total = float(len(rows))
-    if rows.sample_weight is not None:
-        weight, total = rows.sample_weight, rows.sample_weight.sum()
-        positive *= weight
-        negative *= weight
-    is_first = np.append(True, probability[1:] != probability[:-1])
-    if not is_first.all():
-        first = np.flatnonzero(is_first)
-        probability = probability[first]
-        positive, negative = np.add.reduceat(positive, first), np.add.reduceat(negative, first)
-    positive /= total
-    negative /= total
-    return probability, positive, negative
+    probability, place = np.unique(rows.prediction, return_inverse=True)
+    weight = rows.weight
+    positive, negative = (np.bincount(place, weight * y) for y in (rows.y, 1 - rows.y))
+    return probability, positive / weight.sum(), negative / weight.sum()
 
 
 def outcome_totals(rows: Rows, flags: Flags) -> Floats:

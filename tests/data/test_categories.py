@@ -139,7 +139,8 @@ def test_a_rows_probability_does_not_depend_on_the_types_that_a_reader_infers(fo
 def test_another_spelling_counts_as_its_category_and_an_ambiguous_one_as_missing(forms):
     shops = ["McDonald", "Spar ", None, " mcdonald", "SPAR", "Aldi", "aldi", "ALDI"]
     for model in forms[0]:
-        probability = model.predict_proba(pd.DataFrame(ROW | {"shop": shops}))[:, 1]
+        batches = (pd.DataFrame([ROW | {"shop": shop}]) for shop in shops)
+        probability = [model.predict_proba(batch)[0, 1] for batch in batches]
         assert_allclose(probability[3:6], probability[:3])
         assert probability[0] > probability[1]
         assert probability[7] > probability[6]
