@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
 
@@ -40,6 +40,38 @@ class Bin:
     note: str | None = None
     n_rows: int | None = None
 
+    @classmethod
+    def of_ranges(cls, ends: Sequence[Bound], points: Sequence[float]) -> list[Self]:
+        """Make the bins of ranges with these sorted upper ends, the last of which is infinite."""
+        return [
+            cls("range", _range_text(low, high), each, low.last if low else -math.inf, high.last)
+            for low, high, each in zip([None, *ends[:-1]], ends, points, strict=True)
+        ]
+
+    @classmethod
+    def of_edges(cls, edges: Iterable[float]) -> list[Self]:
+        """Make the bins, as yet without points, that end at these edges and then at infinity."""
+        ends = [Bound(edge, _number_text(edge), strict=False) for edge in [*edges, math.inf]]
+        return cls.of_ranges(ends, [0.0] * len(ends))
+
+    @classmethod
+    def of_group(cls, names: Mapping[int, Category], points: float = 0.0) -> Self:
+        """Make the bin of a group of categories, whose names are given by code."""
+        text = ", ".join(map(repr, names.values()))
+        return cls("categories", text, points, categories=tuple(names.values()), codes=tuple(names))
+
+    @classmethod
+    def of_code(cls, value: Category, codes: tuple[float, ...], is_numeric: bool) -> Self:
+        """Make the bin of a special code. A number is listed in each of its precisions."""
+        if is_numeric and not isinstance(value, str):
+            return cls("special", f"x = {_number_text(value)}", 0.0, categories=codes, codes=codes)
+        return cls("special", repr(value), 0.0, categories=(value,), codes=codes)
+
+    @property
+    def is_untrained(self) -> bool:
+        """Whether it holds a booster's points for values that it may never have met."""
+        return self.note in (UNTRAINED, PERHAPS_UNTRAINED)
+
     @property
     def is_unlearnt_code(self) -> bool:
         """Whether it is a special code with neutral points, which tells no more than a blank."""
@@ -76,8 +108,7 @@ class Term:
 
     @property
     def special_codes(self) -> list[Category]:
-        special = [each for each in self.bins if each.kind == "special"]
-        return [each.categories[0] for each in special if each.categories]
+        return [k.categories[0] for k in self.bins if k.kind == "special" and k.categories]
 
     def places(self, column: Floats) -> NDArray[np.intp]:
         """Return the index of each value's bin. All values share the one bin of a linear term."""
@@ -124,20 +155,7 @@ def sums_by(group: NDArray[np.integer], values: Array, size: int = 0) -> Floats:
     return np.asarray(np.bincount(group, values, size), dtype=np.float64)
 
 
-def exact_bound(edge: float) -> Bound:
-    """Make the end of a range that holds the numbers up to and including ``edge``."""
-    return Bound(edge, number_text(edge), strict=False)
-
-
-def range_bins(ends: Sequence[Bound], points: Sequence[float]) -> list[Bin]:
-    """Make the bins of ranges with these sorted upper ends, the last of which is infinite."""
-    return [
-        Bin("range", range_text(start, end), number, start.last if start else -math.inf, end.last)
-        for start, end, number in zip([None, *ends[:-1]], ends, points, strict=True)
-    ]
-
-
-def range_text(start: Bound | None, end: Bound) -> str:
+def _range_text(start: Bound | None, end: Bound) -> str:
     """Print the range above ``start`` and up to ``end``. The first range has no start."""
     upper = f"x {'<' if end.strict else '<='} {end.text}"
     if start is None:
@@ -150,19 +168,6 @@ def range_text(start: Bound | None, end: Bound) -> str:
     if start.text.startswith("-"):  # A spreadsheet reads a leading minus sign as a formula.
         return f"{lower} and {upper}"
     return f"{start.text} {'<=' if start.strict else '<'} {upper}"
-
-
-def category_bin(names: Mapping[int, Category], points: float) -> Bin:
-    """Make the bin of a group of categories, whose names are given by code."""
-    text = ", ".join(map(repr, names.values()))
-    return Bin("categories", text, points, categories=tuple(names.values()), codes=tuple(names))
-
-
-def special_bin(values: Sequence[Category], codes: Sequence[float], is_numeric: bool) -> Bin:
-    """Make the bin of a special code, with neutral points. A number may have two precisions."""
-    is_number = is_numeric and not isinstance(values[0], str)
-    text = f"x = {number_text(codes[0])}" if is_number else repr(values[0])
-    return Bin("special", text, 0.0, categories=tuple(values), codes=tuple(codes), note=NEUTRAL)
 
 
 def number_for(code: Category) -> float:
@@ -185,7 +190,7 @@ def trend_of(points: Floats) -> str | None:
     return direction(rises - falls)
 
 
-def number_text(number: float) -> str:
+def _number_text(number: float) -> str:
     """Return the shortest text that reads back as this number."""
     return repr(float(number)).removesuffix(".0")
 

@@ -22,7 +22,7 @@ from boostloss.scorecards.bins import PERHAPS_UNTRAINED, Bin, Term, direction
 from boostloss.scorecards.card import Scorecard
 from boostloss.scorecards.classifier import ScorecardClassifier
 from boostloss.scorecards.decision import with_decision
-from boostloss.scorecards.from_booster.build import card_of_booster, card_of_host_model
+from boostloss.scorecards.from_booster import card_of_booster
 from boostloss.scorecards.known import KnownRows
 from boostloss.scorecards.reader import Reader
 from boostloss.scorecards.scaling import with_calibration
@@ -96,9 +96,9 @@ def _card_of(model: object, reference: FeaturesLike) -> Scorecard:
         check_is_fitted(model, "n_iter_")
         if not hasattr(model, "booster_"):
             return _card_of_frozen_classifier(model)
-        return card_of_booster(model.booster_, model.booster_, model.context_, reference)
+        return card_of_booster(model.booster_, model.context_, reference)
     if find_host(model) is not None:
-        return card_of_host_model(model, reference)
+        return card_of_booster(model, None, reference)
     raise TypeError(
         "scorecard takes a fitted classifier of boostloss, or a model of XGBoost, LightGBM or "
         f"CatBoost; got {type(model).__name__}. Load a file first, and take the model out of "

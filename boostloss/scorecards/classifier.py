@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import narwhals as nw
@@ -29,7 +29,6 @@ from boostloss.estimators.arguments import read_rows
 from boostloss.estimators.base import DecisionClassifier
 from boostloss.hosts.record import ModelContext
 from boostloss.losses.beta import BetaLoss
-from boostloss.scorecards.bins import FEWEST_TO_SHOW
 from boostloss.scorecards.card import Scorecard
 from boostloss.scorecards.decision import with_decision
 from boostloss.scorecards.fitting.features import coded_features
@@ -50,6 +49,8 @@ from boostloss.selection.trials import Option
 _LOG_LOSS = BetaLoss.log_loss()
 
 
+# scikit-learn reads the parameters from the generated __init__, and supplies the repr.
+@dataclass(kw_only=True, eq=False, repr=False)
 class ScorecardClassifier(DecisionClassifier):
     """A short table of points, with a pass mark for your decision. `scorecard` gives the table.
 
@@ -140,56 +141,28 @@ class ScorecardClassifier(DecisionClassifier):
     True
     """
 
-    bins: Mapping[Any, Sequence[Any] | str] | Scorecard | None = None  # Older pickles lack it.
-
-    def __init__(
-        self,
-        *,
-        cutoff: float | None = None,
-        fp: float | str | None = None,
-        fn: float | str | None = None,
-        tp: float | str | None = None,
-        tn: float | str | None = None,
-        budget: float | None = None,
-        min_recall: float | None = None,
-        max_fpr: float | None = None,
-        min_precision: float | None = None,
-        confidence: float | None = None,
-        max_splits: int | str = "auto",
-        max_features: int | None = 10,
-        min_bin_share: float | str | Mapping[Any, float | str] = "auto",
-        monotone: Mapping[Any, int] | None = None,
-        bins: Mapping[Any, Sequence[Any] | str] | Scorecard | None = None,
-        special_codes: Sequence[Category] | Mapping[Any, Sequence[Category]] | None = None,
-        categorical_features: Sequence[str | int] | None = None,
-        loss: Losses = _LOG_LOSS,
-        pos_label: object = None,
-        calibrate: Calibrate = "auto",
-        cv: CrossValidation = None,
-        random_state: Seed = 0,
-    ) -> None:
-        self.cutoff = cutoff
-        self.fp = fp
-        self.fn = fn
-        self.tp = tp
-        self.tn = tn
-        self.budget = budget
-        self.min_recall = min_recall
-        self.max_fpr = max_fpr
-        self.min_precision = min_precision
-        self.confidence = confidence
-        self.max_splits = max_splits
-        self.max_features = max_features
-        self.min_bin_share = min_bin_share
-        self.monotone = monotone
-        self.bins = bins
-        self.special_codes = special_codes
-        self.categorical_features = categorical_features
-        self.loss = loss
-        self.pos_label = pos_label
-        self.calibrate = calibrate
-        self.cv = cv
-        self.random_state = random_state
+    cutoff: float | None = None
+    fp: float | str | None = None
+    fn: float | str | None = None
+    tp: float | str | None = None
+    tn: float | str | None = None
+    budget: float | None = None
+    min_recall: float | None = None
+    max_fpr: float | None = None
+    min_precision: float | None = None
+    confidence: float | None = None
+    max_splits: int | str = "auto"
+    max_features: int | None = 10
+    min_bin_share: float | str | Mapping[Any, float | str] = "auto"
+    monotone: Mapping[Any, int] | None = None
+    bins: Mapping[Any, Sequence[Any] | str] | Scorecard | None = None
+    special_codes: Sequence[Category] | Mapping[Any, Sequence[Category]] | None = None
+    categorical_features: Sequence[str | int] | None = None
+    loss: Losses = _LOG_LOSS
+    pos_label: object = None
+    calibrate: Calibrate = "auto"
+    cv: CrossValidation = None
+    random_state: Seed = 0
 
     def fit(
         self,
@@ -229,11 +202,6 @@ class ScorecardClassifier(DecisionClassifier):
             costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
             rows, context = read_rows(self, X, y, sample_weight, costs, groups)
             check_lengths(X=range(table.shape[0]), y=rows.y)
-            if len(rows) < FEWEST_TO_SHOW:
-                raise ValueError(
-                    f"X has too few rows for a scorecard: {len(rows)}. It takes at least "
-                    f"{FEWEST_TO_SHOW}, and a useful card takes hundreds."
-                )
             frame = as_frame(X)
             names = None if frame is None else list(map(str, frame.columns))
             reader = Reader(table.shape[1], names, {})
@@ -275,11 +243,11 @@ class ScorecardClassifier(DecisionClassifier):
         self._card = self._card_of(trainer, result, context, reader)
         self.n_splits_ = n_splits(data.sample, result.model.fit.splits)
         if not self._card.terms:
+            worth = data.sample.outcomes.count.sum()
             warn(
                 "No split within the limits clearly tells the classes apart, so the card has only "
-                "its base, and gives every row the same decision. Check monotone, or use more rows "
-                f"than these, which are worth {data.sample.outcomes.count.sum():,.0f} of equal "
-                "weight."
+                "its base, and gives every row the same decision. Check min_bin_share and "
+                f"monotone, or use more rows: these are worth {worth:,.0f} of equal weight."
             )
         opening = [
             on_card(self._card, self.n_splits_),

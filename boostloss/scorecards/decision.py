@@ -10,7 +10,6 @@ from scipy.special import logit
 from boostloss.data.checks import Floats
 from boostloss.decisions.costs import COST_NAMES, Costs
 from boostloss.hosts.record import ModelContext
-from boostloss.scorecards.bins import PERHAPS_UNTRAINED, UNTRAINED
 from boostloss.scorecards.known import Tally
 from boostloss.scorecards.table import Card, PointsTable, single_threshold, totals_of
 
@@ -61,7 +60,7 @@ def safe_pass_mark(
     sign = 1 if card.target.kind == "min_recall" else -1
     worst = 0.0
     for term, before, after in zip(card.terms, exact, whole, strict=True):
-        occurs = [each.note not in (UNTRAINED, PERHAPS_UNTRAINED) for each in term.bins]
+        occurs = [not each.is_untrained for each in term.bins]
         worst += (sign * (after - before))[occurs].max()
     if card.target.confidence is None:
         worst = min(worst, _USUAL_ROUNDING)

@@ -1,6 +1,6 @@
 """A short card's report: what is on it, what its limits kept off, and what they cost."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -14,8 +14,11 @@ from boostloss.decisions.rule import Decision
 from boostloss.hosts import default_estimator, host_of
 from boostloss.hosts.protocols import Overrides
 from boostloss.losses.beta import BetaLoss
-from boostloss.scorecards.fitting.kept_off import kept_off
-from boostloss.scorecards.fitting.levels import Sample
+from boostloss.scorecards.fitting.coding import USUAL_SHARE, Feature
+from boostloss.scorecards.fitting.levels import Levels, Sample
+from boostloss.scorecards.fitting.penalties import FORBIDDEN, Penalty, Shape
+from boostloss.scorecards.fitting.proposals import shape_of
+from boostloss.scorecards.fitting.splits import SplitSearch, n_splits
 from boostloss.scorecards.fitting.trainer import Binned, FittedCard
 from boostloss.scorecards.table import PointsTable
 from boostloss.selection.report import FitReport, saving_between
@@ -25,7 +28,6 @@ from boostloss.selection.trials import Option, Trials
 # The limits are priced against trees that may combine any features. A high rate keeps them quick.
 _YARDSTICK = {"n_estimators": 300, "learning_rate": 0.3, "num_leaves": 15, "max_bin": 63}
 _PATIENCE = 4  # At that rate, trees that stop gaining for so many rounds seldom gain again.
-_ENOUGH_ROWS = 2000  # The price is measured on the first folds that hold this many rows.
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,12 +40,12 @@ class CardReport(FitReport):
     price_high: float | None = None
 
 
-def on_card(card: PointsTable, n_splits: int) -> str:
+def on_card(card: PointsTable, length: int) -> str:
     if not card.terms:
         return "The card has only its base."
     assert card.figures is not None
     names = _listed([term.name for term in card.terms])
-    splits = "1 split" if n_splits == 1 else f"{n_splits} splits"
+    splits = "1 split" if length == 1 else f"{length} splits"
     gini = card.figures.gini or 0
     return f"The card has {splits}, on {names}, and a Gini of {gini:.3f} in training."
 
@@ -56,7 +58,7 @@ def on_limits(data: Binned, rows: Rows, decision: Decision) -> str:
     mistakes = Costs(costs.false_alarm, costs.miss)
     flagged = mistakes.act(expit(data.log_loss_fit().margin))
     sentences = []
-    for limit, features, margin in kept_off(data):
+    for limit, features, margin in _kept_off(data):
         chance = expit(margin)
         before = rows.mean(mistakes.incurred(chance, flagged))
         after = rows.mean(mistakes.incurred(chance, mistakes.act(chance)))
@@ -68,6 +70,56 @@ def on_limits(data: Binned, rows: Rows, decision: Decision) -> str:
     if unnamed := [each.feature.name for each in data.sample.levels if each.other_share > 0.5]:
         sentences.append(f"Most values of {_listed(unnamed)} are too rare to get their own points.")
     return " ".join(sentences) or "No limit kept anything off."
+
+
+def _kept_off(data: Binned) -> Iterator[tuple[str, list[str], Floats]]:
+    """Lift each limit alone, or double it if it is a length, and see what the log-loss card gains.
+
+    Yield the limit, the features that would have had other splits, and the rows' freer margins.
+    """
+    sample = data.sample
+    fit = data.log_loss_fit()
+    lengths = {"max_splits": n_splits(sample, fit.splits), "max_features": len(fit.splits)}
+    cases = {
+        f"{name}={length}": (sample.levels, replace(data.limits, **{name: 2 * length}))
+        for name, length in lengths.items()
+        if length == getattr(data.limits, name)
+    }
+    for name, lift in _LIFTS.items():
+        lifted = [replace(each, feature=lift(each.feature)) for each in sample.levels]
+        if [each.feature for each in lifted] != [each.feature for each in sample.levels]:
+            cases[name] = lifted, data.limits
+
+    for name, (levels, limits) in cases.items():
+        search = SplitSearch(replace(sample, levels=levels), BetaLoss.log_loss(), limits)
+        freer = search.improved(fit, rounds=1 if name in _LIFTS else 2, is_rough=True)
+        if name in _LIFTS:
+            gained = [k for k in freer.splits if _breaks(sample.levels[k], shape_of(freer, k))]
+        else:
+            gained = [k for k in freer.splits if k not in fit.splits]
+        if name.startswith("max_splits"):
+            free = [k for k in fit.splits if not levels[k].feature.given]
+            gained += [k for k in free if len(freer.splits.get(k, ())) > len(fit.splits[k])]
+        if gained:
+            yield name, [levels[k].feature.name for k in gained], search.refitted(freer).margin
+
+
+def _breaks(levels: Levels, shape: Shape | None) -> bool:
+    is_usable = levels.can_split or levels.feature.given
+    return not is_usable or Penalty(levels)(shape) > FORBIDDEN / 2
+
+
+def _without_floor(feature: Feature) -> Feature:
+    if feature.given:
+        return feature
+    return replace(feature, min_share=0, usual_share=min(feature.usual_share, USUAL_SHARE))
+
+
+def _without_direction(feature: Feature) -> Feature:
+    return replace(feature, direction=None) if feature.direction else feature
+
+
+_LIFTS = {"min_bin_share": _without_floor, "monotone": _without_direction}
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -95,8 +147,6 @@ def card_report(
         )
         return opened.followed_by(unknown, report.sentence)
     n_folds = trials.n_folds(chosen)
-    while n_folds > 1 and len(trials.folds.validation_rows(n_folds - 1)) >= _ENOUGH_ROWS:
-        n_folds -= 1
     margins = _unconstrained_margins(trials, chosen, n_folds)
     unconstrained = trials.aim.evaluate(margins, trials.folds.validation_rows(n_folds))
     saving = saving_between(unconstrained, trials.evaluate(chosen, n_folds), trials, n_folds)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.special import expit, logit
@@ -14,7 +15,7 @@ from boostloss.scorecards.known import N_BANDS, Tally
 
 LARGEST_TOTAL = 2**31 - 1  # Every database can add integers up to this.
 # A band is off if its odds miss the promise by this factor, and by so many standard errors.
-OFF_FACTOR = 1.5
+_OFF_FACTOR = 1.5
 _OFF_ERRORS = 3.0
 
 
@@ -79,7 +80,7 @@ class Scale:
         used = [astuple(each)[:3] for each in self.actions if not each.never_cheapest]
         return Actions(*zip(*used, strict=True))
 
-    def marked(self, actions: Actions) -> tuple[Action, ...]:
+    def with_actions(self, actions: Actions) -> Self:
         """Give each total the action that is cheapest at the odds which it promises."""
         boundaries = sorted(actions.boundaries(), key=lambda each: float(each.costs.cutoff))
         if not boundaries:
@@ -87,22 +88,17 @@ class Scale:
                 f"These actions leave nothing for a card to decide: {list(actions.never_cheapest)} "
                 "would never be cheapest. Check their costs."
             )
-        marks: dict[int, int | None] = {
+        marks = {
             each.below: math.ceil(round(self.total(logit(each.costs.cutoff)), 9))
             for each in boundaries
         }
-        marks[boundaries[-1].above] = None
-        unused = [place for place in range(len(actions.names)) if place not in marks]
-        return tuple(
-            Action(
-                actions.names[place],
-                float(actions.if_negative[place]),
-                float(actions.if_positive[place]),
-                marks.get(place),
-                place in unused,
-            )
-            for place in [*marks, *unused]
-        )
+        used = [*marks, boundaries[-1].above]
+        unused = [index for index in range(len(actions.names)) if index not in used]
+        listed = []
+        for k in used + unused:
+            costs = float(actions.if_negative[k]), float(actions.if_positive[k])
+            listed.append(Action(actions.names[k], *costs, marks.get(k), k in unused))
+        return replace(self, actions=tuple(listed), pass_mark=marks[used[0]], changed=None)
 
 
 def bands_of(
@@ -131,7 +127,7 @@ def bands_of(
         spread = rate * of_negatives + (1 - rate) * of_positives
         # The last term allows for a count too small to be near normal.
         by_chance = _OFF_ERRORS * math.sqrt(expected * max(1 - rate, 0) * spread) + spread
-        is_near = promised_odds / OFF_FACTOR <= observed_odds <= promised_odds * OFF_FACTOR
+        is_near = promised_odds / _OFF_FACTOR <= observed_odds <= promised_odds * _OFF_FACTOR
         off = bool(not is_near and abs(seen - expected) > by_chance)
         bands.append(Band(low, high, size / total, seen / size, promised_odds, observed_odds, off))
     return tuple(bands)

@@ -12,19 +12,10 @@ from boostloss.data.checks import Floats
 from boostloss.decisions.actions import Actions, GivenActions
 from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.calibrator import Calibrator, Histogram
-from boostloss.decisions.costs import Costs
-from boostloss.scorecards.bins import (
-    NEUTRAL,
-    PERHAPS_UNTRAINED,
-    PERSONAL,
-    UNTRAINED,
-    Term,
-    sums_by,
-    trend_of,
-)
+from boostloss.scorecards.bins import NEUTRAL, PERSONAL, Term, sums_by, trend_of
 from boostloss.scorecards.decision import best_pass_mark, safe_pass_mark
 from boostloss.scorecards.known import Figures, Tally
-from boostloss.scorecards.scale import LARGEST_TOTAL, OFF_FACTOR, Scale, bands_of
+from boostloss.scorecards.scale import LARGEST_TOTAL, Scale, bands_of
 from boostloss.scorecards.table import (
     Card,
     Line,
@@ -38,9 +29,6 @@ PASS_OUTCOMES = "Pass rows with known outcomes, as in scorecard(model, reference
 USUAL_PDOS = (10, 15, 20, 25, 30, 40, 50, 60, 80, 100)
 _FEWEST_TO_CHECK = 30  # Checking the odds takes this many rows of each class.
 _USUAL_CHANGE = 0.01  # The share of decisions that whole points may change without a warning.
-# No line stands for a calibration that strays this far from it in this share of the rows.
-_LARGEST_BEND = math.log(OFF_FACTOR)
-_BENT_SHARE = 0.15
 _OPPOSITE = {"increasing": "decreasing", "decreasing": "increasing", None: None}
 # Counting each row for less strengthens the calibrator's pull towards leaving the points alone.
 _ROW_WEIGHT = 0.1
@@ -55,32 +43,26 @@ def scaled(card: Card, scale: Scale, given: GivenActions | None) -> Card:
             "A linear card gives points per unit, so it has no whole points. Fit a "
             "ScorecardClassifier, which gives points by range."
         )
-    actions = None if given is None else _checked(given)
     if card.scale is None:
-        whole = _in_whole_points(card, scale, actions)
+        whole = _in_whole_points(card, scale, None if given is None else _checked(given, card))
         assert whole.scale is not None
         _warn_of_doubts(card, whole.scale)
         return whole
-    if actions is None or astuple(scale)[:3] != astuple(card.scale)[:3]:
+    if given is None or astuple(scale)[:3] != astuple(card.scale)[:3]:
         raise ValueError(
             "This card is already scaled, so it can only be given actions. For another scale, "
             "start from scorecard(model)."
         )
-    # Earlier actions have replaced the model's own pass mark.
-    is_own_mark = _keeps_model_decision(card, actions) and not card.scale.actions
-    scale = _with_actions(card.scale, actions, is_own_mark)
+    scale = card.scale.with_actions(_checked(given, card))
     return replace(card, scale=scale, threshold=scale.threshold, target=None)
 
 
-def _with_actions(scale: Scale, actions: Actions, keeps_pass_mark: bool) -> Scale:
-    first, *rest = scale.marked(actions)
-    if keeps_pass_mark:
-        return replace(scale, actions=(replace(first, pass_mark=scale.pass_mark), *rest))
-    assert first.pass_mark is not None
-    return replace(scale, actions=(first, *rest), pass_mark=first.pass_mark, changed=None)
-
-
-def _checked(given: GivenActions) -> Actions:
+def _checked(given: GivenActions, card: PointsTable) -> Actions:
+    if card.target is not None and card.target.confidence is not None:
+        raise ValueError(
+            f"This model guarantees {card.target}, which pass marks for actions would not keep. "
+            "Leave out actions, or fit without confidence."
+        )
     for name, pair in given.items() if isinstance(given, Mapping) else ():
         if isinstance(pair, Iterable) and any(map(np.ndim, pair)):
             raise ValueError(
@@ -106,8 +88,7 @@ def _in_whole_points(card: Card, scale: Scale, actions: Actions | None = None) -
     result = replace(card, base=base, terms=terms, known=None, figures=None, prepared=None)
     known = card.known
     tally = None if known is None else Tally.of(known, known.totals(base, whole).astype(np.int64))
-    keeps_decision = actions is None or _keeps_model_decision(card, actions)
-    if keeps_decision:
+    if actions is None:
         # Rounding the base moves every total alike, so the pass mark follows it.
         mark = scale.total(slope * single_threshold(card) + shift) + base - exact_base
         scale = replace(scale, pass_mark=safe_pass_mark(card, mark, exact, whole))
@@ -117,25 +98,13 @@ def _in_whole_points(card: Card, scale: Scale, actions: Actions | None = None) -
     if found := (card.prepared or {}).get((scale.pdo, card.threshold)):
         result, scale = _from_prepared(result, scale, *found)
     if actions is not None:
-        scale = _with_actions(scale, actions, keeps_decision)
+        scale = scale.with_actions(actions)
         result = replace(result, target=None)
     if tally is not None:
         scale = replace(scale, bands=bands_of(tally, scale.log_odds, scale.marks))
         result = replace(result, figures=tally.figures(scale.marks, is_scaled=True))
     result = replace(result, scale=scale, threshold=scale.threshold, line=None)
     return with_listed_categories(result)
-
-
-def _keeps_model_decision(card: PointsTable, actions: Actions) -> bool:
-    """Tell whether the card is to decide as its model does, as with two actions for its costs."""
-    if card.target is not None and card.target.confidence is not None:
-        raise ValueError(
-            f"This model guarantees {card.target}, which pass marks for actions would not keep. "
-            "Leave out actions, or fit without confidence."
-        )
-    if card.costs is None or card.target is not None or len(actions.names) > 2:
-        return False
-    return math.isclose(Costs(*card.costs).cutoff, actions.between(0, 1).cutoff)
 
 
 def _line(card: PointsTable) -> Line:
@@ -175,18 +144,14 @@ def with_calibration(card: Card, calibration: Calibration) -> Card:
         margins = calibration.margins
         totals = np.array(margins[1:-1] if len(margins) > 3 else margins)
         counts = np.full(len(totals), _MANY_ROWS)
-    slope, shift = _fitted_line(totals, counts, counts * expit(calibration(totals)))
-    strays = np.abs(calibration(totals) - slope * totals - shift) > _LARGEST_BEND
-    is_checked = known is not None and known.positives is not None
-    is_bent = not is_checked and np.average(strays, weights=counts) > _BENT_SHARE
-    return replace(card, line=(slope, shift), needs_outcomes=bool(is_bent), prepared=None)
+    line = _fitted_line(totals, counts, counts * expit(calibration(totals)))
+    return replace(card, line=line, needs_outcomes=False, prepared=None)
 
 
 def _is_neutral(term: Term) -> list[bool]:
     """Tell which bins get neutral points. These include a booster's bins without training rows."""
     has_personal = any(each.note == PERSONAL for each in term.bins)
-    notes = NEUTRAL, UNTRAINED, PERHAPS_UNTRAINED, PERSONAL
-    return [each.note in notes or (has_personal and each.kind == "other") for each in term.bins]
+    return [bool(each.note) or (has_personal and each.kind == "other") for each in term.bins]
 
 
 def _rounded(term: Term, points: Floats) -> Floats:

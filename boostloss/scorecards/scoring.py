@@ -19,7 +19,7 @@ from boostloss.data.checks import (
 )
 from boostloss.data.labels import class_indices
 from boostloss.decisions.costs import Flags, check_same_order
-from boostloss.scorecards.bins import FEWEST_COMMON, PERHAPS_UNTRAINED, UNTRAINED, Term
+from boostloss.scorecards.bins import FEWEST_COMMON, PERHAPS_UNTRAINED, Term
 from boostloss.scorecards.known import KnownRows, Tally
 from boostloss.scorecards.reader import Columns
 from boostloss.scorecards.table import Card, PointsTable, single_threshold, totals_of
@@ -55,7 +55,7 @@ def score(card: PointsTable, X: FeaturesLike) -> Scored:
     for term, places in zip(card.terms, scored.places, strict=True):
         counts = np.bincount(places, minlength=len(term.bins))
         _warn_if_unknown(term, counts, unknown_bins(card, term))
-        if count := counts @ [each.note in (UNTRAINED, PERHAPS_UNTRAINED) for each in term.bins]:
+        if count := counts @ [each.is_untrained for each in term.bins]:
             untrained[term.name] = count
     if untrained:
         is_unsure = any(term.bins[-1].note == PERHAPS_UNTRAINED for term in card.terms)
@@ -77,7 +77,7 @@ def unknown_bins(card: PointsTable, term: Term) -> Flags:
     return np.array([each.kind in kinds or each.is_unlearnt_code for each in term.bins])
 
 
-def _warn_if_unknown(term: Term, counts: Array, is_unknown: Flags) -> None:
+def _warn_if_unknown(term: Term, counts: NDArray[np.intp], is_unknown: Flags) -> None:
     """Warn of a large batch in which a feature is known less than half as often as before."""
     usual = is_unknown @ np.array([each.share for each in term.bins])
     if math.isnan(usual):  # Without shares, only the notes show which bins used to be rare.

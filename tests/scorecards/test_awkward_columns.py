@@ -170,3 +170,38 @@ def test_an_edited_file_cannot_count_a_feature_twice_or_claim_a_trend_that_it_la
     document["features"].append(document["features"][0])
     with pytest.raises(ValueError, match="listed twice"):
         Scorecard.from_json(json.dumps(document))
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas, np.asarray])
+def test_a_special_code_may_be_text_among_numbers(form):
+    numbers = X[["months", "used"]]
+    text = numbers.assign(months=numbers.months.astype(str).replace("-999.0", "NOHIT"))
+    expected = scorecard(short_card().fit(numbers, Y))
+    card = scorecard(short_card(special_codes=["NOHIT"]).fit(form(text), Y))
+    assert list(card.to_frame().query("kind == 'special'").value) == ["'NOHIT'"]
+    for each in (card, Scorecard.from_json(card.to_json())):
+        assert_allclose(each.total(form(text.replace("NOHIT", " nohit"))), expected.total(numbers))
+    with pytest.raises(ValueError, match="holds 'THIN'"):
+        card.total(form(text.replace("NOHIT", "THIN")))
+    with pytest.raises(ValueError, match=r"holds 'NOHIT'.*special_codes"):
+        short_card(special_codes=None).fit(form(text), Y)
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+@pytest.mark.parametrize(
+    "finite", [X.age - 18, 0 * X.age, 1e308 * X.used], ids=["ages", "0", "huge"]
+)
+def test_infinity_is_an_ordinary_end_of_a_range(sign, finite):
+    is_infinite = (Y == 1) & (X.noise > 0)
+    rows = pd.DataFrame({"x": sign * np.where(is_infinite, np.inf, finite)})
+    card = scorecard(ScorecardClassifier(max_splits=1).fit(rows, Y))
+    assert_array_equal(card.flag(rows), is_infinite)
+    assert np.isfinite(card.bins["x"]).all()
+
+
+def test_the_report_says_which_text_was_read_as_numbers():
+    rows = X.assign(age=X.age.astype(str))
+    assert "The text in 'age' was read as numbers" in repr(short_card().fit(rows, Y).report_)
+    assert "read as numbers" not in repr(fitted().report_)
+    listed = short_card(categorical_features=["age"]).fit(rows, Y)
+    assert "read as numbers" not in repr(listed.report_)

@@ -48,13 +48,19 @@ def test_the_page_has_each_actions_totals_and_says_which_get_none():
     assert {low, high + 1} < set(card.bands().low)
 
 
-@pytest.mark.filterwarnings("ignore:Whole points change")
-@pytest.mark.parametrize("pdo", [4, 5, 6, 20])
-def test_two_actions_for_the_models_own_costs_equal_its_pass_mark(pdo):
-    card, actions = scorecard(fitted()), {"no": (1, 0), "yes": (0, 4)}
-    assert_array_equal(
-        card.scaled(pdo=pdo, actions=actions).decide(X) == "no", card.scaled(pdo=pdo).flag(X)
-    )
+@pytest.mark.parametrize("earlier", [None, {"no": (1, 0), "yes": (0, 9)}], ids=["plain", "actions"])
+def test_a_filed_card_takes_actions_and_keeps_its_scale(earlier):
+    card = scorecard(fitted())
+    filed = Scorecard.from_json(card.scaled(500, 10, 40, actions=earlier).to_json())
+    expected = card.scaled(500, 10, 40, actions=ACTIONS)
+    for acting in (filed.scaled(actions=ACTIONS), filed.scaled(500, 10, 40, actions=ACTIONS)):
+        for each in (acting, Scorecard.from_json(acting.to_json())):
+            assert_array_equal(each.total(X), filed.total(X))
+            assert_array_equal(each.decide(X), expected.decide(X))
+            assert_array_equal(each.flag(X), expected.flag(X))
+    for options in ({}, {"pdo": 20, "actions": ACTIONS}):
+        with pytest.raises(ValueError, match="already scaled"):
+            filed.scaled(**options)
 
 
 def test_a_model_without_a_cutoff_can_take_actions():

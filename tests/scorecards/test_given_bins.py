@@ -1,5 +1,7 @@
 """Bins that a committee gives are kept as they are, with points as an outside fit finds them."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -113,3 +115,34 @@ def test_a_bin_of_an_earlier_card_gets_no_points_without_rows(n_kept):
     accepted = (X.age > 25) | X.index.isin(X.index[X.age <= 25][:n_kept])
     with pytest.raises(ValueError, match=f"x <= 25 of 'age' holds {n_kept} of these rows"):
         short_card(bins=card).fit(X[accepted], Y[accepted])
+
+
+def rows_of(card, names):
+    return {name: values(card, name) for name in names}
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.filterwarnings("ignore:The scale is off")
+def test_one_feature_is_rebinned_or_dropped_while_the_others_keep_their_bins(seed):
+    rows, y = applicants([300, 3000, 12_000, 12_000][seed], seed)
+    rows = rows.assign(home=rows.home.astype(object).mask(rows.noise > 2, "refused"))
+    rows["asked"] = np.where(y & (rows.noise > 0), np.nan, 1)  # Only its blanks tell anything.
+    codes = {"months": [-999], "home": ["refused"]}
+    card = scorecard(ScorecardClassifier(special_codes=codes).fit(rows, y)).scaled()
+    bins = json.loads(json.dumps(card.bins))
+    assert bins == card.bins
+    assert bins["asked"] == []
+    edges = list(np.arange(1, 10) / 10)
+    for changed in (bins | {"used": edges}, {name: bins[name] for name in bins if name != "used"}):
+        model = ScorecardClassifier(bins=changed, max_features=len(changed)).fit(rows, y)
+        new = scorecard(model)
+        assert new.bins == changed
+        assert rows_of(new, set(bins) - {"used"}) == rows_of(card, set(bins) - {"used"})
+    assert seed < 2 or bins["months"][-1] == {"special_codes": [-999]}
+
+
+def test_a_listed_category_that_these_rows_lack_keeps_its_group():
+    bins = {"home": [["own", "castle"], ["rent"]]}
+    with pytest.warns(UserWarning, match=r"No row of X has \['castle', 'tent'\] in 'home'"):
+        card = scorecard(short_card(bins=bins, special_codes={"home": ["tent"]}).fit(X, Y))
+    assert values(card, "home")[:3] == ["'own', 'castle'", "'rent'", "'tent'"]

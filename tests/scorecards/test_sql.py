@@ -4,6 +4,7 @@ PostgreSQL needs psycopg and a connection string in BOOSTLOSS_TEST_POSTGRES. MyS
 BOOSTLOSS_TEST_MYSQL, as in "host=127.0.0.1 port=3306 user=root database=cards".
 """
 
+import io
 import os
 import sqlite3
 from contextlib import closing
@@ -11,19 +12,28 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
 from card_support import ACTIONS, LOG_LOSS, X, Y, applicants, fitted, points_by_hand, short_card
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 from xgboost import XGBClassifier
 
-from boostloss import ScorecardClassifier, TailoredClassifier, TailoredLinearClassifier, scorecard
+from boostloss import (
+    Scorecard,
+    ScorecardClassifier,
+    TailoredClassifier,
+    TailoredLinearClassifier,
+    scorecard,
+)
 
 pytest.importorskip("sqlglot")
 pytestmark = pytest.mark.filterwarnings("ignore:X has missing values or unseen categories")
 
 TYPES = {"float64": "DOUBLE PRECISION", "float32": "FLOAT4", "int64": "BIGINT", "bool": "BOOLEAN"}
+TYPES |= {"Int64": "BIGINT", "boolean": "BOOLEAN"}
 
 
 class Database:
@@ -37,7 +47,11 @@ class Database:
             return mark + name.replace(mark, 2 * mark) + mark
 
         rows = rows.assign(id=range(len(rows)))
-        columns = [f"{quoted(name)} {TYPES.get(str(rows[name].dtype), 'TEXT')}" for name in rows]
+        types = {name: TYPES.get(str(rows[name].dtype), "TEXT") for name in rows}
+        for name in rows.select_dtypes("datetime"):
+            types[name] = "DATE"
+            rows[name] = rows[name].dt.strftime("%Y-%m-%d")
+        columns = [f"{quoted(name)} {kind}" for name, kind in types.items()]
         self.cursor.execute(f"CREATE TEMPORARY TABLE {quoted(table)} ({', '.join(columns)})")
         values = rows.astype(object)
         # Every second missing number stays NaN, where the database can hold that.
@@ -265,6 +279,16 @@ def test_a_wide_card_has_a_query_of_linear_length(database):
     database.check(card, rows[:5], "step_1", top=2)
 
 
+def test_the_query_can_be_part_of_another(database):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 10))).add_prefix("x")
+    card = scorecard(TailoredLinearClassifier(LOG_LOSS).fit(rows, Y[:300]))
+    database.load("applicants", rows)
+    query = card.to_sql("applicants", dialect=database.dialect)
+    database.cursor.execute(f"SELECT SUM(flag), COUNT(reason_3) FROM ({query}) AS scored")
+    expected = card.flag(rows).sum(), (card.reasons(rows)["rank"] == 3).sum()
+    assert tuple(database.cursor.fetchone()) == expected
+
+
 def test_what_cannot_be_written_is_named():
     card = card_of("scaled")
     for options, message in [
@@ -281,3 +305,146 @@ def test_what_cannot_be_written_is_named():
     with pytest.raises(ValueError, match="costs differ by row"):
         scorecard(short_card().fit(X, Y, fp=1, fn=X.age)).to_sql("applicants")
     assert 'FROM "risk"."applicants"' in card.to_sql(("risk", "applicants"), dialect="PostgreSQL")
+
+
+def numbers(*others):
+    return [*map(str, range(1, 400, 7)), "12.5", "1e2", "0.1", *others * 8]
+
+
+# Each kind of column has the cells of training, and further ones that only later files have.
+CELLS = {
+    "yes or no": (["yes", "no"], ["YES", "No", ""]),
+    "yes or blank": (["yes", "no", ""], ["maybe", "NA"]),
+    "true or false": (["true", "false", ""], ["TRUE", "False"]),
+    "sex": (["M", "F"], ["f", "X", ""]),
+    "grade": (list("ABFT"), ["t", "Z"]),
+    "dependants": (["0", "1", "2", "4+", ""], ["3", "2.0", "02", "-1"]),
+    "branch": (["007", "010", "120", "3"], ["7", "0120", "55", ""]),
+    "rate": (["1.50", "2.25", "10", "none given"], ["1.5", "1e1", "N/A"]),
+    "region": (["NA", "EU", "None", "Asia"], ["null", " eu ", "#N/A", "", "Mars"]),
+    "cohort": (["2023-01-01", "2023-07-01", "2024-01-01"], ["", "2023-01-01"]),
+    "amount": (numbers("", "NA"), ["-3", "nan", "NULL", "1000.25", " 8"]),
+    "logarithm": (numbers("-inf"), ["inf", "-Infinity", ""]),
+    "bureau": (numbers("NOHIT", "F", "-999"), ["nohit ", "-999.0", ""]),
+}
+
+
+def random_file(kinds, size, rng, *, is_later):
+    cells = {kind: CELLS[kind][0] + CELLS[kind][1] * 2 * is_later for kind in kinds}
+    return pd.DataFrame({kind: rng.choice(each, size) for kind, each in cells.items()})
+
+
+def readings(cells, folder):
+    """The frames that each reader makes of these cells' CSV, with the types that it infers."""
+    path = folder / "rows.csv"
+    cells.assign(key=range(len(cells))).to_csv(path, index=False)
+    with closing(pytest.importorskip("duckdb").connect(config={"threads": 1})) as duck:
+        sniffed = duck.read_csv(str(path), header=True).df()
+    frames = pd.read_csv(path), pl.read_csv(path, infer_schema_length=None), sniffed
+    return [frame[list(cells)] for frame in frames]
+
+
+@cache
+def random_card(seed):
+    rng = np.random.default_rng(seed)
+    kinds = [list(CELLS)[(4 * seed + k) % len(CELLS)] for k in range(4)]
+    cells = random_file(kinds, 1500, rng, is_later=False)
+    effects = (
+        cells[k].map(dict(zip(CELLS[k][0], np.linspace(-1, 1, len(CELLS[k][0])), strict=True)))
+        for k in kinds
+    )
+    y = rng.random(len(cells)) < expit(sum(effects) - 1)
+    text = cells.to_csv(index=False)
+    rows = (
+        pl.read_csv(text.encode(), infer_schema_length=None)
+        if seed % 2
+        else pd.read_csv(io.StringIO(text))
+    )
+    codes = {"bureau": ["NOHIT", "F", -999]} if "bureau" in kinds else None
+    card = scorecard(ScorecardClassifier(special_codes=codes, max_splits=30).fit(rows, y))
+    assert list(card.bins) == kinds
+    return Scorecard.from_json(card.scaled(actions=ACTIONS).to_json())
+
+
+def answers(card, rows):
+    """Each row's total, action and first two reasons."""
+    reasons = [[None, None] for _ in range(len(rows))]
+    for each in card.reasons(rows, top=2).itertuples():
+        reasons[each.row][each.rank - 1] = each.feature
+    return [
+        (*pair, *two)
+        for *pair, two in zip(card.total(rows), card.decide(rows), reasons, strict=True)
+    ]
+
+
+def answers_in_sql(database, card, table):
+    database.cursor.execute(card.to_sql(table, dialect=database.dialect, keep=["id"], top=2))
+    found = sorted(database.cursor.fetchall())
+    return [(points, action, first, second) for _, points, _, first, second, _, action in found]
+
+
+def chunks_of(seed):
+    """A later file: whole, and in parts so alike that a reader infers other types for them."""
+    rng = np.random.default_rng(seed)
+    cells = random_file(list(random_card(seed).bins), 60, rng, is_later=True)
+    yield cells
+    for kind in cells:
+        is_plain = ~cells[kind].str.contains(r"[a-eg-mo-su-z+/#]|NA|None", case=False)
+        yield cells[is_plain | cells[kind].str.lower().isin(["yes", "no", "true", "false"])][:9]
+    yield cells[:1]
+    yield cells[:2].assign(**{rng.choice(list(cells)): ""})
+
+
+SEEDS = range(int(os.environ.get("BOOSTLOSS_TEST_CARDS", 4)))
+
+
+@pytest.mark.filterwarnings("ignore:The scale is off")
+@pytest.mark.parametrize("seed", SEEDS)
+def test_one_csv_gets_one_answer_from_every_reader_and_in_any_chunk(seed, tmp_path):
+    card = random_card(seed)
+    for cells in filter(len, chunks_of(seed)):
+        expected = answers(card, cells)
+        assert expected[-1] == answers(card, cells[-1:])[0]
+        for rows in readings(cells, tmp_path):
+            assert answers(card, rows) == expected
+
+
+@pytest.mark.filterwarnings("ignore:The scale is off")
+@pytest.mark.parametrize("seed", SEEDS)
+def test_one_csv_gets_one_answer_from_every_database(database, seed, tmp_path):
+    card = random_card(seed)
+    for number, cells in enumerate(filter(len, chunks_of(seed))):
+        by_pandas, _, by_duckdb = readings(cells, tmp_path)
+        # Only PostgreSQL has true booleans and dates to hold what DuckDB would infer.
+        for form, rows in enumerate(
+            [cells, by_duckdb if database.dialect == "postgres" else by_pandas]
+        ):
+            if database.dialect == "mysql" and np.isinf(rows.select_dtypes(float)).any(axis=None):
+                continue  # It cannot hold an infinite number.
+            database.load(table := f"rows_{number}_{form}", rows)
+            assert answers_in_sql(database, card, table) == answers(card, cells)
+        if database.dialect == "duckdb":
+            file = f"SELECT key AS id, * FROM read_csv('{tmp_path / 'rows.csv'}', header = true)"
+            database.cursor.execute(f"CREATE OR REPLACE TABLE sniffed AS {file}")
+            assert answers_in_sql(database, card, "sniffed") == answers(card, cells)
+
+
+@pytest.mark.parametrize(
+    ("names", "converted"),
+    [
+        (["1", "01", "a"], 1),
+        (["no", "F", "a"], False),
+        (["yes", "a", "b"], 1),
+        ([str(2**60 + 1), str(2**60 + 2), "a"], float(2**60)),
+        (["31/01/2024", "01/02/2024", "a"], pd.Timestamp("2024-02-01")),
+    ],
+)
+def test_a_category_that_a_reader_has_lost_gets_no_points(database, names, converted):
+    rows = pd.DataFrame({"code": np.array(names, object)[X.home.cat.codes % 3]})
+    card = scorecard(ScorecardClassifier(bins={"code": [[name] for name in names]}).fit(rows, Y))
+    assert database.check(card, pd.DataFrame({"code": names})).points.nunique() == 3
+    lost = pd.DataFrame({"code": [converted]})
+    with pytest.raises(ValueError, match="Read the column as text"):
+        card.total(lost)
+    if database.dialect != "sqlite" or "/" not in names[0]:  # SQLite has no type for dates.
+        assert database.scored(card, lost, "lost").points.isna().all()

@@ -1,13 +1,15 @@
-"""A card does not pass what it cannot read."""
+"""A card does not pass what it cannot read, and gives rare values what their evidence supports."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from card_support import ACTIONS, LOG_LOSS, X, Y, fitted, short_card
+from card_support import ACTIONS, LOG_LOSS, X, Y, applicants, fitted, short_card
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_array_equal
+from scipy.special import logit
+from sklearn.frozen import FrozenEstimator
 
-from boostloss import Scorecard, ScorecardClassifier, scorecard
+from boostloss import Scorecard, ScorecardClassifier, TailoredClassifier, scorecard
 
 EMPTY = pd.DataFrame({name: [np.nan] * 2 for name in X}).assign(home=[None, "tent"])
 
@@ -88,3 +90,47 @@ def test_one_row_as_a_dict_is_named_and_no_rows_get_no_totals():
     with pytest.raises(ValueError, match="one row as a dict"):
         card.total(X.iloc[0].to_dict())
     assert card.total(X[:0]).shape == (0,)
+
+
+def test_score_and_a_frozen_card_flag_empty_rows_as_predict_does():
+    rows = pd.concat([EMPTY.astype({"home": object}), X[:50].astype({"home": object})])
+    y = Y[: len(rows)]
+    model = short_card(fp=7, fn=3).fit(X, Y)
+    frozen = TailoredClassifier(FrozenEstimator(model), fp=7, fn=3).fit(*applicants(seed=3))
+    for each in (model, frozen):
+        flagged = each.predict(rows)
+        assert flagged[:2].all()
+        assert_array_equal(scorecard(each).flag(rows), flagged)
+        assert -each.score(rows, y) == pytest.approx(np.mean(np.where(flagged, 7 - 7 * y, 3 * y)))
+
+
+def points_of_rare_rows(kind, size, n_positive):
+    """Add so many rare rows to two common groups, of which 5% are positive on average."""
+    y = np.concatenate([np.arange(2000) < 60, np.arange(2000) < 140, np.arange(size) < n_positive])
+    rare = {
+        "missing": [None] * size,
+        "special": ["refused"] * size,
+        "other": [f"person {number}" for number in range(size)],
+        "named": [f"person {number % 2}" for number in range(size)],
+    }
+    rows = pd.DataFrame({"job": ["clerk"] * 2000 + ["cook"] * 2000 + rare[kind]})
+    codes = ["refused"] if kind == "special" else None
+    card = scorecard(ScorecardClassifier(special_codes=codes).fit(rows, y))
+    assert "person" not in card.to_json()
+    return card.total(rows[-1:]).item() - card.base
+
+
+@pytest.mark.parametrize("kind", ["missing", "special", "other", "named"])
+def test_rare_rows_get_the_points_that_their_evidence_supports(kind):
+    for size, n_positive in [(1, 1), (5, 0), (14, 1), (24, 0), (28, 2)]:
+        assert points_of_rare_rows(kind, size, n_positive) == 0
+    own_rate = logit(12 / 26) - logit(0.05)
+    assert 0.7 * own_rate < points_of_rare_rows(kind, 26, 12) < own_rate
+
+
+def test_points_grow_with_the_evidence_without_a_cliff():
+    by_positives = [points_of_rare_rows("other", 20, n_positive) for n_positive in range(1, 12)]
+    assert (np.diff(by_positives) >= 0).all()
+    by_size = [points_of_rare_rows("missing", size, 8) for size in range(27, 44, 2)]
+    assert min(by_size) > 0.8
+    assert np.abs(np.diff(by_size)).max() < 0.12

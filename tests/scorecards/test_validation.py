@@ -1,11 +1,13 @@
 """The figures of `validate`, held to scikit-learn, SciPy, optbinning and sums by hand."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
-from card_support import ACTIONS, LOG_LOSS, X, Y, applicants, fitted, places_by_hand
+from card_support import ACTIONS, LOG_LOSS, X, Y, applicants, fitted, places_by_hand, short_card
 from lightgbm import LGBMClassifier
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import entropy, ks_2samp
 from sklearn.metrics import roc_auc_score, roc_curve
 
@@ -122,3 +124,47 @@ def test_bad_rows_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             CARD.validate(*arguments, **options)
+
+
+def test_bins_hold_the_later_rows_shares_and_rates():
+    rows, y = applicants(900, seed=7)
+    rows.loc[0, "used"] = np.nan
+    weight = rows.age.to_numpy(float)
+    card = scorecard(fitted()).scaled()
+    table = card.validate(rows, y, sample_weight=weight).bins()
+    assert list(table) == ["feature", "value", "n_rows", "share", "positive_rate"]
+    assert list(table.value) == list(card.to_frame().value[1:])
+    places = places_by_hand(card, rows)
+    for line in table.itertuples():
+        inside = (places[line.feature] == line.Index + 1).to_numpy()
+        assert line.n_rows == inside.sum()
+        assert line.share == pytest.approx(weight @ inside / weight.sum())
+        rate = np.average(y[inside], weights=weight[inside]) if inside.sum() >= 10 else np.nan
+        assert line.positive_rate == pytest.approx(rate, nan_ok=True)
+    assert card.validate(rows).bins().positive_rate.isna().all()
+
+
+def test_weights_of_evidence_and_information_values():
+    card = Scorecard.from_json(scorecard(fitted()).scaled().to_json())
+    table = card.to_frame()
+    for name, places in places_by_hand(card, X).items():
+        shares = pd.crosstab(places, Y, normalize="columns")
+        woe = np.log(shares[0] / shares[1])
+        assert_allclose(table.woe[shares.index], woe)
+        information = table.iv[table.feature == name].sum(skipna=False)
+        assert information == pytest.approx((shares[0] - shares[1]) @ woe)
+
+
+def test_costs_that_name_a_column_reach_the_card_and_its_file():
+    model = short_card(fp=20, fn="age").fit(X, Y)
+    by_array = short_card(fp=20).fit(X, Y, fn=X.age)
+    assert_array_equal(model.predict(X), by_array.predict(X, fn=X.age))
+    assert model.score(X, Y) == by_array.score(X, Y, fn=X.age)
+    expected = scorecard(by_array).validate(X, Y, fp=20, fn=X.age).pass_marks()
+    assert scorecard(by_array).validate(X, Y, fp=20, fn="age").pass_marks().equals(expected)
+    filed = Scorecard.from_json(scorecard(model).to_json())
+    for card in (scorecard(model), scorecard(pickle.loads(pickle.dumps(model))), filed):
+        assert card.validate(X, Y).pass_marks().equals(expected)
+        for decide in (lambda card=card: card.flag(X), lambda card=card: card.to_sql("t")):
+            with pytest.raises(ValueError, match="costs differ by row"):
+                decide()

@@ -20,15 +20,17 @@ class Dialect:
     """In the templates, {0} stands for a column of any type, or another expression."""
 
     key: str  # This is SQLGlot's name for it.
-    double: str
-    text: str
-    greatest: str
     infinity: str
-    fence: str  # It keeps a step's expressions from being copied into each place that uses them.
     exact_text: str  # It compares by characters, whatever the column's collation.
     trimmed: str
     number: str  # It is NULL for NaN, a boolean, and any text that is not a plain number.
     is_converted: str  # Whether the column's type is a number, a boolean or a date, and not text.
+    double: str = "DOUBLE"
+    text: str = "TEXT"
+    greatest: str = "GREATEST"
+    # It keeps a step's expressions from being copied into each place that uses them. Without it,
+    # DuckDB runs out of memory as it plans a query that sums this one's columns.
+    fence: str = "\n  OFFSET 0"
 
     def name(self, name: str) -> str:
         return exp.Identifier(this=_without_nul(name), quoted=True).sql(self.key)
@@ -64,8 +66,6 @@ def number(value: float) -> str:
 _CHAINED_SPACES = " || ".join(f"CHR({code})" for code in _SPACES)
 _SQLITE = Dialect(
     key="sqlite",
-    double="REAL",
-    text="TEXT",
     greatest="MAX",
     infinity="9e999",
     fence="\n  LIMIT -1 OFFSET 0",
@@ -76,11 +76,7 @@ _SQLITE = Dialect(
 )
 _DUCKDB = Dialect(
     key="duckdb",
-    double="DOUBLE",
-    text="TEXT",
-    greatest="GREATEST",
     infinity="CAST('Infinity' AS DOUBLE)",
-    fence="",
     exact_text='CAST({0} AS TEXT) COLLATE "binary"',
     trimmed=f"TRIM({{0}}, {_CHAINED_SPACES})",
     number="CASE WHEN TYPEOF({0}) <> 'BOOLEAN' THEN NULLIF(TRY_CAST({0} AS DOUBLE), 'NaN') END",
@@ -89,10 +85,7 @@ _DUCKDB = Dialect(
 _POSTGRES = Dialect(
     key="postgres",
     double="DOUBLE PRECISION",
-    text="TEXT",
-    greatest="GREATEST",
     infinity="CAST('Infinity' AS FLOAT8)",
-    fence="\n  OFFSET 0",
     exact_text='CAST({0} AS TEXT) COLLATE "C"',
     trimmed=f"BTRIM({{0}}, {_CHAINED_SPACES})",
     # Only text can be cast from every type. A REAL's text must first become that REAL again.
@@ -104,9 +97,7 @@ _POSTGRES = Dialect(
 )
 _MYSQL = Dialect(
     key="mysql",
-    double="DOUBLE",
     text="CHAR",
-    greatest="GREATEST",
     infinity=repr(sys.float_info.max),  # MySQL has none.
     fence="\n  LIMIT 18446744073709551615",
     exact_text="CONVERT({0} USING utf8mb4) COLLATE utf8mb4_0900_bin",

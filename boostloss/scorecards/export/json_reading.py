@@ -3,40 +3,35 @@
 import json
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import astuple, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import MISSING, fields, is_dataclass, replace
+from functools import cache
 from types import NoneType
-from typing import Any, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from boostloss.additive.ensemble import Bound
 from boostloss.data.checks import Category
 from boostloss.decisions.costs import COST_NAMES
-from boostloss.decisions.thresholds import KINDS, Target
-from boostloss.scorecards.bins import (
-    Bin,
-    Kind,
-    Term,
-    category_bin,
-    number_for,
-    special_bin,
-    trend_of,
-)
+from boostloss.scorecards.bins import Bin, Term, number_for, trend_of
 from boostloss.scorecards.export.json import FORMAT, MOST_BYTES, MOST_COLUMNS, checksums
-from boostloss.scorecards.known import Figures
 from boostloss.scorecards.reader import Reader
-from boostloss.scorecards.scale import LARGEST_TOTAL, Action, Band, Scale
+from boostloss.scorecards.scale import LARGEST_TOTAL, Band, Scale
 from boostloss.scorecards.table import PointsTable
 
 _Json: TypeAlias = Any  # This is any value that JSON can hold.
 
 _DEEPEST = 20
 _EDIT = "edit a row's 'value' together with its 'low', 'high' or 'categories'"
-_NUMBER = (int, float)
-_CATEGORY = (str, bool, int, float)
-_FLAGS = ("raw_categories", "sparse_zeros_are_missing", "finite_only", "rounds_integers")
-_BAND_FIGURES = ("share", "positive_rate", "promised_odds", "observed_odds")
+# These keys may be left out, where their class has a default.
+_OPTIONAL = {"low", "high", "share", "positive_rate", "actions", "booleans", "skipped"}
+_MAY_BE_INFINITE = {"low", "high", "promised_odds", "observed_odds", "threshold"}
+_SHARES = {"share", "shares", "positive_rate", "changed", "confidence"}
+_LATER_KEYS = {"needs_outcomes": False, "lacks_empty_rows": False}  # The first files lack them.
+_SCALARS = [str, bool, int, float]
+_TYPES = {float: [int, float], Category: _SCALARS, Hashable: _SCALARS}  # These JSON types will do.
+_hints = cache(get_type_hints)
 _TRENDS = {"increasing", "decreasing", None}
 _FIXED_TEXTS = {
     "missing": ("missing", "missing or unseen"),
@@ -95,133 +90,115 @@ def _check_values(values: _Json, depth: int) -> None:
     for value in values:
         if isinstance(value, dict | list):
             _check_values(value.values() if isinstance(value, dict) else value, depth + 1)
-        elif isinstance(value, _NUMBER):
+        elif isinstance(value, int | float):
             _require(math.isfinite(value), f"{value} is not a finite number")
 
 
-def _of(kinds: type | tuple[type, ...], stored: _Json, key: str) -> _Json:
-    """Return a key's value if it has one of these types. If it may be null, it may be left out."""
-    kinds = kinds if isinstance(kinds, tuple) else (kinds,)
+def _of(hint: Any, stored: _Json, key: str) -> _Json:
+    """Return a key's value as the type ``hint``. If it may be None, it may be left out."""
     _require(isinstance(stored, dict), f"{stored!r:.40} stands where an object with {key!r} should")
-    value = stored.get(key) if NoneType in kinds else stored[key]
-    what = "a whole number" if kinds[0] is int and float not in kinds else "of the right type"
-    _require(type(value) in kinds, f"its {key!r}, {value!r:.40}, is not {what}")
-    return value
+    return _typed(hint, stored.get(key) if NoneType in get_args(hint) else stored[key], key)
 
 
-def _list(kinds: tuple[type, ...], stored: _Json, key: str) -> list[_Json]:
-    """Return a key's list of values of these types, which is empty if it is null or left out."""
-    values = _of((list, NoneType), stored, key) or []
-    _require(all(type(each) in kinds for each in values), f"its {key!r} holds a wrong type")
-    return values
+def _typed(hint: Any, value: _Json, key: str) -> _Json:
+    """Convert a value to the type ``hint``, or refuse it."""
+    options = get_args(hint)
+    if NoneType in options:
+        return None if value is None else _typed(options[0], value, key)
+    if is_dataclass(hint):
+        return _record(hint, value)
+    if get_origin(hint) is Mapping:
+        return {name: _of(options[1], value, name) for name in COST_NAMES}
+    if get_origin(hint) in (tuple, list):
+        return get_origin(hint)(_typed(options[0], each, key) for each in _typed(list, value, key))
+    if get_origin(hint) is Literal:
+        _require(value in options, f"its {key!r}, {value!r:.40}, is none of {options}")
+        return value
+    if hint is float and key in _MAY_BE_INFINITE and value in ("inf", "-inf"):
+        return float(value)
+    if hint is float and key in _SHARES and type(value) in (int, float):
+        _require(0 <= value <= 1 + 1e-9, f"its {key!r} cannot be {value}")
+    what = "a whole number" if hint is int else "of the right type"
+    _require(type(value) in _TYPES.get(hint, [hint]), f"its {key!r}, {value!r:.40}, is not {what}")
+    return float(value) if hint is float else value
 
 
-def _figure(stored: _Json, key: str, least: float = -math.inf, most: float = math.inf) -> float:
-    """Return a number that may be infinite, or NaN if it is left out."""
-    value = _of((*_NUMBER, str, NoneType), stored, key)
-    _require(not isinstance(value, str) or value in ("inf", "-inf"), f"its {key!r} is text")
-    _require(value is None or least <= float(value) <= most, f"its {key!r} cannot be {value}")
-    return math.nan if value is None else float(value)
-
-
-def _points(stored: _Json, key: str, is_whole: bool) -> float:
-    return int(_of(int, stored, key)) if is_whole else float(_of(_NUMBER, stored, key))
+def _record(kind: Any, stored: _Json, /, **read: object) -> _Json:
+    """Make a dataclass from the keys named as its fields, but for those that are already read."""
+    for field in fields(kind):
+        may_lack = field.name in _OPTIONAL and field.default is not MISSING
+        is_lacking = may_lack and isinstance(stored, dict) and stored.get(field.name) is None
+        if field.name not in read and not is_lacking:
+            read[field.name] = _of(_hints(kind)[field.name], stored, field.name)
+    return kind(**read)
 
 
 def _card(document: _Json) -> PointsTable:
     reader = _reader(_of(dict, document, "inputs"))
-    scale = None if document["scale"] is None else _scale(document["scale"])
-    threshold = _figure(document, "threshold")
-    _require(scale is None or math.isnan(threshold), "a scaled card's threshold must be null")
-    classes = tuple(_list(_CATEGORY, document, "classes"))
+    scale = None if document["scale"] is None else _scale(_of(dict, document, "scale"))
+    threshold = _of(float | None, document, "threshold")
+    _require(scale is None or threshold is None, "a scaled card's threshold must be null")
+    classes = _of(tuple[Category, ...], document, "classes")
     label = document["pos_label"]
     _require(len(set(classes)) == len(classes) == 2 and label in classes, "pos_label is no class")
-    is_whole = scale is not None
-    terms = tuple(_term(each, reader, is_whole) for each in _of(list, document, "features"))
+    points = float if scale is None else int
+    terms = tuple(_term(each, reader, points) for each in _of(list, document, "features"))
     _require(len({term.position for term in terms}) == len(terms), "a feature is listed twice")
     is_linear = {term.is_linear for term in terms}
     _require(is_linear <= {reader.finite_only and scale is None}, "it mixes kinds of card")
-    base = _points(document, "base", is_whole)
+    base = _of(points, document, "base")
     largest = abs(base) + sum(max(abs(each.points) for each in term.bins) for term in terms)
     _require(largest <= (LARGEST_TOTAL if scale else 1e300), "its totals would be too large")
-    costs, line = (tuple(map(float, _list(_NUMBER, document, key))) for key in ("costs", "line"))
-    _require(len(costs) in (0, 4), "its costs are not four numbers")
-    _require(not line or (len(line) == 2 and line[0] > 0), "its line is no slope and shift")
-    row_costs = _of((dict, NoneType), document, "row_costs")
-    if row_costs is not None:
-        row_costs = {name: _of((str, *_NUMBER), row_costs, name) for name in COST_NAMES}
-    return PointsTable(
-        base,
-        scale.threshold if scale else None if math.isnan(threshold) else threshold,
-        classes,
-        classes.index(label),
-        terms,
-        reader,
-        scale,
-        positive_rate=_figure(document, "positive_rate", 0, 1),
-        figures=_figures(_of((dict, NoneType), document, "figures")),
-        costs=(costs[0], costs[1], costs[2], costs[3]) if costs else None,
-        row_costs=row_costs,
-        target=_target(_of((dict, NoneType), document, "target")),
-        line=(line[0], line[1]) if line else None,
-        needs_outcomes=bool(_of((bool, NoneType), document, "needs_outcomes")),
-        lacks_empty_rows=bool(_of((bool, NoneType), document, "lacks_empty_rows")),
+    card: PointsTable = _record(
+        PointsTable,
+        _LATER_KEYS | document,
+        base=base,
+        threshold=scale.threshold if scale else threshold,
+        classes=classes,
+        positive=classes.index(label),
+        terms=terms,
+        reader=reader,
+        scale=scale,
+        known=None,
+        prepared=None,
     )
+    _require(card.costs is None or len(card.costs) == 4, "its costs are not four numbers")
+    line = card.line or (1, 0)
+    _require(len(line) == 2 and line[0] > 0, "its line is no slope and shift")
+    if figures := card.figures:
+        is_sorted = list(figures.edges) == sorted(figures.edges)
+        are_bands = is_sorted and len(figures.shares) == len(figures.edges) + 1
+        _require(are_bands, "its figures are not the edges and shares of bands")
+    return card
 
 
 def _reader(inputs: _Json) -> Reader:
-    n_features = _of(int, inputs, "n_features")
-    names = _list((str,), inputs, "names") or None
-    _require(0 < n_features <= MOST_COLUMNS, f"it must have from 1 to {MOST_COLUMNS:,} columns")
-    _require(names is None or len(set(names)) == len(names) == n_features, "its names do not fit")
     categories = {}
     for each in _of(list, inputs, "categories"):
-        values = _list(_CATEGORY, each, "values")
+        values = _of(list[Category], each, "values")
         _require(len(set(values)) == len(values), "a column lists a category twice")
         categories[_of(int, each, "position")] = values, False
-    return Reader(
-        n_features,
-        names,
-        categories,
-        fitted_on_sparse=_of((bool, NoneType), inputs, "fitted_on_sparse"),
-        booleans=tuple(_list((int,), inputs, "booleans")),
-        skipped=tuple(_list((int,), inputs, "skipped")),
-        **{key: _of(bool, inputs, key) for key in _FLAGS},
-    )
+    reader: Reader = _record(Reader, inputs, categories=categories)
+    width = reader.n_features
+    _require(0 < width <= MOST_COLUMNS, f"it must have from 1 to {MOST_COLUMNS:,} columns")
+    names = reader.names
+    _require(names is None or len(set(names)) == len(names) == width, "its names do not fit")
+    return reader
 
 
 def _scale(stored: _Json) -> Scale:
-    score, odds, pdo = (float(_of(_NUMBER, stored, key)) for key in ("score", "odds", "pdo"))
-    _require(odds > 0 and pdo > 0, "odds and pdo must be positive")
     bands = tuple(
-        Band(
-            low=_of(int, band, "low"),
-            high=_of(int, band, "high"),
-            off=_of(bool, band, "off"),
-            **{key: _figure(band, key, 0) for key in _BAND_FIGURES},
-        )
-        for band in _of(list, stored, "bands")
+        _record(Band, each, low=_of(int, each, "low"), high=_of(int, each, "high"))
+        for each in _of(list, stored, "bands")
     )
-    _require(all(not math.isnan(sum(astuple(band))) for band in bands), "a band lacks a figure")
-    actions = tuple(
-        Action(
-            _of((str, int, bool), each, "name"),
-            float(_of(_NUMBER, each, "if_negative")),
-            float(_of(_NUMBER, each, "if_positive")),
-            _of((int, NoneType), each, "pass_mark"),
-            _of(bool, each, "never_cheapest"),
-        )
-        for each in _list((dict,), stored, "actions")
-    )
-    changed = _of((*_NUMBER, NoneType), stored, "changed")
-    scale = Scale(score, odds, pdo, _of(int, stored, "pass_mark"), changed, bands, actions)
-    n_marked = sum(each.pass_mark is not None for each in actions)
+    scale: Scale = _record(Scale, stored, bands=bands)
+    actions = scale.actions
+    _require(scale.odds > 0 and scale.pdo > 0, "odds and pdo must be positive")
     # The marked actions come first, then the riskiest, and then those that are never cheapest.
-    is_ordered = scale.marks == sorted(scale.marks, reverse=True) and all(
-        (each.pass_mark is not None, each.never_cheapest) == (index < n_marked, index > n_marked)
-        for index, each in enumerate(actions)
-    )
-    is_ordered = is_ordered and (not actions or 0 < n_marked < len(actions))
+    n_marked = len(scale.marks)
+    found = [(each.pass_mark is not None, each.never_cheapest) for each in actions]
+    expected = [(k < n_marked, k > n_marked) for k in range(max(len(actions), n_marked + 1))]
+    is_ordered = found in ([], expected) and scale.marks == sorted(scale.marks, reverse=True)
     _require(is_ordered, "each action but the riskiest needs a pass mark, and these must fall")
     _require(len({each.name for each in actions}) == len(actions), "an action is listed twice")
     _require(scale.marks[0] == scale.pass_mark, "its pass_mark differs from its first action's")
@@ -229,46 +206,25 @@ def _scale(stored: _Json) -> Scale:
     return scale
 
 
-def _figures(stored: _Json) -> Figures | None:
-    if stored is None:
-        return None
-    edges = _list(_NUMBER, stored, "edges")
-    shares = _list(_NUMBER, stored, "shares")
-    are_bands = len(shares) == len(edges) + 1 and edges == sorted(edges) and min(shares) >= 0
-    _require(are_bands, "its figures are not the edges and shares of bands")
-    return Figures(tuple(edges), tuple(shares), _of((*_NUMBER, NoneType), stored, "gini"))
-
-
-def _target(stored: _Json) -> Target | None:
-    if stored is None:
-        return None
-    _require(_of(str, stored, "kind") in KINDS, f"its target is none of {KINDS}")
-    confidence = _of((float, NoneType), stored, "confidence")
-    return Target(stored["kind"], _of(float, stored, "share"), confidence)
-
-
-def _term(stored: _Json, reader: Reader, is_whole: bool) -> Term:
-    name = _of(str, stored, "name")
-    position = _of(int, stored, "position")
+def _term(stored: _Json, reader: Reader, points: type) -> Term:
+    term: Term = _record(Term, stored, bins=())
+    name = term.name
     # LightGBM stores a name's spaces as underscores.
     labels = name, name.replace(" ", "_")
-    is_an_input = position in range(reader.n_features) and reader.label(position) in labels
-    _require(is_an_input, f"{name!r} is not among the inputs at position {position}")
-    known = reader.categories.get(position)
+    is_input = term.position in range(reader.n_features) and reader.label(term.position) in labels
+    _require(is_input, f"{name!r} is not among the inputs at position {term.position}")
+    _require({term.trend, term.constraint} <= _TRENDS, f"{name!r} has an odd trend")
+    known = reader.categories.get(term.position)
     codes = None if known is None else {value: code for code, value in enumerate(known[0])}
     try:
-        bins = tuple(_bin(each, codes, is_whole) for each in _of(list, stored, "rows"))
+        bins = tuple(_bin(each, codes, points) for each in _of(list, stored, "rows"))
     except ValueError as error:
         raise ValueError(f"in a row of {name!r}, {error}") from error
     _check_bins(bins, name, is_numeric=codes is None)
-    typical = _of((*_NUMBER, NoneType), stored, "typical")
-    trend, constraint = (_of((str, NoneType), stored, key) for key in ("trend", "constraint"))
-    _require({trend, constraint} <= _TRENDS, f"{name!r} has an odd trend")
-    term = Term(position, name, bins, typical and float(typical), trend, constraint)
-    points = np.array([each.points for each in bins if each.kind in ("range", "categories")])
-    if trend is None or len(set(points)) < 2 or trend_of(points) == trend:
-        return term
-    return replace(term, trend=trend_of(points), constraint=None)  # The points were edited.
+    ordered = np.array([each.points for each in bins if each.kind in ("range", "categories")])
+    if term.trend is None or len(set(ordered)) < 2 or trend_of(ordered) == term.trend:
+        return replace(term, bins=bins)
+    return replace(term, bins=bins, trend=trend_of(ordered), constraint=None)  # It was edited.
 
 
 def _check_bins(bins: tuple[Bin, ...], name: str, *, is_numeric: bool) -> None:
@@ -290,39 +246,25 @@ def _check_bins(bins: tuple[Bin, ...], name: str, *, is_numeric: bool) -> None:
         _require(is_true, f"{each.value!r} does not say what its row of {name!r} holds; {_EDIT}")
 
 
-def _bin(stored: _Json, codes: dict[Category, int] | None, is_whole: bool) -> Bin:
-    kind = _of(str, stored, "kind")
-    _require(kind in get_args(Kind)[1:], f"{kind!r} is no kind of row")
-    may_be_text = codes is not None or kind == "special"
-    categories = _list(_CATEGORY if may_be_text else _NUMBER, stored, "categories")
-    _require(bool(categories) == (kind in ("categories", "special")), f"a {kind} row is incomplete")
-    if codes is not None:
-        _require(codes.keys() >= set(categories), f"{categories} are not all among the inputs")
-    return Bin(
-        kind,
-        _of(str, stored, "value"),
-        _points(stored, "points", is_whole),
-        _figure(stored, "low"),
-        _figure(stored, "high"),
-        tuple(categories) or None,
-        tuple(number_for(each) if codes is None else codes[each] for each in categories),
-        _figure(stored, "share", 0, 1 + 1e-9),
-        _figure(stored, "positive_rate", 0, 1 + 1e-9),
-        _of((str, NoneType), stored, "note"),
-        _of((int, NoneType), stored, "n_rows"),
-    )
+def _bin(stored: _Json, codes: dict[Category, int] | None, points: type) -> Bin:
+    line: Bin = _record(Bin, stored, points=_of(points, stored, "points"), codes=())
+    names = line.categories or ()
+    has_names = line.kind in ("categories", "special")
+    _require(bool(names) == has_names, f"a {line.kind} row is incomplete")
+    _require(codes is None or codes.keys() >= set(names), f"{names} are not all among the inputs")
+    return replace(line, codes=tuple(number_for(k) if codes is None else codes[k] for k in names))
 
 
 def _says(line: Bin, is_numeric: bool) -> bool:
     """Tell whether a bin's text, which people review, agrees with the keys that score it."""
     names: Sequence[Category] = line.categories or ()
     if line.kind == "categories":
-        return line.value == category_bin(dict(enumerate(names)), 0).value
+        return line.value == Bin.of_group(dict(enumerate(names))).value
     if line.kind == "special":
         with np.errstate(over="ignore"):
             in_single = (float(np.float32(line.codes[0])),) if is_numeric else ()
         is_one = tuple(names[1:]) in ((), in_single)
-        return is_one and line.value == special_bin(names, line.codes, is_numeric).value
+        return is_one and line.value == Bin.of_code(names[0], line.codes, is_numeric).value
     return line.value in _FIXED_TEXTS[line.kind]
 
 
@@ -355,9 +297,9 @@ def _without_stale_figures(card: PointsTable, document: _Json) -> PointsTable:
     """Drop what was measured on the card before its bins, its points or its marks were edited."""
     if "checksums" not in document and "figures" not in document:  # Format 1 began without them.
         return card
-    stored = _of((dict, NoneType), document, "checksums") or {}
+    stored = _of(dict | None, document, "checksums") or {}
     actual = checksums(card)
-    unedited = set(_list((str,), stored, "bins"))
+    unedited = set(_of(list[str] | None, stored, "bins") or ())
     terms = []
     for term, checksum in zip(card.terms, actual["bins"], strict=True):
         bare = (replace(k, share=math.nan, positive_rate=math.nan, n_rows=None) for k in term.bins)

@@ -26,9 +26,8 @@ _LETTERS_PER_STEP = 12  # SQLite limits how deeply calls may be nested.
 # These words are numbers too, but not every database can cast them.
 _NUMBER_WORDS = [*TRUTHS, "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"]
 
-_Branches = list[
-    tuple[str, object]
-]  # Each has a test, and the result where it is the first to hold.
+# Each has a test, and the result where it is the first to hold.
+_Branches = list[tuple[str, object]]
 
 
 class Lookup:
@@ -36,7 +35,6 @@ class Lookup:
 
     def __init__(self, term: Term, reader: Reader, dialect: Dialect, index: int) -> None:
         self._term = term
-        self._reader = reader
         self._dialect = dialect
         self._index = index
         self._text = f"t.text_{index}"
@@ -47,6 +45,7 @@ class Lookup:
         self._listed = [pair for pair in listed if self._is_named or isinstance(pair[0], str)]
         self._names = [name for name, _ in self._listed]
         self._lowered = _lowered_letters(self._names)
+        self._zeros_are_missing = reader.zeros_are_missing
 
     @cached_property
     def steps(self) -> list[dict[str, str]]:
@@ -84,63 +83,58 @@ class Lookup:
         if term.is_linear:
             return f"CASE WHEN {self._number} IS NOT NULL THEN 0 END"
         missing = len(term.bins) - 1
-        branches: _Branches = [(f"{self._number} = 0", missing)] * self._reader.zeros_are_missing
-        branches += self._by_name() if self._names else []
-        branches += [] if self._is_named else self._by_number()
+        branches: _Branches = [(f"{self._number} = 0", missing)] if self._zeros_are_missing else []
+        if self._is_named:
+            branches += self._lost() + self._by_text()
+            branches += self._among(self._number, self._places(self._meant_numbers))
+        else:
+            branches += self._by_text() + self._by_range()
         branches.append((f"{self._text} IS NULL", missing))
         branches += self._among(self._text, dict.fromkeys(MISSING_MARKS, missing))
         if self._is_named and any_is_respelt(self._names):
             branches.append((f"t.converted_{self._index}", "NULL"))
         return case(branches, otherwise=term.unseen_place if self._is_named else None)
 
-    def _by_name(self) -> _Branches:
-        """Match exactly where case tells names apart, then by plain text, and then by number."""
-        names = self._names
-        plain = [str(name).strip().lower() for name in names]
+    def _by_text(self) -> _Branches:
+        """Match exactly where only case tells names apart, and otherwise by plain text."""
+        plain = [str(name).strip().lower() for name in self._names]
         counts = Counter(plain)
+        # A double would confuse long integers, so they go by their digits.
+        digits = [str(meaning(name)) for name in self._names if is_long_integer(name)]
+        texts = self._places([word for word in [*_NUMBER_WORDS, *digits] if word not in counts])
         exact = {}
-        texts: dict[Category, object] = {}
-        letters = str.maketrans(self._lowered)
         for (name, place), text in zip(self._listed, plain, strict=True):
             if counts[text] > 1:
                 exact[str(name)] = place
             else:
-                texts[text.translate(letters)] = place
-        meanings = list(dict.fromkeys([0, 1, *map(meaning, names)])) if self._is_named else []
-        numbers = [each for each in meanings if not isinstance(each, str)]
-        long_integers = list(filter(is_long_integer, numbers))  # A double would confuse these.
-        words = [word for word in [*_NUMBER_WORDS, *map(str, long_integers)] if word not in counts]
-        short = [each for each in numbers if not is_long_integer(each)]
-        return [
-            *self._lost(short, has_long_integers=bool(long_integers)),
-            *self._among(f"t.exact_{self._index}", exact),
-            *self._among(self._text, texts | self._places(words)),
-            *self._among(self._number, self._places(short)),
-        ]
+                texts[text.translate(str.maketrans(self._lowered))] = place
+        return self._among(f"t.exact_{self._index}", exact) + self._among(self._text, texts)
 
-    def _places(self, values: Sequence[Category]) -> dict[Category, object]:
+    def _places(self, values: Sequence[Category]) -> dict[Category, int]:
         pairs = zip(values, codes_of(values, self._names), strict=True)
         return {value: self._listed[code][1] for value, code in pairs if code != UNKNOWN}
 
-    def _lost(self, numbers: Sequence[float], *, has_long_integers: bool) -> _Branches:
+    @cached_property
+    def _meant_numbers(self) -> list[Category]:
+        """The numbers that may stand for a name. These include 0 and 1, for the truths."""
+        meanings = [0, 1, *(meaning(name) for name in self._names if not is_long_integer(name))]
+        return [each for each in dict.fromkeys(meanings) if not isinstance(each, str)]
+
+    def _lost(self) -> _Branches:
         """Give NULL where the column's type hides which category a value was."""
-        if not self._is_named:
-            return []
-        values = [True, False, *numbers]
+        values = [True, False, *self._meant_numbers]
         codes = codes_of(values, self._names)
         unmatched = [value for value, code in zip(values, codes, strict=True) if code == UNKNOWN]
-        tests = [
-            f"{self._text} = '{each}'".lower()
-            if isinstance(each, bool)
-            else f"{self._number} = {self._dialect.literal(each)}"
-            for each in lost_in_conversion(unmatched, self._names)
-        ]
-        if has_long_integers:
+        lost = lost_in_conversion(unmatched, self._names)
+        tests = [f"{self._text} = '{meaning(k)}'" for k in lost if isinstance(k, bool)]
+        numbers = [self._dialect.literal(k) for k in lost if not isinstance(k, bool)]
+        tests += [f"{self._number} = {each}" for each in numbers]
+        if any(map(is_long_integer, self._names)):
             is_rounded = f"REPLACE({self._text}, '.', '') <> {self._text}"
             tests.append(f"ABS({self._number}) > {LARGEST_EXACT} AND {is_rounded}")
         return [(f"t.converted_{self._index} AND {test}", "NULL") for test in tests]
 
-    def _by_number(self) -> _Branches:
+    def _by_range(self) -> _Branches:
         bins = list(enumerate(self._term.bins))
         listed = {k: place for place, each in bins for k in each.categories or ()}
         branches = self._among(self._number, {k: listed[k] for k in listed if k not in self._names})

@@ -12,7 +12,7 @@ from boostloss.data.categories import UNKNOWN, codes_of, meaning
 from boostloss.data.checks import Category, Features, Floats
 from boostloss.data.columns import Column, Frame, column_reader, factorized
 from boostloss.data.rows import Rows
-from boostloss.scorecards.bins import FEWEST_TO_SHOW, number_for, sums_by
+from boostloss.scorecards.bins import FEWEST_TO_SHOW, number_for
 from boostloss.scorecards.fitting.coding import LEAST_SHARE, SLACK, Coding, Feature
 from boostloss.scorecards.fitting.inputs import holds_categories, holds_text, named_categories
 from boostloss.scorecards.fitting.settings import ColumnSettings
@@ -33,7 +33,8 @@ def coded_features(
     for position in sorted(settings.given) if settings.is_from_card else range(len(labels)):
         feature = settings.feature(position, labels[position])
         column = table[:, position] if isinstance(table, nw.DataFrame) else None
-        special = _numeric_codes(column, position, settings)
+        own_codes = settings.special_codes.get(position, [])
+        special = _numeric_codes(column, own_codes, settings.shared_codes)
         if column is None:
             values = column_reader(table, False)(position)
             feature = _numeric(feature, values, special)
@@ -45,11 +46,7 @@ def coded_features(
             feature = _numeric(replace(feature, was_text=holds_text(column)), values, special)
         coding = Coding.of(feature, values, shares)
         codes = coding(values)
-        if len(feature.given) > 1:
-            n_codes = coding.missing + 1
-            _check_sizes(
-                feature, sums_by(codes, shares, n_codes), sums_by(codes, frequency, n_codes)
-            )
+        _check_sizes(feature, codes, shares, frequency)
         codings.append(coding)
         columns.append(codes.astype(np.min_scalar_type(coding.missing)))
     used = {meaning(code) for coding in codings for code in coding.feature.special_values}
@@ -69,20 +66,16 @@ def _held(column: Column | None, codes: list[Category]) -> list[Category]:
     return [code for index, code in enumerate(codes) if index in found]
 
 
-def _as_numbers(codes: list[Category]) -> list[Category]:
-    """Return the distinct codes, with each as a float if it is a number, also as text."""
-    numbers = (code if isinstance(meaning(code), str) else float(code) for code in codes)
-    return list(dict.fromkeys(numbers))
-
-
 def _numeric_codes(
-    column: Column | None, position: int, settings: ColumnSettings
+    column: Column | None, own: list[Category], shared: list[Category]
 ) -> list[Category]:
-    """Return a numeric column's special codes. A shared one that is text must occur in it."""
-    shared = _as_numbers(settings.shared_codes)
-    held = _held(column, [code for code in shared if isinstance(code, str)])
-    shared = [code for code in shared if code in held or not isinstance(code, str)]
-    return _as_numbers([*settings.special_codes.get(position, ()), *shared])
+    """Return the special codes for a column of numbers. A shared text must occur in it."""
+    texts = [code for code in [*own, *shared] if isinstance(meaning(code), str)]
+    absent = set(texts) - {*own, *_held(column, texts)}
+    codes = (
+        code if code in texts else float(code) for code in [*own, *shared] if code not in absent
+    )
+    return list(dict.fromkeys(codes))
 
 
 def _numeric(feature: Feature, values: Floats, special: list[Category]) -> Feature:
@@ -103,9 +96,8 @@ def _categorical(
     groups = [each for each in feature.given if each.categories]
     order: list[Category] | None = None
     # A Polars Enum always has an order, whether or not that means anything.
-    if isinstance(column.dtype, nw.Enum) and (
-        feature.direction or column.implementation.is_pandas()
-    ):
+    means_order = feature.direction or column.implementation.is_pandas()
+    if isinstance(column.dtype, nw.Enum) and means_order:
         order = list(column.dtype.categories)
     if feature.direction and order is None and not groups:
         raise ValueError(
@@ -119,9 +111,7 @@ def _categorical(
     special = [*own_codes, *_held(column, settings.shared_codes)]
     for code in special:
         if codes_of([code], listed) != [UNKNOWN]:
-            raise ValueError(
-                f"{code!r} is both in the bins of {name!r} and a special code. Choose."
-            )
+            raise ValueError(f"{code!r} is both in the bins of {name!r} and a special code.")
         if codes_of([code], names) == [UNKNOWN]:
             names.append(code)
     stated = [*listed, *own_codes]
@@ -154,13 +144,13 @@ def _check_groups(feature: Feature, names: list[Category], order: list[Category]
             )
 
 
-def _check_sizes(feature: Feature, shares: Floats, sizes: Floats) -> None:
-    """Refuse a given bin that is too small. One that an earlier card left neutral may be."""
-    for each, share, size in zip(feature.given, shares, sizes.round(6), strict=False):
-        if each.note and size < FEWEST_TO_SHOW:
-            continue
+def _check_sizes(feature: Feature, codes: NDArray[np.intp], shares: Floats, sizes: Floats) -> None:
+    """Refuse a given bin that is too small, unless it is the feature's only one."""
+    for code, each in enumerate(feature.given if len(feature.given) > 1 else ()):
+        share = shares @ (codes == code)
+        size = round(sizes @ (codes == code), 6)
         # Its points would be a guess. A default card has no such bin, so its own are accepted.
-        if size < FEWEST_TO_SHOW and share < LEAST_SHARE * SLACK:
+        if size < FEWEST_TO_SHOW and not each.note and share < LEAST_SHARE * SLACK:
             raise ValueError(
                 f"The given bin {each.value} of {feature.name!r} holds {size:.0f} of these rows, "
                 f"and its points need {FEWEST_TO_SHOW}. Use more rows, or wider edges or groups."
@@ -183,15 +173,12 @@ def _in_both_precisions(numbers: list[float], column: Floats) -> tuple[tuple[flo
         singles = np.array(numbers, np.float32).tolist()
     variants: list[tuple[float, ...]] = []
     for number, single in zip(numbers, singles, strict=True):
-        if single == number or math.isinf(single):
-            variants.append((number,))
-            continue
         is_shared = singles.count(single) > 1
         if is_shared and single in column and single not in numbers and number not in column:
             raise ValueError(
                 f"In single precision, {number!r} and another of the special_codes are both "
                 f"{single!r}. List that number in their place, or pass X in double precision."
             )
-        is_taken = is_shared or (single in column and number in column)
-        variants.append((number,) if is_taken else (number, single))
+        is_taken = is_shared or math.isinf(single) or (single in column and number in column)
+        variants.append((number,) if is_taken or single == number else (number, single))
     return tuple(variants)

@@ -24,12 +24,15 @@ Coefficients: TypeAlias = Mapping[int, Floats]
 RIDGE = 3.0  # A step is expected to be about 1 / sqrt(RIDGE) in log-odds.
 _MAX_MARGIN = 24  # Beyond this margin, a loss is taken to be flat.
 _PER_UNIT = 128  # A loss is tabulated at this many points per unit of margin.
-_MOST_STEPS = 30
+_MOST_STEPS = 30  # Newton's method usually takes under five.
+_MOST_HALVINGS = 8
+_UNSEEN_GAIN = 1e-3  # The tabulated loss cannot confirm a smaller gain, so the step is just taken.
 _LONGEST_STEP = 2.0  # A narrow loss is far from quadratic over more log-odds than this.
 _BLOCK = 4096  # The design matrix is built for this many rows at a time.
 
 
-class TabulatedLoss:
+@functools.lru_cache(maxsize=16)
+class _TabulatedLoss:
     """A loss on a grid of margins, which is many times faster than its closed form."""
 
     def __init__(self, loss: Loss) -> None:
@@ -50,9 +53,6 @@ class TabulatedLoss:
         cell = (below + y * self._n_cells).astype(np.intp)
         rise = self._slopes.take(cell, axis=1) * (position - below)
         return np.asarray(self._tables.take(cell, axis=1) + rise)
-
-
-tabulated = functools.lru_cache(maxsize=16)(TabulatedLoss)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,12 +86,12 @@ class NewtonStep:
     gain: float  # How much lower the objective is expected to be at the minimum.
 
 
-class Objective:
+class RidgeLoss:
     """A loss on a sample, plus the ridge."""
 
-    def __init__(self, sample: Sample, loss: TabulatedLoss) -> None:
+    def __init__(self, sample: Sample, loss: Loss) -> None:
         self.sample = sample
-        self._loss = loss
+        self._loss = _TabulatedLoss(loss)
 
     def _bases(self, splits: Splits) -> dict[int, Floats]:
         return {key: self.sample.levels[key].basis(cuts) for key, cuts in splits.items()}
@@ -108,9 +108,10 @@ class Objective:
             margin += by_level.take(self.sample.levels[feature].of_row)
         values, ratio = self._loss(rows.y, margin)
         ridge = RIDGE * sum(each @ each for each in coefficients.values()) / 2
-        probability, weight = expit(margin), rows.weight * ratio
+        probability = expit(margin)
         residual = probability - rows.y
-        gradient, hessian = weight * residual, weight * probability * (1 - probability)
+        gradient = rows.weight * ratio * residual
+        hessian = rows.weight * ratio * probability * (1 - probability)
         dispersion = gradient @ (gradient / rows.frequency) / (gradient @ residual + 1e-100)
         objective = float(rows.weight @ values + ridge)
         return PointsFit(
@@ -128,8 +129,9 @@ class Objective:
             is_old[: len(splits[feature])] = [cut in cuts for cut in splits[feature]]
             start[blocks[feature]][is_old] = fit.coefficients[feature]
 
-        ridge = np.append(1e-9, np.full(len(start) - 1, RIDGE))
-        gradient, hessian = ridge * start, np.diag(ridge)
+        ridge = np.append(1e-9, np.full(len(start) - 1, RIDGE))  # The base is all but free.
+        gradient = ridge * start
+        hessian = np.diag(ridge)
         for first in range(0, len(fit.margin), _BLOCK):
             rows = slice(first, first + _BLOCK)
             design = np.empty((len(start), len(fit.margin[rows])))
@@ -150,11 +152,11 @@ class Objective:
             newton = self.newton_step(fit, fit.splits)
             step = newton.minimum - newton.start
             step /= max(1.0, np.abs(step).max() / _LONGEST_STEP)
-            for length in 0.5 ** np.arange(8):
+            for length in 0.5 ** np.arange(_MOST_HALVINGS):
                 moved = newton.start + length * step
                 coefficients = {feature: moved[block] for feature, block in newton.blocks.items()}
                 tried = self.at(fit.splits, float(moved[0]), coefficients)
-                if tried.objective < fit.objective or newton.gain < 1e-3:
+                if tried.objective < fit.objective or newton.gain < _UNSEEN_GAIN:
                     fit = tried
                     break
             else:

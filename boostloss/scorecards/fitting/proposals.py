@@ -19,7 +19,7 @@ _FEWEST_OF_A_CLASS = 10  # With fewer rows, the tests do not hold.
 _INDEPENDENT_CUTS = 20  # A feature's best split is about as high by chance as the best of so many.
 # A gain is estimated without refitting the other features, which understates it.
 _OPTIMISM = 1.5
-_LEAST_GAIN = 0.3
+_LEAST_GAIN = 0.3  # A split that promises less would only be pruned again.
 
 
 class Proposal(NamedTuple):
@@ -47,12 +47,15 @@ def shape_of(fit: PointsFit, feature: int) -> Shape | None:
 def propose(sample: Sample, fit: PointsFit, penalties: Mapping[int, Penalty]) -> list[Proposal]:
     """Return the best split within each bin, and each split's best move, with the best first."""
     width = max(len(sample.levels[feature].share) for feature in penalties)
+    # For each feature and level, this holds the gradient, the Hessian and the share of the rows.
     sums = np.zeros((3, len(sample.levels), width))
     stretches = []
     for feature in penalties:
-        levels, cuts = sample.levels[feature], fit.splits.get(feature, ())
+        levels = sample.levels[feature]
+        cuts = fit.splits.get(feature, ())
         of_row = levels.of_row.astype(np.intp)
-        gradient, hessian = sums_by(of_row, fit.gradient), sums_by(of_row, fit.hessian)
+        gradient = sums_by(of_row, fit.gradient)
+        hessian = sums_by(of_row, fit.hessian)
         if feature in fit.points:  # These are then the gradients without this feature's points.
             gradient -= hessian * fit.points[feature][: len(hessian)]
         sums[:2, feature, : len(hessian)] = gradient, hessian
@@ -67,8 +70,10 @@ def propose(sample: Sample, fit: PointsFit, penalties: Mapping[int, Penalty]) ->
     extra = {each: _other_gain(sample.levels[each], sums[:, each]) / fit.dispersion for each in new}
     highest = dict.fromkeys(new, 0.0)
     for stretch, cut, rises, gain in _best_cuts(sample, stretches, sums, fit.dispersion):
-        feature, levels = stretch.feature, sample.levels[stretch.feature]
-        shape, penalty = shapes[feature], penalties[feature]
+        feature = stretch.feature
+        levels = sample.levels[feature]
+        shape = shapes[feature]
+        penalty = penalties[feature]
         others = [each for each in shape or () if each[0] != stretch.current]
         cost = penalty(tuple(sorted([*others, (cut, rises)]))) - penalty(shape)
         if shape is None:
@@ -104,25 +109,28 @@ def _best_cuts(
     """
     features, starts, ends, currents = np.array(stretches).T
     sizes = ends - starts - 1
-    place = np.repeat(np.arange(len(stretches)), sizes)
-    cut = np.arange(len(place)) - np.repeat(np.cumsum(sizes) - sizes - starts - 1, sizes)
-    below, feature = np.cumsum(sums, axis=2) - sums, features[place]
+    # All cuts of all stretches stand in one line. The owner of each is its stretch's index.
+    owner = np.repeat(np.arange(len(stretches)), sizes)
+    cut = np.arange(len(owner)) - np.repeat(np.cumsum(sizes) - sizes - starts - 1, sizes)
+    feature = features[owner]
+    below = np.cumsum(sums, axis=2) - sums
     middle = below[:, feature, cut]
-    left, right = middle - below[:, features, starts][:, place], below[:, features, ends][:, place]
-    right -= middle
+    left = middle - below[:, features, starts][:, owner]
+    right = below[:, features, ends][:, owner] - middle
     both = left[1] + right[1] + 1e-100
     slope = (left[0] * right[1] - right[0] * left[1]) / both
     gain = slope**2 / (left[1] * right[1] / both + RIDGE) / (2 * dispersion)
-    is_current = cut == currents[place]
-    gain -= np.bincount(place, gain * is_current, len(stretches))[place]
+    is_current = cut == currents[owner]
+    gain -= np.bincount(owner, gain * is_current, len(stretches))[owner]
 
     smaller = np.minimum(left[2], right[2])
     floors = np.array([levels.feature.floor for levels in sample.levels])
     usable = np.flatnonzero((smaller >= floors[feature]) & (gain > 0))
-    kind = (4 * place + 2 * (slope > 0) + (smaller < USUAL_SHARE * SLACK))[usable]
+    is_small = smaller < USUAL_SHARE * SLACK
+    kind = np.ravel_multi_index((owner, slope > 0, is_small), (len(stretches), 2, 2))[usable]
     order = np.lexsort([-gain[usable].astype(np.float32), kind])
     chosen = usable[order[np.flatnonzero(np.diff(kind[order], prepend=-1))]]
-    found = zip(*(each[chosen].tolist() for each in (place, cut, slope > 0, gain)), strict=True)
+    found = zip(*(each[chosen].tolist() for each in (owner, cut, slope > 0, gain)), strict=True)
     return [(stretches[index], *rest) for index, *rest in found]
 
 
@@ -145,7 +153,7 @@ def _chance(sample: Sample, feature: int, sums: Floats, highest: float) -> float
     levels = sample.levels[feature]
     if levels.feature.is_forced or sample.rarer_class < _FEWEST_OF_A_CLASS:
         return float(not levels.feature.is_forced)
-    size, estimable = levels.n_ordered, levels.estimable
+    size = levels.n_ordered
     gradient, hessian = sums[:, :size]
     gradient = gradient - hessian * gradient.sum() / (hessian.sum() + 1e-100)
     chances = []
@@ -156,8 +164,8 @@ def _chance(sample: Sample, feature: int, sums: Floats, highest: float) -> float
     if size > 2 and not levels.n_ranked:  # A test for a trend finds weak features sooner.
         rank = np.cumsum(hessian) - hessian / 2 - hessian.sum() / 2
         chances.append(chdtrc(1, (gradient @ rank) ** 2 / (hessian @ rank**2 + 1e-100)))
-    if len(estimable):
-        chances.append(chdtrc(len(estimable), 2 * _other_gain(levels, sums)))
+    if len(levels.estimable):
+        chances.append(chdtrc(len(levels.estimable), 2 * _other_gain(levels, sums)))
     return float(len(chances) * min(chances, default=1.0))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from boostloss.data.checks import Category, as_float
 from boostloss.data.columns import column_position
-from boostloss.scorecards.bins import Bin, Term, category_bin, exact_bound, range_bins
+from boostloss.scorecards.bins import Bin, Term
 from boostloss.scorecards.fitting.coding import Feature
 from boostloss.scorecards.fitting.levels import MOST_LEVELS, MOST_SPECIAL_CODES
 from boostloss.scorecards.fitting.splits import Limits
@@ -233,7 +233,7 @@ def _parsed_bins(given: object, name: str) -> tuple[tuple[Bin, ...], list[Catego
     if items is not None and len(items) < MOST_LEVELS:
         groups = [_categories(group, setting) for group in map(_items, items) if group]
         if groups and len(groups) == len(items):
-            return tuple(category_bin(dict(enumerate(group)), 0.0) for group in groups), codes
+            return tuple(Bin.of_group(dict(enumerate(group))) for group in groups), codes
         if not groups and not any(isinstance(each, str) for each in items):
             return _ranges([as_float(k, f"Each edge in {setting}") for k in items], setting), codes
     raise ValueError(
@@ -246,5 +246,4 @@ def _ranges(edges: list[float], setting: str) -> tuple[Bin, ...]:
     """The edges may start at minus infinity and end at infinity, as those of ``pd.cut`` do."""
     if np.isnan(edges).any() or sorted(set(edges)) != edges:
         raise ValueError(f"The edges in {setting} must be finite and rise; got {edges}.")
-    ends = list(map(exact_bound, [*filter(math.isfinite, edges), math.inf]))
-    return tuple(range_bins(ends, [0.0] * len(ends)))
+    return tuple(Bin.of_edges(filter(math.isfinite, edges)))

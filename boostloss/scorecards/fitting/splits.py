@@ -8,29 +8,25 @@ from typing import NamedTuple
 import numpy as np
 
 from boostloss.data.checks import Floats
+from boostloss.losses.base import Loss
 from boostloss.scorecards.fitting.levels import Sample
 from boostloss.scorecards.fitting.penalties import FORBIDDEN, Penalty, Shape
-from boostloss.scorecards.fitting.points import (
-    NewtonStep,
-    Objective,
-    PointsFit,
-    Splits,
-    TabulatedLoss,
-)
+from boostloss.scorecards.fitting.points import NewtonStep, PointsFit, RidgeLoss, Splits
 from boostloss.scorecards.fitting.proposals import Proposal, propose, shape_of
 
-_MOST_ROUNDS = 20
+_MOST_ROUNDS = 20  # Searches on real data end by their gain long before this.
 # A search ends with a round that gains less than this, or than this share of the objective.
 _LEAST_GAIN = 2.0
 _LEAST_SHARE = 3e-4
-_ROUGH = 8.0  # A card that is only validated may end its search so many times sooner.
+_ROUGH = 8.0  # A search for the report may end so many times sooner.
 # Points are refitted if a round gains less than was expected, by both this much and this share.
 _SHORTFALL = 2.0
 _SHORTFALL_SHARE = 0.5
 _CONVERGED = 0.05  # The last fit ends when a step promises less than this.
-_TIE_BREAK = 1e-7
+_TIE_BREAK = 1e-7  # This is more than the rounding error of a gain, and less than any real one.
+# A round may add this share of max_splits, or so many splits if that is more.
+_ADDED_SHARE = 0.75
 _FEWEST_ADDED = 8
-_ADDED_SHARE = 0.75  # A round may add this share of max_splits.
 
 
 @dataclass(frozen=True)
@@ -54,10 +50,10 @@ class SplitSearch:
     """
 
     def __init__(
-        self, sample: Sample, loss: TabulatedLoss, limits: Limits, *, counts_length: bool = True
+        self, sample: Sample, loss: Loss, limits: Limits, *, counts_length: bool = True
     ) -> None:
         self._sample = sample
-        self._objective = Objective(sample, loss)
+        self._loss = RidgeLoss(sample, loss)
         self._limits = limits
         self._penalties = {
             position: Penalty(levels, counts_length=counts_length)
@@ -67,20 +63,23 @@ class SplitSearch:
 
     def first_fit(self) -> PointsFit:
         """Fit the splits that the user gave, if any."""
-        levels, fit = enumerate(self._sample.levels), self._objective.without_splits()
+        fit = self._loss.without_splits()
+        levels = enumerate(self._sample.levels)
         given = {k: tuple(range(1, each.n_ordered)) for k, each in levels if each.feature.given}
         return self._settled(self._pruned(fit, given)) if given else fit
 
-    def tailored(self, fit: PointsFit, *, is_rough: bool) -> PointsFit:
+    def tailored(self, fit: PointsFit) -> PointsFit:
         """Refit another loss's card, and move some of its splits."""
-        fit = self.refitted(self._objective.at(fit.splits, fit.base, fit.coefficients))
-        return self.improved(fit, rounds=1, is_rough=is_rough)
+        fit = self.refitted(self._loss.at(fit.splits, fit.base, fit.coefficients))
+        return self.improved(fit, rounds=1)
 
     def refitted(self, fit: PointsFit) -> PointsFit:
         """Take the points to near their minimum."""
-        return self._objective.minimised(fit, _ROUGH * _least_gain(fit))
+        return self._loss.minimised(fit, _ROUGH * _least_gain(fit))
 
-    def improved(self, fit: PointsFit, rounds: int = _MOST_ROUNDS, *, is_rough: bool) -> PointsFit:
+    def improved(
+        self, fit: PointsFit, rounds: int = _MOST_ROUNDS, is_rough: bool = False
+    ) -> PointsFit:
         """Search from a fit of this loss. A rough search leaves the points near their minimum."""
         least = _least_gain(fit) * (_ROUGH if is_rough else 1)
         most = max(_FEWEST_ADDED, int(_ADDED_SHARE * self._limits.max_splits))
@@ -104,20 +103,20 @@ class SplitSearch:
         return sum(each(shape_of(before, key)) - each(shape_of(after, key)) for key, each in pairs)
 
     def _pruned(self, fit: PointsFit, splits: Splits) -> PointsFit:
-        newton = self._objective.newton_step(fit, splits)
+        newton = self._loss.newton_step(fit, splits)
         pruning = _Pruning(self._sample, newton, self._penalties, fit.dispersion)
         pruning.run(self._limits)
-        pruned = self._objective.at(*pruning.result())
+        pruned = self._loss.at(*pruning.result())
         expected = newton.gain - pruning.rise
         shortfall = expected - (fit.objective - pruned.objective)
         if shortfall < max(_SHORTFALL * fit.dispersion, _SHORTFALL_SHARE * expected):
             return pruned
-        return self._objective.minimised(pruned, shortfall / 2)
+        return self._loss.minimised(pruned, shortfall / 2)
 
     def _settled(self, fit: PointsFit) -> PointsFit:
         """Fit the points fully, and drop any split whose step then goes the wrong way."""
         while True:
-            settled = self._objective.minimised(fit, _CONVERGED)
+            settled = self._loss.minimised(fit, _CONVERGED)
             shapes = (self._penalties[key](shape_of(settled, key)) for key in settled.splits)
             if self._saving(fit, settled) >= 0 and max(shapes, default=0) < FORBIDDEN / 2:
                 return settled
@@ -142,7 +141,7 @@ def _with(splits: Splits, proposals: Sequence[Proposal], most: int) -> Splits:
 class _Removal(NamedTuple):
     gain: float  # This is the penalty that it saves, less the rise in the objective.
     feature: int
-    places: list[int]  # Those of the coefficients that it sets to zero.
+    slots: list[int]  # The indices of the coefficients that it sets to zero.
 
 
 class _Pruning:
@@ -151,33 +150,36 @@ class _Pruning:
     def __init__(
         self, sample: Sample, newton: NewtonStep, penalties: Mapping[int, Penalty], scale: float
     ) -> None:
-        self._sample, self._penalties, self._scale = sample, penalties, scale
-        self._values, self._covariance = newton.minimum.copy(), newton.covariance.copy()
-        self._cuts: dict[int, dict[int, int]] = {}  # Each feature's cuts by their steps' places.
-        self._others: dict[int, list[int]] = {}  # The places of its other coefficients.
+        self._sample = sample
+        self._penalties = penalties
+        self._scale = scale
+        self._values = newton.minimum.copy()
+        self._covariance = newton.covariance.copy()
+        self._cuts: dict[int, dict[int, int]] = {}  # Each feature's cuts by their steps' slots.
+        self._others: dict[int, list[int]] = {}  # The slots of its other coefficients.
         for feature, block in newton.blocks.items():
             cuts = newton.splits[feature]
             self._cuts[feature] = dict(enumerate(cuts, block.start))
             self._others[feature] = list(range(block.start + len(cuts), block.stop))
         self._savings: dict[tuple[int, Shape], list[float]] = {}
-        self.rise = 0.0
+        self.rise = 0.0  # This is how much the removals have raised the objective.
 
     @property
     def _splits(self) -> Splits:
         return {feature: tuple(cuts.values()) for feature, cuts in self._cuts.items()}
 
     def result(self) -> tuple[Splits, float, dict[int, Floats]]:
-        coefficients = {feature: self._values[self._places(feature)] for feature in self._cuts}
+        coefficients = {feature: self._values[self._slots(feature)] for feature in self._cuts}
         return self._splits, float(self._values[0]), coefficients
 
-    def _places(self, feature: int) -> list[int]:
+    def _slots(self, feature: int) -> list[int]:
         return [*self._cuts[feature], *self._others[feature]]
 
     def run(self, limits: Limits) -> None:
         while self._cuts:
             rises = (self._values > 0).tolist()
             shapes = {
-                feature: tuple((cut, rises[place]) for place, cut in cuts.items())
+                feature: tuple((cut, rises[slot]) for slot, cut in cuts.items())
                 for feature, cuts in self._cuts.items()
             }
             singles = list(self._single_splits(shapes))
@@ -203,8 +205,8 @@ class _Pruning:
                 self._savings[feature, shape] = [penalty(shape) - penalty(each) for each in rests]
             savings = zip(self._savings[feature, shape], self._cuts[feature], strict=True)
             if shape:
-                gain, place = max((saving - losses[place], place) for saving, place in savings)
-                yield _Removal(gain, feature, [place])
+                gain, slot = max((saving - losses[slot], slot) for saving, slot in savings)
+                yield _Removal(gain, feature, [slot])
 
     def _shortenings(self, shapes: Mapping[int, Shape], singles: list[_Removal]) -> list[_Removal]:
         """Return the removals that lower the number of splits."""
@@ -216,9 +218,10 @@ class _Pruning:
     def _blocks(self, shapes: Mapping[int, Shape]) -> Iterator[_Removal]:
         """Yield the removal of each feature, and of each run of steps in one direction."""
         for feature, shape in shapes.items():
-            if len(self._places(feature)) > 1 or not shape:
+            if len(self._slots(feature)) > 1 or not shape:
                 yield self._whole(feature, shape)
-            penalty, steps = self._penalties[feature], zip(shape, self._cuts[feature], strict=True)
+            penalty = self._penalties[feature]
+            steps = zip(shape, self._cuts[feature], strict=True)
             for _, steps_of_run in groupby(steps, key=lambda step: step[0][1]):
                 run = dict(steps_of_run)
                 if 1 < len(run) < len(shape):
@@ -226,24 +229,24 @@ class _Pruning:
                     yield self._priced(saving, feature, list(run.values()))
 
     def _whole(self, feature: int, shape: Shape) -> _Removal:
-        return self._priced(self._penalties[feature](shape), feature, self._places(feature))
+        return self._priced(self._penalties[feature](shape), feature, self._slots(feature))
 
-    def _priced(self, saving: float, feature: int, places: list[int]) -> _Removal:
-        values = self._values[places]
-        loss = values @ np.linalg.solve(self._covariance[places][:, places], values) / 2
-        return _Removal(saving - float(loss) / self._scale, feature, places)
+    def _priced(self, saving: float, feature: int, slots: list[int]) -> _Removal:
+        values = self._values[slots]
+        loss = values @ np.linalg.solve(self._covariance[slots][:, slots], values) / 2
+        return _Removal(saving - float(loss) / self._scale, feature, slots)
 
     def _remove(self, removal: _Removal) -> None:
         """Set coefficients to zero, and move the others to their new minimum."""
         feature = removal.feature
-        for place in removal.places:
-            column = self._covariance[place].copy()
-            self.rise += self._values[place] ** 2 / column[place] / 2
-            self._values -= column * (self._values[place] / column[place])
-            self._covariance -= np.outer(column, column / column[place])
-            if self._cuts[feature].pop(place, None) is None:
-                self._others[feature].remove(place)
-        if not (self._places(feature) or self._sample.levels[feature].feature.given):
+        for slot in removal.slots:
+            column = self._covariance[slot].copy()
+            self.rise += self._values[slot] ** 2 / column[slot] / 2
+            self._values -= column * (self._values[slot] / column[slot])
+            self._covariance -= np.outer(column, column / column[slot])
+            if self._cuts[feature].pop(slot, None) is None:
+                self._others[feature].remove(slot)
+        if not (self._slots(feature) or self._sample.levels[feature].feature.given):
             del self._cuts[feature]
 
 

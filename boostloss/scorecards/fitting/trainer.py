@@ -11,24 +11,13 @@ from boostloss.boosting import blended
 from boostloss.data.checks import Category, Features, Floats
 from boostloss.data.rows import Rows
 from boostloss.losses.beta import BetaLoss
-from boostloss.scorecards.bins import (
-    NEUTRAL,
-    Bin,
-    Term,
-    category_bin,
-    direction,
-    exact_bound,
-    range_bins,
-    special_bin,
-    sums_by,
-    trend_of,
-)
-from boostloss.scorecards.fitting.coding import Coding, Feature
+from boostloss.scorecards.bins import NEUTRAL, Bin, Term, direction, sums_by, trend_of
+from boostloss.scorecards.fitting.coding import Coding
 from boostloss.scorecards.fitting.levels import Levels, Outcomes, Sample
-from boostloss.scorecards.fitting.points import PointsFit, tabulated
+from boostloss.scorecards.fitting.points import PointsFit
 from boostloss.scorecards.fitting.splits import Limits, SplitSearch, n_splits
 from boostloss.scorecards.known import as_counts
-from boostloss.selection.trainer import Candidate, Run, Trainer
+from boostloss.selection.trainer import Run, Trainer
 
 
 @dataclass(eq=False)
@@ -38,11 +27,11 @@ class Binned:
     limits: Limits
     _log_loss_fit: PointsFit | None = field(default=None, init=False)
 
-    def log_loss_fit(self, *, is_rough: bool = False) -> PointsFit:
+    def log_loss_fit(self) -> PointsFit:
         """Every loss starts from this fit, as a narrow one has no gradient far from its cutoff."""
         if self._log_loss_fit is None:
-            search = SplitSearch(self.sample, tabulated(BetaLoss.log_loss()), self.limits)
-            self._log_loss_fit = search.improved(search.first_fit(), is_rough=is_rough)
+            search = SplitSearch(self.sample, BetaLoss.log_loss(), self.limits)
+            self._log_loss_fit = search.improved(search.first_fit())
         return self._log_loss_fit
 
 
@@ -80,20 +69,18 @@ class CardTrainer(Trainer[FittedCard, Binned]):
         return rows.weight if self.is_table else np.asarray(1 / rows.X[:, -1])
 
     def trial(self, data: Binned, run: Run[Binned]) -> tuple[FittedCard, int]:
-        return self._fitted(data, run.candidate, is_rough=True), self.rounds
-
-    def _fitted(self, data: Binned, candidate: Candidate, *, is_rough: bool) -> FittedCard:
-        fit = data.log_loss_fit(is_rough=is_rough)
+        candidate = run.candidate
+        fit = data.log_loss_fit()
         if candidate.loss == BetaLoss.log_loss() or not fit.splits:
-            return FittedCard(fit.base, fit, data)
+            return FittedCard(fit.base, fit, data), self.rounds
         intercept = 0.0 if candidate.base_score is None else float(logit(candidate.base_score))
         # Few rows lie near the cutoff, so they may move the splits but do not set their number.
         limits = replace(self.limits, max_splits=n_splits(data.sample, fit.splits))
-        loss = tabulated(blended(candidate.loss, candidate.blend))
+        loss = blended(candidate.loss, candidate.blend)
         sample = replace(data.sample, outcomes=data.by_costs)
         search = SplitSearch(sample, loss, limits, counts_length=False)
-        fit = search.tailored(replace(fit, base=fit.base - intercept), is_rough=is_rough)
-        return FittedCard(fit.base + intercept, fit, data)
+        fit = search.tailored(replace(fit, base=fit.base - intercept))
+        return FittedCard(fit.base + intercept, fit, data), self.rounds
 
     def final(self, data: Binned, run: Run[Binned]) -> tuple[FittedCard, int]:
         levels = data.sample.levels
@@ -101,17 +88,17 @@ class CardTrainer(Trainer[FittedCard, Binned]):
             floor = min(each.feature.min_share for each in levels)
             raise ValueError(
                 f"No column can be split into bins that each hold min_bin_share={floor:g} of the "
-                "rows: each is nearly constant, or has no category with enough rows. Lower "
-                "min_bin_share, or add columns."
+                "rows: each is nearly constant, or there are too few rows. Lower min_bin_share, "
+                "or add rows or columns."
             )
-        model = self._fitted(data, run.candidate, is_rough=False)
+        model, rounds = self.trial(data, run)
         for index, each in enumerate(levels):
             if each.feature.is_forced and index not in model.fit.splits:
                 raise ValueError(
                     f"bins puts {each.feature.name!r} on the card, but min_bin_share and monotone "
                     "allow no split of it. Loosen them, or give its bins."
                 )
-        return model, self.rounds
+        return model, rounds
 
     def margin(self, model: FittedCard, X: Features, rounds: int | None = None) -> Floats:
         margin = np.full(len(X), model.base)
@@ -141,7 +128,10 @@ class CardTrainer(Trainer[FittedCard, Binned]):
         ]
         trend = trend_of(np.array([each.points for each in bins])) if feature.is_ordered else None
 
-        for code, each in enumerate(_outside_bins(feature), coding.n_ordinary):
+        special = zip(feature.special_values, feature.special_codes, strict=True)
+        outside = [Bin.of_code(*each, is_numeric=feature.categories is None) for each in special]
+        outside += [Bin("other", "any other", 0.0), Bin("missing", "missing", 0.0)]
+        for code, each in enumerate(outside, coding.n_ordinary):
             places = np.append(places, len(bins))
             if each.kind != "other" or feature.categories is not None:
                 note = None if levels.of_code[code] in levels.estimable else NEUTRAL
@@ -155,20 +145,9 @@ class CardTrainer(Trainer[FittedCard, Binned]):
 def _ordinary_bins(coding: Coding, cuts: tuple[int, ...], places: NDArray[np.intp]) -> list[Bin]:
     """Make the bins, as yet without points, of the ranges or groups that these cuts leave."""
     if (names := coding.feature.categories) is None:
-        ends = [exact_bound(coding.edges[cut - 1].item()) for cut in cuts] + [exact_bound(np.inf)]
-        return range_bins(ends, [0.0] * len(ends))
+        return Bin.of_edges(coding.edges[cut - 1].item() for cut in cuts)
     groups: list[dict[int, Category]] = [{} for _ in range(len(cuts) + 1)]
     for category, code in enumerate(coding.by_category.tolist()):
         if code < coding.n_ordinary and places[code] < len(groups):
             groups[places[code]][category] = names[category]
-    return [category_bin(group, 0.0) for group in groups if group]
-
-
-def _outside_bins(feature: Feature) -> list[Bin]:
-    """Make the bins, as yet without points, that stand outside the order."""
-    is_numeric = feature.categories is None
-    bins = []
-    for value, codes in zip(feature.special_values, feature.special_codes, strict=True):
-        values = codes if is_numeric and not isinstance(value, str) else [value]
-        bins.append(special_bin(values, codes, is_numeric))
-    return [*bins, Bin("other", "any other", 0.0), Bin("missing", "missing", 0.0)]
+    return [Bin.of_group(group) for group in groups if group]

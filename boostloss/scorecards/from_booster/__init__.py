@@ -1,1 +1,0 @@
-"""Make the card of an additive booster of XGBoost, LightGBM or CatBoost."""
