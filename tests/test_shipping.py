@@ -102,6 +102,7 @@ DECISIONS = {
     "budget": ({"budget": 0.2}, {}),
     "recall": ({"min_recall": 0.9}, {}),
     "costs by row": ({"fp": 10, "tp": 10}, {"fn": AMOUNT}),
+    "a cost by name": ({"fp": 10, "tp": 10, "fn": "debt"}, {}),
     "budget and costs by row": ({"fp": 10, "tp": 10, "budget": 0.1}, {"fn": AMOUNT}),
 }
 
@@ -112,6 +113,8 @@ def test_under_every_kind_of_decision(host, decision, recipes):
     settings, costs = DECISIONS[decision]
     X, y, _ = boostloss.datasets.make_changing_roles(len(AMOUNT), random_state=1)
     X = pd.DataFrame(X.astype("float32"), columns=["age", "debt", "income", "term"])
+    if settings.get("fn") == "debt":
+        X = X.assign(debt=AMOUNT.astype("float32"))
     model = boostloss.TailoredClassifier(
         estimator(host, max_depth=2, n_estimators=20, learning_rate=0.5),
         loss=boostloss.BetaLoss.from_cutoff(0.2),
@@ -127,12 +130,13 @@ def test_under_every_kind_of_decision(host, decision, recipes):
     for margin in (shipped.own, shipped.shap, shipped.onnx):
         probability = recipes["probabilities"](margin(X), shipped.record)
         assert_allclose(probability, model.predict_proba(X)[:, 0], atol=1e-4)
-        if costs:
-            act = recipes["act_by_row"](probability, shipped.record, **costs)
+        if model.cutoff_ is None:
+            act = recipes["act_by_row"](probability, shipped.record, X, **costs)
         else:
+            assert shipped.record["calibration_in_trees"]
             act = expit(margin(X)) > shipped.record["cutoff"]
         assert_array_equal(act, expected == "bad")
-    if not costs:
+    if model.cutoff_ is not None:
         label, _ = shipped.onnx_outputs(
             X, lambda graph: TO_ONNX["cut_at_cutoff"](graph, shipped.record)
         )

@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+from dataclasses import replace
 from urllib.parse import unquote
 
 import numpy as np
@@ -13,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.base import clone
 from support import logistic_data
 
@@ -26,7 +27,9 @@ from boostloss import (
 )
 from boostloss.data.rows import Rows
 from boostloss.datasets import make_changing_roles, make_fanning_contours
+from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.calibrator import Calibrator, Histogram
+from boostloss.hosts import host_of
 
 X, Y, WEIGHT = logistic_data()
 NARROW = BetaLoss.from_cutoff(0.3, width=0.5)
@@ -159,3 +162,31 @@ def test_a_cutoff_that_is_set_after_the_fit_reaches_the_file(make, model_file):
     model.cutoff_ = 0.45
     model.booster_.save_model(model_file)
     assert_array_equal(load_classifier(model_file).predict(X), model.predict_proba(X)[:, 1] > 0.45)
+
+
+@pytest.mark.parametrize("budget", [None, 0.3])
+def test_saving_an_older_model_again_puts_its_calibration_in_the_trees(make, model_file, budget):
+    """Version 0.2 left the whole map in the record, and cut a budget at a row's very score."""
+    older = TailoredClassifier(make(n_estimators=6, max_depth=1), loss=BetaLoss(0, 0)).fit(X, Y)
+    host = host_of(older.booster_)
+    calibration = Calibration((-2.0, 0.1, 2.0), (-3.3, -0.9, 0.7))
+    scores = expit(calibration(logit(older.predict_proba(X)[:, 1])))
+    older._context = replace(older._context, calibration=calibration)
+    cutoff = np.sort(older.predict_proba(X)[:, 1])[1400] if budget else 0.3
+    decision = replace(older._context.decision, cutoff=float(cutoff), budget=budget)
+    older._context = replace(older._context, decision=decision)
+    record = json.loads(older._context.to_record(older.loss_, 0.0))
+    assert not record.pop("calibration_in_trees")
+    older.booster_ = host.with_record(older.booster_, json.dumps(record))
+    older.booster_.save_model(model_file)
+    expected = older.predict(X)
+    assert not training_record(older).calibration_in_trees
+
+    for opened in (load_classifier(model_file), pickle.loads(pickle.dumps(older))):
+        assert_array_equal(opened.predict(X), expected)
+        assert_allclose(opened.predict_proba(X)[:, 1], scores, atol=1e-6)
+        opened.booster_.save_model(model_file)
+        saved = host.load(model_file)
+        record = json.loads(host.read_record(saved))
+        assert record["calibration_in_trees"]
+        assert_array_equal(expit(host.margin(saved, make(), X)) > record["cutoff"], expected)

@@ -113,11 +113,11 @@ def test_searches_and_pipelines_need_no_routing():
     ]
     assert cross_val_score(model, X, Y, cv=folds).tolist() == by_hand
     scaler = make_column_transformer(
-        (StandardScaler(), ["a", "b"]), remainder="passthrough", verbose_feature_names_out=False
+        (StandardScaler(with_mean=False), ["a", "b"]), remainder="passthrough", verbose_feature_names_out=False
     )
     pipeline = make_pipeline(scaler, model).set_output(transform="pandas")
     search = GridSearchCV(pipeline, {"tailoredclassifier__fp": [5]}, cv=folds).fit(X, Y)
-    assert search.best_score_ == pytest.approx(np.mean(by_hand), rel=0.02)
+    assert search.best_score_ == pytest.approx(np.mean(by_hand))
     assert_array_equal(search.predict(X_NEW), search.best_estimator_.predict(X_NEW))
     assert 0 < cross_val_predict(model, X, Y, cv=folds).mean() < 1
     CalibratedClassifierCV(model, cv=2, ensemble=False).fit(X, Y)
