@@ -15,7 +15,7 @@ from boostloss.hosts import as_codes, category_dtypes, host_of
 from boostloss.hosts.record import ModelContext
 from boostloss.losses.base import Loss
 
-_FEW_ROWS = 5000  # Beyond this, copying a frame takes longer than the host's own check of it.
+_FEW_ROWS = 5000  # Up to here, coding a frame's categories is quicker than the host's check of it.
 _FEWEST_ROWS_TO_NAME = 10  # A rarer category might name a person.
 _ROUNDING = 2e-5  # In log-odds, this is more than XGBoost's single precision loses in a sum.
 
@@ -51,11 +51,8 @@ def booster_features(
 def booster_margin(booster: Estimator, settings: Estimator, features: Features) -> Floats:
     host = host_of(booster)
     categories = category_dtypes(features) if host.predicts_from_codes else {}
-    if categories and len(features):
-        # XGBoost refuses integer categories of another width than it was trained on.
-        kinds = (dtype.categories.inferred_type for dtype in categories.values())
-        if len(features) <= _FEW_ROWS or any(kind != "string" for kind in kinds):
-            features = as_codes(features, categories, host.precision)
+    if categories and 0 < len(features) <= _FEW_ROWS:
+        features = as_codes(features, categories, host.precision)
     return host.margin(booster, settings, features)
 
 
@@ -86,11 +83,8 @@ def with_calibration_in_trees(
     return host_of(booster).rescaled(booster, *line), replace(context, inputs=inputs)
 
 
-def with_record(
-    booster: Estimator, context: ModelContext, loss: Loss | None, blend: float
-) -> Estimator:
+def with_record(booster: Estimator, record: str) -> Estimator:
     host = host_of(booster)
-    record = context.to_record(loss, blend)
     # LightGBM has to reload its model to take a record, so one that is right is left alone.
     return booster if host.read_record(booster) == record else host.with_record(booster, record)
 
@@ -104,6 +98,7 @@ def up_to_date(
         # Version 0.2 cut a budget at the very score of the best rows that were left alone.
         cutoff = float(expit(logit(decision.cutoff) + _ROUNDING))
         context = replace(context, decision=replace(decision, cutoff=cutoff))
+    earlier = host_of(booster).read_record(booster)
     if decision.cutoff is not None:
         booster, context = with_calibration_in_trees(booster, context)
-    return with_record(booster, context, loss, blend), context
+    return with_record(booster, context.to_record(loss, blend, earlier)), context

@@ -49,22 +49,6 @@ def _has_one_cutoff(classifier: DecisionClassifier) -> bool:
     return True
 
 
-def _check_search_has_one_cutoff(classifier: DecisionClassifier) -> None:
-    """Refuse a search whose losses set different cutoffs, and so different units for `score`."""
-    estimator, candidates = search_by_own_score()
-    cutoffs = set()
-    for candidate in candidates if last_step(estimator) is classifier else ():
-        own = vars(classifier) | {key.rpartition("__")[2]: each for key, each in candidate.items()}
-        is_stated = any(own.get(name) is not None for name in ("cutoff", *COST_NAMES, *KINDS))
-        if isinstance(own["loss"], Loss) and not is_stated:
-            cutoffs.add(float(f"{own['loss'].cutoff:.9g}"))  # Two widths may round differently.
-    if len(cutoffs) > 1:
-        raise ValueError(
-            f"The losses in this search take the cutoffs {sorted(cutoffs)}, so their scores are in "
-            "different units. Set cutoff, or fp and fn, on the classifier."
-        )
-
-
 class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A binary classifier that says ``pos_label`` where acting is expected to cost less.
 
@@ -305,9 +289,24 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             costs = Costs.at(decision.cutoff)
         return -rows.mean(costs.incurred(labels, flagged))
 
-    def __sklearn_clone__(self) -> Self:
+    def _check_callers(self) -> None:
+        """Refuse a tool that recodes ``pos_label``, and a search that scores in mixed units."""
         check_not_recoded(self.pos_label)
-        _check_search_has_one_cutoff(self)
+        estimator, candidates = search_by_own_score()
+        cutoffs = set()
+        for candidate in candidates if last_step(estimator) is self else ():
+            own = vars(self) | {key.rpartition("__")[2]: each for key, each in candidate.items()}
+            is_stated = any(own.get(name) is not None for name in ("cutoff", *COST_NAMES, *KINDS))
+            if isinstance(own["loss"], Loss) and not is_stated:
+                cutoffs.add(float(f"{own['loss'].cutoff:.9g}"))  # Two widths may round differently.
+        if len(cutoffs) > 1:
+            raise ValueError(
+                f"The losses in this search take the cutoffs {sorted(cutoffs)}, so their scores "
+                "are in different units. Set cutoff, or fp and fn, on the classifier."
+            )
+
+    def __sklearn_clone__(self) -> Self:
+        self._check_callers()
         cloned: Self = super().__sklearn_clone__()
         return cloned
 

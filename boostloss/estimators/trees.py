@@ -285,7 +285,8 @@ class TailoredClassifier(DecisionClassifier):
                     self, X, y, sample_weight, costs, groups, declared
                 )
                 sets = listed_eval_sets(arguments, validation)
-                eval_sets = read_eval_sets(self, estimator, context, (X, y), sets, costs_val)
+                training = (X, y) if X_val is None else (None, None)  # X_val always validates.
+                eval_sets = read_eval_sets(self, estimator, context, training, sets, costs_val)
                 fitted = self._train(estimator, arguments, rows, eval_sets, context)
             self._set_fitted(fitted)
         return self
@@ -372,7 +373,7 @@ class TailoredClassifier(DecisionClassifier):
         context = replace(context, inputs=without_private_categories(inputs, booster, rows))
         winner = result.candidate
         return Fitted(
-            with_record(booster, context, winner.loss, winner.blend),
+            with_record(booster, context.to_record(winner.loss, winner.blend)),
             context,
             result.report,
             host.unfitted_copy(estimator),
@@ -409,13 +410,13 @@ class TailoredClassifier(DecisionClassifier):
             return Fitted(model, context, report)
         booster, context = with_calibration_in_trees(model.booster, context)
         context = replace(context, inputs=without_private_categories(context.inputs, booster))
-        booster = with_record(booster, context, model.loss, model.blend)
+        booster = with_record(booster, context.to_record(model.loss, model.blend))
         return Fitted(booster, context, report, model.settings, model.loss, model.blend)
 
     def _update_model(self) -> None:
         if self._frozen is None:
             booster, self._context = with_calibration_in_trees(self.booster_, self._context)
-            self.booster_ = with_record(booster, self._context, self.loss_, self.blend_)
+            self.booster_ = with_record(booster, self._context.to_record(self.loss_, self.blend_))
 
     def _margin(self, X: Features) -> Floats:
         if self._frozen is not None:
@@ -440,12 +441,13 @@ class TailoredClassifier(DecisionClassifier):
         return host_of(self.booster_).importances(self.booster_, self._settings)
 
     def __sklearn_clone__(self) -> Self:
-        bare, host = copy.copy(self), find_host(self.estimator)
-        if host is not None:
-            bare.estimator = None
-        cloned: Self = super(TailoredClassifier, bare).__sklearn_clone__()
-        if host is not None:
-            cloned.estimator = host.unfitted_copy(self.estimator)
+        if (host := find_host(self.estimator)) is None:
+            return super().__sklearn_clone__()
+        self._check_callers()
+        bare = copy.copy(self)
+        bare.estimator = None  # Only its host can copy it.
+        cloned = bare.__sklearn_clone__()
+        cloned.estimator = host.unfitted_copy(self.estimator)
         if self.estimator is self._loaded_estimator:
             cloned._loaded_estimator = cloned.estimator
         return cloned

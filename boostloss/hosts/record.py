@@ -132,7 +132,9 @@ class ModelContext:
         slope, shift, rest = self.calibration.split_at(anchor)
         return (slope, shift), replace(self, calibration=rest)
 
-    def to_record(self, loss: Loss | None, blend: float) -> str:
+    def to_record(self, loss: Loss | None, blend: float, earlier: str | None = None) -> str:
+        """Return the record. An ``earlier`` one keeps its name for a loss that no file can hold."""
+        kept = {"description": json.loads(earlier)["description"]} if earlier and not loss else {}
         times = None
         if self.class_dtype is not None:
             ticks = np.array(self.classes, self.class_dtype).astype(np.int64).tolist()
@@ -140,6 +142,7 @@ class ModelContext:
         return record_to_json(
             loss,
             blend,
+            **kept,
             **asdict(self.decision),
             cost_columns=self.cost_columns,
             classes=list(self.classes),

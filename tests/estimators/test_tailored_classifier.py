@@ -177,6 +177,7 @@ def test_calibration_mends_probabilities_far_from_the_cutoff(host):
         (xgboost.XGBClassifier(scale_pos_weight=3), {}, "scale_pos_weight.*cutoff"),
         (None, {"X_val": X}, "both X_val and y_val"),
         (None, {"X_val": X, "y_val": Y + 1}, "unknown labels"),
+        (None, {"X_val": X, "y_val": Y, "groups": Y}, "not both"),
     ],
 )
 def test_bad_input_is_named(estimator, arguments, message):
