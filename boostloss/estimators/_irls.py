@@ -1,244 +1,212 @@
-"""Fit a linear logit model to a proper loss by iteratively reweighted least squares."""
+"""Fit a linear logit model to a proper loss by iteratively reweighted least squares.
 
-import math
+Each step's least squares are solved by conjugate gradients, which only multiply X by vectors. So X
+may be sparse or wide, and time and memory grow with its non-zero values.
+"""
+
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Literal, NamedTuple
+from functools import partial
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit
 
 from boostloss.boosting import blended, tabulated_values
-from boostloss.data.checks import Floats
+from boostloss.data.checks import Features, Floats
 from boostloss.data.rows import effective_size
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 
-_BLOCK = 1 << 13
-_PILOT_ROWS = 20_000
-ROUGH = 1e-3  # Stages that only prepare a start stop at this tolerance.
+LOG_LOSS = BetaLoss.log_loss()
+ROUGH = 1e-2  # Fits that only prepare a start, or validate a loss, stop at this tolerance.
+_ROUNDING = 1e-14  # Smaller differences between numbers near 1 are noise.
+_PILOT_ROWS = 20_000  # From three times as many rows up, a sample of this size finds the start.
 
-# A fit has diverged if this share of the rows lies this far from the cutoff in log-odds, and yet
-# within this many standard errors of it. benchmarks/linear.py measures these choices.
+_MOST_PRODUCTS = 300  # Conjugate gradients stop here, so that a step's time stays linear in X.
+_LOOSEST_ACCURACY = 0.1  # Far from the optimum, a step that is solved more exactly is no better.
+_NEAR = 1e-3  # The optimum is near once a step promises less than this share of the loss.
+_LONGEST_STEP = 2.0  # A larger relative change could carry all rows past a narrow loss.
+# With few rows for each coefficient, a tailored loss has countless shallow minima, and creeping
+# from one to the next can take 70 steps for the last 0.5% of the loss. So a rough fit ends with a
+# step that promises less than this times the crowding, which is the coefficients per row. An exact
+# fit ends so only if the step was shortened, and by the square of the crowding.
+_NEGLIGIBLE_GAIN = 5e-3
+
+# A fit has run away if this share of the rows lies this far from the cutoff in log-odds, and yet
+# its steepness is within this many standard errors of zero. benchmarks/linear.py measures these.
 _RUNAWAY_SHARE = 0.02
 _RUNAWAY_DISTANCE = 12.0
 _RUNAWAY_ERRORS = 3.0
-_PENALTIES = (1, 10, 100)
-
-Status = Literal["converged", "unbounded", "unfinished"]
+# So has a coefficient that moves rows as far, and is within this many standard errors of zero.
+_SEPARATING_ERRORS = 0.01
 
 
 class Solution(NamedTuple):
-    coefficients: Floats
-    status: Status
+    coefficients: Floats  # The intercept comes last.
+    # A fit is "penalised" if it converged only under a heavier penalty than was asked for.
+    status: Literal["converged", "penalised", "unfinished"]
     n_iter: int
-    # These are from the start of the last stage, and after each of its steps.
-    losses: list[float]
-    is_penalised: bool = False  # Whether the fit diverged, and so was given a penalty.
+    losses: list[float]  # These are from the start of the last stage, and after each of its steps.
 
 
 @dataclass(frozen=True)
 class Problem:
     """Minimise share @ loss(y, design @ coefficients) + penalty @ coefficients^2 / 2.
 
-    The design's columns have unit scale, and the shares sum to 1.
+    The design is dense or sparse. Each feature spans 1, and a column of ones comes last. The shares
+    sum to 1.
     """
 
-    design: Floats
+    design: Features
+    squares: Features  # These are the squares of the design's values.
     y: Floats
     share: Floats
     penalty: Floats
 
-    def value(self, loss: Loss, coefficients: Floats, *, exact: bool) -> float:
-        margin = self.design @ coefficients
-        values = loss.value(self.y, margin) if exact else tabulated_values(loss, self.y, margin)
+    def value(self, loss: Loss, coefficients: Floats) -> float:
+        values = tabulated_values(loss, self.y, self.design @ coefficients)
         return float(self.share @ values + self.penalty @ coefficients**2 / 2)
 
-    def blocks(self) -> list[slice]:
-        return [slice(start, start + _BLOCK) for start in range(0, len(self.y), _BLOCK)]
+    def derivatives(self, loss: Loss, margin: Floats) -> tuple[Floats, Floats]:
+        """Return each row's slope and expected curvature in the margin, times its share."""
+        sign = 1 - 2 * self.y
+        wrong = expit(sign * margin)  # This is the probability of the other class.
+        # A loss with poles would overflow on a row that lies far on the wrong side.
+        tilt = 1 if loss == LOG_LOSS else np.exp(np.minimum(loss.log_tilt(margin), 300))
+        steepness = self.share * tilt * wrong
+        return sign * steepness, steepness * (1 - wrong)
 
-    def row_derivatives(
-        self, loss: Loss, rows: slice, margin: Floats, exact: bool
-    ) -> tuple[Floats, Floats]:
-        """Return these rows' first and second derivatives in the margin, times their shares."""
-        q, u, y = expit(margin), expit(-margin), self.y[rows]
-        tilt = self.share[rows] * np.exp(np.minimum(loss.log_tilt(margin), 300))
-        residual = (1 - y) * q - y * u
-        curvature = q * u + residual * loss.log_tilt_slope(margin) if exact else q * u
-        return tilt * residual, tilt * curvature
+    def moments(self, weight: Floats) -> tuple[Floats, Floats]:
+        """Return each column's weighted mean, and its weighted sum of squares about that mean.
 
-    def derivatives(self, loss: Loss, coefficients: Floats, exact: bool) -> tuple[Floats, Floats]:
-        """Return the gradient, and the expected or the exact Hessian."""
-        gradient, hessian = self.penalty * coefficients, np.diag(self.penalty)
-        for rows in self.blocks():
-            block = self.design[rows]
-            slope, curvature = self.row_derivatives(loss, rows, block @ coefficients, exact)
-            gradient += slope @ block
-            hessian += (block.T * curvature) @ block
-        return gradient, hessian
-
-    def leverages(self, hessian: Floats) -> Floats:
-        """Return x' inverse(hessian) x for each row x, which is huge along a flat direction."""
-        curvatures, directions = np.linalg.eigh(hessian)
-        root = directions / np.sqrt(np.maximum(curvatures, max(1e-14 * curvatures[-1], 1e-100)))
-        return np.concatenate([((self.design[at] @ root) ** 2).sum(axis=1) for at in self.blocks()])
-
-    @cached_property
-    def distinct(self) -> "Problem":
-        """The same problem, with the rows that have equal features merged into one.
-
-        Evidence is counted in these rows. A weight is then the same as a repeat, and neither
-        repeating rows nor scaling their weights makes the data look more certain.
+        The column of ones is not centred, so its mean is given as 0.
         """
-        mixture = np.random.default_rng(0).normal(size=self.design.shape[1])
-        # A matrix product could round two equal rows differently.
-        keys = np.concatenate([(self.design[at] * mixture).sum(axis=1) for at in self.blocks()])
-        if np.diff(np.sort(keys)).all():
+        sums = weight @ self.design
+        squares = weight @ self.squares
+        means = np.append(sums[:-1] / (sums[-1] or 1), 0)
+        return means, np.maximum(squares - means * sums, _ROUNDING * squares)
+
+    def penalised(self, weight: Floats, strength: float) -> Self:
+        """Return the problem with a penalty added, on features standardised under ``weight``."""
+        _, variances = self.moments(weight / weight.sum())
+        return replace(self, penalty=self.penalty + np.append(strength * variances[:-1], 0))
+
+    def pilot(self) -> "Problem":
+        """Return the problem on a sample of the rows, if they are many."""
+        if len(self.y) < 3 * _PILOT_ROWS:
             return self
-        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-        share = np.bincount(group, self.share).astype(np.float64)
-        y = np.bincount(group, self.share * self.y) / share
-        return replace(self, design=self.design[first], y=y, share=share)
-
-    @property
-    def effective_rows(self) -> float:
-        """How many equally weighted rows would be as informative (Kish's sample size)."""
-        return effective_size(self.distinct.share)
-
-    def penalised(self, l2: float) -> "Problem":
-        """Return the problem with this L2 penalty added, on the standardised features."""
-        variances = np.einsum("i,ij,ij->j", self.share, self.design, self.design)
-        extra = np.append(l2 * variances[:-1] / self.effective_rows, 0)
-        return replace(self, penalty=self.penalty + extra)
-
-    def sample(self) -> "Problem":
         rows = np.sort(np.random.default_rng(0).choice(len(self.y), _PILOT_ROWS, replace=False))
         share = self.share[rows] / self.share[rows].sum()
-        return replace(self, design=self.design[rows], y=self.y[rows], share=share)
+        return Problem(self.design[rows], self.squares[rows], self.y[rows], share, self.penalty)
 
 
-def _step(gradient: Floats, hessian: Floats) -> Floats:
-    """Return the minimum-norm Newton step.
+def _newton_step(
+    problem: Problem, gradient: Floats, curvature: Floats, expected: Floats, accuracy: float
+) -> Floats:
+    """Return the Newton step for these curvatures of the rows, to this relative accuracy.
 
-    A negative curvature counts by its size, so that the step leads away from a saddle point.
+    It is solved for columns that are centred and scaled under the ``expected`` curvatures. Units,
+    outliers and rare levels then cost no more products than tidy columns do.
     """
-    scale = np.sqrt(np.abs(np.diag(hessian)))
-    scale[scale < 1e-150] = 1
-    curvatures, directions = np.linalg.eigh(hessian / np.outer(scale, scale))
-    curvatures = np.abs(curvatures)
-    kept = curvatures > 1e-13 * curvatures.max()
-    along = directions[:, kept].T @ (gradient / scale) / curvatures[kept]
-    return np.asarray(-(directions[:, kept] @ along) / scale)
+    means, sums_of_squares = problem.moments(expected)
+    scales = np.sqrt(sums_of_squares + problem.penalty)
+    scales[scales == 0] = np.inf  # No row has a say on these columns, so they stay as they are.
+    downhill = (means * gradient[-1] - gradient) / scales
+    step = np.zeros(len(gradient))
+
+    def as_coefficients(direction: Floats) -> Floats:
+        change = direction / scales
+        change[-1] -= means @ change
+        return change
+
+    def hessian_times(direction: Floats) -> Floats:
+        change = as_coefficients(direction)
+        slopes = (curvature * (problem.design @ change)) @ problem.design + problem.penalty * change
+        if (bend := change @ slopes) <= 0:
+            # A negative curvature counts by its size, so that the step leads away from a saddle.
+            step[:] += direction * (downhill @ direction) / (-bend or np.inf)
+            raise StopIteration
+        return np.asarray((slopes - means * slopes[-1]) / scales)
+
+    hessian = LinearOperator((len(step), len(step)), hessian_times, dtype=np.float64)
+    keep_step = partial(np.copyto, step)
+    with suppress(StopIteration):
+        cg(hessian, downhill, rtol=accuracy, maxiter=_MOST_PRODUCTS, callback=keep_step)
+    return as_coefficients(step)
 
 
-def _minimise(
-    problem: Problem, loss: Loss, start: Floats, tol: float, max_iter: int, *, near: bool = False
-) -> Solution:
-    """Take damped Newton steps from ``start``. ``near`` says that it is close to the optimum."""
-    # A table of the loss is many times faster, but would hide the last digits of a small fit.
-    value_at = partial(problem.value, loss, exact=tol < ROUGH and len(problem.y) < _PILOT_ROWS)
-    coefficients, losses = start, [value_at(start)]
-    shortening = 1.0
+def _minimise(problem: Problem, loss: Loss, start: Floats, tol: float, max_iter: int) -> Solution:
+    """Take damped Newton steps from ``start``."""
+    coefficients = start
+    losses = [problem.value(loss, start)]
+    crowding = 0 if loss == LOG_LOSS else min(len(start) / len(problem.y), 1)
+    near = tol < ROUGH  # An exact fit always starts from a rough one.
+    # A step's size is the root mean square of the relative changes in the log-odds.
+    size = ROUGH if near else 1.0
     for _ in range(max_iter):
-        # Fisher scoring slows to a crawl where the model is wrong, which is where tailoring is
-        # used. Near the optimum the exact Hessian finishes in a few steps.
-        exact = near
-        gradient, hessian = problem.derivatives(loss, coefficients, exact)
-        step = _step(gradient, hessian)
-        size = np.abs(step).max() / (1 + np.abs(coefficients).max())
-        promised = -float(gradient @ step)
-        near = promised < 1e-3 * losses[-1]
-        stalled = promised < 1e-15 * losses[0] or losses[-1] < 1e-12
-        longest = min(1.0, 2 / size) if size else 1.0
-        length = shortening * longest
-        for _ in range(1 if size <= tol or stalled else 30):
-            value = value_at(coefficients + length * step)
-            if value <= losses[-1]:
-                coefficients = coefficients + length * step
-                losses.append(value)
-                # Along a kink every step is tiny, and halving down to it anew takes most time.
-                shortening = 8 * length / longest if length < 1e-3 * longest else 1.0
+        margin = problem.design @ coefficients
+        slope, expected = problem.derivatives(loss, margin)
+        gradient = slope @ problem.design + problem.penalty * coefficients
+        # The expected curvature is safe, but crawls where the model is wrong, which is where
+        # tailoring is used. Near the optimum the exact one finishes in a few steps.
+        curvature = expected + slope * loss.log_tilt_slope(margin) if near else expected
+        step = _newton_step(problem, gradient, curvature, expected, min(_LOOSEST_ACCURACY, size))
+        size = np.sqrt(problem.share @ (problem.design @ step / (1 + np.abs(margin))) ** 2)
+        promised = -gradient @ step
+        near = promised < _NEAR * losses[-1]
+
+        length = _LONGEST_STEP / max(size, _LONGEST_STEP)
+        while (value := problem.value(loss, coefficients + length * step)) > losses[-1]:
+            if length * promised < _ROUNDING:
                 break
             length /= 2
-        else:
-            stalled = True
-        # A full Newton step squares the error, so another pass would only confirm this one.
-        is_done = size <= tol or (exact and length == 1 and (10 * size) ** 2 <= tol)
-        if is_done or stalled or losses[-1] == losses[-2]:
-            # A long step that gains nothing means that the loss falls all the way to infinity.
-            # One that promises much and fails has met a kink, as a jump in omega makes.
-            flat = size > max(tol, 1e-3) and promised < 1e-9 * losses[0]
-            endless = flat or losses[-1] < 1e-12
-            return Solution(
-                coefficients, "unbounded" if endless else "converged", len(losses) - 1, losses
-            )
-    return Solution(coefficients, "unfinished", len(losses) - 1, losses)
+        coefficients = coefficients + length * step
+        losses.append(min(value, losses[-1]))
+        negligible = _NEGLIGIBLE_GAIN * (crowding if tol >= ROUGH else (length < 1) * crowding**2)
+        if size <= tol or length * promised < max(negligible, _ROUNDING):
+            return Solution(coefficients, "converged", len(losses) - 1, losses)
+    return Solution(coefficients, "unfinished", max_iter, losses)
 
 
 def _wider_losses(loss: Loss) -> list[Loss]:
     """Return losses that lead gradually from log-loss towards this narrow one."""
     if not isinstance(loss, BetaLoss):
         return [blended(loss, 0.3), blended(loss, 0.03)]
-    if min(loss.a, loss.b) <= 0:
-        return []
-    sharpness = loss.a * loss.b / (loss.a + loss.b)  # This is about 1 / width^2.
-    stages = range(math.ceil(math.log(max(sharpness, 1), 3)), 0, -1)
+    # The sharpness is about 1 / width^2, and each stage triples it.
+    sharpness = loss.a * loss.b / (loss.a + loss.b) if min(loss.a, loss.b) > 0 else 1
+    stages = np.arange(np.ceil(np.log(max(sharpness, 1)) / np.log(3)), 0, -1)
     return [BetaLoss(loss.a / 3**stage, loss.b / 3**stage).normalized() for stage in stages]
 
 
-def _descend(
-    problem: Problem, loss: Loss, tol: float, max_iter: int, logistic: Solution | None = None
-) -> Solution:
-    """Find a local minimum of the normalised ``loss``, starting from the logistic fit."""
-    target, origin = loss.normalized(), np.zeros(problem.design.shape[1])
-    if len(problem.y) > 3 * _PILOT_ROWS:  # A sample takes the early stages, and all rows the last.
-        pilot = _descend(problem.sample(), loss, ROUGH, max_iter, logistic)
-        if pilot.status == "converged":
-            fit = _minimise(problem, target, pilot.coefficients, tol, max_iter, near=True)
-            if fit.status == "converged":
-                return fit._replace(n_iter=pilot.n_iter + fit.n_iter)
-
-    if loss == BetaLoss.log_loss():
-        return _minimise(problem, loss, origin, tol, max_iter)
-    logistic = logistic or _minimise(problem, BetaLoss.log_loss(), origin, ROUGH, max_iter)
-    start, n_iter = logistic.coefficients, logistic.n_iter
-    for wider in _wider_losses(loss):
-        stage = _minimise(problem, wider, start, ROUGH, max_iter)
-        start, n_iter = stage.coefficients, n_iter + stage.n_iter
-    start = min(start, logistic.coefficients, key=partial(problem.value, target, exact=False))
-    fit = _minimise(problem, target, start, tol, max_iter)
-    status = "unbounded" if logistic.status == "unbounded" else fit.status
-    return fit._replace(status=status, n_iter=n_iter + fit.n_iter)
+def descend(problem: Problem, loss: Loss, start: Floats, tol: float, max_iter: int) -> Solution:
+    """Find a local minimum of the normalised ``loss``, by narrowing log-loss to it in stages."""
+    target = loss if loss == LOG_LOSS else loss.normalized()
+    pilot = problem.pilot()
+    starts = [start]
+    n_iter = 0
+    for stage in dict.fromkeys([LOG_LOSS, *_wider_losses(loss), target]):
+        rough = _minimise(pilot, stage, starts[-1], ROUGH, max_iter)
+        starts.append(rough.coefficients)
+        n_iter += rough.n_iter
+    # The last stage is usually the best start, but it may have lost its way.
+    fit = _minimise(problem, target, min(starts, key=partial(problem.value, target)), tol, max_iter)
+    return fit._replace(n_iter=n_iter + fit.n_iter)
 
 
-def _has_diverged(problem: Problem, loss: Loss, fit: Solution) -> bool:
-    """Return whether the fit gives extreme log-odds that the data do not support.
+def has_run_away(problem: Problem, loss: Loss, coefficients: Floats) -> bool:
+    """Return whether the fit gives extreme log-odds that the data do not pin down.
 
-    A steep boundary can thread its way between the few rows nearest to it. That is a true local
-    minimum, so the descent cannot tell it from a sound one.
+    A level whose rows all have one class does so. So does a steep boundary that threads its way
+    between the few rows nearest to it, which is a true local minimum.
     """
-    distance = np.abs(problem.design @ fit.coefficients - loss.peak_margin)
-    extreme = distance > _RUNAWAY_DISTANCE
-    if problem.share @ extreme < _RUNAWAY_SHARE:
-        return False
-    _, information = problem.derivatives(loss.normalized(), fit.coefficients, exact=False)
-    error = np.sqrt(problem.leverages(information) / problem.effective_rows)
-    unsupported = extreme & (distance < _RUNAWAY_ERRORS * error)
-    return bool(problem.share @ unsupported >= _RUNAWAY_SHARE)
-
-
-def solve(
-    problem: Problem, loss: Loss, tol: float, max_iter: int, logistic: Solution | None = None
-) -> Solution:
-    """Minimise ``loss``. ``logistic`` is the solution for log-loss, if that is known.
-
-    If the coefficients diverge, they get the lightest penalty that stops it, counted in powers of
-    ten from l2=1 on the standardised features.
-    """
-    fit = _descend(problem, loss, tol, max_iter, logistic)
-    for strength in _PENALTIES:
-        if fit.status != "unbounded" and not _has_diverged(problem, loss, fit):
-            break
-        problem = problem.penalised(strength)
-        fit = _descend(problem, loss, tol, max_iter)._replace(is_penalised=True)
-    return fit
+    margin = problem.design @ coefficients
+    distance = np.abs(margin - loss.peak_margin)
+    _, curvature = problem.derivatives(loss.normalized(), margin)
+    n_rows = effective_size(problem.share)
+    errors = np.sqrt(n_rows * (problem.moments(curvature)[1] + problem.penalty)) * abs(coefficients)
+    if np.any((np.abs(coefficients) > _RUNAWAY_DISTANCE) & (errors < _SEPARATING_ERRORS)):
+        return True
+    is_extreme = problem.share @ (distance > _RUNAWAY_DISTANCE) >= _RUNAWAY_SHARE
+    return bool(is_extreme and np.sqrt(n_rows * curvature @ distance**2) < _RUNAWAY_ERRORS)

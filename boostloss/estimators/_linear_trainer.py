@@ -1,100 +1,127 @@
-"""The `Trainer` of linear models."""
+"""The `Trainer` of linear models, which scales the features and sets the penalties."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, hstack, issparse
+from sklearn.utils.sparsefuncs import min_max_axis
 
-from boostloss.data.checks import Floats
-from boostloss.data.rows import Rows
-from boostloss.estimators._irls import ROUGH, Problem, Solution, solve
-from boostloss.losses.beta import BetaLoss
+from boostloss.data.checks import Features, Floats
+from boostloss.data.rows import Rows, effective_size
+from boostloss.estimators._irls import LOG_LOSS, ROUGH, Problem, Solution, descend, has_run_away
+from boostloss.losses.base import Loss
 from boostloss.selection.trainer import Run, Trainer
 
-_LIGHT_PENALTY = 1.0  # This is an l2 on the standardised features.
+# A fit that runs away gets these in turn until one holds it, as an l2 on standardised features.
+_PENALTIES_FOR_RUNAWAYS = (1, 10, 100)
 
 
-@dataclass(frozen=True)
-class LinearModel:
-    """The positive class's log-odds are ``X @ coefficients + intercept``."""
-
-    coefficients: Floats
-    intercept: float
-    feature_means: Floats
-    solution: Solution
-
-
-@dataclass
-class Design:
-    """A problem in standardised features, and its logistic regression once that is known."""
+class Design(NamedTuple):
+    """A problem in the features ``(X - origins) / spans``."""
 
     problem: Problem
-    means: Floats
-    scales: Floats
-    logistic: Solution | None = None
+    origins: Floats
+    spans: Floats
+    logistic: Floats  # This is roughly the logistic regression, from which every fit starts.
 
 
-def _standardized(X: Floats, share: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return the design matrix, and the means and scales of the features.
+def weighted_sums(X: Features, coefficients: Floats) -> Floats:
+    """Return ``X @ coefficients``. BLAS would round a row differently by its place in the batch."""
+    if issparse(X):
+        return np.asarray(X @ coefficients)
+    return np.asarray(np.einsum("ij,j->i", np.ascontiguousarray(X), coefficients))
 
-    Its columns have mean 0 and a mean absolute value of 1, and a column of ones follows them.
+
+def _design_matrix(X: Features, origins: Floats, spans: Floats) -> Features:
+    """Return ``(X - origins) / spans`` with a column of ones. A column with zeros has origin 0."""
+    ones = np.ones((X.shape[0], 1))
+    if not issparse(X):
+        return np.asfortranarray(np.hstack([(X - origins) / spans, ones]))
+    values = (X.data - origins[X.indices]) / spans[X.indices]
+    return hstack([csr_array((values, X.indices, X.indptr), X.shape), csr_array(ones)], "csr")
+
+
+def _default_units(problem: Problem, minima: Floats, spans: Floats) -> Floats:
+    """Return for each feature the change whose effect the default penalises, over its span.
+
+    That change is 1, as in LogisticRegression, with two exceptions. A column of two values counts
+    as 0 and 1, or else standardising a rare level would free it of its penalty. And a column that
+    spreads over less than 1 counts by its spread, or else small units would crush its effect.
     """
-    design = np.empty((len(X), X.shape[1] + 1), order="F")  # Work on whole columns is quicker.
-    features, design[:, -1] = design[:, :-1], 1
-    for start in range(0, len(X), 1024):
-        rows = slice(start, start + 1024)
-        features[rows] = X[rows] - X[0]  # This makes a constant column exactly zero.
-    centre = share @ features
-    features -= centre
-    # The mean absolute value cannot overflow or underflow as the squares can.
-    scale = np.array([share @ np.abs(column) for column in features.T])
-    scale[scale <= 1e-14 * np.abs(X[0])] = np.inf  # These are constant but for rounding.
-    features /= scale
-    return design, X[0] + centre, scale
+    means, variances = problem.moments(problem.share)
+    place = means[:-1] - minima  # The mean lies this far along the column's span.
+    # No column has a variance above place * (1 - place), and only one of two values reaches that.
+    # So this spread is the gap between two values, and two standard deviations of a bell curve.
+    spreads = np.sqrt(variances[:-1] / np.maximum(place * (1 - place), np.finfo(float).tiny))
+    return np.where(np.isclose(spreads, 1), 1, np.minimum(spreads, 1 / spans))
+
+
+def _distinct_rows(problem: Problem) -> float:
+    """Count the rows so that neither repeating them nor scaling their weights adds evidence."""
+    keys = weighted_sums(problem.design, np.random.default_rng(0).normal(size=len(problem.penalty)))
+    return effective_size(np.bincount(np.unique(keys, return_inverse=True)[1], problem.share))
 
 
 @dataclass(frozen=True)
-class LinearTrainer(Trainer[LinearModel, Design]):
-    l2: float
+class LinearTrainer(Trainer[Solution, Design]):
+    l2: float | None  # None stands for the default penalty.
     tol: float
     max_iter: int
-    # The few rows near the cutoff seldom pin down every coefficient, so a tailored loss that
-    # competes with log-loss gets a light penalty.
-    competes: bool
+    competes: bool  # Whether a tailored loss is a challenger of log-loss.
     takes_offsets: bool = False
     is_boosted = False
     enough_rows = 30_000
 
     def data(self, rows: Rows, reference: Design | None = None) -> Design:
         weight = rows.weight if rows.training_weight is None else rows.training_weight
-        X, y = rows.X, rows.y
         if not weight.min():
-            X, y, weight = X[weight > 0], y[weight > 0], weight[weight > 0]
-        share = weight / weight.sum()
-        design, means, scales = _standardized(X, share)
-        penalty = np.append(self.l2 / weight.sum() / scales / scales, 0)
-        return Design(Problem(design, y, share, penalty), means, scales)
+            return self.data(rows.take(weight > 0))
+        X = rows.X
+        # Scaled values lie within 1 of zero, so that their squares keep their digits. Only a column
+        # that lies on one side of zero is moved, so that a sparse X stays sparse.
+        lowest, highest = min_max_axis(X, 0) if issparse(X) else (X.min(axis=0), X.max(axis=0))
+        origins = np.clip(0, lowest, highest)
+        spans = highest - lowest
+        spans[spans <= 1e-14 * np.abs(origins)] = np.inf  # These are constant but for rounding.
+        design = _design_matrix(X, origins, spans)
+        penalty = np.zeros(design.shape[1])  # The last, for the intercept, stays 0.
+        problem = Problem(design, design**2, rows.y, weight / weight.sum(), penalty)
+        if self.l2 is None:
+            units = _default_units(problem, (lowest - origins) / spans, spans)
+            # Weights that are shares of a whole must not make the data count as one row.
+            penalty[:-1] = units**2 / max(weight.sum(), len(weight))
+        else:
+            penalty[:-1] = self.l2 / weight.sum() / spans / spans
+        logistic = descend(problem, LOG_LOSS, np.zeros(len(penalty)), ROUGH, self.max_iter)
+        return Design(problem, origins, spans, logistic.coefficients)
 
-    def trial(self, data: Design, run: Run[Design]) -> tuple[LinearModel, int]:
-        """Fit roughly. Log-loss is tried first, and the other losses start from its solution."""
-        model = self._model(data, run, max(self.tol, ROUGH), data.logistic)
-        if run.candidate.loss == BetaLoss.log_loss():
-            data.logistic = model.solution
-        return model, self.rounds
+    def trial(self, data: Design, run: Run[Design]) -> tuple[Solution, int]:
+        return self._model(data, run.candidate.loss, max(self.tol, ROUGH)), self.rounds
 
-    def final(self, data: Design, run: Run[Design]) -> tuple[LinearModel, int]:
-        return self._model(data, run, self.tol, None), self.rounds
+    def final(self, data: Design, run: Run[Design]) -> tuple[Solution, int]:
+        return self._model(data, run.candidate.loss, self.tol), self.rounds
 
-    def margin(self, model: LinearModel, X: Floats, rounds: int | None = None) -> Floats:
-        return np.asarray(X @ model.coefficients + model.intercept)
+    def margin(self, model: Solution, X: Features, rounds: int | None = None) -> Floats:
+        return weighted_sums(X, model.coefficients[:-1]) + model.coefficients[-1]
 
-    def _model(
-        self, data: Design, run: Run[Design], tol: float, logistic: Solution | None
-    ) -> LinearModel:
-        loss = run.candidate.loss
+    def _model(self, data: Design, loss: Loss, tol: float) -> Solution:
+        """Return the fit, with its coefficients in the units of X."""
         problem = data.problem
-        if self.competes and loss != BetaLoss.log_loss():
-            problem = problem.penalised(_LIGHT_PENALTY)
-        solution = solve(problem, loss, tol, self.max_iter, logistic)
-        coefficients = solution.coefficients[:-1] / data.scales
-        intercept = float(solution.coefficients[-1] - coefficients @ data.means)
-        return LinearModel(coefficients, intercept, data.means, solution)
+        if self.competes and loss != LOG_LOSS:
+            # The few rows near the cutoff seldom pin down every coefficient, so a challenger gets
+            # l2=1 on features that are standardised over the rows whose outcome is in doubt.
+            _, doubt = problem.derivatives(LOG_LOSS, problem.design @ data.logistic)
+            problem = problem.penalised(doubt, 1 / _distinct_rows(problem))
+        fit = descend(problem, loss, data.logistic, tol, self.max_iter)
+        # With a penalty of the user's own, logistic regression has one optimum, which stands.
+        for l2 in () if loss == LOG_LOSS and self.l2 else _PENALTIES_FOR_RUNAWAYS:
+            if not has_run_away(problem, loss, fit.coefficients):
+                break
+            problem = problem.penalised(problem.share, l2 / effective_size(problem.share))
+            fit = descend(problem, loss, np.zeros(len(problem.penalty)), tol, self.max_iter)
+            if fit.status == "converged":
+                fit = fit._replace(status="penalised")
+        slopes = fit.coefficients[:-1] / data.spans
+        intercept = fit.coefficients[-1] - slopes @ data.origins
+        return fit._replace(coefficients=np.append(slopes, intercept))

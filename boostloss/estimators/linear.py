@@ -1,20 +1,20 @@
 """A linear logit model fitted to a tailored loss."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import replace
 from numbers import Integral
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_scalar
-from sklearn.utils.validation import check_is_fitted
 
 from boostloss.data.checks import Features, Floats, Seed, as_positive, as_seed
-from boostloss.estimators._linear_trainer import LinearModel, LinearTrainer
+from boostloss.data.columns import Frame
+from boostloss.data.inputs import Inputs
+from boostloss.estimators._irls import Solution
+from boostloss.estimators._linear_trainer import LinearTrainer, weighted_sums
 from boostloss.estimators.arguments import read_features, read_training_rows
 from boostloss.estimators.base import DecisionClassifier
 from boostloss.selection.fit import fit
@@ -65,14 +65,15 @@ class TailoredLinearClassifier(DecisionClassifier):
         Whether to correct `predict_proba` by an increasing map that is fitted on validation rows.
         "auto" does so for a tailored loss, and for a winning logistic regression that is clearly
         off. A decision moves only as far as validation shows it to be wrong.
-    l2 : float, default=0
+    l2 : float, optional
         Adds ``l2 / 2 * sum(coef_ ** 2)`` to the sum of ``loss.normalized()`` over the rows; it is
-        1 / C of ``LogisticRegression``. Coefficients that would diverge get a light penalty, and
-        a warning says so.
+        1 / C of ``LogisticRegression``. The default is 1, as there, but a column of two values
+        counts as 0 and 1, and one that spreads over less than 1 as if it spread over 1. With 0
+        there is no penalty, unless the coefficients would diverge; a warning then says so.
     max_iter : int, default=100
         The most steps for each width of the loss.
     tol : float, default=1e-6
-        The relative size of a step at which to stop.
+        The relative change in the log-odds at which to stop.
     cv : int, splitter or iterable of splits, optional
         How to validate, as in `TailoredClassifier`. The choice is refitted on all rows.
     random_state : int or None, default=0
@@ -124,7 +125,7 @@ class TailoredLinearClassifier(DecisionClassifier):
         confidence: float | None = None,
         pos_label: object = None,
         calibrate: Calibrate = "auto",
-        l2: float = 0.0,
+        l2: float | None = None,
         max_iter: int = 100,
         tol: float = 1e-6,
         cv: CrossValidation = None,
@@ -165,8 +166,8 @@ class TailoredLinearClassifier(DecisionClassifier):
 
         Parameters
         ----------
-        X : array-like of shape (n_rows, n_features)
-            Dense, finite numbers.
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Finite numbers. Time and memory grow with the number of non-zero values.
         y : array-like of shape (n_rows,)
             Labels of two classes.
         sample_weight : array-like of shape (n_rows,), optional
@@ -190,7 +191,7 @@ class TailoredLinearClassifier(DecisionClassifier):
         with self._all_or_nothing():
             costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
             rows, context = read_training_rows(self, X, y, sample_weight, costs, groups)
-            rows = replace(rows, X=self._dense(rows.X))
+            rows = replace(rows, X=self._numbers(rows.X))
             settings = Settings.of(
                 "auto" if self.loss is None else self.loss,
                 blend=0.0,
@@ -207,24 +208,27 @@ class TailoredLinearClassifier(DecisionClassifier):
             result = fit(trainer, rows, context.decision, settings)
             self._keep(result, context)
             self._keep_model(result.model)
+            self._feature_means = rows.shares @ rows.X
             self._update_model()
         return self
 
-    def _keep_model(self, model: LinearModel) -> None:
-        solution, sign = model.solution, 1 if self._context.positive else -1
-        if solution.status != "converged" or solution.is_penalised:
-            problem = _PENALISED if solution.status == "converged" else _UNFINISHED
+    @property
+    def _sign(self) -> int:
+        """This turns the log-odds of the positive class into those of ``classes_[1]``, and back."""
+        return 1 if self._context.positive else -1
+
+    def _keep_model(self, solution: Solution) -> None:
+        if solution.status != "converged":
+            problem = _PENALISED if solution.status == "penalised" else _UNFINISHED
             warnings.warn(problem, ConvergenceWarning, stacklevel=3)
-        self.coef_ = sign * model.coefficients[None, :]
-        self.intercept_ = np.array([sign * model.intercept])
-        self._feature_means = model.feature_means
+        self.coef_ = self._sign * solution.coefficients[None, :-1]
+        self.intercept_ = self._sign * solution.coefficients[-1:]
         self.loss_curve_ = solution.losses
         self.n_iter_ = solution.n_iter
 
     @property
     def feature_means_(self) -> Floats | None:
         """Each feature's weighted mean in the training rows. It is None in the oldest pickles."""
-        check_is_fitted(self, "coef_")
         return getattr(self, "_feature_means", None)
 
     def _update_model(self) -> None:
@@ -232,20 +236,29 @@ class TailoredLinearClassifier(DecisionClassifier):
         if line is not None:
             slope, shift = line
             self.coef_ = slope * self.coef_
-            self.intercept_ = slope * self.intercept_ + (
-                shift if self._context.positive else -shift
-            )
+            self.intercept_ = slope * self.intercept_ + self._sign * shift
 
-    def _dense(self, features: Features) -> Floats:
+    def _features_of(self, frame: Frame, inputs: Inputs) -> Features:
+        # scikit-learn keeps a sparse frame sparse, and reads categories of numbers as numbers.
+        X = frame.to_native()
+        is_special = inputs.categories or hasattr(X, "sparse")
+        return X if is_special and frame.implementation.is_pandas() else inputs.read(X, frame)
+
+    def _numbers(self, features: Features) -> Features:
         for name, dtype in getattr(features, "dtypes", {}).items():
-            if dtype.name == "category" and dtype.categories.dtype.kind == "O":
+            if dtype.name == "category" and dtype.categories.dtype.kind not in "biuf":
                 raise ValueError(
                     f"Column {name!r} holds categories, and a linear model needs numbers. Put a "
                     "OneHotEncoder before it, or use a ScorecardClassifier."
                 )
-        return np.asarray(check_array(features, dtype=np.float64, input_name="X", estimator=self))
+        numbers = check_array(features, "csr", input_name="X", estimator=self)
+        return numbers.astype(np.float64, copy=False)
 
     def _margin(self, X: Features) -> Floats:
-        features = self._dense(read_features(self, self._context.inputs, X))
-        sign = 1 if self._context.positive else -1
-        return np.asarray(sign * (features @ self.coef_[0] + self.intercept_))
+        features = self._numbers(read_features(self, self._context.inputs, X))
+        return np.asarray(self._sign * (weighted_sums(features, self.coef_[0]) + self.intercept_))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
