@@ -11,8 +11,6 @@ from numpy.typing import ArrayLike
 
 from boostloss.data.checks import PARSING_ERRORS
 
-NO_TREE = "a tree's nodes do not form a tree"
-
 
 @contextmanager
 def reading(source: str, library: str, *errors: type[Exception]) -> Iterator[None]:

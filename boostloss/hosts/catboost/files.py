@@ -6,6 +6,7 @@ CatBoost checks that the first is well formed, but follows the indices in all of
 
 import json
 import os
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -43,7 +44,7 @@ def _read(content: bytes, place: int, dtype: DTypeLike, count: int = 1) -> Array
 
 
 def _size(content: bytes, place: int) -> int:
-    return int(_read(content, place, "<u4")[0])
+    return int(struct.unpack_from("<I", content, place)[0])
 
 
 class _Table:
@@ -60,10 +61,10 @@ class _Table:
         listed = zip(fields, offsets.tolist(), strict=False)
         self.places: dict[str, int] = {name: start + offset for name, offset in listed if offset}
 
-    def number(self, name: str, default: int = 0, dtype: str = "<i4") -> int:
+    def number(self, name: str, default: int = 0, code: str = "<i") -> int:
         if name not in self.places:
             return default
-        return int(_read(self.content, self.places[name], dtype)[0])
+        return int(struct.unpack_from(code, self.content, self.places[name])[0])
 
     def _vector_at(self, name: str) -> int:
         return self.places[name] + _size(self.content, self.places[name])
@@ -85,7 +86,7 @@ class _Table:
 def load(path: str | os.PathLike[str]) -> catboost.CatBoostClassifier:
     source = repr(os.fspath(path))
     content = Path(path).read_bytes()
-    with reading(source, "CatBoost"):
+    with reading(source, "CatBoost", struct.error):
         require(content, "it is empty")
         require(content.startswith(b"CBM1"), "only the format .cbm is read")
         end = _HEADER_SIZE + _size(content, len(b"CBM1"))
@@ -97,7 +98,7 @@ def load(path: str | os.PathLike[str]) -> catboost.CatBoostClassifier:
             f"{source} is in the format {written[:40]!r}, which is damaged or newer than this "
             "boostloss knows. Copy it again, or upgrade CatBoost and boostloss."
         )
-    with reading(source, "CatBoost", catboost.CatBoostError):
+    with reading(source, "CatBoost", struct.error, catboost.CatBoostError):
         trees = core.table("trees", _TREES)
         _check_trees(trees, _checked_splits(trees))
         if len(trees.vector("statistics")):
@@ -125,7 +126,7 @@ def _checked_splits(trees: _Table) -> int:
     require(len(set(taken)) == len(taken), "a feature is misplaced")
 
     categorical = features["categorical"]
-    used = {each.number("index") for each in categorical if each.number("is_used", 1, "u1")}
+    used = {each.number("index") for each in categorical if each.number("is_used", 1, "B")}
     one_hot = list(trees.tables("one_hot", ("index", "borders")))
     require({each.number("index", -1) for each in one_hot} <= used, "a category has no feature")
     statistics = list(trees.tables("statistics", ("kind", "borders")))

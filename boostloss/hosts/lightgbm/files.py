@@ -16,14 +16,7 @@ from lightgbm.basic import LightGBMError
 from numpy.typing import NDArray
 
 from boostloss.data.checks import Category
-from boostloss.hosts._files import (
-    NO_TREE,
-    reading,
-    refuse_newer,
-    require,
-    require_finite,
-    require_indices,
-)
+from boostloss.hosts._files import reading, refuse_newer, require, require_finite, require_indices
 from boostloss.hosts.lightgbm.model import RECORD_LINE
 
 # This holds the words of each line "key=words", by key.
@@ -43,6 +36,7 @@ _BY_SPLIT = (
 )
 _BY_LEAF = ("leaf_value", "leaf_weight", "leaf_count")
 _KEYS = {"num_leaves", "num_cat", "is_linear", "shrinkage", *_BY_SPLIT, *_BY_LEAF}
+_NO_TREE = "a tree's nodes do not form a tree"
 _AT_EQUALS = methodcaller("split", "=", 1)
 _NUMBER_CHARACTERS = b"0123456789.+-e infa"  # The letters also spell inf and nan.
 
@@ -152,12 +146,12 @@ def _check_splits(trees: list[Lines], n_features: int) -> None:
     # A tree's splits count up from its root, which is 0, and its leaves count down from -1.
     children = np.array([integers("left_child"), integers("right_child")])
     size = np.repeat(n_splits, n_splits)
-    require(((children >= -size - 1) & (children < size) & (children != 0)).all(), NO_TREE)
+    require(((children >= -size - 1) & (children < size) & (children != 0)).all(), _NO_TREE)
     # With one parent each, and none for the root, no path can run in a circle. To count parents,
     # the 2 * n_splits children of each tree are numbered in one row, without a place for the root.
     first_split = np.repeat(np.cumsum(2 * n_splits) - n_splits + 1, n_splits)
     places = first_split + children - (children > 0)
-    require((np.bincount(places.ravel()) == 1).all(), NO_TREE)
+    require((np.bincount(places.ravel()) == 1).all(), _NO_TREE)
     is_categorical = integers("decision_type") & CATEGORICAL > 0
     if is_categorical.any():  # Such a split's threshold is the index of its set of categories.
         n_sets = np.repeat([int(tree["num_cat"]) for tree in trees], n_splits)

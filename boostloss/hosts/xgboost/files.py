@@ -9,14 +9,7 @@ import numpy as np
 import xgboost
 
 from boostloss.data.checks import Array
-from boostloss.hosts._files import (
-    NO_TREE,
-    reading,
-    refuse_newer,
-    require,
-    require_finite,
-    require_indices,
-)
+from boostloss.hosts._files import reading, refuse_newer, require, require_finite, require_indices
 from boostloss.hosts.xgboost.document import (
     Document,
     category_columns,
@@ -40,6 +33,7 @@ from boostloss.hosts.xgboost.model import (
 
 # The last version whose layout `_translate` knows. XGBoost itself reads newer ones in silence.
 _NEWEST_KNOWN = (3, 5)
+_NO_TREE = "a tree's nodes do not form a tree"
 _MOST_CATEGORIES = 2**24  # XGBoost holds a code in single precision, which is exact up to this.
 
 
@@ -155,10 +149,10 @@ def _check_nodes(trees: list[Document], n_features: int) -> None:
     number = np.arange(len(root)) - root
     require_indices(parents[number > 0], size[number > 0], "a parent")
     are_siblings = joined("right_children") == left + 1
-    require((are_siblings & (left > 0) & (left + 1 < size))[is_split].all(), NO_TREE)
+    require((are_siblings & (left > 0) & (left + 1 < size))[is_split].all(), _NO_TREE)
     # With one parent each, and none for the root, no path can run in a circle.
     for children in (left, left + 1):
-        require((parents[(root + children)[is_split]] == number[is_split]).all(), NO_TREE)
+        require((parents[(root + children)[is_split]] == number[is_split]).all(), _NO_TREE)
 
 
 def _check_sets_of_categories(tree: Document) -> None:
