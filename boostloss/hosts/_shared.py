@@ -87,14 +87,6 @@ class Task:
         return [replace(training, name=f"training_{training.name}") if clash else training]
 
 
-def refuse_min_delta(name: str, metric_parameter: str) -> None:
-    raise ValueError(
-        f"{name} cannot take effect, because TailoredClassifier stops on the decision cost, which "
-        f"has another scale. Leave it out. To stop on a metric of your own, set {metric_parameter} "
-        "and the number of early stopping rounds on the estimator itself."
-    )
-
-
 def refuse_missing_gpu(name: str, error: Exception) -> None:
     cause = str(error).strip().partition("\n")[0]
     raise ValueError(

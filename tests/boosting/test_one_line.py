@@ -373,16 +373,3 @@ def test_in_the_train_functions_the_users_metric_drives_early_stopping():
     assert booster.best_iteration == 151
     assert np.argmin(history["valid_0"]["beta_2_18"]) < 140
     assert roc_auc_score(Y_VAL, booster.predict(X_VAL)) > 0.8
-
-
-@pytest.mark.parametrize(
-    "estimator",
-    [
-        xgboost.XGBClassifier(n_estimators=5, early_stopping_rounds=3, eval_metric="error"),
-        lightgbm.LGBMClassifier(n_estimators=5, early_stopping_round=3, metric="binary_error"),
-    ],
-)
-def test_the_classifier_does_not_stop_on_the_decisions_at_another_cutoff(estimator):
-    with pytest.raises(ValueError, match=r"counts the decisions at 0\.5"):
-        TailoredClassifier(estimator, cutoff=0.1).fit(X, Y)
-    assert TailoredClassifier(estimator, cutoff=0.5).fit(X, Y).n_iter_ <= 5

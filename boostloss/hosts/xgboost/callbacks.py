@@ -42,7 +42,7 @@ class Gradients(TrainingCallback):
         if isinstance(model, xgboost.Booster):
             self.boosters[None] = model
         else:
-            self.boosters |= private.folds(model)
+            self.boosters.update(private.folds(model).items())
         if self.task.tracked and xgboost.train is not xgboost.training.train:
             tag_mlflow_run(self)
         return model
