@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import combinations
-from typing import NamedTuple, TypeAlias
+from itertools import combinations, compress
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss.data.categories import plain_spelling
+from boostloss.data.categories import UNKNOWN, codes_of
 from boostloss.data.checks import Array, Floats, preview
 from boostloss.decisions.costs import Cost, Costs, Flags, as_cost, check_same_order
 
@@ -49,7 +49,8 @@ class Actions:
             raise TypeError(f"actions must be a dict of each action's two costs, {form}.")
         if len(actions) < 2:
             raise ValueError(f"actions needs at least two actions to choose from, {form}.")
-        checked, aligned = [], dict(aligned_with)
+        checked = []
+        aligned = dict(aligned_with)
         for name, pair in actions.items():
             if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
                 raise ValueError(
@@ -112,15 +113,10 @@ class Actions:
     def read(self, column: ArrayLike, label: str) -> Choices | None:
         """Return the actions that a column names, or None if it holds probabilities."""
         values = np.ravel(column).tolist() if np.asarray(column).dtype.kind != "f" else []
-        distinct = set(values)
-        places = {plain_spelling(str(name)): place for place, name in enumerate(self.names)}
-        found = {
-            value: self.names.index(value)
-            if value in self.names
-            else places.get(plain_spelling(str(value)))
-            for value in distinct
-        }
-        unknown = [value for value, place in found.items() if place is None]
+        distinct = list(set(values))
+        names: list[Any] = list(self.names)
+        found = dict(zip(distinct, codes_of(distinct, names), strict=True))
+        unknown = [value for value, place in found.items() if place == UNKNOWN]
         if not values or (unknown and not any(isinstance(value, str) for value in distinct)):
             return None
         if unknown:
@@ -137,10 +133,8 @@ class Actions:
         for first, second in combinations(range(len(self.names)), 2):
             costs = self.between(first, second)
             # Without a stake, the cutoff is infinite, or NaN if the two actions cost the same.
-            cutoff, rises = (
-                np.nan_to_num(costs.cutoff, nan=np.inf),
-                np.greater_equal(costs.stake, 0),
-            )
+            cutoff = np.nan_to_num(costs.cutoff, nan=np.inf)
+            rises = np.greater_equal(costs.stake, 0)
             for place, is_upper in ((first, ~rises), (second, rises)):
                 low[place] = np.where(is_upper, np.maximum(low[place], cutoff), low[place])
                 high[place] = np.where(is_upper, high[place], np.minimum(high[place], cutoff))
@@ -150,16 +144,15 @@ class Actions:
     def never_cheapest(self) -> tuple[Hashable, ...]:
         """The actions that no row gets, whatever its probability."""
         low, high = self._ranges()
-        return tuple(
-            name for name, is_used in zip(self.names, low < high, strict=True) if not is_used.any()
-        )
+        return tuple(compress(self.names, ~(low < high).any(axis=1)))
 
     def boundaries(self) -> list[Boundary]:
         """Return the boundaries between actions that apply in at least one row.
 
         If the costs are the same for all rows, they come in the order of their cutoffs.
         """
-        (low, high), found = self._ranges(), []
+        low, high = self._ranges()
+        found = []
         for pair in combinations(range(len(self.names)), 2):
             for below, above in (pair, pair[::-1]):
                 are_used = (low[below] < high[below]) & (low[above] < high[above])

@@ -23,6 +23,7 @@ Kind: TypeAlias = Literal["budget", "min_recall", "max_fpr", "min_precision"]
 KINDS: tuple[Kind, ...] = ("budget", "min_recall", "max_fpr", "min_precision")
 TARGET_SETTINGS = (*KINDS, "confidence")  # Classifiers, decisions and records share these names.
 
+FEWEST_FLAGGED = 10  # A threshold that rests on fewer validation rows is mostly noise.
 _ROUNDING = 1e-12
 _CLEARANCE = 1e-4  # This is more than single precision can move a probability.
 
@@ -48,7 +49,8 @@ class Target:
     confidence: float | None = None
 
     def __str__(self) -> str:
-        return f"{self.kind}={self.share:g}"
+        sure = "" if self.confidence is None else f" with confidence={self.confidence:g}"
+        return f"{self.kind}={self.share:g}{sure}"
 
     @property
     def counted_name(self) -> str:
@@ -61,10 +63,9 @@ class Target:
 
     def weights(self, rows: Rows) -> Floats:
         """Return how much each row counts towards the share."""
-        weight = rows.weight
-        if self.kind in ("budget", "min_precision"):
-            return weight
-        return np.asarray(weight * (rows.y == (self.kind == "min_recall")))
+        if self.counted_name == "rows":
+            return rows.weight
+        return np.asarray(rows.weight * (rows.y == (self.kind == "min_recall")))
 
     def n_counted(self, rows: Rows) -> int:
         """Return how many of the rows count towards the share."""
@@ -116,12 +117,14 @@ class Target:
 
     @property
     def rows_needed(self) -> int:
-        """The fewest counted rows from which any threshold can give the confidence."""
-        assert self.confidence is not None
-        log_chance = (
-            math.log(self.share) if self.kind == "min_precision" else math.log1p(-self.slack)
-        )
-        return math.ceil(math.log1p(-self.confidence) / log_chance - _ROUNDING)
+        """The fewest counted rows from which a threshold can be learned."""
+        if self.confidence is None:
+            # A class may be rare, so a target on one asks only for a row beyond the threshold.
+            beyond = FEWEST_FLAGGED if self.counted_name == "rows" else 1
+            return math.ceil(round(beyond / self.slack, 6))
+        # If a row is on the safe side with this chance, so many in a row must be unlikely enough.
+        chance = self.share if self.kind == "min_precision" else 1 - self.slack
+        return math.ceil(math.log1p(-self.confidence) / math.log(chance) - _ROUNDING)
 
     def _most_exceedances(self, n_rows: int) -> int:
         """Return how many counted rows may lie beyond the threshold.

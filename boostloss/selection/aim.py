@@ -23,10 +23,9 @@ from boostloss.data.rows import Rows
 from boostloss.decisions.budget import priority
 from boostloss.decisions.costs import Costs
 from boostloss.decisions.rule import Decision
-from boostloss.decisions.thresholds import Target, expected_costs
+from boostloss.decisions.thresholds import FEWEST_FLAGGED, Target, expected_costs
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import covering_loss
-from boostloss.selection.targets import FEWEST_FLAGGED
 
 SMOOTHING_WIDTH = 0.3  # The cost averaged over nearby cutoffs is steadier than the cost at one.
 # Where no row is near the cutoff the cost is flat, so this much log-loss is added to break ties.
@@ -45,7 +44,7 @@ def smoothed_cost(cutoff: float) -> Loss:
 class _ReweightedMetric(Metric):
     """The smoothed cost of one validation set, with its rows shifted and reweighted."""
 
-    shift: Floats | float = field(repr=False)
+    shift: Floats = field(repr=False)
     weight: Floats = field(repr=False)
 
     def mean(self, rows: Rows, given: Predictions = "margin") -> float:
@@ -131,9 +130,7 @@ class Aim:
 
     def costs(self, rows: Rows) -> Costs:
         """Return costs whose optimal cutoff is the aim's or, with costs by row, each row's."""
-        if rows.costs is None:
-            return Costs.at(self.cutoff)
-        return self.priced(rows)
+        return Costs.at(self.cutoff) if rows.costs is None else self.priced(rows)
 
     def priced(self, rows: Rows) -> Costs:
         """Return the costs in the reported unit, with the shadow price on each flagged row.
@@ -183,22 +180,17 @@ class Aim:
             importance = np.sqrt(np.abs(np.broadcast_to(self.costs(rows).stake, len(rows))))
         return replace(rows, importance=importance / rows.mean(importance))
 
-    def stopping_metric(self, validation: Rows, drift: float = 0.0) -> Metric:
-        """Return the metric that early stopping follows on these validation rows.
-
-        ``drift`` is how far their base rate lies above that of the training rows, in log-odds. The
-        rows are reweighted to undo it.
-        """
+    def stopping_metric(self, validation: Rows) -> Metric:
+        """Return the metric on which a tailored loss stops early, for these validation rows."""
         common: tuple[Loss, float, Predictions, str]
         common = smoothed_cost(self.cutoff), _TIE_BREAK, "margin", "smoothed_cost"
         if self.target is not None:
             return _RankingMetric(*common, self.target, replace(validation, X=None))
-        weight = validation.weight * np.exp(-drift * validation.y)
         if by_row(validation):
             shift, outcome, stake = self._row_adjustments(validation)
-            if (weight * outcome * stake).any():
-                return _ReweightedMetric(*common, shift, weight * outcome * stake)
-        return _ReweightedMetric(*common, 0.0, weight) if drift else Metric(*common)
+            if (weight := validation.weight * outcome * stake).any():
+                return _ReweightedMetric(*common, shift, weight)
+        return Metric(*common)
 
     def evaluate(self, margins: Sequence[Floats], rows: Rows) -> Evaluation:
         """Score a model from its margins on each fold. ``rows`` holds those folds' rows in turn."""

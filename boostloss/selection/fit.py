@@ -12,7 +12,7 @@ from boostloss.selection import targets
 from boostloss.selection.aim import Aim
 from boostloss.selection.calibrating import OutOfFoldMargins, calibrated, calibration_of
 from boostloss.selection.plan import Keep, Plan
-from boostloss.selection.report import FitReport, on_calibration, report_on, report_without_search
+from boostloss.selection.report import NO_CONTEST, FitReport, on_calibration, report_on, unmeasured
 from boostloss.selection.search import Choice, Results, aimed_at_target, search
 from boostloss.selection.settings import Settings
 from boostloss.selection.trainer import Candidate, Data, Model, Run, Trainer
@@ -51,7 +51,8 @@ def fit(
             model, rounds = _final_model(trainer, plan, trials, choice)
         else:
             candidate, table = plan.requested.candidate, {}
-            report = report_without_search(candidate, was_to_compete=settings.competes)
+            why = "one class has too few rows" if settings.competes else NO_CONTEST
+            report = unmeasured(candidate.is_tailored, why)
             run = Run[Data](candidate, plan.requested.rounds, first=True)
             model, rounds = trainer.final(trainer.data(rows), run)
         bar.update()
@@ -97,7 +98,7 @@ def _final_model(
     data = trainer.data(trials.aim.training_rows(folds.rows, candidate.weighting))
     run = Run[Data](candidate, choice.rounds)
     if (validation := folds.given_validation) is not None:  # Callbacks may want to see these rows.
-        stopping_metric = trials.aim.stopping_metric(validation, folds.base_rate_shift(0))
+        stopping_metric = trials.aim.stopping_metric(validation)
         run = Run.validated(trainer, candidate, data, validation, stopping_metric)
         run = run if trainer.patience else replace(run, rounds=choice.rounds)
     return trainer.final(data, run)

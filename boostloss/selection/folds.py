@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from numbers import Integral
-from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -43,13 +42,6 @@ _MANY_COPIES = 0.05  # If a smaller share of the rows are copies, they hardly fl
 _LABELS_AGREE = 0.02  # Copies disagree on their label this much, at most, of what chance gives.
 
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]
-
-
-class Drift(NamedTuple):
-    """The lowest and the highest base rate, in folds that differ by more than chance."""
-
-    lowest: float
-    highest: float
 
 
 def are_in_time_order(splits: Sequence[Split]) -> bool:
@@ -106,17 +98,12 @@ class Folds:
         return are_in_time_order(self.splits)
 
     @cached_property
-    def _base_rates(self) -> list[tuple[float, float, bool]]:
-        """Each fold's base rate in training and in validation, and whether they clearly differ."""
+    def drift(self) -> tuple[float, float] | None:
+        """The lowest and the highest base rate, if a fold's differs from its training's."""
         labels = replace(self, rows=replace(self.rows, X=None))
-        return [_rate_change(labels.training(k), labels.validation(k)) for k in range(len(self))]
-
-    @cached_property
-    def drift(self) -> Drift | None:
-        if not any(differ for _, _, differ in self._base_rates):
-            return None
-        rates = [rate for *both, _ in self._base_rates for rate in both]
-        return Drift(min(rates), max(rates))
+        changes = [_rate_change(labels.training(k), labels.validation(k)) for k in range(len(self))]
+        rates = [rate for *both, _ in changes for rate in both]
+        return (min(rates), max(rates)) if any(differ for *_, differ in changes) else None
 
     @property
     def may_drift(self) -> bool:
@@ -131,13 +118,8 @@ class Folds:
         if self.in_time_order:
             yield (np.arange(len(y)) < len(self.splits[0][1])).astype(np.float64)
         if self.drift is not None:
-            reach = (logit(self.drift.highest) - logit(self.drift.lowest)) / 2
+            reach = np.ptp(logit(self.drift)) / 2
             yield from (np.exp(sign * reach * y) for sign in (-1, 1))
-
-    def base_rate_shift(self, fold: int) -> float:
-        """Return how far a fold's base rate has drifted from its training rows', in log-odds."""
-        before, after, differ = self._base_rates[fold]
-        return float(logit(after) - logit(before)) if differ else 0.0
 
     def n_representative_folds(self) -> int:
         """Return how many of the first folds resemble the final training and new rows."""
@@ -146,7 +128,7 @@ class Folds:
         if self.drift and not self.in_time_order:
             return 0
         least = _LEAST_TRAINING_SHARE * self.sample_share * len(self.rows)
-        return ([len(training) >= least for training, _ in self.splits] + [False]).index(False)
+        return len(list(takewhile(lambda split: len(split[0]) >= least, self.splits)))
 
     def _take(self, rows: Rows, index: NDArray[np.intp]) -> Rows:
         taken = rows.take(index)
@@ -222,14 +204,10 @@ def _rate_change(training: Rows, validation: Rows) -> tuple[float, float, bool]:
         return before, before, False
     half_a_row = 0.5 / len(validation)
     after = float(np.clip(validation.mean(validation.y), half_a_row, 1 - half_a_row))
-    error = math.hypot(
-        training.standard_error(training.y),
-        # Rows of one class alone would show no spread of their own.
-        max(
-            validation.standard_error(validation.y),
-            math.sqrt(before * (1 - before) / len(validation)),
-        ),
-    )
+    # Validation rows of one class alone would show no spread of their own.
+    least = math.sqrt(before * (1 - before) / len(validation))
+    on_validation = max(validation.standard_error(validation.y), least)
+    error = math.hypot(training.standard_error(training.y), on_validation)
     is_notable = abs(logit(after) - logit(before)) > NOTABLE_DRIFT
     return before, after, bool(is_notable and abs(after - before) > DRIFT_ERRORS * error)
 
@@ -297,9 +275,8 @@ def shuffled_order(rows: Rows, seed: int) -> NDArray[np.intp]:
     key = (_keys(rows) if rows.key is None else rows.key) + (rows.y > 0)
     # Sorting keys that carry their positions is several times faster than a stable argsort.
     ordered = np.sort(key.astype(np.uint64) << np.uint64(32) | np.arange(len(key), dtype=np.uint64))
-    return ordered.astype(np.uint32).astype(np.intp)[
-        np.random.default_rng(seed).permutation(len(rows))
-    ]
+    positions = ordered.astype(np.uint32).astype(np.intp)
+    return positions[np.random.default_rng(seed).permutation(len(rows))]
 
 
 def with_copies_grouped(rows: Rows) -> Rows:

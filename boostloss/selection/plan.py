@@ -155,7 +155,6 @@ def _split(rows: Rows, decision: Decision, settings: Settings, needs_folds: bool
         folds = Folds(rows, splits_of(rows, settings.cv, settings.seed))
     if decision.target is None or decision.confidence is None:
         return folds
-    targets.check_independent(decision.target, rows)
     return folds.holding_out(targets.held_out(decision.target, rows, settings.seed))
 
 
@@ -177,8 +176,9 @@ def _given_folds(rows: Rows, decision: Decision, settings: Settings, shapes_mode
                 "is learned as if all rows counted alike. Pass sample_weight_val, or ones."
             )
         return folds
-    targets.check_independent(target, rows, validation)
+    targets.check_independent(target, rows)
     if not shapes_model:
+        targets.check_independent(target, validation)
         return replace(folds, held_out=validation)
     return folds.holding_out(targets.held_out(target, validation, settings.seed, "validation rows"))
 
@@ -192,8 +192,12 @@ def _check_enough_rows(folds: Folds, decision: Decision, settings: Settings) -> 
     if settings.calibrate is True:
         check_can_calibrate(rows)
     if decision.target is not None:
-        unseen = folds.held_out or (rows if folds else None)
-        targets.check_enough_rows(decision.target, unseen, "validation rows")
+        if not (folds or folds.held_out):
+            raise ValueError(
+                f"There are too few rows to learn a cutoff from: "
+                f"{decision.target} needs {FEWEST_OF_A_CLASS} of each class."
+            )
+        targets.check_enough_rows(decision.target, folds.held_out or rows, "validation rows")
 
 
 def check_can_calibrate(rows: Rows, what: str = "validation rows") -> None:

@@ -12,8 +12,10 @@ from boostloss.evaluation import CANNOT_TELL, compare_rows
 from boostloss.selection.aim import Evaluation
 from boostloss.selection.folds import Folds
 from boostloss.selection.search import Choice
-from boostloss.selection.trainer import Candidate, Data, Model
+from boostloss.selection.trainer import Data, Model
 from boostloss.selection.trials import Option, Trials
+
+NO_CONTEST = "no other loss competed (as in loss=[your_loss] or 'auto')"
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,13 +70,6 @@ def unmeasured(tailored: bool, why: str) -> FitReport:
     """Return the report of a fit that measured no saving. ``why`` completes "because ..."."""
     loss = "a tailored loss" if tailored else "log-loss"
     return FitReport(f"Trained with {loss}. No saving was measured, because {why}.", tailored)
-
-
-def report_without_search(candidate: Candidate, *, was_to_compete: bool) -> FitReport:
-    why = "no other loss competed (as in loss=[your_loss] or 'auto')"
-    return unmeasured(
-        candidate.is_tailored, "one class has too few rows" if was_to_compete else why
-    )
 
 
 class Saving(NamedTuple):
@@ -154,18 +149,19 @@ def report_on(trials: Trials[Model, Data], choice: Choice) -> FitReport:
     if choice.challengers:
         report = _on_tailoring(trials, choice)
     else:
-        report = report_without_search(choice.best.candidate, was_to_compete=False)
-    sample = (
-        "The losses were compared on a sample of the rows." if trials.folds.sample_share < 1 else ""
-    )
-    return report.followed_by(_on_other_changes(trials, choice), sample, on_drift(trials.folds))
+        report = unmeasured(choice.best.candidate.is_tailored, NO_CONTEST)
+    report = report.followed_by(_on_other_changes(trials, choice))
+    if trials.folds.sample_share < 1:
+        report = report.followed_by("The losses were compared on a sample of the rows.")
+    return report.followed_by(on_drift(trials.folds))
 
 
 def on_drift(folds: Folds) -> str:
-    if (drift := folds.drift) is None:
+    if folds.drift is None:
         return ""
+    lowest, highest = folds.drift
     return (
-        f"The share of positives drifts, from {drift.lowest:.1%} to {drift.highest:.1%} between "
+        f"The share of positives drifts, from {lowest:.1%} to {highest:.1%} between "
         "parts of the data, so no validation can promise the cost of the next rows."
     )
 

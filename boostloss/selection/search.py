@@ -6,14 +6,14 @@ losses, compete with the baseline. Both steps go fold by fold.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, TypeAlias
 
 import numpy as np
 
+from boostloss.decisions.thresholds import FEWEST_FLAGGED
 from boostloss.selection.plan import Plan
-from boostloss.selection.targets import FEWEST_FLAGGED
 from boostloss.selection.trainer import Candidate, Data, Model
 from boostloss.selection.trials import Improvement, Option, Trials
 
@@ -27,6 +27,7 @@ _CHECKPOINT_RATIO = 0.6  # Each checkpoint has this share of the rounds of the o
 _FEWEST_ROUNDS = 3
 
 Results: TypeAlias = dict[str, Sequence[object]]  # This becomes a classifier's ``candidates_``.
+_Improvements: TypeAlias = list[tuple[Option, Improvement]]
 
 
 @dataclass(frozen=True)
@@ -52,36 +53,39 @@ def aimed_at_target(trials: Trials[Model, Data], requested: Option) -> Trials[Mo
         if target.slack * target.n_counted(rows) >= FEWEST_FLAGGED:
             break
     trials.run(requested, n_folds)
-    return replace(trials, aim=trials.aim.at_target(trials.margins(requested), rows))
+    return replace(trials, aim=trials.aim.at_target(trials.margins(requested, n_folds), rows))
 
 
 def search(trials: Trials[Model, Data], plan: Plan, candidates: Sequence[Candidate]) -> Choice:
     """Train the candidates on the folds, drop those that cannot win, and return the winner."""
-    trainer, n_folds, requested = trials.trainer, len(trials.folds), plan.requested
+    n_folds = len(trials.folds)
+    requested = plan.requested
     variants = [each for each in candidates if each.loss == requested.candidate.loss]
     challengers = [each for each in candidates if each not in variants]
     shuffled = trials.on_shuffled_folds(plan.settings.seed) if trials.folds.may_drift else None
-    ranking = _Ranking(trials, plan.may_truncate, shuffled)
-    max_rounds = requested.rounds  # This limits the challengers' training.
+    ranking = _Ranking(trials, plan, shuffled)
+    # Once fewer rounds have clearly won, nothing is trained far beyond them any more.
+    max_rounds = requested.rounds
+    longest = requested  # This is the requested loss, as far as it is still trained.
     # Tiny folds, as in leave-one-out, are compared only once all are in.
     is_stepwise = plan.drops_early or _has_enough_rows(trials, 1)
 
     for done in range(1 if is_stepwise else n_folds, n_folds + 1):
         for candidate in variants:
-            trials.run(Option(candidate, requested.rounds), done)
-        baseline = ranking.winner(variants, requested)
-        if _has_enough_rows(trials, done) and shuffled is None:
-            max_rounds = min(max_rounds, _next_checkpoint(baseline.rounds, requested.rounds))
+            trials.run(Option(candidate, longest.rounds), done)
+        baseline = ranking.winner(variants, longest)
+        can_tell = _has_enough_rows(trials, done)
+        if can_tell and shuffled is None:
+            above = [each for each in _checkpoints(requested.rounds) if each > baseline.rounds]
+            max_rounds = min([max_rounds, *above])
         for candidate in challengers:
             trials.run(Option(candidate, max_rounds), done)
-        if plan.drops_early and done < n_folds and _has_enough_rows(trials, done):
+        if plan.drops_early and can_tell and done < n_folds:
+            longest = Option(requested.candidate, max_rounds)
             challengers = ranking.contenders(challengers, baseline, done / n_folds)[:1]
+            may_change = challengers or ranking.contenders(variants, requested, done / n_folds)
             # With early stopping, each fold also helps to find the number of rounds.
-            if not (
-                challengers
-                or trainer.patience
-                or ranking.contenders(variants, requested, done / n_folds)
-            ):
+            if not (may_change or trials.trainer.patience):
                 break
 
     best = ranking.winner(challengers, baseline)
@@ -89,25 +93,16 @@ def search(trials: Trials[Model, Data], plan: Plan, candidates: Sequence[Candida
         trials.run(best, n_folds)
 
     # The winner is known. The rest describes each candidate, for the report and the table.
+    def standing(option: Option) -> tuple[bool, int, float]:
+        return option == best, trials.n_folds(option), trials.improvement(option, baseline).smoothed
+
     kept = {baseline.candidate: baseline, best.candidate: best}
     shown = [kept.get(each) or ranking.cheapest(each, baseline) for each in candidates]
-    others = [each for each in shown if each.candidate not in variants]
-    others.sort(
-        key=lambda each: (
-            each != best,
-            -trials.n_folds(each),
-            -trials.improvement(each, baseline).smoothed,
-        )
-    )
+    others = sorted(shown[len(variants) :], key=standing, reverse=True)
     n_variants = len(ranking.improvements(variants, requested))
     results = _results(trials, shown, baseline, best)
-    return Choice(
-        requested, baseline, best, _final_rounds(trials, best), others, n_variants, results
-    )
-
-
-def _best_first(improvements: Mapping[Option, Improvement]) -> list[Option]:
-    return sorted(improvements, key=lambda key: -improvements[key].smoothed)
+    rounds = _final_rounds(trials, best)
+    return Choice(requested, baseline, best, rounds, others, n_variants, results)
 
 
 def may_still_win(improvement: Improvement, needed: float, share_done: float) -> bool:
@@ -133,17 +128,6 @@ def _has_enough_rows(trials: Trials[Model, Data], n_folds: int) -> bool:
     return bool(rows.class_sizes.min() >= _FEWEST_OF_A_CLASS_TO_DROP)
 
 
-def _errors_needed(option: Option, to_beat: Option) -> float:
-    """Return the number of standard errors by which an option must be better."""
-    is_truncated = option.rounds < to_beat.rounds
-    return _ERRORS_TO_TRUNCATE if is_truncated else _ERRORS_TO_WIN
-
-
-def _next_checkpoint(rounds: int, most: int) -> int:
-    """Return the next checkpoint above these rounds, which is as far as challengers are trained."""
-    return min((each for each in _checkpoints(most) if each > rounds), default=most)
-
-
 def _final_rounds(trials: Trials[Model, Data], option: Option) -> int:
     """Return the final model's rounds, which are more than the trials' if those saw a sample."""
     most = trials.trainer.rounds
@@ -157,16 +141,17 @@ class _Ranking(Generic[Model, Data]):
     """Ranks candidates, each with its best number of rounds, by the trials that have been run."""
 
     trials: Trials[Model, Data]
-    may_truncate: bool  # Whether a model may keep fewer rounds than it was trained for.
+    plan: Plan
     # These trials on shuffled folds exist only if the rows may drift.
     shuffled: Trials[Model, Data] | None
 
     def options(self, candidate: Candidate) -> list[Option]:
         """Return the candidate at each checkpoint, going down until fewer rounds do harm."""
-        most, allowed = self.trials.trainer.rounds, self.trials.of[candidate][-1].allowed_rounds
+        most = self.plan.requested.rounds
+        allowed = self.trials.of[candidate][-1].allowed_rounds
         best = Option(candidate, allowed)
         options = [best]
-        for rounds in _checkpoints(most) if self.may_truncate else ():
+        for rounds in _checkpoints(most) if self.plan.may_truncate else ():
             option = Option(candidate, rounds)
             if rounds >= allowed or _final_rounds(self.trials, option) == most:
                 continue
@@ -178,34 +163,40 @@ class _Ranking(Generic[Model, Data]):
                 best = option
         return options
 
-    def improvements(
-        self, candidates: Iterable[Candidate], over: Option
-    ) -> dict[Option, Improvement]:
+    def improvements(self, candidates: Iterable[Candidate], over: Option) -> _Improvements:
+        """Return the improvement of each of the candidates' options, with the best first."""
         options = [option for each in candidates for option in self.options(each)]
-        return {each: self.trials.improvement(each, over) for each in options if each != over}
+        pairs = [(each, self.trials.improvement(each, over)) for each in options if each != over]
+        return sorted(pairs, key=lambda pair: -pair[1].smoothed)
 
     def cheapest(self, candidate: Candidate, over: Option) -> Option:
-        return _best_first(self.improvements([candidate], over))[0]
+        return self.improvements([candidate], over)[0][0]
 
     def contenders(
         self, candidates: Iterable[Candidate], over: Option, share_done: float
     ) -> list[Candidate]:
         """Return the candidates that may still win once all folds are in, with the best first."""
-        improvements = self.improvements(candidates, over)
         return [
             option.candidate
-            for option in _best_first(improvements)
-            if may_still_win(improvements[option], _errors_needed(option, over), share_done)
+            for option, improvement in self.improvements(candidates, over)
+            if may_still_win(improvement, self._errors_needed(option, over), share_done)
         ]
 
     def winner(self, candidates: Iterable[Candidate], to_beat: Option) -> Option:
         """Return the best option that significantly beats ``to_beat``, or else ``to_beat``."""
-        improvements = self.improvements(candidates, to_beat)
-        for option in _best_first(improvements):
-            is_significant = improvements[option].exceeds(_errors_needed(option, to_beat))
-            if is_significant and self._is_robust_to_drift(option, to_beat):
+        for option, improvement in self.improvements(candidates, to_beat):
+            # A model with few distinct scores can gain at nearby cutoffs alone.
+            saves = improvement.cost > 0 or option.candidate.loss == to_beat.candidate.loss
+            is_significant = improvement.exceeds(self._errors_needed(option, to_beat))
+            if saves and is_significant and self._is_robust_to_drift(option, to_beat):
                 return option
         return to_beat
+
+    def _errors_needed(self, option: Option, to_beat: Option) -> float:
+        """Return the number of standard errors by which an option must be better."""
+        if option.candidate.loss == to_beat.candidate.loss and to_beat != self.plan.requested:
+            return 0.0  # The user's own model has lost already, so no variant has a head start.
+        return _ERRORS_TO_TRUNCATE if option.rounds < to_beat.rounds else _ERRORS_TO_WIN
 
     def _is_robust_to_drift(self, option: Option, to_beat: Option) -> bool:
         """Return whether the option also wins under simulated drift, and on shuffled rows.

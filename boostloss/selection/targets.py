@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NoReturn
 
 import numpy as np
 from scipy.special import expit
@@ -14,10 +13,9 @@ from boostloss.decisions.budget import priority
 from boostloss.decisions.costs import Flags
 from boostloss.decisions.precision import precision_curve
 from boostloss.decisions.rule import Decision
-from boostloss.decisions.thresholds import Target
-from boostloss.selection.folds import DRIFT_ERRORS, FEWEST_OF_A_CLASS, NOTABLE_DRIFT, shuffled_order
+from boostloss.decisions.thresholds import FEWEST_FLAGGED, Target
+from boostloss.selection.folds import DRIFT_ERRORS, NOTABLE_DRIFT, shuffled_order
 
-FEWEST_FLAGGED = 10  # A threshold that rests on fewer validation rows is mostly noise.
 _FEWEST_EFFECTIVE_ROWS = 3  # With fewer beyond it, a weighted threshold overshoots by 15% or more.
 _LARGE_TIE = 0.1  # A tie is large if it holds this share of the rows that a target allows.
 _ENOUGH_OF_A_BUDGET = 0.8  # Ties that leave a smaller share of it spent get a warning.
@@ -26,51 +24,24 @@ _PER_BATCH = "decide(probability, budget=...)"
 _ROUNDING = 1e-9
 
 
-def check_enough_rows(target: Target, rows: Rows | None, what: str) -> None:
+def check_enough_rows(target: Target, rows: Rows, what: str) -> None:
     """Refuse rows that are too few to learn the target's cutoff from. ``what`` names them."""
-    needed = _rows_needed(target)
-    if rows is None:
+    if (counted := target.n_counted(rows)) < target.rows_needed:
+        remedy = f"call {_PER_BATCH}" if target.kind == "budget" else f"loosen {target.kind}"
         raise ValueError(
-            f"There are too few rows to learn a cutoff from: {target} needs "
-            f"{FEWEST_OF_A_CLASS} rows of each class, and {needed:,} "
-            f"{target.counted_name}."
+            f"The {what} hold {counted:,} {target.counted_name}, too few to learn a cutoff from: "
+            f"{target} needs {target.rows_needed:,}. Use more rows, or {remedy}."
         )
-    counted = target.n_counted(rows)
-    if counted >= needed:
-        return
-    remedy = {
-        "budget": f"fit without a budget and call {_PER_BATCH}",
-        "min_recall": "lower min_recall",
-        "max_fpr": "raise max_fpr",
-        "min_precision": "lower min_precision",
-    }[target.kind]
-    sure = "" if target.confidence is None else f" with confidence={target.confidence:g}"
-    raise ValueError(
-        f"The {what} hold {counted:,} {target.counted_name}, too few to learn a cutoff from: "
-        f"{target}{sure} needs {needed:,}. Use more rows, or {remedy}."
-    )
 
 
-def _rows_needed(target: Target) -> int:
-    if target.confidence is not None:
-        return target.rows_needed
-    # A class may be rare, so a target on one asks only for a row beyond the threshold.
-    beyond = FEWEST_FLAGGED if target.counted_name == "rows" else 1
-    return int(np.ceil(round(beyond / target.slack, 6)))
-
-
-def check_independent(target: Target, *parts: Rows | None) -> None:
+def check_independent(target: Target, rows: Rows) -> None:
     """Refuse weights and groups with ``confidence``, whose bound needs independent, equal rows."""
-    for rows in parts:
-        if rows is None or target.confidence is None:
-            continue
-        if rows.sample_weight is not None or rows.groups is not None:
-            given = "sample weights" if rows.groups is None else "groups"
-            raise ValueError(
-                f"confidence cannot be combined with {given} (sample_weight, groups): its bound "
-                f"holds only for independent rows of equal weight. Without confidence, {target} "
-                "is met on average."
-            )
+    if target.confidence and (rows.sample_weight is not None or rows.groups is not None):
+        given = "sample weights" if rows.groups is None else "groups"
+        raise ValueError(
+            f"confidence cannot be combined with {given}: its bound holds only for independent "
+            f"rows of equal weight. Without confidence, {target.kind} is met on average."
+        )
 
 
 def _warn_of_heavy_rows(target: Target, rows: Rows) -> None:
@@ -86,13 +57,13 @@ def _warn_of_heavy_rows(target: Target, rows: Rows) -> None:
 
 def held_out(target: Target, rows: Rows, seed: int, what: str = "rows") -> Flags:
     """Return a mask of the rows to keep out of training and selection, for the guarantee."""
+    check_independent(target, rows)
     counted = target.n_counted(rows)
     needed = target.rows_needed
     if counted < 2 * needed:
         raise ValueError(
-            f"The {what} hold {counted:,} {target.counted_name}, too few for {target} with "
-            f"confidence={target.confidence:g}. It needs {needed:,} that nothing is trained or "
-            f"chosen on, and so {2 * needed:,} in all. Use more rows, or a lower confidence."
+            f"The {what} hold {counted:,} {target.counted_name}, too few for {target}. It needs "
+            f"{needed:,} that nothing is trained or chosen on, and as many again for the rest."
         )
     share = max(_HELD_OUT_SHARE, needed / counted)
     order = shuffled_order(rows, seed)
@@ -141,36 +112,22 @@ def meeting_target(asked: Decision, unseen: Rows, seen: Rows | None = None) -> D
     if target.confidence is not None:  # A guarantee leaves some of the share unused anyway.
         is_wasted = used == 0 and target.n_counted(rows) >= 2 * target.rows_needed
     if is_wasted and target == asked.target and _has_large_tie(target, rows):
-        warn(_ties_message(target, reached))
+        remedy = f", or break the ties with {_PER_BATCH}" if asked.budget else ""
+        warn(
+            f"So many rows get the same probability that the cutoff for {target} flags "
+            f"{reached:.1%} of the {target.counted_name}. Use a model with more levels{remedy}."
+        )
     _warn_of_heavy_rows(asked.target, rows)
     return decision
 
 
-def _refuse_precision(target: Target, rows: Rows) -> NoReturn:
+def _refuse_precision(target: Target, rows: Rows) -> None:
     count, _, reached = precision_curve(_scores(rows), rows)
-    sure = "" if target.confidence is None else f" with confidence={target.confidence:g}"
-    unproven = (
-        ", which are too few to show that new rows reach it"
-        if reached.max() >= target.share
-        else ""
-    )
+    unproven = ", too few to vouch for new ones" if reached.max() >= target.share else ""
     raise ValueError(
-        f"No cutoff reaches {target}{sure}. The best precision found is {reached.max():.3g}, on "
-        f"the {count[reached.argmax()]:,.0f} likeliest of {len(rows):,} rows{unproven}. Lower "
+        f"No cutoff reaches {target}. The best precision found is {reached.max():.3g}, on the "
+        f"{count[reached.argmax()]:,.0f} likeliest of {len(rows):,} rows{unproven}. Lower "
         "min_precision, or use a better model or more rows."
-    )
-
-
-def _ties_message(target: Target, reached: float) -> str:
-    if target.kind == "budget":
-        return (
-            f"So many rows get the same probability that a cutoff can flag only {reached:.1%} of "
-            "them within the budget. Use a model with more levels of risk, or break the ties with "
-            f"{_PER_BATCH}."
-        )
-    return (
-        f"So many rows get the same probability that the cutoff which meets {target} flags "
-        f"{reached:.1%} of the {target.counted_name}. A finer model would come closer."
     )
 
 
@@ -203,9 +160,9 @@ def warn_if_target_drifts(decision: Decision, periods: Sequence[Rows]) -> None:
     shares, errors = [], []
     for rows in periods:
         flagged = decision.act(expit(rows.prediction), rows.costs).astype(np.float64)
-        values, weight = flagged, target.weights(rows)
-        if target.kind == "min_precision":
-            values, weight = rows.y, flagged * weight
+        # A precision is the share of positives among the flagged rows.
+        values = rows.y if decision.min_precision else flagged
+        weight = target.weights(rows) * (flagged if decision.min_precision else 1)
         if target.slack * np.count_nonzero(weight) >= FEWEST_FLAGGED / 2:
             counted = Rows(rows.y, weight, groups=rows.groups)
             shares.append(counted.mean(values))

@@ -80,7 +80,7 @@ class Trials(Generic[Model, Data]):
             training = self.aim.training_rows(self.folds.training(fold), candidate.weighting)
             data = self.trainer.data(training)
             validation = self.validation(fold)
-            stopping_metric = self.aim.stopping_metric(validation, self.folds.base_rate_shift(fold))
+            stopping_metric = self.aim.stopping_metric(validation)
             run = Run.validated(self.trainer, candidate, data, validation, stopping_metric)
             self._prepared[key] = data, run
         return self._prepared[key]
@@ -118,10 +118,9 @@ class Trials(Generic[Model, Data]):
             cached[option.rounds] = self.predict(option, fold, self.validation(fold).X)
         return cached[option.rounds]
 
-    def margins(self, option: Option, n_folds: int | None = None) -> Floats:
+    def margins(self, option: Option, n_folds: int) -> Floats:
         """Return the option's margins for the first folds' validation rows, in turn."""
-        folds = range(n_folds or self.n_folds(option))
-        return np.concatenate([self.margin(option, fold) for fold in folds])
+        return np.concatenate([self.margin(option, fold) for fold in range(n_folds)])
 
     def evaluate(self, option: Option, n_folds: int) -> Evaluation:
         key = option, n_folds, self.aim
@@ -137,7 +136,8 @@ class Trials(Generic[Model, Data]):
         """
         n_folds = self.n_folds(option, over)
         rows = self.folds.validation_rows(n_folds)
-        after, before = self.evaluate(option, n_folds), self.evaluate(over, n_folds)
+        before = self.evaluate(over, n_folds)
+        after = self.evaluate(option, n_folds)
         savings = weight * (before.smoothed - after.smoothed)
         return Improvement(
             before.cost - after.cost, rows.mean(savings), rows.standard_error(savings)

@@ -232,7 +232,7 @@ def test_bad_budgets_are_named(options, message):
 
 
 def test_ties_that_waste_a_budget_warn():
-    with pytest.warns(UserWarning, match="same probability that a cutoff can flag only 0.0%"):
+    with pytest.warns(UserWarning, match="that the cutoff for budget=0.1 flags 0.0%"):
         trees(budget=0.1).fit((X[:, :2] > 0) * 1.0, Y)
 
 

@@ -44,9 +44,22 @@ def test_dropping_a_hopeless_loss_changes_nothing_else():
     assert full.candidates_["folds"] == [N_FOLDS] * 2
     assert min(quick.candidates_["folds"]) < N_FOLDS
     assert quick.candidates_["folds"][0] == N_FOLDS
-    assert quick.loss_ == LOG_LOSS
-    assert quick.n_iter_ == full.n_iter_
-    assert_array_equal(quick.predict_proba(X), full.predict_proba(X))
+    assert_array_equal(quick.predict_proba(X), fitted(deep, X, y, loss=[LOG_LOSS]).predict_proba(X))
+
+
+def test_once_fewer_rounds_have_won_the_later_folds_are_not_trained_in_full():
+    class Counter(xgboost.callback.TrainingCallback):
+        def after_training(self, model):
+            trained.append(model.num_boosted_rounds())
+            return model
+
+    X, y, _ = logistic_data(1500)
+    deep = xgboost.XGBClassifier(n_estimators=60, learning_rate=0.5, callbacks=[Counter()])
+    trained = []
+    quick = fitted(deep, X, y, loss=[LOG_LOSS])
+    assert len(trained) == N_FOLDS + 1
+    assert trained[0] == 60 > 2 * max(trained[1:])
+    assert quick.n_iter_ == fitted(deep, X, y, loss=[LOG_LOSS], cv=default_folds(X, y)).n_iter_
 
 
 def test_nothing_is_dropped_on_a_few_rows_of_a_class():

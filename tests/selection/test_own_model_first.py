@@ -145,18 +145,3 @@ def test_fits_in_threads_leave_the_warning_filters_alone():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(fit, range(8)))
     assert warnings.filters == before
-
-
-@pytest.mark.parametrize("shift", [-1.5, 1.5])
-def test_early_stopping_undoes_a_drift_of_the_base_rate(shift):
-    """The margins that were true in training must score best on the drifted validation rows."""
-    generator = np.random.default_rng(0)
-    margin = generator.normal(-1, 1.5, (2, 20_000))
-    training, later = (Rows(1.0 * generator.binomial(1, expit(each))) for each in margin)
-    kept = generator.random(20_000) < np.exp(shift * later.y - max(shift, 0))
-    later, margin = later.take(kept), margin[1, kept]
-    metric = Aim(0.3).stopping_metric(
-        later, Folds(training, given_validation=later).base_rate_shift(0)
-    )
-    costs = {each: metric(later.y, margin + each) for each in (-shift, 0, shift, 2 * shift)}
-    assert min(costs, key=costs.get) == 0

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, logit, ndtri
 from sklearn.base import clone
+from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold
 from support import logistic_data
 
@@ -57,10 +58,10 @@ def own_cutoffs(X):
     return expit(-1 + 1.2 * np.clip(X[:, 3], -2, 2))
 
 
-def fitted_at_own_cutoffs(estimator, **options):
+def fitted_at_own_cutoffs(estimator, loss=LOG_LOSS, **options):
     cutoff, later = own_cutoffs(ROLES.X), own_cutoffs(LATER.X)
     validation = {"X_val": LATER.X, "y_val": LATER.y, "fp_val": later, "fn_val": 1 - later}
-    model = TailoredClassifier(estimator, loss=LOG_LOSS, **options)
+    model = TailoredClassifier(estimator, loss=loss, **options)
     return model.fit(ROLES.X, ROLES.y, fp=cutoff, fn=1 - cutoff, **validation)
 
 
@@ -76,12 +77,21 @@ def test_the_smoothed_cost_averages_over_cutoffs_near_each_rows_own():
     assert model.candidates_["smoothed_cost"][0] == pytest.approx(by_hand, rel=0.015)
 
 
-def test_early_stopping_follows_the_cost_at_each_rows_own_cutoff():
+def test_a_tailored_loss_stops_on_the_cost_at_each_rows_own_cutoff():
+    deep = lightgbm.LGBMClassifier(n_estimators=30, learning_rate=0.2, verbose=-1)
+    options = {"loss": BetaLoss(1, 1), "calibrate": False}
+    model = fitted_at_own_cutoffs(deep, early_stopping_rounds=30, **options)
+    whole = fitted_at_own_cutoffs(deep, **options).booster_
+    by_hand = [cost_near_own_cutoffs(whole.predict(LATER.X, 0, rounds)) for rounds in range(1, 31)]
+    assert by_hand[model.n_iter_ - 1] == pytest.approx(min(by_hand), rel=0.002)
+
+
+def test_log_loss_stops_on_log_loss_whatever_the_costs():
     deep = lightgbm.LGBMClassifier(n_estimators=60, learning_rate=0.1, verbose=-1)
     model = fitted_at_own_cutoffs(deep, early_stopping_rounds=60)
     plain = deep.fit(ROLES.X, ROLES.y).booster_
-    by_hand = [cost_near_own_cutoffs(plain.predict(LATER.X, 0, rounds)) for rounds in range(1, 61)]
-    assert by_hand[model.n_iter_ - 1] == pytest.approx(min(by_hand), rel=0.002)
+    by_hand = [log_loss(LATER.y, plain.predict(LATER.X, 0, rounds)) for rounds in range(1, 61)]
+    assert model.n_iter_ == np.argmin(by_hand) + 1
 
 
 def test_a_budget_raises_the_cutoffs_that_the_losses_aim_at():
