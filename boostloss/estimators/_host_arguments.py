@@ -57,8 +57,9 @@ def checked_arguments(estimator: Estimator, given: Params) -> Params:
 def listed_eval_sets(arguments: Params, own: tuple[object, ...]) -> list[tuple[Features, ...]]:
     """Return X, y and the weights of each set. ``own`` is X_val, y_val and sample_weight_val."""
     pairs = arguments.get("eval_set", [])
-    if not (isinstance(pairs, list | tuple) and all(isinstance(p, list | tuple) for p in pairs)):
-        pairs = [pairs]  # LightGBM and CatBoost also take a single pair.
+    is_one_pair = isinstance(pairs, tuple) and not all(isinstance(each, tuple) for each in pairs)
+    if is_one_pair or not isinstance(pairs, list | tuple):
+        pairs = [pairs]
     X: Features = arguments.get("eval_X")
     y: Any = arguments.get("eval_y")
     has_own = any(each is not None for each in own)

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from boostloss.estimators.base import DecisionClassifier
 
 GivenCosts = Mapping[str, ArrayLike | None]
+_RATES = [kind for kind in KINDS if kind != "budget"]  # These targets cannot go with costs.
 
 
 def read_cost_columns(X: Features, columns: Mapping[str, str] | None, given: GivenCosts) -> Params:
@@ -94,7 +95,8 @@ def read_rows(
     check_same_order({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups})
     checked, columns = _read_costs(classifier, X, y, len(labels), costs)
     decision = _read_decision(classifier, checked)
-    names, pos_label = tuple(classes.tolist()), classifier.pos_label
+    names = tuple(classes.tolist())
+    pos_label = classifier.pos_label
     if pos_label is None and stored and stored.classes[stored.positive] in names:
         pos_label = classes[names.index(stored.classes[stored.positive])]
     is_symmetric = decision.cutoff == 0.5 and decision.target is None
@@ -133,9 +135,7 @@ def read_features(
             return features  # scikit-learn's check would take as long as predicting one row.
         return validate_data(classifier, features, reset=reset, skip_check_array=True)
     # Names come first, as they explain more than a wrong dtype does.
-    is_as_fitted = not reset and frame.columns == list(
-        getattr(classifier, "feature_names_in_", [None])
-    )
+    is_as_fitted = not reset and frame.columns == list(getattr(classifier, "feature_names_in_", ()))
     if (reset or inputs.named or inputs.categories is not None) and not is_as_fitted:
         validate_data(classifier, frame.to_native(), reset=reset, skip_check_array=True)
     if inputs.categories is None:
@@ -195,7 +195,7 @@ def _read_costs(
     costs = read_cost_columns(X, columns, costs)
     if not costs:
         return None, None
-    if kinds := [kind for kind in KINDS[1:] if getattr(classifier, kind) is not None]:
+    if kinds := [each for each in _RATES if getattr(classifier, each) is not None]:
         raise ValueError(
             f"Give either {kinds[0]} or costs (fp, fn), as each sets the cutoff. To count the "
             "target in money, pass the amounts as sample_weight."
@@ -246,14 +246,14 @@ def _implied_cutoff(classifier: DecisionClassifier, *, is_learned: bool) -> floa
         )
     if isinstance(classifier.loss, Loss):
         return classifier.loss.cutoff
-    aimed = {
+    cutoffs = {
         each.cutoff
         for each in listed(classifier.loss)
-        if isinstance(each, Loss) and each != BetaLoss(0, 0)
+        if isinstance(each, Loss) and each != BetaLoss.log_loss()
     }
-    if len(aimed) > 1 and not is_learned:
+    if len(cutoffs) > 1 and not is_learned:
         raise ValueError("The losses aim at different cutoffs. Give cutoff, or fp and fn.")
-    return aimed.pop() if aimed else 0.5
+    return cutoffs.pop() if cutoffs else 0.5
 
 
 def _stored_decision(

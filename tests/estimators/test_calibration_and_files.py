@@ -20,6 +20,7 @@ from support import logistic_data
 
 from boostloss import (
     BetaLoss,
+    ProperLoss,
     TailoredClassifier,
     TailoredLinearClassifier,
     load_classifier,
@@ -190,3 +191,10 @@ def test_saving_an_older_model_again_puts_its_calibration_in_the_trees(make, mod
         record = json.loads(host.read_record(saved))
         assert record["calibration_in_trees"]
         assert_array_equal(expit(host.margin(saved, make(), X)) > record["cutoff"], expected)
+
+
+def test_loading_keeps_the_description_of_a_loss_that_no_file_can_hold(model_file, make):
+    loss = ProperLoss(lambda t: t * (1 - t))
+    model = TailoredClassifier(make(n_estimators=3), loss=loss, calibrate=True).fit(X, Y)
+    model.booster_.save_model(model_file)
+    assert training_record(load_classifier(model_file)).description == repr(loss)

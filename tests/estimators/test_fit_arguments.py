@@ -204,6 +204,8 @@ def test_the_last_eval_set_is_the_validation_set(host, order, loss):
     twin = TailoredClassifier(quick(host, n_estimators=60), early_stopping_rounds=3, **options)
     twin.fit(X, labels["training"], X_val=X_VAL, y_val=labels["validation"])
     assert model.n_iter_ == twin.n_iter_ < 60
+    best = model.best_iteration if host == "xgboost" else model.best_iteration_
+    assert best + (host != "lightgbm") == model.n_iter_
     assert_allclose(model.predict_proba(X), twin.predict_proba(X), atol=1e-6)
     # Whichever loss wins, the log has the host's default metric for every set.
     logs = [log for name, log in model.evals_result_.items() if name != "learn"]
@@ -240,7 +242,7 @@ def test_lightgbms_callbacks_and_metrics_see_one_training_and_probabilities():
 
     callbacks = [lambda env: rounds.append(env.iteration), lightgbm.record_evaluation(history)]
     model = TailoredClassifier(quick("lightgbm"), cutoff=0.3, learning_rates=[0.2, 0.5], loss=LOSS)
-    model.fit(X, Y, eval_set=(X_VAL, Y_VAL), eval_metric=lowest, callbacks=callbacks)
+    model.fit(X, Y, eval_set=(X_VAL, list(Y_VAL)), eval_metric=lowest, callbacks=callbacks)
     assert rounds == list(range(model.n_iter_))
     assert history == model.evals_result_
     assert min(seen) > 0

@@ -90,9 +90,9 @@ class FrozenBooster:
 
     def opening(self) -> str:
         """Return the first sentence of the report, which says what was kept of the model."""
-        opening, host = "Kept the frozen model's trees.", host_of(self.booster)
+        opening = "Kept the frozen model's trees."
         if self.full is not None:
-            kept, whole = (host.shape(each)[0] for each in (self.booster, self.full))
+            kept, whole = (host_of(each).shape(each)[0] for each in (self.booster, self.full))
             opening = f"Kept {kept:,} of the frozen model's {whole:,} trees, up to its best round."
         if self.deployed.decision.per_row and self.costs is None:
             opening += " Its predict needs costs that these rows lack, so it is scored at 0.5."

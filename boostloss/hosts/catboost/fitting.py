@@ -13,6 +13,7 @@ from boostloss.hosts._shared import refuse_missing_gpu
 from boostloss.hosts.catboost.params import LOGGING, STOPPING, refuse_on_gpu, without
 from boostloss.hosts.catboost.pools import has_hard_labels, labels_of
 
+# With any of these, CatBoost uses FIXED_RATE, and chooses no rate for the data.
 _FIXES_THE_RATE = (
     "l2_leaf_reg",
     "reg_lambda",

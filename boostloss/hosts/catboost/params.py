@@ -1,7 +1,7 @@
 """Read and check CatBoost's parameters, under any of their names."""
 
+from boostloss.boosting.arguments import is_one, refuse_class_weighting
 from boostloss.data.checks import Params, ParamsLike
-from boostloss.hosts._shared import is_one, refuse_class_weighting
 
 _ALIASES = {
     "objective": "loss_function",
@@ -15,6 +15,7 @@ _ALIASES = {
 }
 LOGGING = ("verbose", "silent", "logging_level", "metric_period")
 STOPPING = ("od_wait", "od_type", "od_pval", "use_best_model", "best_model_min_trees")
+_DEFAULT_PATIENCE = 20  # This is CatBoost's own od_wait.
 
 # What cannot take effect beside a custom objective, and what to do instead.
 _BUILT_IN_ONLY = {
@@ -91,9 +92,10 @@ def is_silent(params: ParamsLike) -> bool:
 
 def patience_of(params: ParamsLike) -> int | None:
     """Return the rounds without gain after which CatBoost would stop, or None if it would not."""
-    counts = params.get("od_type", "IncToDec" if params.get("od_pval") else None)
-    if counts == "Iter" or (counts is None and "od_wait" in params):
-        return int(params.get("od_wait", 20))
+    # Only the detector "Iter" counts rounds. It is the default, unless od_pval asks for a test.
+    is_implied = "od_wait" in params and not params.get("od_pval")
+    if params.get("od_type", "Iter" if is_implied else None) == "Iter":
+        return int(params.get("od_wait", _DEFAULT_PATIENCE))
     return None
 
 

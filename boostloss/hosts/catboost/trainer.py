@@ -139,6 +139,8 @@ class CatBoostTrainer(BoosterTrainer[catboost.CatBoostClassifier, catboost.Pool]
             params["custom_metric"] = [*listed(params.get("custom_metric")), "Logloss"]
         model = boost(params, data, Task.of_run(run, record), options, candidate.base_score)
         if is_logged:
-            for name in ("evals_result", "best_iteration", "best_score"):
-                self.results[f"{name}_"] = getattr(model, f"{name}_")
+            for name in ("evals_result_", "best_iteration_", "best_score_"):
+                self.results[name] = getattr(model, name)
+            if self.patience and not run.patience:  # An earlier pass found the best round.
+                self.results["best_iteration_"] = model.tree_count_ - 1
         return model, model.tree_count_

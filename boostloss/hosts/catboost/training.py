@@ -7,12 +7,13 @@ from types import SimpleNamespace
 from typing import Any
 
 import catboost
+from numpy.typing import ArrayLike
 from scipy.special import logit
 
 from boostloss.boosting import derivatives_of, start_of
 from boostloss.boosting.metric import metric
 from boostloss.callers.stack import warn
-from boostloss.data.checks import Params, ParamsLike, listed
+from boostloss.data.checks import Estimator, Params, ParamsLike, listed
 from boostloss.hosts._shared import Task, base_rate, warn_no_split
 from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.catboost.callables import MeanLoss
@@ -67,7 +68,8 @@ class _DelayedStopping:
         last_set = max(name for name in info.metrics if name.startswith("validation"))
         value = info.metrics[last_set][MeanLoss.__name__][-1]
         if value < self.best:
-            self.best, self.best_round = value, info.iteration
+            self.best = value
+            self.best_round = info.iteration
         return bool(self.warmup.waiting or info.iteration - self.best_round < self.patience)
 
 
@@ -77,7 +79,6 @@ class _Schedule:
     def __init__(
         self, objective: TrainingObjective, params: ParamsLike, pool: catboost.Pool, rounds: int
     ) -> None:
-
         self.objective = objective
         self.params = params
         self.size_per_round = size_per_round(params, pool)
@@ -90,10 +91,32 @@ class _Schedule:
         return True
 
 
-def _start(task: Task, rate: float, from_average: bool | None) -> float:
-    if from_average is not None:
-        return float(logit(rate)) if from_average else 0.0
-    return start_of(task.loss, derivatives_of(task.loss, task.blend).steps, lambda: rate)
+def _start(
+    task: Task,
+    pool: catboost.Pool,
+    previous: Estimator,
+    from_average: bool | None,
+    base_score: float | None,
+) -> tuple[float, ArrayLike]:
+    """Return the intercept to put into the model, and the margins from which the rows start."""
+    if previous is None and not has_baseline(pool):
+        rate = base_rate(labels_of(pool), pool.get_weight())
+        if base_score is not None:
+            intercept = logit(base_score)
+        elif from_average is not None:
+            intercept = logit(rate) if from_average else 0.0
+        else:
+            steps = derivatives_of(task.loss, task.blend).steps
+            intercept = start_of(task.loss, steps, lambda: rate)
+        return float(intercept), [intercept]
+    if from_average and base_score is None:
+        raise ValueError(
+            "boost_from_average conflicts with a baseline and with init_model, which also say "
+            "where training starts. Leave it out."
+        )
+    if previous is None:
+        return float(logit(base_score or 0.5)), pool.get_baseline()
+    return 0.0, previous.predict(pool, prediction_type="RawFormulaVal")
 
 
 def boost(
@@ -107,10 +130,11 @@ def boost(
 
     If ``base_score`` is given, the pool's baseline is taken to include it.
     """
-    rate = base_rate(labels_of(pool), pool.get_weight())
-    params, options = dict(params), dict(options)
+    base_rate(labels_of(pool), pool.get_weight())  # Both classes must have weight.
+    params = dict(params)
+    options = dict(options)
     evals = as_pools(options.pop("eval_set", None), pool, options.pop("column_description", None))
-    intercept, has_callbacks = 0.0, bool(options.get("callbacks"))
+    callbacks = listed(options.pop("callbacks", None))
     previous = options.get("init_model")
     if previous is not None:
         previous = options["init_model"] = to_continue(previous)
@@ -119,7 +143,9 @@ def boost(
                 "CatBoost cannot continue init_model on a Pool with a baseline. Pass only one; to "
                 "build on both, add the model's raw scores to the baseline."
             )
+    first_tree = 0 if previous is None else previous.tree_count_
 
+    intercept = 0.0
     if not (task.is_log_loss and base_score is None and has_hard_labels(pool)):
         refuse_tailoring_on_gpu(params)
         refuse_built_in_only(params)
@@ -127,64 +153,44 @@ def boost(
             plain = without(params, "boost_from_average") if has_baseline(pool) else params
             params["learning_rate"] = default_learning_rate(plain, pool)
         from_average = params.pop("boost_from_average", None)
-        if previous is None and not has_baseline(pool):
-            intercept = (
-                _start(task, rate, from_average) if base_score is None else logit(base_score)
-            )
-            pool, margins = shifted(pool, intercept), [intercept]
-        elif from_average and base_score is None:
-            raise ValueError(
-                "boost_from_average conflicts with a baseline and with init_model, which also say "
-                "where training starts. Leave it out."
-            )
-        elif previous is None:
-            intercept, margins = logit(base_score or 0.5), pool.get_baseline()
-        else:
-            margins = previous.predict(pool, prediction_type="RawFormulaVal")
+        intercept, margins = _start(task, pool, previous, from_average, base_score)
+        if not has_baseline(pool):
+            pool = shifted(pool, intercept)
         evals = [shifted(each, intercept) for each in evals]
         tailored = TrainingObjective(task.loss, task.blend, margins)
         if tailored.rescaling is None:
             refuse_distant_start(task.loss)
-        if tailored.steps.narrowness:
-            rounds = 0 if previous is None else previous.tree_count_
-            schedule = _Schedule(tailored, params, pool, rounds)
-            options["callbacks"] = [*listed(options.get("callbacks")), schedule]
         params["loss_function"] = tailored
         params.setdefault("model_shrink_rate", 0)  # Monotone constraints would turn it on.
         # CatBoost needs a metric even if nobody reads it, and computes its own ones faster.
-        is_read = evals or has_callbacks or not is_silent(params)
+        needs_ours = evals or callbacks or not is_silent(params) or not has_hard_labels(pool)
         loss_metric = MeanLoss(metric(task.loss, blend=task.blend))
-        params.setdefault(
-            "eval_metric", loss_metric if is_read or not has_hard_labels(pool) else "Logloss"
-        )
+        params.setdefault("eval_metric", loss_metric if needs_ours else "Logloss")
+        if tailored.steps.narrowness:
+            callbacks.append(_Schedule(tailored, params, pool, first_tree))
 
-    followed, patience = params.get("eval_metric"), patience_of(params)
+    followed = params.get("eval_metric")
+    patience = patience_of(params)
     if patience and not evals and not params.get("eval_fraction"):
         raise ValueError("Early stopping needs validation rows. Pass eval_set.")
     if isinstance(followed, MeanLoss):
         refuse_on_gpu(params, "stopping on a loss or a cost", "Name a built-in eval_metric")
-    if options.get("callbacks"):
+    if callbacks:
         refuse_on_gpu(params, "a callback", "Leave the callbacks out")
     if border := ProbaBorder.add_to(params, task.loss.cutoff):
-        given = listed(options.get("callbacks"))
-        options["callbacks"] = [WithPlainNames(each, border) for each in given] or None
-    if (
-        patience
-        and evals
-        and isinstance(followed, MeanLoss)
-        and followed.metric.rule != BetaLoss(0, 0)
-    ):
+        callbacks = [WithPlainNames(each, border) for each in callbacks]
+    is_tailored = isinstance(followed, MeanLoss) and followed.metric.rule != BetaLoss.log_loss()
+    if patience and evals and is_tailored:
         stopping = _DelayedStopping(patience, Warmup())
         # As with its own early stopping, CatBoost must evaluate every round.
         params = without(params, "od_wait", "od_type", "metric_period")
-        params["eval_metric"] = replace(followed, warmup=stopping.warmup)
-        options["callbacks"] = [*listed(options.get("callbacks")), stopping]
+        params["eval_metric"] = replace(params["eval_metric"], warmup=stopping.warmup)
+        callbacks.append(stopping)
 
-    model = fitted(params, pool, eval_set=evals or None, **options)
+    model = fitted(params, pool, eval_set=evals or None, callbacks=callbacks or None, **options)
     if border:
         metadata = model.get_metadata()
         metadata["training"] = border.removed_from(metadata["training"])
-    first_tree = 0 if previous is None else previous.tree_count_
     if task.warns and not (model.get_tree_leaf_counts()[first_tree:] > 1).any():
         warn_no_split("min_data_in_leaf")
     if task.warns and patience and counts_decisions(followed) and model.best_iteration_ == 0:
@@ -193,7 +199,7 @@ def boost(
             "counts decisions can stay flat for many rounds. Leave eval_metric out to stop on the "
             "loss, or raise early_stopping_rounds."
         )
-    return to_probability_model(model, float(intercept), task.record)
+    return to_probability_model(model, intercept, task.record)
 
 
 def train(

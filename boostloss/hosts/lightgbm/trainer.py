@@ -9,13 +9,9 @@ import lightgbm
 import numpy as np
 from joblib import effective_n_jobs
 
-from boostloss.boosting.metric import Metric, metric
-from boostloss.data.checks import Features, Floats, Params, as_seed, listed
-from boostloss.data.rows import Rows
-from boostloss.hosts import host_of
-from boostloss.hosts._shared import Task, pop_first, refuse_class_weighting, scaled_count
-from boostloss.hosts.lightgbm import private
-from boostloss.hosts.lightgbm.params import (
+from boostloss.boosting.arguments import refuse_class_weighting
+from boostloss.boosting.lightgbm import private
+from boostloss.boosting.lightgbm.params import (
     ALIASES,
     check_constraints,
     check_params,
@@ -25,6 +21,11 @@ from boostloss.hosts.lightgbm.params import (
     value_of,
     without,
 )
+from boostloss.boosting.metric import Metric, metric
+from boostloss.data.checks import Features, Floats, Params, as_seed, listed
+from boostloss.data.rows import Rows
+from boostloss.hosts import host_of
+from boostloss.hosts._shared import Task, pop_first, scaled_count
 from boostloss.hosts.lightgbm.training import boost, translating_errors
 from boostloss.hosts.protocols import BoosterTrainer, EvalSet
 from boostloss.losses.beta import BetaLoss
@@ -33,7 +34,7 @@ from boostloss.selection.trainer import Run
 _LOG_LOSS = "binary_logloss"
 # LGBMClassifier reads these names in eval_metric as their binary forms.
 _BINARY_METRICS = {"logloss": _LOG_LOSS, "error": "binary_error"}
-_DEFAULT_RATE = 0.1
+_DEFAULT_RATE = 0.1  # This is LightGBM's own.
 
 
 def default_estimator() -> lightgbm.LGBMClassifier:
