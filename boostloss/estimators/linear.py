@@ -239,10 +239,11 @@ class TailoredLinearClassifier(DecisionClassifier):
             self.intercept_ = slope * self.intercept_ + self._sign * shift
 
     def _features_of(self, frame: Frame, inputs: Inputs) -> Features:
-        # scikit-learn keeps a sparse frame sparse, and reads categories of numbers as numbers.
+        """Keep a sparse frame sparse, and leave categories of numbers to be read as numbers."""
         X = frame.to_native()
-        is_special = inputs.categories or hasattr(X, "sparse")
-        return X if is_special and frame.implementation.is_pandas() else inputs.read(X, frame)
+        if hasattr(getattr(X, "sparse", None), "to_coo"):
+            return X.sparse.to_coo()
+        return X if inputs.categories and hasattr(X, "iloc") else inputs.read(X, frame)
 
     def _numbers(self, features: Features) -> Features:
         for name, dtype in getattr(features, "dtypes", {}).items():
