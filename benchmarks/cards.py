@@ -1,10 +1,11 @@
-"""The cost of a short card's decisions beside optbinning's, and whether its odds hold.
+"""A short card beside optbinning's: the cost of its decisions, its odds, and the time of its fit.
 
-pip install optbinning, then: python benchmarks/cards.py
-Each result is saved in benchmarks/results, so a run can be stopped and resumed.
+pip install optbinning, then: python benchmarks/cards.py [costs] [times]
+Each cost is saved in benchmarks/results, so a run can be stopped and resumed.
 """
 
 import warnings
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -12,7 +13,9 @@ import pandas as pd
 from card_data import DESIGN, KEPT_ASIDE
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
-from tables import cached, markdown
+from tables import cached, markdown, run_sections
+from threadpoolctl import threadpool_limits
+from timing import ratio
 
 import boostloss
 
@@ -21,7 +24,7 @@ SEEDS = range(3)
 CARDS = {
     "default": {},
     "bins of 5%": {"min_bin_share": 0.05},
-    "log-loss": {"loss": boostloss.LogLoss()},
+    "auto": {"loss": "auto"},
 }
 
 
@@ -100,21 +103,35 @@ def results(names):
     return pd.DataFrame(lines).astype({"tailored": float, "odds off": float})
 
 
-def main():
+def costs():
     for title, names in {"Kept aside": KEPT_ASIDE, "Design": DESIGN}.items():
         table = results(names)
         # A case is a data set and a cutoff, with its costs averaged over the random splits.
-        costs = table.pivot_table("cost", ["name", "cutoff"], "model", sort=False)
-        ratios = costs[list(CARDS)].div(costs["optbinning"], axis=0)
+        by_case = table.pivot_table("cost", ["name", "cutoff"], "model", sort=False)
+        ratios = by_case[list(CARDS)].div(by_case["optbinning"], axis=0)
         summary = ratios.agg(["median", "mean", "min", "max"]).T
         means = table.drop(columns=["name", "cutoff", "cost"]).groupby("model", sort=False).mean()
-        odds = (
-            table.query("model == 'default'").groupby("tailored")["odds off"].agg(["size", "mean"])
-        )
+        odds = table.query("model == 'auto'").groupby("tailored")["odds off"].agg(["size", "mean"])
         print(f"{title}: test cost over optbinning's\n")
         for each in (summary, ratios, means, odds):
             print(markdown(each.round(3)))
 
 
+def times():
+    """The default fit's time over optbinning's, on one thread. Text is slower to read."""
+    lines = {}
+    for name in KEPT_ASIDE:
+        X, _, y, _ = split(name, seed=0)
+        as_text = X.astype(dict.fromkeys(X.select_dtypes("category"), object))
+        ours = partial(boostloss.ScorecardClassifier(cutoff=0.3).fit, as_text, y)
+        with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+            time = ratio(ours, partial(fit_optbinning, X, y), budget=0.3)
+        n_text = as_text.select_dtypes(object).shape[1]
+        lines[name] = {"rows": len(y), "columns": X.shape[1], "text": n_text, "time": time}
+    table = pd.DataFrame.from_dict(lines, orient="index")
+    print(markdown(table.round(2)))
+    print(f"Median {table.time.median():.2f}, worst {table.time.max():.2f}")
+
+
 if __name__ == "__main__":
-    main()
+    run_sections(__doc__, costs, times)

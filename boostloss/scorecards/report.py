@@ -56,7 +56,7 @@ def on_limits(data: Binned, rows: Rows, decision: Decision) -> str:
     costs = rows.costs if decision.per_row else Costs.at(decision.cutoff or 0.5)
     assert costs is not None
     mistakes = Costs(costs.false_alarm, costs.miss)
-    flagged = mistakes.act(expit(data.log_loss_fit().margin))
+    flagged = mistakes.act(expit(data.log_loss_fit.margin))
     sentences = []
     for limit, features, margin in _kept_off(data):
         chance = expit(margin)
@@ -78,7 +78,7 @@ def _kept_off(data: Binned) -> Iterator[tuple[str, list[str], Floats]]:
     Yield the limit, the features that would have had other splits, and the rows' freer margins.
     """
     sample = data.sample
-    fit = data.log_loss_fit()
+    fit = data.log_loss_fit
     lengths = {"max_splits": n_splits(sample, fit.splits), "max_features": len(fit.splits)}
     cases = {
         f"{name}={length}": (sample.levels, replace(data.limits, **{name: 2 * length}))

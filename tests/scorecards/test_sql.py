@@ -285,8 +285,8 @@ def test_the_query_can_be_part_of_another(database):
     database.load("applicants", rows)
     query = card.to_sql("applicants", dialect=database.dialect)
     database.cursor.execute(f"SELECT SUM(flag), COUNT(reason_3) FROM ({query}) AS scored")
-    expected = card.flag(rows).sum(), (card.reasons(rows)["rank"] == 3).sum()
-    assert tuple(database.cursor.fetchone()) == expected
+    expected = [card.flag(rows).sum(), (card.reasons(rows)["rank"] == 3).sum()]
+    assert list(map(int, database.cursor.fetchone())) == expected
 
 
 def test_what_cannot_be_written_is_named():

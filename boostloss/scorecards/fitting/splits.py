@@ -61,12 +61,20 @@ class SplitSearch:
             if levels.feature.given or levels.can_split
         }
 
-    def first_fit(self) -> PointsFit:
-        """Fit the splits that the user gave, if any."""
+    def from_scratch(self) -> PointsFit:
+        """Search from the given bins, and then afresh among the features that were chosen.
+
+        A search is steered by the features that it tries and drops. With the second, the bins and
+        points do not depend on a column that is not on the card.
+        """
         fit = self._loss.without_splits()
         levels = enumerate(self._sample.levels)
         given = {k: tuple(range(1, each.n_ordered)) for k, each in levels if each.feature.given}
-        return self._settled(self._pruned(fit, given)) if given else fit
+        fit = self.improved(self._settled(self._pruned(fit, given)) if given else fit)
+        if fit.splits.keys() == self._penalties.keys():
+            return fit
+        self._penalties = {feature: self._penalties[feature] for feature in fit.splits}
+        return self.from_scratch()
 
     def tailored(self, fit: PointsFit) -> PointsFit:
         """Refit another loss's card, and move some of its splits."""

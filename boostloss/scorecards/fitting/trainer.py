@@ -1,7 +1,8 @@
 """Train short cards for the search that also chooses the loss of boosted trees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,14 +26,11 @@ class Binned:
     sample: Sample
     by_costs: Outcomes  # These are the sample's outcomes, with any weights and offsets for costs.
     limits: Limits
-    _log_loss_fit: PointsFit | None = field(default=None, init=False)
 
+    @cached_property
     def log_loss_fit(self) -> PointsFit:
         """Every loss starts from this fit, as a narrow one has no gradient far from its cutoff."""
-        if self._log_loss_fit is None:
-            search = SplitSearch(self.sample, BetaLoss.log_loss(), self.limits)
-            self._log_loss_fit = search.improved(search.first_fit())
-        return self._log_loss_fit
+        return SplitSearch(self.sample, BetaLoss.log_loss(), self.limits).from_scratch()
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +68,7 @@ class CardTrainer(Trainer[FittedCard, Binned]):
 
     def trial(self, data: Binned, run: Run[Binned]) -> tuple[FittedCard, int]:
         candidate = run.candidate
-        fit = data.log_loss_fit()
+        fit = data.log_loss_fit
         if candidate.loss == BetaLoss.log_loss() or not fit.splits:
             return FittedCard(fit.base, fit, data), self.rounds
         intercept = 0.0 if candidate.base_score is None else float(logit(candidate.base_score))
