@@ -82,9 +82,13 @@ def scorecard(
     if reference is None and (y is not None or sample_weight is not None):
         raise ValueError("y and sample_weight describe the rows of reference. Pass that too.")
     card = _card_of(model, reference)
-    return _centred(
-        card if reference is None else _with_reference(card, reference, y, sample_weight)
-    )
+    if reference is not None:
+        card = _with_reference(card, reference, y, sample_weight)
+    if any(term.is_linear for term in card.terms):
+        return card
+    # Each feature's typical points move into the base, so that 0 points is typical.
+    base = card.base + sum(term.typical or 0.0 for term in card.terms)
+    return replace(card, base=base, terms=tuple(term.centred() for term in card.terms))
 
 
 def _card_of(model: object, reference: FeaturesLike) -> Scorecard:
@@ -145,22 +149,15 @@ def _card_of_linear_model(model: TailoredLinearClassifier) -> Scorecard:
     context = model.context_
     sign = 1 if context.positive else -1
     slopes = (sign * model.coef_[0]).tolist()
-    reader = Reader(
-        len(slopes), context.inputs.columns, context.inputs.categories or {}, finite_only=True
-    )
+    reader = Reader(len(slopes), context.inputs.columns, {}, finite_only=True)
     means = model.feature_means_
-    terms = tuple(
-        Term(
-            position,
-            name,
-            (Bin("per unit", "per unit", slope),),
-            None if means is None else slope * float(means[position]),
-            direction(slope),
-        )
-        for position, (name, slope) in enumerate(zip(reader.labels, slopes, strict=True))
-    )
+    terms = []
+    for position, slope in enumerate(slopes):
+        bins = (Bin("per unit", "per unit", slope),)
+        typical = None if means is None else slope * float(means[position])
+        terms.append(Term(position, reader.label(position), bins, typical, direction(slope)))
     base = sign * float(model.intercept_[0])
-    card = Scorecard(base, None, context.classes, context.positive, terms, reader)
+    card = Scorecard(base, None, context.classes, context.positive, tuple(terms), reader)
     return with_decision(card, context)
 
 
@@ -194,11 +191,3 @@ def _with_reference(
     elif not math.isnan(card.positive_rate):  # The training rows are kept, as they have outcomes.
         return card
     return with_known_rows(card, KnownRows.of(scored.places, labels, weight))
-
-
-def _centred(card: Scorecard) -> Scorecard:
-    """Move each feature's typical points into the base, so that 0 points is typical."""
-    if any(term.is_linear for term in card.terms):
-        return card
-    base = card.base + sum(term.typical or 0.0 for term in card.terms)
-    return replace(card, base=base, terms=tuple(term.centred() for term in card.terms))

@@ -7,12 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import narwhals as nw
-import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from boostloss.callers.stack import warn
 from boostloss.data.checks import (
     Category,
     Features,
@@ -23,28 +21,23 @@ from boostloss.data.checks import (
     check_lengths,
 )
 from boostloss.data.columns import Frame, as_frame
-from boostloss.data.rows import Rows
 from boostloss.decisions.costs import Flags
 from boostloss.estimators.arguments import read_rows
 from boostloss.estimators.base import DecisionClassifier
-from boostloss.hosts.record import ModelContext
 from boostloss.losses.beta import BetaLoss
 from boostloss.scorecards.card import Scorecard
 from boostloss.scorecards.decision import with_decision
-from boostloss.scorecards.fitting.features import coded_features
-from boostloss.scorecards.fitting.inputs import repeats_in
-from boostloss.scorecards.fitting.settings import ColumnSettings
+from boostloss.scorecards.fitting.settings import features_of, limits_of
 from boostloss.scorecards.fitting.splits import n_splits
 from boostloss.scorecards.fitting.trainer import Binned, CardTrainer, FittedCard
 from boostloss.scorecards.known import KnownRows
 from boostloss.scorecards.reader import Reader, as_table
-from boostloss.scorecards.report import card_report, on_card, on_limits, on_numbers_in_text
+from boostloss.scorecards.report import card_report
 from boostloss.scorecards.scaling import with_calibration
 from boostloss.scorecards.scoring import must_flag, score, with_known_rows
 from boostloss.scorecards.table import with_listed_categories
 from boostloss.selection.fit import FitResult, fit
 from boostloss.selection.settings import Calibrate, CrossValidation, Losses, Settings
-from boostloss.selection.trials import Option
 
 _LOG_LOSS = BetaLoss.log_loss()
 
@@ -205,8 +198,19 @@ class ScorecardClassifier(DecisionClassifier):
             frame = as_frame(X)
             names = None if frame is None else list(map(str, frame.columns))
             reader = Reader(table.shape[1], names, {})
-            trainer, rows = self._trainer(table, reader, rows, context)
-            self._fit_card(trainer, rows, context, reader)
+            pos_label = context.classes[context.positive]
+            features = features_of(self.get_params(deep=False), reader.labels, pos_label)
+            limits = limits_of(self.max_splits, self.max_features, features)
+            seed = as_seed(self.random_state) or 0
+            settings = Settings.of(self.loss, calibrate=self.calibrate, cv=self.cv, seed=seed)
+
+            trainer, rows = CardTrainer.for_table(table, rows, features, limits)
+            result = fit(trainer, rows, context.decision, settings)
+
+            self._keep(result, context)
+            self._card = self._card_of(trainer, result, reader)
+            self.n_splits_ = n_splits(result.model.data.sample, result.model.fit.splits)
+            self.report_ = card_report(self._card, self.n_splits_, result)
         return self
 
     def _checked(self, X: FeaturesLike, has_categories: bool, *, reset: bool) -> Frame | Features:
@@ -217,53 +221,10 @@ class ScorecardClassifier(DecisionClassifier):
         validate_data(self, native, reset=reset, skip_check_array=True)
         return table
 
-    def _trainer(
-        self, table: Frame | Features, reader: Reader, rows: Rows, context: ModelContext
-    ) -> tuple[CardTrainer, Rows]:
-        """Check the settings, and return the rows with their features as the trainer's codes."""
-        labels = reader.labels
-        pos_label = context.classes[context.positive]
-        settings = ColumnSettings.of(self.get_params(deep=False), labels, pos_label)
-        limits = settings.limits(self.max_splits, self.max_features, reader.n_features)
-        copies = repeats_in(table, rows.y, rows.weight)
-        frequency = rows.weight if copies is None else np.sign(rows.weight) / copies
-        codings, codes = coded_features(table, labels, rows, frequency, settings)
-        codes.append(np.ones(len(rows), np.uint8) if copies is None else copies)
-        matrix = np.array(codes, np.min_scalar_type(max(each.max() for each in codes))).T
-        return CardTrainer(codings, limits, is_table=copies is None), replace(rows, X=matrix)
-
-    def _fit_card(
-        self, trainer: CardTrainer, rows: Rows, context: ModelContext, reader: Reader
-    ) -> None:
-        seed = as_seed(self.random_state) or 0
-        settings = Settings.of(self.loss, calibrate=self.calibrate, cv=self.cv, seed=seed)
-        result = fit(trainer, rows, context.decision, settings)
-        self._keep(result, context)
-        data = result.model.data
-        self._card = self._card_of(trainer, result, context, reader)
-        self.n_splits_ = n_splits(data.sample, result.model.fit.splits)
-        if not self._card.terms:
-            worth = data.sample.outcomes.count.sum()
-            warn(
-                "No split within the limits clearly tells the classes apart, so the card has only "
-                "its base, and gives every row the same decision. Check min_bin_share and "
-                f"monotone, or use more rows: these are worth {worth:,.0f} of equal weight."
-            )
-        opening = [
-            on_card(self._card, self.n_splits_),
-            on_limits(data, result.rows, result.decision),
-            on_numbers_in_text(data),
-        ]
-        chosen = Option(result.candidate, result.rounds)
-        self.report_ = card_report(opening, result.report, result.trials, chosen)
-
     def _card_of(
-        self,
-        trainer: CardTrainer,
-        result: FitResult[FittedCard, Binned],
-        context: ModelContext,
-        reader: Reader,
+        self, trainer: CardTrainer, result: FitResult[FittedCard, Binned], reader: Reader
     ) -> Scorecard:
+        context = self._context
         model = result.model
         rows = result.rows
         terms = []

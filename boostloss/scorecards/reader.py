@@ -11,14 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from boostloss.additive.ensemble import PASS_REFERENCE
-from boostloss.data.categories import (
-    MISSING_MARKS,
-    UNKNOWN,
-    Categories,
-    codes_of,
-    meaning,
-    plain_spelling,
-)
+from boostloss.data.categories import MISSING_MARKS, UNKNOWN, Categories, codes_of, meaning
 from boostloss.data.checks import Category, Features, FeaturesLike, Floats, preview
 from boostloss.data.columns import (
     Column,
@@ -112,7 +105,8 @@ class Reader:
             if term.position in self.categories:
                 return codes_in(column, self.categories[term.position][0])
             # Such a model knows its categories by their codes in the training frame's dtype.
-            if term.bins[0].kind in ("categories", "other") and is_categorical(column):
+            takes_codes = term.bins[0].kind in ("categories", "other")
+            if takes_codes and column.dtype in (nw.Categorical, nw.Enum):
                 raise ValueError(
                     f"Column {column.name!r} has a categorical dtype, but the model holds no names "
                     "for its categories. If it was numeric in training, convert it. If not: "
@@ -158,7 +152,7 @@ class Reader:
 
 
 def _plain_name(name: str) -> str:
-    return str(plain_spelling(name)).replace(" ", "_")  # LightGBM stores spaces as underscores.
+    return name.strip().lower().replace(" ", "_")  # LightGBM stores spaces as underscores.
 
 
 def _holds_integers(X: FeaturesLike) -> bool:
@@ -171,10 +165,6 @@ def as_table(X: FeaturesLike, has_categories: bool) -> Frame | Features:
     if frame is None and (array := np.asarray(X)).dtype.kind in "OU" and array.ndim == 2:
         frame = as_frame(X, any(isinstance(value, str) for value in array.flat))
     return host_features(X, None, {}) if frame is None else frame
-
-
-def is_categorical(column: Column) -> bool:
-    return column.dtype in (nw.Categorical, nw.Enum)
 
 
 def numbers_or_codes_in(column: Column, special_codes: Sequence[Category]) -> Floats:

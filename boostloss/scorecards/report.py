@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from boostloss.boosting.metric import metric
+from boostloss.callers.stack import warn
 from boostloss.data.checks import Floats
 from boostloss.data.rows import Rows
 from boostloss.decisions.costs import Costs
@@ -21,7 +22,8 @@ from boostloss.scorecards.fitting.proposals import shape_of
 from boostloss.scorecards.fitting.splits import SplitSearch, n_splits
 from boostloss.scorecards.fitting.trainer import Binned, FittedCard
 from boostloss.scorecards.table import PointsTable
-from boostloss.selection.report import FitReport, saving_between
+from boostloss.selection.fit import FitResult
+from boostloss.selection.report import FitReport, Saving, saving_between
 from boostloss.selection.trainer import Candidate, Run
 from boostloss.selection.trials import Option, Trials
 
@@ -40,17 +42,43 @@ class CardReport(FitReport):
     price_high: float | None = None
 
 
-def on_card(card: PointsTable, length: int) -> str:
-    if not card.terms:
-        return "The card has only its base."
-    assert card.figures is not None
-    names = _listed([term.name for term in card.terms])
-    splits = "1 split" if length == 1 else f"{length} splits"
-    gini = card.figures.gini or 0
-    return f"The card has {splits}, on {names}, and a Gini of {gini:.3f} in training."
+def card_report(
+    card: PointsTable, length: int, result: FitResult[FittedCard, Binned]
+) -> CardReport:
+    """Say what is on the card and what its limits cost, before the report on tailoring."""
+    data = result.model.data
+    if card.terms and card.figures:
+        names = _listed([term.name for term in card.terms])
+        splits = "1 split" if length == 1 else f"{length} splits"
+        gini = card.figures.gini or 0
+        opening = f"The card has {splits}, on {names}, and a Gini of {gini:.3f} in training."
+    else:
+        opening = "The card has only its base."
+        warn(
+            "No split within the limits clearly tells the classes apart, so the card has only its "
+            "base, and gives every row the same decision. Check monotone, or use more rows: these "
+            f"are worth {data.sample.outcomes.count.sum():,.0f} of equal weight."
+        )
+    sentences = [_on_limits(data, result.rows, result.decision)]
+    if unnamed := [each.feature.name for each in data.sample.levels if each.other_share > 0.5]:
+        sentences.append(f"Most values of {_listed(unnamed)} are too rare to get their own points.")
+    if texts := [each.feature.name for each in data.sample.levels if each.feature.was_text]:
+        sentences.append(
+            f"The text in {_listed(texts)} was read as numbers. If it holds codes, such as "
+            "postcodes, list the column in categorical_features."
+        )
+    report = CardReport(**asdict(replace(result.report, sentence=opening))).followed_by(*sentences)
+    if result.trials is None:
+        unpriced = "To price the limits against unconstrained trees, pass cv=3."
+        return report.followed_by(unpriced, result.report.sentence)
+    price = _price(result.trials, Option(result.candidate, result.rounds))
+    priced = price.in_words("price of the limits, over unconstrained boosted trees")
+    report = report.followed_by(priced, result.report.sentence)
+    report = replace(report, unconstrained_cost=price.baseline, price=price.mean)
+    return replace(report, price_low=price.low, price_high=price.high)
 
 
-def on_limits(data: Binned, rows: Rows, decision: Decision) -> str:
+def _on_limits(data: Binned, rows: Rows, decision: Decision) -> str:
     """Say what each limit kept off, and what that costs if the card without the limit is right."""
     rows = replace(rows, X=None).take(rows.weight > 0)
     costs = rows.costs if decision.per_row else Costs.at(decision.cutoff or 0.5)
@@ -67,8 +95,6 @@ def on_limits(data: Binned, rows: Rows, decision: Decision) -> str:
         sentences.append(
             f"{limit} kept off splits of {_listed(features)}, worth {worth} of the cost."
         )
-    if unnamed := [each.feature.name for each in data.sample.levels if each.other_share > 0.5]:
-        sentences.append(f"Most values of {_listed(unnamed)} are too rare to get their own points.")
     return " ".join(sentences) or "No limit kept anything off."
 
 
@@ -127,43 +153,9 @@ def _listed(names: Sequence[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def on_numbers_in_text(data: Binned) -> str:
-    if names := [each.feature.name for each in data.sample.levels if each.feature.was_text]:
-        return (
-            f"The text in {_listed(names)} was read as numbers. If it holds codes, such as "
-            "postcodes, list the column in categorical_features."
-        )
-    return ""
-
-
-def card_report(
-    opening: list[str], report: FitReport, trials: Trials[FittedCard, Binned] | None, chosen: Option
-) -> CardReport:
-    """Put the opening and the price of all limits together before the report on tailoring."""
-    opened = CardReport(**asdict(replace(report, sentence=""))).followed_by(*opening)
-    if trials is None:
-        unknown = (
-            "Nothing was validated, so the price of the limits is not known; cv=3 measures it."
-        )
-        return opened.followed_by(unknown, report.sentence)
+def _price(trials: Trials[FittedCard, Binned], chosen: Option) -> Saving:
+    """Return how much more the card costs than unconstrained trees, on the same folds."""
     n_folds = trials.n_folds(chosen)
-    margins = _unconstrained_margins(trials, chosen, n_folds)
-    unconstrained = trials.aim.evaluate(margins, trials.folds.validation_rows(n_folds))
-    saving = saving_between(unconstrained, trials.evaluate(chosen, n_folds), trials, n_folds)
-    price = saving._replace(mean=-saving.mean, low=-saving.high, high=-saving.low)
-    sentence = price.in_words("price of the limits, over unconstrained boosted trees")
-    return replace(
-        opened.followed_by(sentence, report.sentence),
-        unconstrained_cost=price.baseline,
-        price=price.mean,
-        price_low=price.low,
-        price_high=price.high,
-    )
-
-
-def _unconstrained_margins(
-    trials: Trials[FittedCard, Binned], chosen: Option, n_folds: int
-) -> list[Floats]:
     # It runs on one thread, as the rest of the fit does.
     estimator = default_estimator().set_params(**_YARDSTICK, n_jobs=1, force_col_wise=True)
     overrides = Overrides(seed=0, patience=_PATIENCE, tunes_learning_rate=False)
@@ -176,7 +168,9 @@ def _unconstrained_margins(
         data = trainer.data(training)
         run = Run.validated(trainer, candidate, data, validation, metric(candidate.loss))
         margins.append(trainer.margin(trainer.trial(data, run)[0], validation.X))
-    return margins
+    unconstrained = trials.aim.evaluate(margins, trials.folds.validation_rows(n_folds))
+    saving = saving_between(unconstrained, trials.evaluate(chosen, n_folds), trials, n_folds)
+    return saving._replace(mean=-saving.mean, low=-saving.high, high=-saving.low)
 
 
 def _for_trees(rows: Rows, sample: Sample) -> Rows:

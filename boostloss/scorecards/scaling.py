@@ -151,7 +151,8 @@ def with_calibration(card: Card, calibration: Calibration) -> Card:
 def _is_neutral(term: Term) -> list[bool]:
     """Tell which bins get neutral points. These include a booster's bins without training rows."""
     has_personal = any(each.note == PERSONAL for each in term.bins)
-    return [bool(each.note) or (has_personal and each.kind == "other") for each in term.bins]
+    kinds = ("other",) if has_personal else ()
+    return [k.is_untrained or k.note in (NEUTRAL, PERSONAL) or k.kind in kinds for k in term.bins]
 
 
 def _rounded(term: Term, points: Floats) -> Floats:

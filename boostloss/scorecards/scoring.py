@@ -3,20 +3,14 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from boostloss.additive.ensemble import PASS_REFERENCE
 from boostloss.callers.stack import warn
-from boostloss.data.checks import (
-    Array,
-    FeaturesLike,
-    Floats,
-    as_sample_weight,
-    check_lengths,
-    preview,
-)
+from boostloss.data.checks import FeaturesLike, Floats, as_sample_weight, check_lengths, preview
 from boostloss.data.labels import class_indices
 from boostloss.decisions.costs import Flags, check_same_order
 from boostloss.scorecards.bins import FEWEST_COMMON, PERHAPS_UNTRAINED, Term
@@ -34,7 +28,7 @@ class Scored:
 
     places: list[NDArray[np.integer]]  # For each term, the index of each row's bin.
     values: list[Floats | None]  # For each term without ranges, the column that was read.
-    total: Array
+    total: NDArray[Any]  # These are integers on a scaled card.
 
     @classmethod
     def of(cls, card: PointsTable, columns: Columns) -> "Scored":

@@ -147,8 +147,8 @@ def validate(
 ) -> Validation:
     """Do what `Scorecard.validate` describes."""
     scored, labels, weight = read_outcomes(card, X, y, sample_weight)
-    costs = {name: cost for name, cost in given_costs.items() if cost is not None}
-    if labels is None and costs:
+    stated = {name: cost for name, cost in given_costs.items() if cost is not None}
+    if labels is None and stated:
         raise ValueError("fp and fn price the outcomes of the rows. Pass y too.")
     rows = KnownRows.of(scored.places, labels, weight)
     n_rows = len(rows.counts)
@@ -175,11 +175,7 @@ def validate(
         bands = bands_of(tally, lambda totals: slope * totals + shift, [])
     else:
         bands = bands_of(tally, card.scale.log_odds, card.scale.marks)
-    marks: tuple[PassMark, ...] = ()
-    if labels is not None:
-        marks = _pass_marks(
-            card, scored, labels, weight, *_incurred(card, scored, labels, costs, X)
-        )
+    marks = () if labels is None else _pass_marks(card, scored, labels, weight, stated, X)
     return Validation(n_rows, gini, ks, psi, tuple(features), bands, marks, card.scale, terms)
 
 
@@ -233,8 +229,8 @@ def _pass_marks(
     scored: Scored,
     y: Floats,
     weight: Floats,
-    if_passed: Floats,
-    if_failed: Floats,
+    stated: Mapping[str, object],
+    X: FeaturesLike,
 ) -> tuple[PassMark, ...]:
     """Price the current pass mark, and one for about every percent of the rows."""
     # With this sign, a higher total is safer on any card.
@@ -254,6 +250,7 @@ def _pass_marks(
         from_each_total = np.cumsum([0, *by_total[::-1]])[::-1]
         return from_each_total[np.searchsorted(tally.totals, marks)]
 
+    if_passed, if_failed = _incurred(card, scored, y, stated, X)
     share = weight / weight.sum()
     rates = passed(share)
     cost = share @ if_failed + passed(share * (if_passed - if_failed))

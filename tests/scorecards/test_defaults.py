@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from card_support import LOG_LOSS, X, Y, short_card
+from card_support import LOG_LOSS, X, Y, applicants, short_card
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
@@ -125,3 +125,13 @@ def test_a_long_card_comes_close_to_the_truth():
 def test_a_card_without_a_seed_is_repeatable():
     first, second = (short_card(min_recall=0.7, random_state=None).fit(X, Y) for _ in range(2))
     assert scorecard(first).to_json() == scorecard(second).to_json()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_column_that_is_not_on_the_card_does_not_change_it(seed):
+    rows, y = applicants(1500, seed)
+    rows["echo"] = rows.used + 0.1 * rows.noise  # The search tries it, and then drops it.
+    card = scorecard(short_card(special_codes=None, max_splits=8).fit(rows, y))
+    assert len(card.bins) < rows.shape[1]
+    alone = scorecard(short_card(special_codes=None, max_splits=8).fit(rows[list(card.bins)], y))
+    pd.testing.assert_frame_equal(alone.to_frame(), card.to_frame())

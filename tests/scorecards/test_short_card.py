@@ -302,9 +302,9 @@ def test_it_pickles_and_follows_a_new_cutoff():
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"max_splits": 0}, "max_splits must be at least 1"),
-        ({"max_splits": 2.5}, "max_splits must be a whole number"),
-        ({"max_features": 0}, "max_features must be at least 1"),
+        ({"max_splits": 0}, "max_splits == 0, must be >= 1"),
+        ({"max_splits": 2.5}, "max_splits must be an instance of int"),
+        ({"max_features": 0}, "max_features == 0"),
         ({"min_bin_share": 0.6}, "min_bin_share must be a share"),
         ({"min_bin_share": np.nan}, "min_bin_share"),
         ({"min_bin_share": "small"}, "min_bin_share, unless it is 'auto'"),

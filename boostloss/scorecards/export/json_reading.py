@@ -240,9 +240,7 @@ def _check_bins(bins: tuple[Bin, ...], name: str, *, is_numeric: bool) -> None:
         joined = [*lows, math.inf] == [-math.inf, *highs] and highs == sorted(set(highs))
         _require(joined, f"the ranges of {name!r} overlap or leave a gap")
     for each in bins:
-        is_true = (
-            _says_range(each, each is bins[0]) if each.kind == "range" else _says(each, is_numeric)
-        )
+        is_true = _says(each, is_numeric, is_first=each is bins[0])
         _require(is_true, f"{each.value!r} does not say what its row of {name!r} holds; {_EDIT}")
 
 
@@ -255,7 +253,7 @@ def _bin(stored: _Json, codes: dict[Category, int] | None, points: type) -> Bin:
     return replace(line, codes=tuple(number_for(k) if codes is None else codes[k] for k in names))
 
 
-def _says(line: Bin, is_numeric: bool) -> bool:
+def _says(line: Bin, is_numeric: bool, *, is_first: bool) -> bool:
     """Tell whether a bin's text, which people review, agrees with the keys that score it."""
     names: Sequence[Category] = line.categories or ()
     if line.kind == "categories":
@@ -265,6 +263,8 @@ def _says(line: Bin, is_numeric: bool) -> bool:
             in_single = (float(np.float32(line.codes[0])),) if is_numeric else ()
         is_one = tuple(names[1:]) in ((), in_single)
         return is_one and line.value == Bin.of_code(names[0], line.codes, is_numeric).value
+    if line.kind == "range":
+        return _says_range(line, is_first)
     return line.value in _FIXED_TEXTS[line.kind]
 
 
@@ -278,9 +278,8 @@ def _says_range(line: Bin, is_first: bool) -> bool:
     if (start is None) != is_first or (end is None) != (line.high == math.inf):
         return False
     # In "x = 5", the range starts below the number and ends at it.
-    return (start is None or _is_bound(line.low, start, "=" in parts.get("from", "="))) and (
-        end is None or _is_bound(line.high, end, parts.get("to") == "<")
-    )
+    is_low = start is None or _is_bound(line.low, start, "=" in parts.get("from", "="))
+    return is_low and (end is None or _is_bound(line.high, end, parts.get("to") == "<"))
 
 
 def _is_bound(last: float, text: str, strict: bool) -> bool:

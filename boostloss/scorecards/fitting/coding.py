@@ -34,8 +34,10 @@ class Feature:
     direction: int | None = None  # It is 1 or -1 if monotone, 0 if free, and None by default.
     min_share: float = LEAST_SHARE  # No bin holds less of the rows.
     usual_share: float = USUAL_SHARE  # A bin that holds less needs overwhelming evidence.
-    special_codes: tuple[tuple[float, ...], ...] = ()  # For each code, the numbers that mean it.
-    special_values: tuple[Category, ...] = ()  # The same codes, as the card names them.
+    special_values: tuple[Category, ...] = ()  # These are its special codes, as users write them.
+    shared_values: tuple[Category, ...] = ()  # These are special in each column that can hold them.
+    special_codes: tuple[tuple[float, ...], ...] = ()  # For each value, the numbers that mean it.
+    is_listed: bool = False  # Whether the user says that it holds categories.
     was_text: bool = False  # Whether its numbers were held as text.
     given: tuple[Bin, ...] = ()  # The ranges or groups that the user fixed.
     is_forced: bool = False  # Whether it must be on the card.

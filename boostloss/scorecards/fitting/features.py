@@ -1,6 +1,7 @@
 """Read the training columns as the user's settings ask, and code them for the fit."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import narwhals as nw
@@ -15,42 +16,37 @@ from boostloss.data.rows import Rows
 from boostloss.scorecards.bins import FEWEST_TO_SHOW, number_for
 from boostloss.scorecards.fitting.coding import LEAST_SHARE, SLACK, Coding, Feature
 from boostloss.scorecards.fitting.inputs import holds_categories, holds_text, named_categories
-from boostloss.scorecards.fitting.settings import ColumnSettings
 from boostloss.scorecards.reader import codes_in, numbers_or_codes_in
 
 
 def coded_features(
-    table: Frame | Features,
-    labels: list[str],
-    rows: Rows,
-    frequency: Floats,
-    settings: ColumnSettings,
+    table: Frame | Features, rows: Rows, frequency: Floats, features: list[Feature]
 ) -> tuple[list[Coding], list[NDArray[np.integer]]]:
     """Return the coding of each column that the card may use, and the rows' codes in each."""
     codings = []
     columns = []
     shares = rows.shares
-    for position in sorted(settings.given) if settings.is_from_card else range(len(labels)):
-        feature = settings.feature(position, labels[position])
-        column = table[:, position] if isinstance(table, nw.DataFrame) else None
-        own_codes = settings.special_codes.get(position, [])
-        special = _numeric_codes(column, own_codes, settings.shared_codes)
+    for feature in features:
+        column = table[:, feature.position] if isinstance(table, nw.DataFrame) else None
+        special = _numeric_codes(feature, column)
         if column is None:
-            values = column_reader(table, False)(position)
-            feature = _numeric(feature, values, special)
-        elif position in settings.categorical or holds_categories(column, special):
-            feature = _categorical(feature, column, rows.y, frequency, settings)
+            values = column_reader(table, False)(feature.position)
+        elif feature.is_listed or holds_categories(column, special):
+            feature = _categorical(feature, column, rows.y, frequency)
             values = codes_in(column, feature.categories or [])
         else:
             values = numbers_or_codes_in(column, special)
-            feature = _numeric(replace(feature, was_text=holds_text(column)), values, special)
+            feature = replace(feature, was_text=holds_text(column) and not np.isnan(values).all())
+        if feature.categories is None:
+            numbers = _in_both_precisions(list(map(number_for, special)), values)
+            feature = replace(feature, special_codes=numbers, special_values=tuple(special))
         coding = Coding.of(feature, values, shares)
         codes = coding(values)
         _check_sizes(feature, codes, shares, frequency)
         codings.append(coding)
         columns.append(codes.astype(np.min_scalar_type(coding.missing)))
     used = {meaning(code) for coding in codings for code in coding.feature.special_values}
-    if unused := [code for code in settings.shared_codes if meaning(code) not in used]:
+    if unused := [k for each in features[:1] for k in each.shared_values if meaning(k) not in used]:
         raise ValueError(
             f"special_codes holds {unused}, which no column has. To give such a code a bin "
             "anyway, name its column, as in special_codes={'score': ['NOHIT']}."
@@ -58,7 +54,7 @@ def coded_features(
     return codings, columns
 
 
-def _held(column: Column | None, codes: list[Category]) -> list[Category]:
+def _held(column: Column | None, codes: Sequence[Category]) -> list[Category]:
     """Return those of the codes that some row of the column holds."""
     if column is None or not codes:
         return []
@@ -66,26 +62,15 @@ def _held(column: Column | None, codes: list[Category]) -> list[Category]:
     return [code for index, code in enumerate(codes) if index in found]
 
 
-def _numeric_codes(
-    column: Column | None, own: list[Category], shared: list[Category]
-) -> list[Category]:
+def _numeric_codes(feature: Feature, column: Column | None) -> list[Category]:
     """Return the special codes for a column of numbers. A shared text must occur in it."""
-    texts = [code for code in [*own, *shared] if isinstance(meaning(code), str)]
-    absent = set(texts) - {*own, *_held(column, texts)}
-    codes = (
-        code if code in texts else float(code) for code in [*own, *shared] if code not in absent
-    )
-    return list(dict.fromkeys(codes))
+    stated = [*feature.special_values, *feature.shared_values]
+    texts = [code for code in stated if isinstance(meaning(code), str)]
+    absent = set(texts) - {*feature.special_values, *_held(column, texts)}
+    return list(dict.fromkeys(k if k in texts else float(k) for k in stated if k not in absent))
 
 
-def _numeric(feature: Feature, values: Floats, special: list[Category]) -> Feature:
-    numbers = _in_both_precisions(list(map(number_for, special)), values)
-    return replace(feature, special_codes=numbers, special_values=tuple(special))
-
-
-def _categorical(
-    feature: Feature, column: Column, y: Floats, frequency: Floats, settings: ColumnSettings
-) -> Feature:
+def _categorical(feature: Feature, column: Column, y: Floats, frequency: Floats) -> Feature:
     """List the feature's categories: those of its given groups, or else the common ones."""
     name = feature.name
     if len(feature.given) > 1 and feature.given[0].kind == "range":
@@ -107,16 +92,15 @@ def _categorical(
     listed = [category for each in groups for category in each.categories or ()]
     _check_groups(feature, listed, order)
     names = list(listed) or named_categories(column, y, frequency, order)
-    own_codes = settings.special_codes.get(feature.position, [])
-    special = [*own_codes, *_held(column, settings.shared_codes)]
+    special = [*feature.special_values, *_held(column, feature.shared_values)]
     for code in special:
         if codes_of([code], listed) != [UNKNOWN]:
             raise ValueError(f"{code!r} is both in the bins of {name!r} and a special code.")
         if codes_of([code], names) == [UNKNOWN]:
             names.append(code)
-    stated = [*listed, *own_codes]
+    stated = [*listed, *feature.special_values]
     held = set(_held(column, stated))
-    if not settings.is_from_card and (absent := [each for each in stated if each not in held]):
+    if absent := [each for each in stated if each not in held]:
         warn(f"No row of X has {absent} in {name!r}. If that is a surprise, check the spelling.")
     code_of = {category: code for code, category in enumerate(listed)}
     given = (replace(k, codes=tuple(map(code_of.__getitem__, k.categories or ()))) for k in groups)

@@ -15,7 +15,6 @@ from boostloss.data.categories import TRUTHS, UNKNOWN, as_number, codes_of, mean
 from boostloss.data.checks import Category, Features, Floats, preview
 from boostloss.data.columns import Column, Frame, factorized
 from boostloss.scorecards.bins import FEWEST_TO_SHOW, sums_by
-from boostloss.scorecards.reader import is_categorical
 
 # This matches a number as people write one, as in "$1,000", "USD 25", "(2,5)" or "36 months".
 _QUANTITY = re.compile(r"([A-Z]{3}\s)?\W{0,3}\d[\d.,'\s]*(\W{0,2}|\s[^\W\d]+)\s*")
@@ -69,13 +68,13 @@ def repeats_in(table: Frame | Features, y: Floats, weight: Floats) -> NDArray[np
 def holds_text(column: Column) -> bool:
     if column.dtype == nw.Object:
         return any(isinstance(value, str) for value in column.to_numpy())
-    return column.dtype == nw.String and column.null_count() < len(column)
+    return column.dtype == nw.String
 
 
 def holds_categories(column: Column, special_codes: Sequence[Category]) -> bool:
     """Tell categories from numbers, and refuse a quantity whose text cannot be read."""
     if not holds_text(column):
-        return is_categorical(column)
+        return column.dtype in (nw.Categorical, nw.Enum)
     places, distinct = factorized(column)
     is_special = np.not_equal(codes_of(distinct, special_codes), UNKNOWN)
     ordinary = np.flatnonzero(~is_special).tolist()

@@ -1,117 +1,95 @@
 """Check a short card's settings, and find the columns that they name."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from numbers import Integral
-from typing import Any, Self, TypeVar
+from typing import Any
 
 import numpy as np
+from sklearn.utils import check_scalar
 
 from boostloss.data.checks import Category, as_float
 from boostloss.data.columns import column_position
-from boostloss.scorecards.bins import Bin, Term
+from boostloss.scorecards.bins import Bin
 from boostloss.scorecards.fitting.coding import Feature
 from boostloss.scorecards.fitting.levels import MOST_LEVELS, MOST_SPECIAL_CODES
 from boostloss.scorecards.fitting.splits import Limits
 from boostloss.scorecards.table import PointsTable, check_names_no_one
 
-_Value = TypeVar("_Value")
 _USUAL_SPLITS = 20  # A card of so many splits fits on one page.
 _BINS_FORM = "as in {'age': [25, 40], 'home': [['own'], ['rent', 'other']], 'income': 'auto'}"
 
 
-@dataclass(frozen=True)
-class ColumnSettings:
-    """What the user asked of the columns. Each mapping goes by their positions."""
-
-    categorical: set[int]
-    directions: dict[int, int]
-    shares: dict[int, float]
-    special_codes: dict[int, list[Category]]
-    shared_codes: list[Category]  # These are special in each column that can hold them.
-    given: dict[int, tuple[Bin, ...]]  # It is empty for a feature that is only forced in.
-    is_from_card: bool  # If so, the card has the given features and no others.
-
-    @classmethod
-    def of(cls, parameters: Mapping[str, object], labels: list[str], pos_label: object) -> Self:
-        """Check a `ScorecardClassifier`'s parameters."""
-        bins = parameters["bins"]
-        codes = parameters["special_codes"]
-        special = _by_position(codes, labels, "special_codes") if isinstance(codes, Mapping) else {}
-        settings = cls(
-            categorical=_listed_columns(parameters["categorical_features"], labels),
-            directions=_directions(parameters["monotone"], labels),
-            shares=_shares(parameters["min_bin_share"], labels),
-            special_codes={position: _codes(each) for position, each in special.items()},
-            shared_codes=[] if isinstance(codes, Mapping) else _codes(codes),
-            given={},
-            is_from_card=isinstance(bins, PointsTable),
+def features_of(settings: Mapping[str, Any], labels: list[str], pos_label: object) -> list[Feature]:
+    """Check a `ScorecardClassifier`'s parameters, and return the columns that its card may use."""
+    listed = _listed_columns(settings["categorical_features"], labels)
+    directions = _directions(settings["monotone"], labels)
+    shares = _shares(settings["min_bin_share"], labels)
+    codes = settings["special_codes"]
+    own_codes = _by_position(codes, labels, "special_codes") if isinstance(codes, Mapping) else {}
+    given = {each.position: each for each in _given(settings["bins"], labels, pos_label)}
+    is_from_card = isinstance(settings["bins"], PointsTable)  # It gains no other features.
+    features = []
+    for position in sorted(given) if is_from_card else range(len(labels)):
+        feature = given.get(position) or Feature(position, labels[position])
+        # The default floor is only for bins of the fit's own choosing.
+        if (share := shares.get(position, 0.0 if feature.given else None)) is not None:
+            feature = replace(feature, min_share=share, usual_share=share)
+        feature = replace(
+            feature,
+            direction=directions.get(position, feature.direction),
+            special_values=_codes([*feature.special_values, *_codes(own_codes.get(position))]),
+            shared_values=() if isinstance(codes, Mapping) else _codes(codes),
+            is_listed=feature.is_listed or position in listed,
+            is_forced=position in given,
         )
-        if isinstance(bins, PointsTable):
-            _check_has_bins(bins)
-            for term in bins.terms:
-                position = column_position(term.name, labels, "The card in bins")
-                settings._keep(position, term, 1 if bins.pos_label == pos_label else -1)
-        elif isinstance(bins, Mapping):
-            for position, given in _by_position(bins, labels, "bins").items():
-                settings._give(position, *_parsed_bins(given, labels[position]))
-        elif bins is not None:
-            raise TypeError(
-                f"bins must be a card from scorecard(model), or a dict, {_BINS_FORM}; got "
-                f"{type(bins).__name__}."
+        features.append(feature)
+    return features
+
+
+def _given(bins: object, labels: list[str], pos_label: object) -> Iterator[Feature]:
+    """Yield the features that ``bins`` puts on the card."""
+    if isinstance(bins, PointsTable):
+        _check_has_bins(bins)
+        rising = "increasing" if bins.pos_label == pos_label else "decreasing"
+        for term in bins.terms:
+            yield Feature(
+                column_position(term.name, labels, "The card in bins"),
+                term.name,
+                direction=None if not term.constraint else 1 if term.constraint == rising else -1,
+                special_values=tuple(term.special_codes),
+                given=tuple(each for each in term.bins if each.kind in ("range", "categories")),
+                is_listed=term.bins[0].kind != "range",
             )
-        return settings
-
-    def _give(self, position: int, bins: tuple[Bin, ...], codes: list[Category]) -> None:
-        self.given[position] = bins
-        self.special_codes[position] = _codes([*codes, *self.special_codes.get(position, ())])
-        if bins:
-            self.shares.setdefault(position, 0.0)  # The default floor is for the fit's own bins.
-        if bins and bins[0].categories:
-            self.categorical.add(position)
-
-    def _keep(self, position: int, term: Term, sign: int) -> None:
-        """Keep an earlier card's bins and constraint."""
-        ordinary = tuple(each for each in term.bins if each.kind in ("range", "categories"))
-        self._give(position, ordinary, term.special_codes)
-        if term.bins[0].kind != "range":
-            self.categorical.add(position)
-        if term.constraint is not None:
-            self.directions.setdefault(position, sign if term.constraint == "increasing" else -sign)
-
-    def feature(self, position: int, name: str) -> Feature:
-        """Return a column with those of its settings that do not depend on its values."""
-        feature = Feature(
-            position,
-            name,
-            direction=self.directions.get(position),
-            given=self.given.get(position, ()),
-            is_forced=position in self.given,
+    elif isinstance(bins, Mapping):
+        for position, given in _by_position(bins, labels, "bins").items():
+            feature = Feature(position, labels[position])
+            yield feature if _is_auto(given) else _with_bins(feature, given)
+    elif bins is not None:
+        raise TypeError(
+            f"bins must be a card from scorecard(model), or a dict, {_BINS_FORM}; got "
+            f"{type(bins).__name__}."
         )
-        share = self.shares.get(position)
-        return feature if share is None else replace(feature, min_share=share, usual_share=share)
 
-    def limits(self, max_splits: object, max_features: object, n_features: int) -> Limits:
-        """Check the limits on the card's length, and that the given bins are within them."""
-        n_splits = sum(max(len(bins) - 1, 1) for bins in self.given.values())
-        limits = Limits(
-            max(_USUAL_SPLITS, n_splits)
-            if _is_auto(max_splits)
-            else _count(max_splits, "max_splits"),
-            n_features if max_features is None else _count(max_features, "max_features"),
-        )
-        for name, needed in (("max_features", len(self.given)), ("max_splits", n_splits)):
-            if needed > getattr(limits, name):
-                raise ValueError(
-                    f"bins needs {needed} {name.removeprefix('max_')}, but {name} is "
-                    f"{getattr(limits, name)}. Raise {name}, or give fewer."
-                )
-        return limits
+
+def limits_of(max_splits: Any, max_features: Any, features: list[Feature]) -> Limits:
+    """Check the limits on the card's length, and that the given bins are within them."""
+    forced = [max(len(each.given) - 1, 1) for each in features if each.is_forced]
+    max_splits = max(_USUAL_SPLITS, sum(forced)) if _is_auto(max_splits) else max_splits
+    max_features = max(len(features), 1) if max_features is None else max_features
+    limits = Limits(max_splits, max_features)
+    for name, needed in (("max_features", len(forced)), ("max_splits", sum(forced))):
+        if needed > check_scalar(getattr(limits, name), name, Integral, min_val=1):
+            raise ValueError(
+                f"bins needs {needed} {name.removeprefix('max_')}, but {name} is "
+                f"{getattr(limits, name)}. Raise {name}, or give fewer."
+            )
+    return limits
 
 
 def bins_of(card: PointsTable) -> dict[str, list[Any]]:
-    """Write a card's bins in the form that `_parsed_bins` reads."""
+    """Write a card's bins in the form that `_with_bins` reads."""
     _check_has_bins(card)
     bins: dict[str, list[Any]] = {}
     for term in card.terms:
@@ -129,17 +107,7 @@ def _check_has_bins(card: PointsTable) -> None:
         raise ValueError("A linear card has no bins to keep. Give edges instead.")
 
 
-def _count(value: object, name: str) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be a whole number; got {value!r}.")
-    if value < 1:
-        raise ValueError(f"{name} must be at least 1; got {value}.")
-    return int(value)
-
-
-def _by_position(
-    given: Mapping[object, _Value], labels: list[str], setting: str
-) -> dict[int, _Value]:
+def _by_position(given: Mapping[object, Any], labels: list[str], setting: str) -> dict[int, Any]:
     found = {column_position(key, labels, setting): value for key, value in given.items()}
     if len(found) < len(given):
         raise ValueError(f"{setting} names one column twice, by its name and by its position.")
@@ -195,22 +163,16 @@ def _directions(monotone: object, labels: list[str]) -> dict[int, int]:
     return {position: int(sign) for position, sign in directions.items()}
 
 
-def _codes(codes: object) -> list[Category]:
-    """Return one special code or several as a list without repeats."""
+def _codes(codes: object) -> tuple[Category, ...]:
+    """Return one special code or several, without repeats."""
     listed = [] if codes is None else _items(codes)
-    distinct = list(
-        dict.fromkeys(_categories([codes] if listed is None else listed, "special_codes"))
-    )
-    if len(distinct) > MOST_SPECIAL_CODES:
-        raise ValueError(
-            f"special_codes may have up to {MOST_SPECIAL_CODES} for a column; got {len(distinct)}."
-        )
-    return distinct
+    checked = _categories([codes] if listed is None else listed, "special_codes")
+    if len(set(checked)) > MOST_SPECIAL_CODES:
+        raise ValueError(f"special_codes may have up to {MOST_SPECIAL_CODES} for a column.")
+    return tuple(dict.fromkeys(checked))
 
 
 def _categories(values: list[object], setting: str) -> list[Category]:
-    if any(each is None for each in values):
-        raise ValueError(f"There is a None in {setting}. Missing values always have their own bin.")
     checked = [
         each if isinstance(each, str | int) else as_float(each, f"In {setting}, all but text")
         for each in values
@@ -220,30 +182,25 @@ def _categories(values: list[object], setting: str) -> list[Category]:
     return checked
 
 
-def _parsed_bins(given: object, name: str) -> tuple[tuple[Bin, ...], list[Category]]:
-    """Return a feature's given bins, as yet without points, and the special codes beside them."""
-    if _is_auto(given):
-        return (), []
-    setting = f"the bins of {name!r}"
+def _with_bins(feature: Feature, given: object) -> Feature:
+    """Give a feature the bins, as yet without points, of a list of edges or of groups."""
+    setting = f"the bins of {feature.name!r}"
     items = _items(given)
-    codes = []
     if items and isinstance(items[-1], Mapping) and list(items[-1]) == ["special_codes"]:
-        codes = _codes(items[-1]["special_codes"])
+        feature = replace(feature, special_values=_codes(items[-1]["special_codes"]))
         items.pop()
-    if items is not None and len(items) < MOST_LEVELS:
-        groups = [_categories(group, setting) for group in map(_items, items) if group]
-        if groups and len(groups) == len(items):
-            return tuple(Bin.of_group(dict(enumerate(group))) for group in groups), codes
-        if not groups and not any(isinstance(each, str) for each in items):
-            return _ranges([as_float(k, f"Each edge in {setting}") for k in items], setting), codes
-    raise ValueError(
-        f"The bins of {name!r} must be 'auto', or a list of up to {MOST_LEVELS - 1} edges or "
-        f"of groups of categories, {_BINS_FORM}; got {given!r}."
-    )
-
-
-def _ranges(edges: list[float], setting: str) -> tuple[Bin, ...]:
-    """The edges may start at minus infinity and end at infinity, as those of ``pd.cut`` do."""
+    groups = [_categories(group, setting) for group in map(_items, items or ()) if group]
+    are_edges = not groups and not any(isinstance(each, str) for each in items or ())
+    if items is None or len(items) >= MOST_LEVELS or not (are_edges or len(groups) == len(items)):
+        raise ValueError(
+            f"The bins of {feature.name!r} must be 'auto', or a list of up to {MOST_LEVELS - 1} "
+            f"edges or of groups of categories, {_BINS_FORM}; got {given!r}."
+        )
+    if groups:
+        bins = tuple(Bin.of_group(dict(enumerate(group))) for group in groups)
+        return replace(feature, given=bins, is_listed=True)
+    edges = [as_float(each, f"Each edge in {setting}") for each in items]
     if np.isnan(edges).any() or sorted(set(edges)) != edges:
-        raise ValueError(f"The edges in {setting} must be finite and rise; got {edges}.")
-    return tuple(Bin.of_edges(filter(math.isfinite, edges)))
+        raise ValueError(f"The edges in {setting} must be finite and rise; got {given!r}.")
+    # They may start at minus infinity and end at infinity, as those of pd.cut do.
+    return replace(feature, given=tuple(Bin.of_edges(filter(math.isfinite, edges))))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +11,13 @@ from scipy.special import logit
 
 from boostloss.boosting import blended
 from boostloss.data.checks import Category, Features, Floats
+from boostloss.data.columns import Frame
 from boostloss.data.rows import Rows
 from boostloss.losses.beta import BetaLoss
 from boostloss.scorecards.bins import NEUTRAL, Bin, Term, direction, sums_by, trend_of
-from boostloss.scorecards.fitting.coding import Coding
+from boostloss.scorecards.fitting.coding import Coding, Feature
+from boostloss.scorecards.fitting.features import coded_features
+from boostloss.scorecards.fitting.inputs import repeats_in
 from boostloss.scorecards.fitting.levels import Levels, Outcomes, Sample
 from boostloss.scorecards.fitting.points import PointsFit
 from boostloss.scorecards.fitting.splits import Limits, SplitSearch, n_splits
@@ -49,6 +53,18 @@ class CardTrainer(Trainer[FittedCard, Binned]):
     is_table: bool  # Whether the sample weights count real rows.
 
     is_boosted = False
+
+    @classmethod
+    def for_table(
+        cls, table: Frame | Features, rows: Rows, features: list[Feature], limits: Limits
+    ) -> tuple[Self, Rows]:
+        """Return a trainer for these features, and the rows with their codes as X."""
+        copies = repeats_in(table, rows.y, rows.weight)
+        frequency = rows.weight if copies is None else np.sign(rows.weight) / copies
+        codings, codes = coded_features(table, rows, frequency, features)
+        codes.append(np.ones(len(rows), np.uint8) if copies is None else copies)
+        matrix = np.array(codes, np.min_scalar_type(max(each.max() for each in codes))).T
+        return cls(codings, limits, is_table=copies is None), replace(rows, X=matrix)
 
     def data(self, rows: Rows, reference: Binned | None = None) -> Binned:
         rows = rows if rows.weight.all() else rows.take(rows.weight > 0)
