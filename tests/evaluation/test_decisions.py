@@ -128,11 +128,11 @@ def test_a_cutoff_is_its_cost_loss():
 
 def test_a_cutoff_reaches_the_classifiers_that_state_no_decision():
     features, y, _ = datasets.make_fanning_contours(4000, random_state=0)
-    aimed = TailoredLinearClassifier(cutoff=0.2, pos_label=0)
+    aimed = TailoredLinearClassifier(cutoff=0.2, pos_label=0, l2=0)
     models = {
         "aimed": aimed,
-        "open": make_pipeline(StandardScaler(), TailoredLinearClassifier()),
-        "own": TailoredLinearClassifier(cutoff=0.8, pos_label=0),
+        "open": make_pipeline(StandardScaler(), TailoredLinearClassifier(l2=0)),
+        "own": TailoredLinearClassifier(cutoff=0.8, pos_label=0, l2=0),
     }
     report = compare_estimators(models, features, 1 - y, cutoff=0.2, cv=2)
     assert report["open"].mean == report["aimed"].mean < report["own"].mean

@@ -196,6 +196,7 @@ def test_a_file_of_another_xgboost_gives_the_margins_that_it_gave_there(version,
     assert_allclose(logit(probability), expected, atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:No tree split")
 def test_a_file_of_a_newer_xgboost_is_continued_from_its_own_margins():
     path, (features, labels) = WRITER["FOLDER"] / "3.5.0-plain.ubj", WRITER["rows"]("plain.ubj")
     expected = json.loads(path.with_name("3.5.0-margins.json").read_text())["plain.ubj"]
