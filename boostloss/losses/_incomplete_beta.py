@@ -7,13 +7,28 @@ r > -1. SciPy needs r > 0, underflows in the tails, and cannot be told 1-q apart
 import math
 
 import numpy as np
-from scipy.special import betainc, betaln, expit, log_expit
+from scipy.special import betainc, expit, log_expit
 
 from boostloss.data.checks import Floats
 
 _SAFELY_NORMAL = 1e-250  # Nearer to underflow than this, SciPy's result loses digits.
 _SETTLED = 2e-15  # A factor this near to 1 differs from it only by rounding.
 _NEGLIGIBLE = 1e-18  # A term this small no longer changes a sum of about 1.
+
+
+def _stirling_remainder(x: float) -> float:
+    if x < 20:  # From 20 up, four terms of Stirling's series are exact to rounding.
+        return math.lgamma(x) - (x - 0.5) * math.log(x) + x - 0.5 * math.log(math.tau)
+    return 1 / (12 * x) - 1 / (360 * x**3) + 1 / (1260 * x**5) - 1 / (1680 * x**7)
+
+
+def log_beta(p: float, r: float) -> float:
+    """Return log B(p, r), two digits more accurately than SciPy's betaln."""
+    if min(p, r) < 1e-100:  # Here the gamma function is 1 / x, and the ratios below could overflow.
+        return math.log(p + r) - math.log(p) - math.log(r)
+    leading = (0.5 - p) * math.log1p(r / p) + (0.5 - r) * math.log1p(p / r)
+    remainder = _stirling_remainder(p) + _stirling_remainder(r) - _stirling_remainder(p + r)
+    return leading + 0.5 * math.log(math.tau / (p + r)) + remainder
 
 
 def _log_continued_fraction(p: float, r: float, margin: Floats) -> Floats:
@@ -43,7 +58,7 @@ def _log_below_bulk(p: float, r: float, margin: Floats) -> Floats:
         return _log_continued_fraction(p, r, margin)
     q = expit(margin)
     share = betainc(p, r, q)
-    result: Floats = betaln(p, r) + np.log(share)
+    result: Floats = log_beta(p, r) + np.log(share)
     underflowed = np.minimum(share, q) < _SAFELY_NORMAL
     result[underflowed] = _log_continued_fraction(p, r, margin[underflowed])
     return result
@@ -76,7 +91,7 @@ def log_incomplete_beta(p: float, r: float, margin: Floats) -> Floats:
     with np.errstate(divide="ignore", under="ignore", over="ignore"):
         result[below] = _log_below_bulk(p, r, margin[below])
         if r >= 1:
-            total = betaln(p, r)
+            total = log_beta(p, r)
             beyond = _log_below_bulk(r, p, -margin[~below])
             result[~below] = total + np.log1p(-np.exp(beyond - total))
         else:

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betaln, expit, logit, xlog1py, xlogy
+from scipy.special import expit, logit, xlog1py, xlogy
 
 from boostloss.data.checks import (
     Floats,
@@ -23,7 +23,7 @@ from boostloss.data.checks import (
 )
 from boostloss.decisions.actions import Actions, GivenActions
 from boostloss.decisions.costs import Cost, Costs
-from boostloss.losses._incomplete_beta import log_incomplete_beta
+from boostloss.losses._incomplete_beta import log_beta, log_incomplete_beta
 from boostloss.losses.base import ActionsLoss, Loss
 
 MAX_PARAMETER = 100_000.0  # The formulas are tested up to this exponent.
@@ -317,7 +317,7 @@ class BetaLoss(Loss):
 
     @property
     def log_mass(self) -> float:
-        return float(betaln(self.a, self.b)) if min(self.a, self.b) > 0 else math.inf
+        return log_beta(self.a, self.b) if min(self.a, self.b) > 0 else math.inf
 
     def _log_weight(self, t: Floats) -> Floats:
         return np.asarray(xlogy(self.a - 1, t) + xlog1py(self.b - 1, -t))
