@@ -31,6 +31,8 @@ from boostloss import (
     training_record,
 )
 
+# The trees are few.
+pytestmark = pytest.mark.filterwarnings("ignore:So many rows get the same probability")
 LOG_LOSS = BetaLoss(0, 0)
 
 
@@ -63,7 +65,6 @@ COSTS = [
 ]
 
 
-@pytest.mark.filterwarnings("ignore:So many rows get the same probability")  # The trees are few.
 @pytest.mark.parametrize("kind", KINDS)
 @settings(max_examples=4)
 @given(st.sampled_from(COSTS), st.sampled_from([None, 0.2]), st.booleans())
@@ -113,7 +114,9 @@ def test_searches_and_pipelines_need_no_routing():
     ]
     assert cross_val_score(model, X, Y, cv=folds).tolist() == by_hand
     scaler = make_column_transformer(
-        (StandardScaler(with_mean=False), ["a", "b"]), remainder="passthrough", verbose_feature_names_out=False
+        (StandardScaler(with_mean=False), ["a", "b"]),
+        remainder="passthrough",
+        verbose_feature_names_out=False,
     )
     pipeline = make_pipeline(scaler, model).set_output(transform="pandas")
     search = GridSearchCV(pipeline, {"tailoredclassifier__fp": [5]}, cv=folds).fit(X, Y)

@@ -27,7 +27,7 @@ SMALL = {"n_estimators": 15, "max_depth": 2, "learning_rate": 0.4}
 CLASSIFIERS = {
     "lightgbm": TailoredClassifier(lightgbm.LGBMClassifier(**SMALL)),
     "xgboost": TailoredClassifier(xgboost.XGBClassifier(**SMALL)),
-    "linear": boostloss.TailoredLinearClassifier(),
+    "linear": boostloss.TailoredLinearClassifier(l2=0),  # A penalty depends on the weights' scale.
     "card": boostloss.ScorecardClassifier(),
     "frozen booster": xgboost.XGBClassifier(scale_pos_weight=5, **SMALL),
     "frozen forest": RandomForestClassifier(40, min_samples_leaf=5, random_state=0),

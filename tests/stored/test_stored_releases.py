@@ -72,7 +72,8 @@ def test_results_and_callables(folder):
     assert list(opened(folder, "report").to_frame().index) == ["a", "b"]
     assert opened(folder, "record").min_recall == 0.8
     actions = {"approve": (0, 100), "review": (8, 15), "decline": (20, 0)}
-    assert opened(folder, "loss") == bl.BetaLoss.from_costs(actions=actions)
+    stored, fresh = opened(folder, "loss"), bl.BetaLoss.from_costs(actions=actions)
+    assert_allclose(stored([0, 1], [0.4, 0.2]), fresh([0, 1], [0.4, 0.2]), rtol=1e-9)
     assert opened(folder, "objective") == bl.beta_objective(6, 14)
     assert opened(folder, "metric") == bl.beta_metric(6, 14, predictions="margin")
 

@@ -1,8 +1,6 @@
 """Train CatBoost on a loss, with the intercept as a baseline that moves into the first tree."""
 
-import math
 import os
-from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,7 +13,6 @@ from boostloss.boosting.metric import metric
 from boostloss.callers.stack import warn
 from boostloss.data.checks import Estimator, Params, ParamsLike, listed
 from boostloss.hosts._shared import Task, base_rate, warn_no_split
-from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.catboost.callables import MeanLoss
 from boostloss.hosts.catboost.fitting import default_learning_rate, fitted
 from boostloss.hosts.catboost.gradients import (
@@ -45,32 +42,12 @@ from boostloss.hosts.catboost.pools import (
     shifted,
 )
 from boostloss.losses.base import Loss
-from boostloss.losses.beta import BetaLoss
 
 # The arguments of CatBoost's train and fit that are also parameters.
 _PARAMETERS = (
     *("iterations", "early_stopping_rounds", "use_best_model", "verbose_eval", *LOGGING),
     *("save_snapshot", "snapshot_file", "snapshot_interval"),
 )
-
-
-class _DelayedStopping:
-    """Early stopping that waits for learning to begin, which CatBoost's own cannot."""
-
-    def __init__(self, patience: int, warmup: Warmup) -> None:
-        self.patience = patience
-        self.warmup = warmup
-        self.best = math.inf
-        self.best_round = 0
-
-    def after_iteration(self, info: SimpleNamespace) -> bool:
-        self.warmup.end_round()
-        last_set = max(name for name in info.metrics if name.startswith("validation"))
-        value = info.metrics[last_set][MeanLoss.__name__][-1]
-        if value < self.best:
-            self.best = value
-            self.best_round = info.iteration
-        return bool(self.warmup.waiting or info.iteration - self.best_round < self.patience)
 
 
 class _Schedule:
@@ -179,13 +156,6 @@ def boost(
         refuse_on_gpu(params, "a callback", "Leave the callbacks out")
     if border := ProbaBorder.add_to(params, task.loss.cutoff):
         callbacks = [WithPlainNames(each, border) for each in callbacks]
-    is_tailored = isinstance(followed, MeanLoss) and followed.metric.rule != BetaLoss.log_loss()
-    if patience and evals and is_tailored:
-        stopping = _DelayedStopping(patience, Warmup())
-        # As with its own early stopping, CatBoost must evaluate every round.
-        params = without(params, "od_wait", "od_type", "metric_period")
-        params["eval_metric"] = replace(params["eval_metric"], warmup=stopping.warmup)
-        callbacks.append(stopping)
 
     model = fitted(params, pool, eval_set=evals or None, callbacks=callbacks or None, **options)
     if border:
