@@ -45,7 +45,7 @@ from boostloss.estimators._host_arguments import (
 from boostloss.estimators.arguments import read_training_rows
 from boostloss.estimators.base import DecisionClassifier
 from boostloss.estimators.frozen.any_classifier import FrozenClassifier, unwrapped
-from boostloss.estimators.frozen.recent_rows import RecentRows
+from boostloss.estimators.frozen.recent_rows import learn_decision
 from boostloss.estimators.frozen.scoring import ScoredRows, score_rows
 from boostloss.hosts import default_estimator, find_host, host_of, host_of_classifier
 from boostloss.hosts.protocols import EvalSet, Overrides
@@ -402,10 +402,8 @@ class TailoredClassifier(DecisionClassifier):
     def _freeze(self, scored: ScoredRows) -> Fitted:
         calibrate = as_calibrate(self.calibrate)
         seed = as_seed(self.random_state) or 0
-        recent = RecentRows.of(scored.context, scored.rows, calibrate, self.cv, seed)
-        context, report = recent.learn(scored.deployed_flags)
+        context, report = learn_decision(scored, calibrate, self.cv, seed)
         context = context.with_named_costs_by_row()
-        report = replace(report, sentence=f"{scored.opening} {report}")
         if isinstance(model := scored.model, FrozenClassifier):
             return Fitted(model, context, report)
         booster, context = with_calibration_in_trees(model.booster, context)

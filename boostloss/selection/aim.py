@@ -106,8 +106,8 @@ class Aim:
         target = self.target.in_hindsight(score, rows)
         threshold = target.threshold(score, rows)
         if by_row(rows):
-            priced = replace(self, shadow_price=max(threshold, 0.0))
-            return replace(priced, cutoff=priced.covering(rows, SMOOTHING_WIDTH).cutoff)
+            aim = replace(self, shadow_price=max(threshold, 0.0))
+            return replace(aim, cutoff=aim.covering(rows, SMOOTHING_WIDTH).cutoff)
         cutoff = float(np.clip(threshold, _EDGE, 1 - _EDGE))
         if rows.costs is not None:
             cutoff = max(cutoff, self.cutoff)
@@ -130,9 +130,9 @@ class Aim:
 
     def costs(self, rows: Rows) -> Costs:
         """Return costs whose optimal cutoff is the aim's or, with costs by row, each row's."""
-        return Costs.at(self.cutoff) if rows.costs is None else self.priced(rows)
+        return Costs.at(self.cutoff) if rows.costs is None else self.with_shadow_price(rows)
 
-    def priced(self, rows: Rows) -> Costs:
+    def with_shadow_price(self, rows: Rows) -> Costs:
         """Return the costs in the reported unit, with the shadow price on each flagged row.
 
         Every model pays the same total price. Charging it by row makes the rows independent again,
@@ -202,7 +202,7 @@ class Aim:
         flagged = self._flags(margins, rows, 0.0)
         soft = self._flags(margins, rows, SMOOTHING_WIDTH)
         mistakes = self.target.mistakes(rows)
-        smoothed = expected_costs(self.priced(rows), rows.y, soft)
+        smoothed = expected_costs(self.with_shadow_price(rows), rows.y, soft)
         # The shadow price belongs in the spread of the rows' costs, but not in their mean.
         smoothed += rows.mean(expected_costs(mistakes, rows.y, soft) - smoothed)
         return Evaluation(rows.mean(expected_costs(mistakes, rows.y, flagged)), smoothed, flagged)

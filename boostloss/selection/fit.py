@@ -118,13 +118,15 @@ def _meeting_target(
         return calibrated(replace(rows, X=None, prediction=margin), calibration)
 
     folds = plan.folds
-    if (untrained_on := folds.held_out or folds.given_validation) is not None:
-        decision = targets.meeting_target(plan.decision, scored(untrained_on))
+    if folds.given_validation is not None:
+        unseen = scored(folds.held_out or folds.given_validation)
+        return targets.meeting_target(plan.decision, unseen)
+    seen = scored(folds.rows)
+    if folds.held_out is not None:
+        decision = targets.meeting_target(plan.decision, scored(folds.held_out))
     else:
         assert margins is not None
         unseen = calibrated(margins.rescaled_to(model), calibration)
-        decision = targets.meeting_target(plan.decision, unseen, scored(folds.rows))
-    if folds.in_time_order:
-        periods = [scored(folds.rows.take(later)) for _, later in folds.splits]
-        targets.warn_if_target_drifts(decision, periods)
+        decision = targets.meeting_target(plan.decision, unseen, seen)
+    targets.warn_if_target_drifts(decision, seen, folds)
     return decision

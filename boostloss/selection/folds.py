@@ -25,9 +25,12 @@ ENOUGH_VALIDATION_ROWS = 10_000  # Only as many of the default folds are used as
 _MANY_GROUPS = 200  # So many groups balance the folds without any search.
 _LEAST_TRAINING_SHARE = 0.6  # A trial on fewer of the rows does not resemble the final model.
 
-# A sample may have this few training rows if it is hardly noisier than all the rows, as when it
-# keeps the whole of a rare class.
-FEWEST_TRAINING_ROWS = 60_000
+# Losses compete on half of the rows, if that leaves this many to train on. On real sets of 100,000
+# rows, that takes a fit from 2.4 plain fits to 1.7, at the same test cost.
+_FEWEST_TRAINING_ROWS = 35_000
+# This many are enough for a sample that is hardly noisier than all the rows, as when it keeps the
+# whole of a rare class.
+_ENOUGH_IF_HARMLESS = 60_000
 HARMLESS_NOISE_FACTOR = 1.1
 _SMALLEST_SAMPLE = 0.25  # The best number of rounds for a smaller one says little about all rows.
 _LARGEST_SAMPLE = 0.8  # A larger one would save too little time.
@@ -145,7 +148,7 @@ class Folds:
         """
         if (given := self.given_validation) is not None:
             return replace(self, given_validation=given.take(~chosen), held_out=given.take(chosen))
-        place = np.cumsum(~chosen) - 1
+        place = np.cumsum(~chosen) - 1  # This is each row's position among those that are left.
         splits = [(place[a[~chosen[a]]], place[b[~chosen[b]]]) for a, b in self.splits]
         rest = self.rows.take(~chosen)
         usable = [(a, b) for a, b in splits if len(b) and 0 < rest.y[a].sum() < len(a)]
@@ -156,9 +159,10 @@ class Folds:
 
         ``order`` gives the rows in a random order, of which the first are kept.
         """
-        small = self._subsampled_to(min(FEWEST_TRAINING_ROWS, enough_rows))
-        is_harmless = small.noise_factor < HARMLESS_NOISE_FACTOR
-        sampled = small if is_harmless else self._subsampled_to(enough_rows)
+        most = min(max(len(self.splits[0][0]) // 2, _FEWEST_TRAINING_ROWS), enough_rows)
+        sampled = self._subsampled_to(min(most, _ENOUGH_IF_HARMLESS))
+        if sampled.noise_factor >= HARMLESS_NOISE_FACTOR:
+            sampled = self._subsampled_to(most)
         if sampled.class_shares is None:
             return self
         draws = np.empty(len(self.rows))
@@ -218,7 +222,7 @@ def splits_of(rows: Rows, cv: CrossValidation, seed: int) -> list[Split]:
     There are no folds if ``cv`` is None and a class is too rare. Folds in time order come with the
     latest first.
     """
-    counted = np.ones(len(rows), bool) if rows.sample_weight is None else rows.sample_weight > 0
+    counted = rows.weight > 0
 
     def rarer_class(index: slice | NDArray[np.intp]) -> int:
         return int(np.bincount(rows.y[index][counted[index]].astype(int), minlength=2).min())
@@ -258,6 +262,7 @@ def _stratified(rows: Rows, n_folds: int, seed: int) -> Iterable[Split]:
             raise ValueError(f"cv={n_folds} asks for more folds than there are rows, {len(rows)}.")
         order = shuffled_order(rows, seed)
         fold = np.empty(len(rows), np.intp)
+        # The shuffled negatives, and then the shuffled positives, are dealt out in turn.
         fold[order[np.argsort(rows.y[order] > 0, kind="stable")]] = np.arange(len(rows)) % n_folds
         return ((np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_folds))
     if rows.groups.max() < max(_MANY_GROUPS, n_folds):

@@ -169,12 +169,6 @@ def _given_folds(rows: Rows, decision: Decision, settings: Settings, shapes_mode
         raise ValueError("Validate either on X_val and y_val, or by cv and groups; not both.")
     folds = Folds(rows, given_validation=validation)
     if target is None or target.confidence is None:
-        is_learned_from = target is not None or settings.calibrate is True
-        if is_learned_from and validation.sample_weight is None and np.ptp(rows.weight):
-            warn(
-                "The training rows have weights and the validation rows have none, so the cutoff "
-                "is learned as if all rows counted alike. Pass sample_weight_val, or ones."
-            )
         return folds
     targets.check_independent(target, rows)
     if not shapes_model:
@@ -197,7 +191,7 @@ def _check_enough_rows(folds: Folds, decision: Decision, settings: Settings) -> 
                 f"There are too few rows to learn a cutoff from: "
                 f"{decision.target} needs {FEWEST_OF_A_CLASS} of each class."
             )
-        targets.check_enough_rows(decision.target, folds.held_out or rows, "validation rows")
+        targets.check_enough_rows(decision.target, folds.held_out or rows)
 
 
 def check_can_calibrate(rows: Rows, what: str = "validation rows") -> None:

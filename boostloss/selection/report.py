@@ -132,11 +132,11 @@ def saving_between(
     """Return how much less the second model cost than the first, on the first ``n_folds`` folds."""
     rows = trials.folds.validation_rows(n_folds)
     target = trials.aim.target
-    priced = replace(rows, X=None, costs=trials.aim.priced(rows))
+    rows = replace(rows, X=None, costs=trials.aim.with_shadow_price(rows))
     forecasts = [each.forecast.round() if target else each.forecast for each in (first, second)]
-    before, after = (replace(priced, prediction=each) for each in forecasts)
+    before, after = (replace(rows, prediction=each) for each in forecasts)
     saving = Saving.of(before, after, n_tried)
-    # A target's price widens the interval as it should, but is no part of the cost.
+    # A target's shadow price widens the interval as it should, but is no part of the cost.
     mean = first.cost - second.cost
     moved = mean - saving.mean
     return saving._replace(
@@ -180,7 +180,8 @@ def _on_tailoring(trials: Trials[Model, Data], choice: Choice) -> FitReport:
 
 
 def _on_other_changes(trials: Trials[Model, Data], choice: Choice) -> str:
-    requested, best = choice.requested, choice.best
+    requested = choice.requested
+    best = choice.best
     changes = []
     if choice.rounds < requested.rounds and not trials.trainer.patience:
         changes.append(f"Kept {choice.rounds:,} of your {requested.rounds:,} trees.")

@@ -1,6 +1,5 @@
 """Set the cutoff at which a fitted model meets a budget or another target."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,15 +7,14 @@ from scipy.special import expit
 
 from boostloss.callers.stack import warn
 from boostloss.data.checks import Floats
-from boostloss.data.rows import Rows, effective_size
+from boostloss.data.rows import Rows
 from boostloss.decisions.budget import priority
 from boostloss.decisions.costs import Flags
 from boostloss.decisions.precision import precision_curve
 from boostloss.decisions.rule import Decision
 from boostloss.decisions.thresholds import FEWEST_FLAGGED, Target
-from boostloss.selection.folds import DRIFT_ERRORS, NOTABLE_DRIFT, shuffled_order
+from boostloss.selection.folds import DRIFT_ERRORS, NOTABLE_DRIFT, Folds, shuffled_order
 
-_FEWEST_EFFECTIVE_ROWS = 3  # With fewer beyond it, a weighted threshold overshoots by 15% or more.
 _LARGE_TIE = 0.1  # A tie is large if it holds this share of the rows that a target allows.
 _ENOUGH_OF_A_BUDGET = 0.8  # Ties that leave a smaller share of it spent get a warning.
 _HELD_OUT_SHARE = 0.25  # This share of the rows is set aside for a threshold with a guarantee.
@@ -24,13 +22,13 @@ _PER_BATCH = "decide(probability, budget=...)"
 _ROUNDING = 1e-9
 
 
-def check_enough_rows(target: Target, rows: Rows, what: str) -> None:
-    """Refuse rows that are too few to learn the target's cutoff from. ``what`` names them."""
+def check_enough_rows(target: Target, rows: Rows) -> None:
+    """Refuse rows that are too few for a cutoff that meets the target, even on average."""
     if (counted := target.n_counted(rows)) < target.rows_needed:
         remedy = f"call {_PER_BATCH}" if target.kind == "budget" else f"loosen {target.kind}"
         raise ValueError(
-            f"The {what} hold {counted:,} {target.counted_name}, too few to learn a cutoff from: "
-            f"{target} needs {target.rows_needed:,}. Use more rows, or {remedy}."
+            f"There are {counted:,} {target.counted_name} to validate on, too few to learn a "
+            f"cutoff from: {target} needs {target.rows_needed:,}. Use more rows, or {remedy}."
         )
 
 
@@ -41,17 +39,6 @@ def check_independent(target: Target, rows: Rows) -> None:
         raise ValueError(
             f"confidence cannot be combined with {given}: its bound holds only for independent "
             f"rows of equal weight. Without confidence, {target.kind} is met on average."
-        )
-
-
-def _warn_of_heavy_rows(target: Target, rows: Rows) -> None:
-    """Warn of uneven weights. A quantile of n effective rows overshoots by about 0.5 / n."""
-    effective = effective_size(target.weights(rows))
-    if effective < target.n_counted(rows) / 2 and effective * target.slack < _FEWEST_EFFECTIVE_ROWS:
-        warn(
-            f"A few rows hold most of the weight: the {target.counted_name} are worth only "
-            f"{effective:.0f} of equal weight. So new rows may miss {target} even on average. Use "
-            "more rows, or cap the largest weights."
         )
 
 
@@ -86,7 +73,7 @@ def meeting_target(asked: Decision, unseen: Rows, seen: Rows | None = None) -> D
     where many scores tie.
     """
     assert asked.target is not None
-    check_enough_rows(asked.target, unseen, "validation rows")
+    check_enough_rows(asked.target, unseen)
     target = asked.target.for_new_rows(_scores(unseen), unseen)
     if target.share >= 1:
         return asked.with_threshold(0.0)
@@ -117,7 +104,6 @@ def meeting_target(asked: Decision, unseen: Rows, seen: Rows | None = None) -> D
             f"So many rows get the same probability that the cutoff for {target} flags "
             f"{reached:.1%} of the {target.counted_name}. Use a model with more levels{remedy}."
         )
-    _warn_of_heavy_rows(asked.target, rows)
     return decision
 
 
@@ -150,15 +136,16 @@ def _has_large_tie(target: Target, rows: Rows) -> bool:
     return bool(is_large and len(tied) >= FEWEST_FLAGGED)
 
 
-def warn_if_target_drifts(decision: Decision, periods: Sequence[Rows]) -> None:
+def warn_if_target_drifts(decision: Decision, scored: Rows, folds: Folds) -> None:
     """Warn if the share that the cutoff flags differs clearly between periods.
 
-    Each of the ``periods`` holds a stretch of rows with the final model's log-odds.
+    ``scored`` holds all rows of the folds, with the final model's log-odds.
     """
     target = decision.target
     assert target is not None
     shares, errors = [], []
-    for rows in periods:
+    for _, period in folds.splits if folds.in_time_order else ():
+        rows = scored.take(period)
         flagged = decision.act(expit(rows.prediction), rows.costs).astype(np.float64)
         # A precision is the share of positives among the flagged rows.
         values = rows.y if decision.min_precision else flagged

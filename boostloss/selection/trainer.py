@@ -60,8 +60,7 @@ class Trainer(Protocol[Model, Data]):
     """Trains one kind of ``Model`` on its ``Data``, with the settings of the user's estimator."""
 
     is_boosted: ClassVar[bool] = True  # Otherwise it has neither rounds nor a learning rate.
-    # The losses may compete on a sample of so many training rows. Trees of the hosts' default size
-    # lost up to 3% when 65,000 rows chose their loss.
+    # However many rows there are, the losses compete on a sample with about so many for training.
     enough_rows: ClassVar[int] = 200_000
 
     @property

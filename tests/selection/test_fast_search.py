@@ -127,7 +127,6 @@ def test_a_sample_of_many_rows_gives_as_good_a_model_as_all_would(estimator, mon
 
 def test_all_rows_get_more_rounds_than_their_sample_did(monkeypatch):
     monkeypatch.setattr(Trainer, "enough_rows", 3000)
-    monkeypatch.setattr("boostloss.selection.folds.FEWEST_TRAINING_ROWS", 3000)
     X, y, _ = logistic_data(16_000, intercept=0)
     deep = lightgbm.LGBMClassifier(n_estimators=150, learning_rate=0.2)
     model = fitted(deep, X, y, loss=[LOG_LOSS])
@@ -135,10 +134,10 @@ def test_all_rows_get_more_rounds_than_their_sample_did(monkeypatch):
     assert model.n_iter_ == pytest.approx(2 * model.candidates_["rounds"][0], abs=2)
 
 
-@pytest.mark.parametrize(("rate", "share"), [(0.3, 1), (0.02, 3 / 8)])
-def test_fewer_rows_are_sampled_only_if_a_class_is_rare(rate, share):
+@pytest.mark.parametrize(("rate", "share"), [(0.3, 1 / 2), (0.02, 3 / 8)])
+def test_less_than_half_of_the_rows_are_sampled_only_if_a_class_is_rare(rate, share):
     index = np.arange(240_000)
-    plan = Folds(Rows(np.float64(index % 100 < 100 * rate)), [(index, index)])
+    plan = Folds(Rows(np.float64(index % 100 < 100 * rate)), [(index[80_000:], index[:80_000])])
     assert plan.subsampled(
         200_000, lambda: np.random.default_rng(1).permutation(index)
     ).sample_share == pytest.approx(share)

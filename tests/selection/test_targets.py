@@ -241,18 +241,10 @@ def test_probabilities_that_round_to_one_are_not_flagged_beyond_the_budget():
         TailoredClassifier(FrozenEstimator(certain), budget=0.05, calibrate=False).fit(X, Y)
 
 
-def test_a_target_in_money_warns_if_the_validation_rows_have_no_weights():
+def test_validation_rows_without_weights_count_one_each():
     model = KINDS["trees"](min_recall=0.9, loss=LOG_LOSS)
-    with pytest.warns(UserWarning, match="Pass sample_weight_val"):
-        model.fit(X, Y, WEIGHT, X_val=X_NEW, y_val=Y_NEW)
-    model.fit(X, Y, WEIGHT, X_val=X_NEW, y_val=Y_NEW, sample_weight_val=np.ones(len(Y_NEW)))
-
-
-def test_a_target_that_rests_on_a_few_heavy_rows_warns():
-    noise = np.random.default_rng(0).normal(size=len(Y))
-    KINDS["frozen"](min_recall=0.9).fit(X, Y, np.exp(noise))
-    with pytest.warns(UserWarning, match="A few rows hold most of the weight"):
-        KINDS["frozen"](min_recall=0.9).fit(X, Y, np.exp(3 * noise))
+    model.fit(X, Y, WEIGHT, X_val=X_NEW, y_val=Y_NEW)
+    assert rate("min_recall", model.predict(X_NEW)) == pytest.approx(0.9, abs=0.005)
 
 
 def test_a_guarantee_that_ties_make_useless_warns():
