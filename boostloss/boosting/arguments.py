@@ -1,11 +1,13 @@
 """Check the arguments of objectives and metrics: the user's, and the rows from a host."""
 
+import ctypes
 from numbers import Real
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from boostloss.boosting.kernels.threads import library_in
 from boostloss.callers.stack import is_called_by
 from boostloss.data.checks import as_column, as_float, as_numbers, check_lengths, label_column
 from boostloss.data.rows import Rows
@@ -16,10 +18,24 @@ from boostloss.losses.rules import BrierScore, LogLoss
 T = TypeVar("T")
 
 
+def _field(data: Any, name: str) -> Any:
+    """Return the "label" or the "weight" of a host's data set, to be used within this call."""
+    getter = getattr(data, f"get_{name}")
+    if getattr(getter, "__module__", None) != "xgboost.core":
+        return getter()
+    # XGBoost's own getters copy, and take longer than all the rest of a round's derivatives.
+    size, address = ctypes.c_uint64(), ctypes.c_void_p()
+    read = getattr(library_in("xgboost.core"), "XGDMatrixGetFloatInfo", None)
+    if read is None or read(data.handle, name.encode(), ctypes.byref(size), ctypes.byref(address)):
+        return getter()
+    return np.frombuffer((ctypes.c_float * size.value).from_address(address.value or 0), np.float32)
+
+
 def read_rows(first: Any, second: Any, sample_weight: ArrayLike | None) -> Rows:
     """Return the rows of a native call, (prediction, data set), or a wrapper's, (y, prediction)."""
     if hasattr(second, "get_label"):
-        y, prediction, sample_weight = second.get_label(), first, second.get_weight()
+        prediction = first
+        y, sample_weight = _field(second, "label"), _field(second, "weight")
         if sample_weight is not None and not np.size(sample_weight):  # XGBoost's "no weights"
             sample_weight = None
     else:
@@ -86,7 +102,7 @@ def is_one(value: object) -> bool:
 def refuse_class_weighting(name: str) -> NoReturn:
     raise ValueError(
         f"{name} cannot be honoured: a class weight is either ignored beside this loss, or moves "
-        "the probabilities away from its cutoff. To flag more positives, lower the cutoff, as in "
-        "BetaLoss.from_costs(fp=1, fn=10). To undo sampling, pass sample weights. To keep a "
-        "trained model as it is, wrap it in FrozenEstimator."
+        "the probabilities away from its cutoff. Leave it out. To flag more positives, aim at a "
+        "lower cutoff: beta_objective(2, 18) and fp=1, fn=9 both mean 0.1. To undo sampling, pass "
+        "sample weights. A model that is already trained can be wrapped in FrozenEstimator."
     )

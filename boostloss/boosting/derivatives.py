@@ -25,6 +25,7 @@ Singles: TypeAlias = NDArray[np.float32]
 Outputs: TypeAlias = tuple[Singles, Singles]
 
 _FLOAT32_SIZE_LIMIT = 256  # Arithmetic in float32 errs by about (|a| + |b|) 2e-7.
+_LOG_NEAR = math.log(NEAR_TILT)
 _LOG_OF_NOTHING = math.log(1e-200)  # A user's omega may underflow not far below this.
 
 
@@ -99,11 +100,13 @@ class Derivatives:
         While no row is near the cutoff, the gradients are too small for a host to act on. One
         factor for all rows, on all workers, raises them and leaves the optimum in place.
         """
+        if highest + self.unscaled.log_factor >= _LOG_NEAR:  # The usual case needs no more work.
+            return self.unscaled
         log_flat = math.log(self.unscaled.flat) if self.unscaled.flat else -math.inf
         largest = float(np.logaddexp(highest + self.unscaled.log_factor, log_flat))
         if largest == -math.inf:  # The loss is flat at every row, so log-loss stands in.
             return Rescaling(-math.inf, 1.0)
-        if largest >= math.log(NEAR_TILT):
+        if largest >= _LOG_NEAR:
             return self.unscaled
         return Rescaling(self.unscaled.log_factor - largest, math.exp(log_flat - largest))
 

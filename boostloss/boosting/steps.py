@@ -1,7 +1,7 @@
 """Where a training starts, and how long its steps are. Neither moves the loss's optimum.
 
 A tailored loss rests on the rows near its cutoff, and a row that is thrown far past the cutoff
-loses its gradient and never comes back. benchmarks/defaults.py measures what these choices are for.
+loses its gradient and never comes back. benchmarks/steps.py shows what each constant is for.
 """
 
 import math
@@ -14,11 +14,25 @@ from scipy.special import logit
 from boostloss.losses.base import Loss
 
 NEAR_TILT = 0.5  # A row with this tilt counts as near the cutoff.
-# At these model sizes, as `Steps.at` takes them, the steps begin to shorten and to shrink.
+# A loss is as narrow as its tilt is small at this distance from its peak, in log-odds.
+_SHOULDER = 3.0
+_NARROW = 0.5  # A narrower loss has no gradient at a distant base rate, so it starts at its cutoff.
+
+# At a cutoff of 0.1, Newton's step for a positive row is 10 log-odds, far past the loss's peak. So
+# the Hessian is at least a multiple of the gradient, which grows with the peak's distance from 0,
+_FLOOR_PER_LOG_ODDS = 1.6
+_MOST_FLOOR = 2.5  # up to this.
+# With this, a training that must start at margin 0 can reach a distant cutoff.
+_MOST_FLOOR_TIMES_DISTANCE = 8.0
+
+# The few rows near the cutoff are overfitted sooner than all rows would be. So from this model
+# size the steps shorten, down to a share of their length.
 _SIZE_TO_SHORTEN = 0.003
-_SIZE_TO_SHRINK = 0.06
 _LEAST_FACTOR = 0.5
-_MOST_SHRINKAGE = 2.0  # This is a multiple of log-loss's Hessian at the cutoff.
+# From this size every row also gets a least Hessian, up to a multiple of log-loss's at the cutoff.
+# That shrinks the leaves which hold few rows near the cutoff.
+_SIZE_TO_SHRINK = 0.06
+_MOST_SHRINKAGE = 2.0
 _SMALLEST_HESSIAN = 1e-16  # As in XGBoost's own logistic loss.
 
 
@@ -27,7 +41,7 @@ class Step(NamedTuple):
 
     factor: float = 1.0  # It multiplies the gradient.
     least_hessian: float = _SMALLEST_HESSIAN
-    scale: float = 1.0  # It multiplies both. CatBoost maximises, and so takes -1.
+    sign: float = 1.0  # It multiplies both. CatBoost maximises, and so takes -1.
 
 
 class Steps(NamedTuple):
@@ -44,35 +58,29 @@ class Steps(NamedTuple):
     @property
     def starts_at_cutoff(self) -> bool:
         """Whether the loss is narrow. A wide one starts at the base rate, as log-loss does."""
-        return self.narrowness > 0.5
+        return self.narrowness > _NARROW
 
     def at(self, size: float) -> Step:
-        """Return the step for a model of this size: rounds * learning rate * splits / rows.
-
-        The floor makes the mean Hessian 2 * hessian_floor times the expected one. The first steps
-        undo that, and so are as long as log-loss's. The few rows near the cutoff are overfitted
-        sooner than all rows would be, so later steps are damped in two ways. The factor falls, and
-        every row gets a least Hessian, which shrinks the leaves that hold few rows near the cutoff.
-        """
-        size /= 4 * self.variance  # Fewer rows inform an extreme cutoff.
-        factor = max(2 * self.hessian_floor, 1) / math.sqrt(1 + size / _SIZE_TO_SHORTEN)
+        """Return the step for a model of this size: rounds * learning rate * splits / rows."""
+        size /= 4 * self.variance  # Fewer rows inform a cutoff that is far from 0.5.
+        # The floor makes the mean Hessian this many times the expected one. The first steps undo
+        # that, and so are as long as log-loss's.
+        first_factor = max(2 * self.hessian_floor, 1)
+        factor = max(first_factor / math.sqrt(1 + size / _SIZE_TO_SHORTEN), _LEAST_FACTOR)
         shrinkage = _MOST_SHRINKAGE * size**2 / (size**2 + _SIZE_TO_SHRINK**2)
-        return Step(
-            max(factor, _LEAST_FACTOR) ** self.narrowness,
-            max(self.narrowness * shrinkage * self.variance, _SMALLEST_HESSIAN),
-        )
+        least_hessian = self.narrowness * shrinkage * self.variance
+        return Step(factor**self.narrowness, max(least_hessian, _SMALLEST_HESSIAN))
 
 
 def steps_for(loss: Loss) -> Steps:
     """Return the steps for a loss that is scaled like log-loss. They depend only on its weight."""
     peak = loss.peak_margin
-    cutoff = loss.centre
-    shoulders = float(loss.log_tilt(peak + np.array([-3.0, 3.0])).mean())
-    narrowness = -math.expm1(min(shoulders, 0.0))
-    # The last term lets a training that was told to start at margin 0 reach a distant cutoff.
-    distance = max(abs(peak), abs(float(logit(cutoff))), 1)
-    floor = min(2.5, 1.6 * abs(peak), 8 / distance)
-    return Steps(narrowness, narrowness * floor, max(cutoff * (1 - cutoff), 1e-12))
+    at_shoulders = float(loss.log_tilt(peak + np.array([-_SHOULDER, _SHOULDER])).mean())
+    narrowness = -math.expm1(min(at_shoulders, 0.0))
+    distance = max(abs(peak), abs(float(logit(loss.centre))), 1)
+    floor = min(_FLOOR_PER_LOG_ODDS * abs(peak), _MOST_FLOOR, _MOST_FLOOR_TIMES_DISTANCE / distance)
+    variance = max(loss.centre * (1 - loss.centre), 1e-12)  # A centre may round to 0 or 1.
+    return Steps(narrowness, narrowness * floor, variance)
 
 
 def start_of(loss: Loss, steps: Steps, base_rate: Callable[[], float]) -> float:

@@ -45,7 +45,7 @@ class Training(ABC):
         return derivatives.compute(rows, n_threads, size, lifts=self._lifts, team=self._team)
 
     def _team(self) -> Team:
-        return host_team(sys.modules[self.MODULE], self.n_threads)
+        return host_team(self.MODULE, self.n_threads)
 
     @property
     @abstractmethod

@@ -149,7 +149,7 @@ def test_a_forked_process_uses_two_threads_after_its_parent_has_used_the_hosts()
         "    in_parent = bare(margin, data)\n"
         "    if not os.fork():\n"
         "        signal.alarm(30)\n"
-        "        team = lambda: host_team(xgboost.core, 2)\n"
+        "        team = lambda: host_team('xgboost.core', 2)\n"
         "        met = map_blocks(lambda block: both.wait(), len(X), None, team)\n"
         "        print(len(met), np.array_equal(bare(margin, data), in_parent), flush=True)\n"
         "        os._exit(0)\n"

@@ -199,7 +199,7 @@ def test_tailored_stumps_remove_most_of_the_excess_cost(host):
 @pytest.mark.parametrize(
     ("cutoff", "rate", "patience"), [(0.01, 0.1, 1), (0.03, 0.03, 10), (0.98, 0.3, 3)]
 )
-def test_early_stopping_waits_for_learning_to_begin(host, cutoff, rate, patience):
+def test_early_stopping_does_not_end_before_learning_begins(host, cutoff, rate, patience):
     X, y = make_classification(3000, 8, n_informative=4, class_sep=2, flip_y=0, random_state=0)
     options, _ = host.evaluated(host.data(X[2000:], y[2000:], None), patience=patience)
     params = {"learning_rate": rate, "depth" if host.name == "catboost" else "max_depth": 3}

@@ -14,7 +14,7 @@ from sklearn.datasets import make_classification
 from support import logistic_data
 
 import boostloss
-from boostloss import BetaLoss, CostLoss, metric, to_probability_model, training_record
+from boostloss import BetaLoss, metric, to_probability_model, training_record
 
 XGB, LGB = XGBoost(), LightGBM()
 both = pytest.mark.parametrize("host", [XGB, LGB], ids=lambda host: host.name)
@@ -22,28 +22,14 @@ EASY = make_classification(3000, 8, n_informative=4, class_sep=2, flip_y=0, rand
 
 
 @both
-def test_cv_waits_for_learning_to_begin(host):
+def test_cv_learns_before_it_stops(host):
     loss = BetaLoss.from_cutoff(0.01)
     stop = {"early_stopping_round": 2} if host is LGB else {}
     options = {"early_stopping_rounds": 2} if host is XGB else {}
     params = host.params | {"max_depth": 3, "learning_rate": 0.2} | stop
-    results = host.helper.cv(params, host.data(*EASY, None), 300, nfold=2, loss=loss, **options)
+    results = host.helper.cv(params, host.data(*EASY, None), 100, nfold=2, loss=loss, **options)
     means = list(host.cv_means(results, metric(loss).name))
     assert means[-1] == min(means) < 0.8 * means[0]
-    assert len(means) < 300
-
-
-@both
-def test_a_hard_cost_beside_log_loss_waits_too(host):
-    X, y = EASY
-    options, history = host.evaluated(
-        host.data(X[2000:], y[2000:], None), metric(CostLoss(0.02)), 3
-    )
-    data = host.data(X[:2000], y[:2000], None)
-    model = train(host, {"learning_rate": 0.1}, data, 200, BetaLoss(0, 0), **options)
-    costs = history["test"]["cost_0.02"]
-    assert costs[0] == costs[10]
-    assert costs[host.rounds(model) - 1] < 0.8 * costs[0]
 
 
 def test_xgboost_stops_on_changes_below_six_decimals():

@@ -10,12 +10,7 @@ X, Y, _ = logistic_data(200)
 
 
 def test_early_stopping():
-    stopping, booster = EarlyStopping(rounds=9, min_delta=0.25), xgboost.Booster()
-    assert private.min_delta(stopping) == 0.25
-    stopping.after_iteration(booster, 0, {"data": {"logloss": [1.0]}})
-    private.forget_scores(stopping)
-    stopping.after_iteration(booster, 1, {"data": {"logloss": [1.0, 2.0]}})
-    assert booster.best_iteration == 1
+    assert private.min_delta(EarlyStopping(rounds=9, min_delta=0.25)) == 0.25
 
 
 def test_the_folds_of_cv():

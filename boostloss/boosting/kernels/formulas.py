@@ -23,7 +23,7 @@ def _derivatives(
     hessian_floor: Column,
     factor: Column,
     least_hessian: Column,
-    scale: Column,
+    sign: Column,
 ) -> Results:
     """Return the gradient and damped Hessian for the tilt exp(log_scale + log_tilt) + flat.
 
@@ -40,8 +40,8 @@ def _derivatives(
     gradient = tilt * xp.where(margin < 0, rarer - y, (1 - y) - rarer)
     hessian = xp.larger(tilt, xp.sqrt(tilt)) * rarer * likelier
     hessian = xp.larger(hessian, hessian_floor * abs(gradient))
-    gradient = gradient * (scale * factor)
-    hessian = xp.larger(hessian, least_hessian) * scale
+    gradient = gradient * (sign * factor)
+    hessian = xp.larger(hessian, least_hessian) * sign
     finite = abs(margin) < math.inf
     if weight is not None:
         valid = valid & (weight >= 0) & (weight <= _LARGEST_WEIGHT)

@@ -8,13 +8,13 @@ import ctypes
 import functools
 import math
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from numbers import Integral
-from types import ModuleType
 
 _ROWS_PER_THREAD = 200_000  # Fewer rows do not repay asking for a thread.
 
@@ -73,9 +73,16 @@ def own_team() -> Team:
     return Team(_cores())
 
 
-def host_team(module: ModuleType, size: int) -> Team:
-    """Return the threads of the host whose compiled code this module holds. A size of 0 is all."""
-    library = next((each for each in vars(module).values() if isinstance(each, ctypes.CDLL)), None)
+@functools.cache
+def library_in(module: str) -> ctypes.CDLL | None:
+    """Return the compiled code that a host's module has loaded."""
+    values = vars(sys.modules[module]).values()
+    return next((each for each in values if isinstance(each, ctypes.CDLL)), None)
+
+
+def host_team(module: str, size: int) -> Team:
+    """Return the threads of the host that this module belongs to. A size of 0 means all."""
+    library = library_in(module)
     if size <= 0:
         size = getattr(library, "omp_get_max_threads", _cores)()
     is_gnu = hasattr(library, "GOMP_parallel_start") and hasattr(library, "GOMP_parallel_end")

@@ -67,7 +67,7 @@ class TrainingObjective:
     def set_step(self, step: Step) -> None:
         rescaling = self.rescaling or self._derivatives.unscaled
         # CatBoost maximises its objective, so the derivatives are negated.
-        self._kernel = self._derivatives.kernel(rescaling, step._replace(scale=-1.0))
+        self._kernel = self._derivatives.kernel(rescaling, step._replace(sign=-1.0))
 
     def _loop(self, weighted: bool) -> Any:
         if weighted not in self._loops:

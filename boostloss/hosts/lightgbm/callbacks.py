@@ -2,7 +2,6 @@
 
 import copy
 import math
-import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -12,7 +11,6 @@ from lightgbm.callback import CallbackEnv
 from boostloss.boosting.lightgbm import private
 from boostloss.boosting.lightgbm.params import is_on, value_of
 from boostloss.data.checks import ParamsLike
-from boostloss.hosts._warmup import Warmup
 
 Callback: TypeAlias = Callable[[CallbackEnv], None]
 
@@ -30,57 +28,30 @@ def at_order(order: float, function: Callback, *, before: bool = False) -> Callb
     return callback
 
 
-class _DelayedStopping:
-    """A copy of an early stopping callback, which waits for learning to begin."""
+def never_stopping_on(name: str, given: list[Callback], params: ParamsLike) -> list[Callback]:
+    """Return the user's callbacks, with early stopping that ignores the last metric, of this name.
 
-    def __init__(self, callback: Any, warmup: Warmup, ignored: list[str]) -> None:
-        self.callback = copy.copy(callback)
-        self._patience = callback.stopping_rounds
-        self._warmup = warmup
-        self._ignored = ignored
-        if isinstance(callback.min_delta, list) and len(callback.min_delta) > 1:
-            self.callback.min_delta = callback.min_delta + [0.0] * len(ignored)
-
-    def prepare(self, env: CallbackEnv) -> None:
-        """Adjust the callback before it sees this round."""
-        self.callback.stopping_rounds = sys.maxsize if self._warmup.waiting else self._patience
-        if env.iteration == env.begin_iteration:  # It starts afresh by itself.
-            return
-        best_scores = self.callback.best_score
-        for place, result in enumerate((env.evaluation_result_list or [])[: len(best_scores)]):
-            # In cv, older versions put the data set's name before the metric's.
-            name, higher_is_better = result[1].rpartition(" ")[2], result[3]
-            if self._warmup.restart or name in self._ignored:
-                best_scores[place] = -math.inf if higher_is_better else math.inf
-
-
-def with_delayed_stopping(
-    given: list[Callback], params: ParamsLike, warmup: Warmup, ignored: list[str]
-) -> list[Callback]:
-    """Return the user's callbacks, with early stopping that waits for learning to begin.
-
-    This includes early stopping that ``params`` asks for. It never follows the ``ignored`` metrics.
+    This includes early stopping that ``params`` asks for.
     """
-    callbacks = list(given)
+    stoppers: list[Any] = [copy.copy(each) for each in given if private.is_early_stopping(each)]
     if (patience := int(value_of(params, "early_stopping_round", 0))) > 0:
-        callbacks.append(
-            lightgbm.early_stopping(
-                patience,
-                first_metric_only=is_on(params.get("first_metric_only")),
-                verbose=int(value_of(params, "verbosity", 1)) > 0,
-                min_delta=params.get("early_stopping_min_delta", 0.0),
-            )
+        from_params = lightgbm.early_stopping(
+            patience,
+            first_metric_only=is_on(params.get("first_metric_only")),
+            verbose=int(value_of(params, "verbosity", 1)) > 0,
+            min_delta=params.get("early_stopping_min_delta", 0.0),
         )
-    delayed = [
-        _DelayedStopping(each, warmup, ignored)
-        for each in callbacks
-        if private.is_early_stopping(each)
-    ]
+        stoppers.append(from_params)
+    for stopper in stoppers:
+        if isinstance(stopper.min_delta, list) and len(stopper.min_delta) > 1:
+            stopper.min_delta = [*stopper.min_delta, 0.0]
 
-    def end_round(env: CallbackEnv) -> None:
-        warmup.end_round()
-        for stopping in delayed:
-            stopping.prepare(env)
+    def forget_best_score(env: CallbackEnv) -> None:
+        for stopper in stoppers:
+            for place, result in enumerate(env.evaluation_result_list or ()):
+                # In cv, older versions put the data set's name before the metric's.
+                if result[1].rpartition(" ")[2] == name and place < len(stopper.best_score):
+                    stopper.best_score[place] = math.inf
 
-    others = [each for each in callbacks if not private.is_early_stopping(each)]
-    return [*others, *(stopping.callback for stopping in delayed), at_order(0, end_round)]
+    others = [each for each in given if not private.is_early_stopping(each)]
+    return [*others, *stoppers, at_order(0, forget_best_score)]

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 import lightgbm
@@ -33,8 +34,7 @@ from boostloss.data.checks import Floats, Params, ParamsLike, as_float, listed
 from boostloss.data.rows import Rows
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, base_rate, refuse_missing_gpu, warn_no_split
-from boostloss.hosts._warmup import Warmup
-from boostloss.hosts.lightgbm.callbacks import at_order, with_delayed_stopping
+from boostloss.hosts.lightgbm.callbacks import at_order, never_stopping_on
 from boostloss.hosts.lightgbm.data_sets import borrowed, check_call, check_data
 from boostloss.hosts.lightgbm.files import load
 from boostloss.hosts.lightgbm.model import InTraining, Start, binary_params, check_log_odds
@@ -57,7 +57,6 @@ class _Run:
         self._task = task
         self._derivatives = derivatives_of(task.loss, task.blend)
         self._given_params = params
-        self._warmup = Warmup()
         self._trainings: dict[lightgbm.Dataset, LightGBMTraining] = {}
         self._boosters: list[lightgbm.Booster] = []
         if isinstance(options.get("init_model"), InTraining):
@@ -78,19 +77,14 @@ class _Run:
         has_default = requested is None and not value_of(params, "metric", "")
         if follows_loss and has_default and task.reports_loss and task.is_log_loss:
             named = [DEFAULT_METRIC]
-        feval = [
-            *(self._as_feval(each, warms_up=True) for each in functions),
-            *(self._as_feval(each, warms_up=follows_loss) for each in loss_metrics),
-        ]
-        ignored = [] if follows_loss else [each.name for each in loss_metrics]
+        self.params = without(params, "objective", "metric")
+        self.params |= {"objective": self, "metric": named or "None"}
         callbacks = listed(options.get("callbacks"))
-        callbacks = with_delayed_stopping(callbacks, params, self._warmup, ignored)
-        self.params = without(params, "objective", "metric", "early_stopping_round") | {
-            "objective": self,
-            "metric": named or "None",
-        }
+        if loss_metrics and not follows_loss:
+            callbacks = never_stopping_on(loss_metrics[0].name, callbacks, params)
+            self.params = without(self.params, "early_stopping_round")
         self.options: Params = options | {
-            "feval": feval,
+            "feval": [partial(_evaluate, each) for each in functions + loss_metrics],
             "callbacks": [*callbacks, at_order(-math.inf, self._before_round, before=True)],
         }
 
@@ -133,21 +127,6 @@ class _Run:
             return Start(0.0, rate)
         return Start(self._derivatives.start(Rows(np.asarray(y), weight)), rate)
 
-    def _as_feval(self, function: Callable[..., Any], *, warms_up: bool) -> Callable[..., Any]:
-        """Return a metric for LightGBM to call, which gives a user's function probabilities.
-
-        With ``warms_up``, early stopping waits until a boostloss metric has moved.
-        """
-
-        def evaluate(margin: Floats, data: lightgbm.Dataset) -> Any:
-            if not isinstance(function, Metric):
-                return with_probabilities(function, margin, data)
-            rows = read_rows(margin, data, None)
-            value = self._warmup.evaluate(function, rows) if warms_up else function.mean(rows)
-            return function.name, value, False
-
-        return evaluate
-
     @contextmanager
     def finishing(self) -> Iterator[None]:
         """Turn the boosters back into ordinary ones however the training ends.
@@ -165,6 +144,13 @@ class _Run:
             # This object is in a reference cycle, which must not keep the data sets alive.
             for holder in (self._trainings, self._boosters, self.options):
                 holder.clear()
+
+
+def _evaluate(function: Callable[..., Any], margin: Floats, data: lightgbm.Dataset) -> Any:
+    """Call a metric for LightGBM. A function of the user's is given probabilities."""
+    if isinstance(function, Metric):
+        return function.name, function.mean(read_rows(margin, data, None)), False
+    return with_probabilities(function, margin, data)
 
 
 def has_new_splits(booster: lightgbm.Booster, init_model: lightgbm.Booster | None) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 import xgboost
 import xgboost.training
-from xgboost.callback import EarlyStopping, TrainingCallback
+from xgboost.callback import TrainingCallback
 
 from boostloss.boosting import Outputs, derivatives_of, read_rows
 from boostloss.boosting.metric import Metric, with_probabilities
@@ -18,7 +18,6 @@ from boostloss.boosting.xgboost import XGBoostTraining
 from boostloss.callers.xgboost import learner_of
 from boostloss.data.checks import Array
 from boostloss.hosts._shared import Task
-from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.xgboost import private
 from boostloss.hosts.xgboost.model import RECORD_ATTRIBUTE, ROUNDS_ATTRIBUTE, restore_categories
 
@@ -70,8 +69,6 @@ class MetricMonitor(TrainingCallback):
         self.user_metric = user_metric
         self.restore_default_metric = restore
         self.loss_metrics = task.loss_metric([user_metric])
-        self.warmup = Warmup()
-        self.stop_requested = False
         self._exact: dict[str, list[float]] = {}
 
     def __repr__(self) -> str:
@@ -93,7 +90,7 @@ class MetricMonitor(TrainingCallback):
     def _evaluate_ours(
         self, metric: Metric, margin: Array, data: xgboost.DMatrix
     ) -> tuple[str, float]:
-        value = self.warmup.evaluate(metric, read_rows(margin, data, None))
+        value = metric.mean(read_rows(margin, data, None))
         self._exact.setdefault(metric.name, []).append(value)
         return metric.name, value
 
@@ -101,9 +98,6 @@ class MetricMonitor(TrainingCallback):
         # A continued model must not keep the best round of its earlier training.
         model.set_attr(best_iteration=None, best_score=None, **{RECORD_ATTRIBUTE: self.task.record})
         return model
-
-    def before_iteration(self, model: Model, epoch: int, evals_log: History) -> bool:
-        return self.stop_requested
 
     def after_iteration(self, model: Model, epoch: int, evals_log: History) -> bool:
         for name, values in self._exact.items():
@@ -116,7 +110,6 @@ class MetricMonitor(TrainingCallback):
         for log, metric in product(evals_log.values(), self.loss_metrics):
             if metric.name in log:  # Early stopping follows the last metric, which is the user's.
                 cast(OrderedDict[str, Any], log).move_to_end(metric.name, last=False)
-        self.warmup.end_round()
         return False
 
     def after_training(self, model: Model) -> Model:
@@ -127,48 +120,6 @@ class MetricMonitor(TrainingCallback):
         return model
 
 
-class DelayedStopping(TrainingCallback):
-    """Early stopping that waits for learning to begin."""
-
-    def __init__(self, stopping: EarlyStopping, monitor: MetricMonitor) -> None:
-        super().__init__()
-        self.stopping = stopping
-        self.monitor = monitor
-
-    def before_training(self, model: Model) -> Model:
-        private.forget_scores(self.stopping)
-        return self.stopping.before_training(model)
-
-    def before_iteration(self, model: Model, epoch: int, evals_log: History) -> bool:
-        return self.stopping.before_iteration(model, epoch, evals_log)
-
-    def after_iteration(self, model: Model, epoch: int, evals_log: History) -> bool:
-        warmup = self.monitor.warmup
-        names = [name for log in evals_log.values() for name in log]
-        name = self.stopping.metric_name or (names[-1] if names else "")
-        if self.stopping.maximize and name in [each.name for each in self.monitor.loss_metrics]:
-            raise ValueError(
-                "maximize=True would maximise the loss, which drives early stopping. Leave it out, "
-                "or name a metric to maximise, as in eval_metric='auc'."
-            )
-        warms_up = warmup.follows(name)
-        if warms_up and warmup.restart:
-            private.forget_scores(self.stopping)
-        stop = self.stopping.after_iteration(model, epoch, evals_log)
-        stop = stop and not (warms_up and warmup.waiting)
-        if isinstance(model, xgboost.Booster):
-            # Stopping just before the next round lets the log and a tracker see this one.
-            self.monitor.stop_requested |= stop
-            return False
-        return stop
-
-    def after_training(self, model: Model) -> Model:
-        kept = self.stopping.after_training(model)
-        if kept is not model:  # With save_best, it is a slice.
-            restore_categories(kept, model)
-        return kept
-
-
 class InOrder(TrainingCallback):
     """Several callbacks as one, because XGBoost 2 runs its callbacks in no fixed order."""
 
@@ -177,6 +128,7 @@ class InOrder(TrainingCallback):
         if not all(isinstance(callback, TrainingCallback) for callback in callbacks):
             raise TypeError("Each callback must be an xgboost.callback.TrainingCallback.")
         self.callbacks = callbacks
+        self._stops = False
 
     def before_training(self, model: Model) -> Model:
         for callback in self.callbacks:
@@ -184,12 +136,18 @@ class InOrder(TrainingCallback):
         return model
 
     def before_iteration(self, model: Model, epoch: int, evals_log: History) -> bool:
-        return any(each.before_iteration(model, epoch, evals_log) for each in self.callbacks)
+        stops = (each.before_iteration(model, epoch, evals_log) for each in self.callbacks)
+        return self._stops or any(stops)
 
     def after_iteration(self, model: Model, epoch: int, evals_log: History) -> bool:
-        return any(each.after_iteration(model, epoch, evals_log) for each in self.callbacks)
+        self._stops = any(each.after_iteration(model, epoch, evals_log) for each in self.callbacks)
+        # Stopping a booster just before the next round lets the log and a tracker see this one.
+        return self._stops and not isinstance(model, xgboost.Booster)
 
     def after_training(self, model: Model) -> Model:
         for callback in self.callbacks:
-            model = callback.after_training(model)
+            kept = callback.after_training(model)
+            if kept is not model:  # With save_best, it is a slice.
+                restore_categories(kept, model)
+            model = kept
         return model

@@ -13,11 +13,6 @@ def min_delta(stopping: EarlyStopping) -> float:
     return stopping._min_delta
 
 
-def forget_scores(stopping: EarlyStopping) -> None:
-    """Make the callback forget its scores, so that the next round is the best so far."""
-    stopping.stopping_history = {}
-
-
 def folds(model: Any) -> dict[xgboost.DMatrix, xgboost.Booster]:
     """Return the boosters by their training data, from the model that `cv` gives its callbacks."""
     return {fold.dtrain: fold.bst for fold in model.cvfolds}

@@ -12,10 +12,10 @@ import xgboost.training
 from scipy.special import logit
 from xgboost.callback import EarlyStopping
 
-from boostloss.data.checks import Params
+from boostloss.data.checks import Params, listed
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, base_rate, warn_no_split
-from boostloss.hosts.xgboost.callbacks import DelayedStopping, Gradients, InOrder, MetricMonitor
+from boostloss.hosts.xgboost.callbacks import Gradients, InOrder, MetricMonitor
 from boostloss.hosts.xgboost.files import load
 from boostloss.hosts.xgboost.model import (
     BINARY,
@@ -48,14 +48,17 @@ def with_loss(options: Params, params: Params, task: Task) -> Params:
     is_named = any(getattr(each, "metric_name", None) == "logloss" for each in callbacks)
     is_the_loss = task.is_log_loss and task.reports_loss and user_metric is None
     params.setdefault("disable_default_eval_metric", not (is_named or is_the_loss))
-    delayed = [
-        DelayedStopping(callback, monitor) if isinstance(callback, EarlyStopping) else callback
-        for callback in callbacks
-    ]
+    followed = listed(params.get("eval_metric")) + listed(user_metric)
+    for each in callbacks:
+        if isinstance(each, EarlyStopping) and each.maximize and not followed:
+            raise ValueError(
+                "maximize=True would maximise the loss, which drives early stopping. Leave it out, "
+                "or name a metric to maximise, as in eval_metric='auc'."
+            )
     return options | {
         "obj": None if task.built_in else gradients,
         "custom_metric": None if task.built_in else monitor.evaluate,
-        "callbacks": [InOrder([monitor, *delayed, gradients])],
+        "callbacks": [InOrder([monitor, *callbacks, gradients])],
     }
 
 
