@@ -1,6 +1,6 @@
 """The objective and the metric in the form that CatBoost takes."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,6 @@ from boostloss.boosting.metric import metric as mean_of
 from boostloss.callers.catboost import CatBoostCall, find_catboost_call, is_listing_params
 from boostloss.data.checks import Floats
 from boostloss.data.rows import Rows
-from boostloss.hosts._warmup import Warmup
 from boostloss.hosts.catboost.fitting import FIXED_RATE, default_learning_rate
 from boostloss.hosts.catboost.gradients import (
     TrainingObjective,
@@ -129,7 +128,6 @@ class MeanLoss:
     """What `metric` returns. CatBoost reports it under this class's name."""
 
     metric: Metric
-    warmup: Warmup | None = field(default=None, repr=False)
 
     no_jit = True
 
@@ -144,9 +142,7 @@ class MeanLoss:
             )
         weights = None if weight is None else np.asarray(weight)
         rows = Rows(np.asarray(target), weights, prediction=np.asarray(approxes[0]))
-        if self.warmup is None:
-            return self.metric.mean(rows), 1.0
-        return self.warmup.evaluate(self.metric, rows), 1.0
+        return self.metric.mean(rows), 1.0
 
     def get_final_error(self, error: float, weight: float) -> float:
         """Return the mean, from what `evaluate` gave."""
@@ -157,7 +153,7 @@ class MeanLoss:
         return False
 
     def __deepcopy__(self, memo: object) -> Self:
-        return self  # CatBoost copies its parameters, and must not copy the warm-up.
+        return self  # scikit-learn's clone insists that get_params returns the same object.
 
 
 def objective(loss: Loss, *, blend: float = 0.0) -> CatBoostObjective:
