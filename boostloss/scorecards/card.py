@@ -21,7 +21,7 @@ from boostloss.scorecards.fitting.settings import bins_of
 from boostloss.scorecards.reasons import reasons_for
 from boostloss.scorecards.scale import Scale
 from boostloss.scorecards.scoring import choices, score
-from boostloss.scorecards.table import PointsTable, check_names_no_one
+from boostloss.scorecards.table import PointsTable, check_anonymous
 from boostloss.scorecards.validation import Validation, validate
 
 if TYPE_CHECKING:
@@ -402,7 +402,7 @@ class Scorecard(PointsTable):
         return page.to_html(page.sections_of(self, is_html=True))
 
     def __getstate__(self) -> dict[str, object]:
-        check_names_no_one(self)
+        check_anonymous(self)
         return vars(scaling.without_rows(self))
 
     def __setstate__(self, state: Mapping[str, object]) -> None:

@@ -11,16 +11,8 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from boostloss.data.checks import (
-    Category,
-    Features,
-    FeaturesLike,
-    Floats,
-    Seed,
-    as_seed,
-    check_lengths,
-)
-from boostloss.data.columns import Frame, as_frame
+from boostloss.data.checks import Category, FeaturesLike, Floats, Seed, as_seed, check_lengths
+from boostloss.data.columns import as_frame
 from boostloss.decisions.costs import Flags
 from boostloss.estimators.arguments import read_rows
 from boostloss.estimators.base import DecisionClassifier
@@ -213,7 +205,7 @@ class ScorecardClassifier(DecisionClassifier):
             self.report_ = card_report(self._card, self.n_splits_, result)
         return self
 
-    def _checked(self, X: FeaturesLike, has_categories: bool, *, reset: bool) -> Frame | Features:
+    def _checked(self, X: FeaturesLike, has_categories: bool, *, reset: bool) -> FeaturesLike:
         if scipy.sparse.issparse(X):
             raise TypeError("A ScorecardClassifier takes no sparse matrix. Pass X.toarray().")
         table = as_table(X, has_categories)

@@ -198,13 +198,14 @@ def codes_in(column: Column, names: Sequence[Category]) -> Floats:
     return codes[places]
 
 
-def lost_in_conversion(unmatched: Sequence[Category], names: Sequence[Category]) -> list[Category]:
+def lost_in_conversion(unmatched: Sequence[object], names: Sequence[Category]) -> list[object]:
     """Return those of the unmatched values that may have been a listed category in their file.
 
-    The number 1 may have been "1" or "01", and True may have been "yes" or "T".
+    The number 1 may have been "1" or "01", True may have been "yes" or "T", and a date may have
+    been written in any way.
     """
-    converted: list[Category] = [each for each in unmatched if not isinstance(each, str)]
-    if not converted or any_is_respelt(names):
+    converted = [each for each in unmatched if not isinstance(each, str)]
+    if not converted or any(_RESPELT.search(str(name)) for name in names):
         return converted
     meanings = set(map(meaning, names))
     for digit, truth in enumerate(["false", "true"]):  # Some databases hold truths as digits.
@@ -214,10 +215,6 @@ def lost_in_conversion(unmatched: Sequence[Category], names: Sequence[Category])
     if any(map(is_long_integer, names)):
         lost += [k for k in converted if isinstance(k, float) and abs(k) > LARGEST_EXACT]
     return lost
-
-
-def any_is_respelt(names: Sequence[Category]) -> bool:
-    return any(_RESPELT.search(str(name)) for name in names)
 
 
 def is_long_integer(value: Category) -> bool:

@@ -18,27 +18,20 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def _flagged(card: PointsTable, scored: Scored, predicted: ArrayLike | None) -> Flags:
-    if predicted is None:
-        return choices(card, scored) > 0
-    try:
-        classes = class_indices(predicted, np.array(card.classes))
-    except ValueError as error:
-        raise ValueError(
-            f"predicted must hold one of the classes {list(card.classes)} for each row, as the "
-            "result of model.predict does."
-        ) from error
-    check_lengths(X=scored.total, predicted=classes)
-    return np.asarray(classes == card.positive)
-
-
 def reasons_for(
     card: PointsTable, scored: Scored, predicted: ArrayLike | None, top: int
 ) -> DataFrame:
     """Return the frame that `Scorecard.reasons` describes."""
     import pandas as pd
 
-    flagged = _flagged(card, scored, predicted)
+    if predicted is None:
+        flagged = choices(card, scored) > 0
+    else:
+        try:
+            flagged = class_indices(predicted, np.array(card.classes)) == card.positive
+        except ValueError as error:
+            raise ValueError(f"predicted must hold one of {card.classes} for each row.") from error
+        check_lengths(X=scored.total, predicted=flagged)
     # A line is one value of one feature, as a reason would name it.
     texts: list[object] = []
     features: list[object] = []

@@ -60,7 +60,8 @@ def card_report(
             f"are worth {data.sample.outcomes.count.sum():,.0f} of equal weight."
         )
     sentences = [_on_limits(data, result.rows, result.decision)]
-    if unnamed := [each.feature.name for each in data.sample.levels if each.other_share > 0.5]:
+    # The last two levels are the unlisted categories and the missing values.
+    if unnamed := [each.feature.name for each in data.sample.levels if each.share[-2] > 0.5]:
         sentences.append(f"Most values of {_listed(unnamed)} are too rare to get their own points.")
     if texts := [each.feature.name for each in data.sample.levels if each.feature.was_text]:
         sentences.append(

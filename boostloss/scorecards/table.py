@@ -121,7 +121,7 @@ def with_listed_categories(card: Card) -> Card:
     return replace(card, terms=tuple(terms), reader=reader)
 
 
-def check_names_no_one(card: PointsTable) -> None:
+def check_anonymous(card: PointsTable) -> None:
     """Refuse to write down a card that could only score by naming the category of a single row."""
     for term in card.terms:
         if any(each.note == PERSONAL for each in term.bins):

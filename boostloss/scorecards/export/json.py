@@ -6,7 +6,7 @@ import math
 from dataclasses import asdict, astuple
 
 from boostloss.scorecards.bins import Term
-from boostloss.scorecards.table import PointsTable, check_names_no_one, with_listed_categories
+from boostloss.scorecards.table import PointsTable, check_anonymous, with_listed_categories
 
 FORMAT = 1
 MOST_BYTES = 20_000_000
@@ -18,7 +18,7 @@ def to_json(card: PointsTable) -> str:
         raise ValueError(
             f"JSON cannot hold the classes {list(card.classes)}. Fit with strings or numbers."
         )
-    check_names_no_one(card)
+    check_anonymous(card)
     card = with_listed_categories(card)
     categories = [
         {"position": position, "values": values}

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import MISSING, fields, is_dataclass, replace
 from functools import cache
 from types import NoneType
@@ -166,9 +166,8 @@ def _card(document: _Json) -> PointsTable:
     line = card.line or (1, 0)
     _require(len(line) == 2 and line[0] > 0, "its line is no slope and shift")
     if figures := card.figures:
-        is_sorted = list(figures.edges) == sorted(figures.edges)
-        are_bands = is_sorted and len(figures.shares) == len(figures.edges) + 1
-        _require(are_bands, "its figures are not the edges and shares of bands")
+        _require(list(figures.edges) == sorted(figures.edges), "its figures' edges do not rise")
+        _require(len(figures.shares) == len(figures.edges) + 1, "its figures lack a band's share")
     return card
 
 
@@ -255,7 +254,7 @@ def _bin(stored: _Json, codes: dict[Category, int] | None, points: type) -> Bin:
 
 def _says(line: Bin, is_numeric: bool, *, is_first: bool) -> bool:
     """Tell whether a bin's text, which people review, agrees with the keys that score it."""
-    names: Sequence[Category] = line.categories or ()
+    names = line.categories or ()
     if line.kind == "categories":
         return line.value == Bin.of_group(dict(enumerate(names))).value
     if line.kind == "special":

@@ -1,12 +1,13 @@
 """A card as one page of tables, for a terminal and for a notebook."""
 
 import math
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import TypeAlias
 
 from boostloss.evaluation import as_html, as_text
-from boostloss.scorecards.bins import NEUTRAL, PERSONAL, Bin
+from boostloss.scorecards.bins import NEUTRAL, Bin
 from boostloss.scorecards.scale import Band, Scale
 from boostloss.scorecards.scoring import flags_empty_rows
 from boostloss.scorecards.table import PointsTable, terms_with_base
@@ -90,12 +91,8 @@ def _points(card: PointsTable, is_html: bool) -> list[list[str]]:
             name = "" if is_html and each is not term.bins[0] else term.name
             first, *rest = [each.value] if is_html else _wrapped(each)
             count = "" if each.n_rows is None else f"{each.n_rows:,}"
-            figures = [
-                formatted(each.points),
-                count,
-                percent(each.share),
-                percent(each.positive_rate),
-            ]
+            rates = percent(each.share), percent(each.positive_rate)
+            figures = formatted(each.points), count, *rates
             constraint = None if each.kind in ("special", "other", "missing") else term.constraint
             note = "neutral" if each.note == NEUTRAL else each.note
             lines.append([name, first, *figures, constraint or "", note or ""])
@@ -110,16 +107,10 @@ def without_empty_columns(lines: list[list[str]]) -> list[list[str]]:
 
 def _wrapped(group: Bin) -> list[str]:
     """Break a long list of categories into lines, and cut a very long one short."""
-    if group.kind != "categories" or group.note == PERSONAL or len(group.value) <= _WIDEST_VALUE:
+    if group.kind != "categories":
         return [group.value]
-    lines = [""]
-    for name in map(repr, group.categories or ()):
-        if lines[-1] and len(lines[-1]) + len(name) > _WIDEST_VALUE:
-            lines.append("")
-        lines[-1] += f"{name}, "
-    if len(lines) > _MOST_LINES:
-        lines[_MOST_LINES - 1 :] = [f"... ({len(group.categories or ()):,} in all; see to_frame)"]
-    return [*(line.rstrip() for line in lines[:-1]), lines[-1].removesuffix(", ")]
+    ending = f" ... ({len(group.categories or ()):,} in all; see to_frame)"
+    return textwrap.wrap(group.value, _WIDEST_VALUE, max_lines=_MOST_LINES, placeholder=ending)
 
 
 def _actions(scale: Scale) -> Section:

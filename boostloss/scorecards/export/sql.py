@@ -1,7 +1,7 @@
 """A card as a SELECT, whose steps find the values, their bins and points, the total and reasons."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from boostloss.scorecards.export.sql_values import Lookup
 from boostloss.scorecards.scoring import flags_empty_rows, unknown_bins
 from boostloss.scorecards.table import (
     PointsTable,
-    check_names_no_one,
+    check_anonymous,
     single_threshold,
     typical_points,
 )
@@ -30,9 +30,7 @@ class _Query:
         self._steps = [self._select(columns, table)]
 
     def _select(self, columns: dict[str, str], source: str) -> str:
-        listed = (
-            sql if sql == f"t.{name}" else f"{sql} AS {name}" for name, sql in columns.items()
-        )
+        listed = (f"{sql} AS {name}" for name, sql in columns.items())
         return "SELECT\n    " + ",\n    ".join(listed) + f"\n  FROM {source} AS t"
 
     def add(self, new: dict[str, str], dropped: Iterable[str] = ()) -> None:
@@ -48,9 +46,8 @@ class _Query:
             for place, step in enumerate(self._steps, 1)
         )
         source = f"(\nWITH {steps}\nSELECT * FROM {self._prefix}_{len(self._steps)}\n)"
-        return self._select(
-            {self._dialect.name(name): sql for name, sql in columns.items()}, source
-        )
+        quoted = {self._dialect.name(name): sql for name, sql in columns.items()}
+        return self._select(quoted, source)
 
 
 def to_sql(
@@ -66,7 +63,7 @@ def to_sql(
     keep = _checked_names(keep, "keep")
     if not 1 <= len(path) <= 3:
         raise ValueError(f"table must be a name, or up to three parts of one; got {table!r}.")
-    check_names_no_one(card)
+    check_anonymous(card)
     dialect = _checked_dialect(dialect_name)
     kept = {f"kept_{place}": f"t.{dialect.name(name)}" for place, name in enumerate(keep)}
     query = _with_points(card, dialect, ".".join(map(dialect.name, path)), kept)
@@ -83,9 +80,8 @@ def to_sql(
     for term, name in zip(card.terms, points, strict=True) if by_feature else ():
         outputs[f"points_{term.name}"] = f"t.{name}"
     _check_distinct_names(card, keep, list(outputs), dialect)
-    return query.result(
-        {name: f"t.{alias}" for name, alias in zip(keep, kept, strict=True)} | outputs
-    )
+    passed_on = {name: f"t.{alias}" for name, alias in zip(keep, kept, strict=True)}
+    return query.result(passed_on | outputs)
 
 
 def _checked_names(names: str | Sequence[str], argument: str) -> list[str]:
@@ -117,10 +113,9 @@ def _check_distinct_names(
             f"keep holds {twice[0]!r}, which the result would have twice. Its other columns are "
             f"{outputs}. Leave it out, or rename it in a view."
         )
-    columns = sorted(name.lower() for name in card.reader.names or ())
-    alike = {first for first, second in pairwise(columns) if first == second}
+    counts = Counter(name.lower() for name in card.reader.names or ())
     for term in card.terms if dialect.key != "postgres" else ():
-        if term.name.lower() in alike:
+        if counts[term.name.lower()] > 1:
             raise ValueError(
                 f"The column {term.name!r} differs from another only in case, which most databases "
                 "ignore. Rename one of them, and refit."

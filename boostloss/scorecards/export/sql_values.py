@@ -4,6 +4,7 @@ Each value is read twice: as plain text, and as a number. The query then lists, 
 texts and numbers that `codes_of` gives to its categories, so the rule itself is not repeated here.
 """
 
+import datetime
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,13 +15,7 @@ from boostloss.data.categories import MISSING_MARKS, TRUTHS, UNKNOWN, as_number,
 from boostloss.data.checks import Category
 from boostloss.scorecards.bins import Term
 from boostloss.scorecards.export.dialects import Dialect, case
-from boostloss.scorecards.reader import (
-    LARGEST_EXACT,
-    Reader,
-    any_is_respelt,
-    is_long_integer,
-    lost_in_conversion,
-)
+from boostloss.scorecards.reader import LARGEST_EXACT, Reader, is_long_integer, lost_in_conversion
 
 _LETTERS_PER_STEP = 12  # SQLite limits how deeply calls may be nested.
 # These words are numbers too, but not every database can cast them.
@@ -91,7 +86,7 @@ class Lookup:
             branches += self._by_text() + self._by_range()
         branches.append((f"{self._text} IS NULL", missing))
         branches += self._among(self._text, dict.fromkeys(MISSING_MARKS, missing))
-        if self._is_named and any_is_respelt(self._names):
+        if self._is_named and lost_in_conversion([datetime.date.min], self._names):
             branches.append((f"t.converted_{self._index}", "NULL"))
         return case(branches, otherwise=term.unseen_place if self._is_named else None)
 

@@ -1,6 +1,7 @@
 """Read the training columns as the user's settings ask, and code them for the fit."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -99,8 +100,7 @@ def _categorical(feature: Feature, column: Column, y: Floats, frequency: Floats)
         if codes_of([code], names) == [UNKNOWN]:
             names.append(code)
     stated = [*listed, *feature.special_values]
-    held = set(_held(column, stated))
-    if absent := [each for each in stated if each not in held]:
+    if absent := sorted(set(stated) - set(_held(column, stated)), key=stated.index):
         warn(f"No row of X has {absent} in {name!r}. If that is a surprise, check the spelling.")
     code_of = {category: code for code, category in enumerate(listed)}
     given = (replace(k, codes=tuple(map(code_of.__getitem__, k.categories or ()))) for k in groups)
@@ -116,9 +116,8 @@ def _categorical(feature: Feature, column: Column, y: Floats, frequency: Floats)
 
 
 def _check_groups(feature: Feature, names: list[Category], order: list[Category] | None) -> None:
-    if len(set(names)) < len(names):
-        twice = next(each for each in names if names.count(each) > 1)
-        raise ValueError(f"bins lists {twice!r} twice for {feature.name!r}. Give it one group.")
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"bins lists {twice[0]!r} twice for {feature.name!r}. Give it one group.")
     if order is not None and feature.direction:
         groups = [sorted(codes_of(each.categories or (), order)) for each in feature.given]
         if (np.diff([code for group in groups for code in group if code != UNKNOWN]) < 0).any():

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,8 +49,8 @@ class Levels:
     n_ranked: int  # How many categories were put in order by their outcomes.
     share: Floats
     frequency: Floats
-    estimable: NDArray[np.intp]  # The levels outside the order that get points of their own.
-    spreads: Floats  # For each of those, the size of points to expect, relative to that of a step.
+    # For each level outside the order, the size of points to expect, relative to that of a step.
+    spread: Floats
     _bases: dict[tuple[int, ...], Floats] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -73,19 +74,16 @@ class Levels:
         outside = n_ordered + np.arange(n_codes - len(ranks))
         of_code = np.append(np.where(is_ranked, ranks, outside[-2]), outside).astype(np.uint8)
         counts, positives, frequency = (sums_by(of_code, k) for k in (counts, positives, frequency))
-        spreads = _spreads(counts, positives, frequency)
-        estimable = outside[spreads[outside] > 0]
-        return cls(
-            feature=coding.feature,
-            of_code=of_code,
-            of_row=of_code.take(codes),
-            n_ordered=n_ordered,
-            n_ranked=n_ranked,
-            share=counts / counts.sum(),
-            frequency=frequency,
-            estimable=estimable,
-            spreads=spreads[estimable],
-        )
+        spread = _spreads(counts, positives, frequency)
+        spread[:n_ordered] = 0
+        share = counts / counts.sum()
+        of_row = of_code.take(codes)
+        return cls(coding.feature, of_code, of_row, n_ordered, n_ranked, share, frequency, spread)
+
+    @cached_property
+    def estimable(self) -> NDArray[np.intp]:
+        """The levels outside the order that get points of their own."""
+        return np.flatnonzero(self.spread)
 
     def basis(self, cuts: tuple[int, ...]) -> Floats:
         """Return what each coefficient adds to each level. Levels without evidence stay at 0."""
@@ -99,15 +97,10 @@ class Levels:
         means = steps @ share[:size] / (share[:size].sum() or 1)
         basis[: len(cuts), :size] = steps - means[:, None]
         if len(self.estimable):
-            basis[len(cuts) :, self.estimable] = np.diag(self.spreads)
+            basis[len(cuts) :, self.estimable] = np.diag(self.spread[self.estimable])
             learnt = np.append(np.arange(size if self.is_learnt else 0), self.estimable)
             basis[:, learnt] -= (basis[:, learnt] @ share[learnt] / share[learnt].sum())[:, None]
         return basis
-
-    @property
-    def other_share(self) -> float:
-        """The share of the rows whose category is not listed. Only missing values come later."""
-        return float(self.share[-2])
 
     @property
     def is_learnt(self) -> bool:

@@ -142,7 +142,7 @@ def _other_gain(levels: Levels, sums: Floats) -> float:
     total = sums[1].sum() + 1e-100
     slope = gradient - hessian * sums[0].sum() / total
     curvature = hessian * (1 - hessian / total)
-    return float(np.sum(slope**2 / (curvature + RIDGE / levels.spreads**2)) / 2)
+    return float(np.sum(slope**2 / (curvature + RIDGE / levels.spread[estimable] ** 2)) / 2)
 
 
 def _chance(sample: Sample, feature: int, sums: Floats, highest: float) -> float:

@@ -15,7 +15,7 @@ from boostloss.scorecards.bins import Bin
 from boostloss.scorecards.fitting.coding import Feature
 from boostloss.scorecards.fitting.levels import MOST_LEVELS, MOST_SPECIAL_CODES
 from boostloss.scorecards.fitting.splits import Limits
-from boostloss.scorecards.table import PointsTable, check_names_no_one
+from boostloss.scorecards.table import PointsTable, check_anonymous
 
 _USUAL_SPLITS = 20  # A card of so many splits fits on one page.
 _BINS_FORM = "as in {'age': [25, 40], 'home': [['own'], ['rent', 'other']], 'income': 'auto'}"
@@ -102,7 +102,7 @@ def bins_of(card: PointsTable) -> dict[str, list[Any]]:
 
 
 def _check_has_bins(card: PointsTable) -> None:
-    check_names_no_one(card)
+    check_anonymous(card)
     if any(term.is_linear for term in card.terms):
         raise ValueError("A linear card has no bins to keep. Give edges instead.")
 
@@ -137,10 +137,9 @@ def _shares(given: object, labels: list[str]) -> dict[int, float]:
         by_position = _by_position(given, labels, "min_bin_share")
     shares = {}
     for position, value in by_position.items():
-        if _is_auto(value):
-            continue
-        shares[position] = as_float(value, "min_bin_share, unless it is 'auto',")
-        if not 0 <= shares[position] <= 0.5:
+        if not _is_auto(value):
+            shares[position] = as_float(value, "min_bin_share, unless it is 'auto',")
+        if not 0 <= shares.get(position, 0) <= 0.5:
             raise ValueError(
                 "min_bin_share must be a share from 0 to 0.5, such as 0.05, since a split makes "
                 f"two bins; got {value!r}."

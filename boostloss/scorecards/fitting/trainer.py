@@ -148,7 +148,7 @@ class CardTrainer(Trainer[FittedCard, Binned]):
         for code, each in enumerate(outside, coding.n_ordinary):
             places = np.append(places, len(bins))
             if each.kind != "other" or feature.categories is not None:
-                note = None if levels.of_code[code] in levels.estimable else NEUTRAL
+                note = None if levels.spread[levels.of_code[code]] else NEUTRAL
                 bins.append(replace(each, points=float(points[code]), note=note))
         places[levels.of_code == levels.of_code[coding.other]] = places[coding.other]
         constraint = direction(feature.direction or 0)
