@@ -30,7 +30,7 @@ def reasons_for(
         try:
             flagged = class_indices(predicted, np.array(card.classes)) == card.positive
         except ValueError as error:
-            raise ValueError(f"predicted must hold one of {card.classes} for each row.") from error
+            raise ValueError(f"predicted must hold one of the classes {card.classes}.") from error
         check_lengths(X=scored.total, predicted=flagged)
     # A line is one value of one feature, as a reason would name it.
     texts: list[object] = []

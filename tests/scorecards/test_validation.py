@@ -63,6 +63,16 @@ def test_optbinning_agrees():
     assert psi == pytest.approx(metrics.jeffrey(now, before, return_sum=True))
 
 
+def test_optbinning_gives_the_same_weights_of_evidence():
+    binning = pytest.importorskip("optbinning").OptimalBinning
+    edges = CARD.bins["income"]
+    fixed = binning(user_splits=edges, user_splits_fixed=[True] * len(edges), monotonic_trend=None)
+    # Its ranges hold their lower end, and no income lies on an edge.
+    theirs = fixed.fit(X.income, Y).binning_table.build(add_totals=False).query("Count > 0")
+    ours = CARD.to_frame().query("feature == 'income'")
+    assert_allclose(ours[["woe", "iv"]], theirs[["WoE", "IV"]].astype(float))
+
+
 def test_a_feature_that_has_vanished_is_shown_and_not_refused():
     table = CARD.validate(LATER.assign(home="tent")).to_frame().set_index("feature")
     assert 5 < table.psi["home"] < np.inf
