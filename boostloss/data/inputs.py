@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import scipy.sparse
 
-from boostloss.data.categories import Categories, Checksums, hidden, recovered
+from boostloss.data.categories import UNKNOWN, Categories, Checksums, codes_of, hidden, recovered
 from boostloss.data.checks import Features, FeaturesLike, JsonObject, Params
 from boostloss.data.columns import (
     Frame,
@@ -33,6 +33,8 @@ class Inputs:
     settings: Params = field(default_factory=dict)
     summary: JsonObject | None = None  # For an additive model: see additive/summary.py.
     checksums: Checksums | None = None  # These stand for categories that are not listed.
+    # The same for a frozen CatBoost model's recent rows. The model itself may know more.
+    seen: Checksums | None = None
 
     @classmethod
     def learn(cls, X: FeaturesLike, declared: Sequence[int | str] = ()) -> Self:
@@ -70,6 +72,8 @@ class Inputs:
             # The empty list is where version 0.3 looks for the types that a column may hold.
             stored["checksums"] = [[place, [], sums] for place, (_, sums) in self.checksums.items()]
             stored["masked"] = {place: masked for place, (masked, _) in self.checksums.items()}
+        if self.seen:
+            stored["seen"] = self.seen
         return stored
 
     @classmethod
@@ -94,7 +98,12 @@ class Inputs:
             int(place): (list(map(str, masked.get(str(place), ()))), list(map(int, sums)))
             for place, _, sums in stored.get("checksums", ())
         }
+        seen = {
+            int(place): (list(map(str, texts)), list(map(int, sums)))
+            for place, (texts, sums) in stored.get("seen", {}).items()
+        }
         return cls(
+            seen=seen or None,
             categories=listed,
             summary=stored.get("summary"),
             checksums=checksums or None,
@@ -124,3 +133,16 @@ def known_categories(frame: Frame, checksums: Checksums) -> Categories:
         position: (recovered(factorized(frame[:, position])[1], *stored), False)
         for position, stored in checksums.items()
     }
+
+
+def seen_or_own_categories(frame: Frame, seen: Checksums) -> Categories:
+    """Return the ``seen`` categories that the frame's values match, and its other values too."""
+    categories = known_categories(frame, seen)
+    for position, (known, _) in categories.items():
+        values = factorized(frame[:, position])[1]
+        codes = codes_of(values, known)
+        others = [each for each, code in zip(values, codes, strict=True) if code == UNKNOWN]
+        # A blank turns a column of integers into floats, and CatBoost takes no other floats.
+        known += [int(each) for each in others if isinstance(each, float) and each.is_integer()]
+        known += [each for each in others if not isinstance(each, float)]
+    return categories

@@ -7,7 +7,13 @@ from scipy.special import expit, logit
 from boostloss.additive.summary import without_typical_points
 from boostloss.data.checks import Estimator, Features, FeaturesLike, Floats
 from boostloss.data.columns import Categories, Frame, categories_of
-from boostloss.data.inputs import Inputs, checksums_of, known_categories, match_sparsity
+from boostloss.data.inputs import (
+    Inputs,
+    checksums_of,
+    known_categories,
+    match_sparsity,
+    seen_or_own_categories,
+)
 from boostloss.data.rows import Rows
 from boostloss.estimators.arguments import read_features
 from boostloss.estimators.base import DecisionClassifier
@@ -38,6 +44,8 @@ def booster_features(
             return None
         if inputs.checksums:
             return known_categories(frame, inputs.checksums)
+        if inputs.seen:
+            return seen_or_own_categories(frame, inputs.seen)
         if declared:  # CatBoost takes any value.
             return categories_of(frame, declared)
         return host.categories(booster, categories_of(frame))

@@ -4,11 +4,13 @@ import json
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.fixes import parse_version
 from support import logistic_data
 
@@ -91,3 +93,18 @@ def test_damaged_inputs_in_a_record_are_called_that(damage, tmp_path):
     booster.save_model(tmp_path / "model.json")
     with pytest.raises(ValueError, match="record in this model is damaged"):
         load_classifier(tmp_path / "model.json")
+
+
+def test_a_frozen_catboost_reads_categories_whatever_their_dtype(tmp_path):
+    catboost = pytest.importorskip("catboost")
+    rows = pd.DataFrame({"code": np.tile(["007", "1.50", "A1", "old"], 150)})
+    y = rows.code.isin(["007", "old"]) ^ (rows.index % 7 == 0)
+    options = {"cat_features": ["code"], "verbose": 0, "allow_writing_files": False}
+    deployed = catboost.CatBoostClassifier(9, 0.5, thread_count=1, **options).fit(rows, y)
+    recent = rows.index[rows.code != "old"][:200]
+    model = TailoredClassifier(FrozenEstimator(deployed), calibrate=False)
+    model.fit(rows.iloc[recent], y[recent]).booster_.save_model(str(tmp_path / "model.cbm"))
+    for each in (model, load_classifier(tmp_path / "model.cbm")):
+        for held, text in [(7, "007"), (1.5, "1.50"), (" a1", "A1"), ("old", "old"), (2.5, "new")]:
+            expected = deployed.predict_proba(pd.DataFrame({"code": [text]}))
+            assert_allclose(each.predict_proba(pd.DataFrame({"code": [held]})), expected)

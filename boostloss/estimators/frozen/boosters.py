@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from boostloss.callers.stack import warn
 from boostloss.data.checks import Estimator, FeaturesLike, Floats, preview
 from boostloss.data.columns import as_frame, categories_of, check_names
-from boostloss.data.inputs import Inputs
+from boostloss.data.inputs import Inputs, checksums_of
 from boostloss.data.rows import Rows
 from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.costs import Costs, Flags
@@ -129,6 +129,8 @@ class FrozenBooster:
             return replace(inputs, categories=None, checksums=self.deployed.inputs.checksums)
         if frame is None:
             return replace(inputs, categories=None) if names else inputs
+        if declared:  # CatBoost's file names no category, so these rows show how they are spelt.
+            return replace(inputs, categories=None, seen=checksums_of(inputs.categories or {}))
         return replace(inputs, categories=host.categories(self.booster, categories_of(frame)))
 
     def for_positive_class(self, context: ModelContext) -> "FrozenBooster":
