@@ -15,6 +15,8 @@ from boostloss.selection.trainer import Run, Trainer
 
 # A fit that runs away gets these in turn until one holds it, as an l2 on standardised features.
 _PENALTIES_FOR_RUNAWAYS = (1, 10, 100)
+_FEW_COLUMNS = 100  # So few cannot show that the default penalty is too light.
+_TINY = 1e-300  # This keeps a constant column from dividing zero by zero.
 
 
 class Design(NamedTuple):
@@ -53,8 +55,20 @@ def _default_units(problem: Problem, minima: Floats, spans: Floats) -> Floats:
     place = means[:-1] - minima  # The mean lies this far along the column's span.
     # No column has a variance above place * (1 - place), and only one of two values reaches that.
     # So this spread is the gap between two values, and two standard deviations of a bell curve.
-    spreads = np.sqrt(variances[:-1] / np.maximum(place * (1 - place), np.finfo(float).tiny))
+    spreads = np.sqrt(variances[:-1] / np.maximum(place * (1 - place), _TINY))
     return np.where(np.isclose(spreads, 1), 1, np.minimum(spreads, 1 / spans))
+
+
+def _overfitting(problem: Problem, coefficients: Floats, n_rows: float) -> float:
+    """Return the factor, at least 1, by which the logistic fit shows its penalty to be too light.
+
+    Under the right penalty, the penalised sum of squares equals the number of coefficients that the
+    data determine. This is one step of MacKay's evidence approximation.
+    """
+    _, curvature = problem.derivatives(LOG_LOSS, problem.design @ coefficients)
+    _, information = problem.moments(curvature)
+    determined = np.sum(information / (information + problem.penalty + _TINY))
+    return float(max(1, determined / (n_rows * problem.penalty @ coefficients**2 + _FEW_COLUMNS)))
 
 
 def _distinct_rows(problem: Problem) -> float:
@@ -88,12 +102,14 @@ class LinearTrainer(Trainer[Solution, Design]):
         penalty = np.zeros(design.shape[1])  # The last, for the intercept, stays 0.
         problem = Problem(design, design**2, rows.y, weight / weight.sum(), penalty)
         if self.l2 is None:
-            units = _default_units(problem, (lowest - origins) / spans, spans)
             # Weights that are shares of a whole must not make the data count as one row.
-            penalty[:-1] = units**2 / max(weight.sum(), len(weight))
+            n_rows = max(weight.sum(), len(weight))
+            penalty[:-1] = _default_units(problem, (lowest - origins) / spans, spans) ** 2 / n_rows
         else:
             penalty[:-1] = self.l2 / weight.sum() / spans / spans
         logistic = descend(problem, LOG_LOSS, np.zeros(len(penalty)), ROUGH, self.max_iter)
+        if self.l2 is None:
+            penalty *= _overfitting(problem, logistic.coefficients, n_rows)
         return Design(problem, origins, spans, logistic.coefficients)
 
     def trial(self, data: Design, run: Run[Design]) -> tuple[Solution, int]:
