@@ -7,7 +7,7 @@ may be sparse or wide, and time and memory grow with its non-zero values.
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
@@ -21,7 +21,7 @@ from boostloss.losses.beta import BetaLoss
 
 LOG_LOSS = BetaLoss.log_loss()
 ROUGH = 1e-2  # Fits that only prepare a start, or validate a loss, stop at this tolerance.
-_ROUNDING = 1e-14  # Smaller differences between numbers near 1 are noise.
+ROUNDING = 1e-14  # Smaller differences between numbers near 1 are noise.
 _PILOT_ROWS = 20_000  # From three times as many rows up, a sample of this size finds the start.
 
 _MOST_PRODUCTS = 300  # Conjugate gradients stop here, so that a step's time stays linear in X.
@@ -45,10 +45,8 @@ _SEPARATING_ERRORS = 0.01
 
 class Solution(NamedTuple):
     coefficients: Floats  # The intercept comes last.
-    # A fit is "penalised" if it converged only under a heavier penalty than was asked for.
-    status: Literal["converged", "penalised", "unfinished"]
-    n_iter: int
     losses: list[float]  # These are from the start of the last stage, and after each of its steps.
+    warning: str | None = None
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,7 @@ class Problem:
         sums = weight @ self.design
         squares = weight @ self.squares
         means = np.append(sums[:-1] / (sums[-1] or 1), 0)
-        return means, np.maximum(squares - means * sums, _ROUNDING * squares)
+        return means, np.maximum(squares - means * sums, ROUNDING * squares)
 
     def penalised(self, weight: Floats, strength: float) -> Self:
         """Return the problem with a penalty added, on features standardised under ``weight``."""
@@ -159,15 +157,15 @@ def _minimise(problem: Problem, loss: Loss, start: Floats, tol: float, max_iter:
 
         length = _LONGEST_STEP / max(size, _LONGEST_STEP)
         while (value := problem.value(loss, coefficients + length * step)) > losses[-1]:
-            if length * promised < _ROUNDING:
+            if length * promised < ROUNDING:
                 break
             length /= 2
         coefficients = coefficients + length * step
         losses.append(min(value, losses[-1]))
         negligible = _NEGLIGIBLE_GAIN * (crowding if tol >= ROUGH else (length < 1) * crowding**2)
-        if size <= tol or length * promised < max(negligible, _ROUNDING):
-            return Solution(coefficients, "converged", len(losses) - 1, losses)
-    return Solution(coefficients, "unfinished", max_iter, losses)
+        if size <= tol or length * promised < max(negligible, ROUNDING):
+            return Solution(coefficients, losses)
+    return Solution(coefficients, losses, "The fit did not converge. Raise max_iter or l2.")
 
 
 def _wider_losses(loss: Loss) -> list[Loss]:
@@ -185,14 +183,11 @@ def descend(problem: Problem, loss: Loss, start: Floats, tol: float, max_iter: i
     target = loss if loss == LOG_LOSS else loss.normalized()
     pilot = problem.pilot()
     starts = [start]
-    n_iter = 0
     for stage in dict.fromkeys([LOG_LOSS, *_wider_losses(loss), target]):
-        rough = _minimise(pilot, stage, starts[-1], ROUGH, max_iter)
-        starts.append(rough.coefficients)
-        n_iter += rough.n_iter
+        starts.append(_minimise(pilot, stage, starts[-1], ROUGH, max_iter).coefficients)
     # The last stage is usually the best start, but it may have lost its way.
-    fit = _minimise(problem, target, min(starts, key=partial(problem.value, target)), tol, max_iter)
-    return fit._replace(n_iter=n_iter + fit.n_iter)
+    best = min(starts, key=partial(problem.value, target))
+    return _minimise(problem, target, best, tol, max_iter)
 
 
 def has_run_away(problem: Problem, loss: Loss, coefficients: Floats) -> bool:
@@ -205,8 +200,9 @@ def has_run_away(problem: Problem, loss: Loss, coefficients: Floats) -> bool:
     distance = np.abs(margin - loss.peak_margin)
     _, curvature = problem.derivatives(loss.normalized(), margin)
     n_rows = effective_size(problem.share)
-    errors = np.sqrt(n_rows * (problem.moments(curvature)[1] + problem.penalty)) * abs(coefficients)
-    if np.any((np.abs(coefficients) > _RUNAWAY_DISTANCE) & (errors < _SEPARATING_ERRORS)):
-        return True
+    information = n_rows * (problem.moments(curvature)[1] + problem.penalty)
+    z_scores = np.abs(coefficients) * np.sqrt(information)
+    separates = (np.abs(coefficients) > _RUNAWAY_DISTANCE) & (z_scores < _SEPARATING_ERRORS)
     is_extreme = problem.share @ (distance > _RUNAWAY_DISTANCE) >= _RUNAWAY_SHARE
-    return bool(is_extreme and np.sqrt(n_rows * curvature @ distance**2) < _RUNAWAY_ERRORS)
+    is_unsure = np.sqrt(n_rows * curvature @ distance**2) < _RUNAWAY_ERRORS
+    return bool(separates.any() or (is_extreme and is_unsure))

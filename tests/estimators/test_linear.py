@@ -123,6 +123,16 @@ def test_on_real_one_hot_data_it_predicts_as_well_as_logistic_regression(numbers
     assert own < 1.02 * peer
 
 
+def test_many_levels_without_an_effect_get_a_heavier_penalty():
+    levels, _ = one_hot(4000, 400, 4)
+    y = np.random.default_rng(1).binomial(1, 0.4, 4000)
+    own, peer = (
+        log_loss(y[1::2], model.fit(levels[::2], y[::2]).predict_proba(levels[1::2]))
+        for model in (TailoredLinearClassifier(LOG_LOSS), logistic_regression(1))
+    )
+    assert own < 0.99 * peer
+
+
 @pytest.mark.parametrize("options", [{"cutoff": 0.3}, {"loss": LOSS}, {"budget": 0.1}])
 def test_sparse_and_dense_features_give_one_model(options):
     features, y, _ = make_fanning_contours(3000, random_state=0)

@@ -97,8 +97,6 @@ KINDS = [
     *((model, "named costs") for model in ("frozen pipeline", "frozen card", "in a pipeline")),
     *((model, "recall") for model in ("sparse linear", "frozen pipeline", "frozen linear")),
 ]
-# A CatBoost model from elsewhere does not name its categories, so none can be matched to them.
-KINDS = [kind for kind in KINDS if kind[0] != "frozen catboost"]
 
 
 def host_of(model):
