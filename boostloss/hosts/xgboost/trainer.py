@@ -183,7 +183,8 @@ class XGBoostTrainer(BoosterTrainer[xgboost.Booster, xgboost.DMatrix]):
         if is_logged:
             self.results.update(evals_result_=history, evals_result=history.copy)
         if is_logged and self.patience:
-            last_metric = [*[*history.values()][-1].values()][-1]
-            score = booster.best_score if run.patience else last_metric[-1]
+            last_set = list(history.values())[-1]
+            # After a second pass, which did not stop, the best round is the last one.
+            score = booster.best_score if run.patience else list(last_set.values())[-1][-1]
             self.results.update(best_iteration=rounds - 1, best_score=score)
         return booster, rounds
