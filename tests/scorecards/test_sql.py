@@ -2,6 +2,7 @@
 
 PostgreSQL needs psycopg and a connection string in BOOSTLOSS_TEST_POSTGRES. MySQL needs PyMySQL and
 BOOSTLOSS_TEST_MYSQL, as in "host=127.0.0.1 port=3306 user=root database=cards".
+BOOSTLOSS_TEST_CARDS sets the number of random cards, of which the default four hold every column.
 """
 
 import io
@@ -339,7 +340,9 @@ def readings(cells, folder):
     path = folder / "rows.csv"
     cells.assign(key=range(len(cells))).to_csv(path, index=False)
     with closing(pytest.importorskip("duckdb").connect(config={"threads": 1})) as duck:
-        sniffed = duck.read_csv(str(path), header=True).df()
+        # DuckDB takes a lone "inf" for a date, which it cannot put in a frame.
+        types = {name: "DOUBLE" for name in cells if name == "logarithm"}
+        sniffed = duck.read_csv(str(path), header=True, **{"dtype": types} if types else {}).df()
     frames = pd.read_csv(path), pl.read_csv(path, infer_schema_length=None), sniffed
     return [frame[list(cells)] for frame in frames]
 
