@@ -11,6 +11,7 @@ import numpy as np
 from boostloss.data.categories import Categories
 from boostloss.data.checks import Estimator, Features, Floats, Params
 from boostloss.data.rows import Rows
+from boostloss.hosts._frames import as_codes, category_dtypes
 from boostloss.selection.trainer import Candidate, Data, Run, Trainer
 
 Booster = TypeVar("Booster")
@@ -80,6 +81,10 @@ class BoosterTrainer(Trainer[Booster, Data]):
     @property
     def needs_validation(self) -> bool:
         return any(map(_prunes, self.callbacks))
+
+    def for_predicting(self, X: Features) -> Features:
+        positions = category_dtypes(X)
+        return as_codes(X, positions, np.float64) if positions else X
 
     def trial(self, data: Data, run: Run[Data]) -> tuple[Booster, int]:
         return self._train(data, run, None)

@@ -117,5 +117,9 @@ class Trainer(Protocol[Model, Data]):
         Trackers and the user's callbacks see this training.
         """
 
+    def for_predicting(self, X: Features) -> Features:
+        """Return X in the form in which `margin` reads it quickest, for many calls."""
+        return X
+
     def margin(self, model: Model, X: Features, rounds: int | None = None) -> Floats:
         """Return the model's log-odds for X, from only its first ``rounds`` if they are given."""

@@ -9,7 +9,6 @@ from typing import Generic, NamedTuple
 import numpy as np
 
 from boostloss.data.checks import Features, Floats
-from boostloss.data.rows import Rows
 from boostloss.selection.aim import Aim, Evaluation
 from boostloss.selection.folds import Folds, splits_of
 from boostloss.selection.trainer import Candidate, Data, Model, Run, Trainer
@@ -59,7 +58,7 @@ class Trials(Generic[Model, Data]):
     reports_to_tuner: bool = True  # A tuner's pruning follows one training, the first of these.
     of: dict[Candidate, list[Trial[Model]]] = field(default_factory=lambda: defaultdict(list))
     _prepared: dict[tuple[int, str], tuple[Data, Run[Data]]] = field(default_factory=dict)
-    _validation: dict[int, Rows] = field(default_factory=dict)
+    _features: dict[int, Features] = field(default_factory=dict)
     _evaluations: dict[tuple[Option, int, Aim], Evaluation] = field(default_factory=dict)
 
     def run(self, option: Option, n_folds: int) -> None:
@@ -79,7 +78,7 @@ class Trials(Generic[Model, Data]):
             self._prepared.clear()
             training = self.aim.training_rows(self.folds.training(fold), candidate.weighting)
             data = self.trainer.data(training)
-            validation = self.validation(fold)
+            validation = self.folds.validation(fold)
             stopping_metric = self.aim.stopping_metric(validation)
             run = Run.validated(self.trainer, candidate, data, validation, stopping_metric)
             self._prepared[key] = data, run
@@ -87,13 +86,8 @@ class Trials(Generic[Model, Data]):
 
     def release_data(self) -> None:
         self._prepared.clear()
-        self._validation.clear()
+        self._features.clear()
         self._evaluations.clear()
-
-    def validation(self, fold: int) -> Rows:
-        if fold not in self._validation:
-            self._validation[fold] = self.folds.validation(fold)
-        return self._validation[fold]
 
     def n_folds(self, *options: Option) -> int:
         """Return on how many of the first folds all these options have been trained."""
@@ -115,7 +109,9 @@ class Trials(Generic[Model, Data]):
         """Return the option's margins for one fold's validation rows."""
         cached = self.of[option.candidate][fold].margins
         if option.rounds not in cached:
-            cached[option.rounds] = self.predict(option, fold, self.validation(fold).X)
+            if fold not in self._features:
+                self._features[fold] = self.trainer.for_predicting(self.folds.validation(fold).X)
+            cached[option.rounds] = self.predict(option, fold, self._features[fold])
         return cached[option.rounds]
 
     def margins(self, option: Option, n_folds: int) -> Floats:

@@ -9,7 +9,15 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import make_classification
 from support import logistic_data, window
 
-from boostloss import BetaLoss, CostLoss, LogLoss, ProperLoss, TailoredClassifier, compare
+from boostloss import (
+    BetaLoss,
+    CostLoss,
+    LogLoss,
+    ProperLoss,
+    TailoredClassifier,
+    TailoredLinearClassifier,
+    compare,
+)
 from boostloss.datasets import make_changing_roles
 
 X, Y, WEIGHT = logistic_data()
@@ -148,6 +156,23 @@ def test_the_report_says_when_log_loss_was_kept():
     assert "Kept log-loss" in str(model.report_)
     assert model.report_.low < 0 < model.report_.high
     assert model.report_.log_loss_cost == pytest.approx(pd.DataFrame(model.candidates_).cost[0])
+
+
+def test_a_loss_that_gains_only_at_nearby_cutoffs_does_not_win():
+    for seed in (15, 70):
+        rows = make_changing_roles(500, random_state=seed)
+        report = TailoredLinearClassifier(cutoff=0.3, cv=2).fit(rows.X, rows.y).report_
+        assert report.saving > 0 or not report.tailored
+
+
+def test_the_table_gives_the_cost_of_a_model_on_categories(make, host_name):
+    grade = pd.Categorical(np.array(list("dacb"))[np.digitize(X[:, 0], [-1, 0, 1])])
+    frame = pd.DataFrame({"size": X[:, 1], "grade": grade})
+    settings = {"enable_categorical": True} if host_name == "xgboost" else {}
+    estimator = make(n_estimators=5, learning_rate=0.5, max_depth=2, **settings)
+    model = TailoredClassifier(estimator, cutoff=0.3, loss=LOG_LOSS)
+    model.fit(frame[:1500], Y[:1500], X_val=frame[1500:], y_val=Y[1500:])
+    assert model.candidates_["cost"][0] == pytest.approx(-model.score(frame[1500:], Y[1500:]))
 
 
 def test_too_few_rows_to_choose_warn():

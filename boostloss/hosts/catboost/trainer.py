@@ -107,6 +107,9 @@ class CatBoostTrainer(BoosterTrainer[catboost.CatBoostClassifier, catboost.Pool]
             rows = replace(rows, X=with_unseen_categories(rows.X))
         return _pool(rows, self.names)
 
+    def for_predicting(self, X: Features) -> Features:
+        return X  # CatBoost knows categories by their values, and not by codes.
+
     def margin(
         self, model: catboost.CatBoostClassifier, X: Features, rounds: int | None = None
     ) -> Floats:
