@@ -49,10 +49,8 @@ OFF = {
     "steps._SHOULDER": (0, "few rounds"),
     "steps._NARROW": (1, "few rounds"),
     "steps._FLOOR_PER_LOG_ODDS": (0, "long steps"),
-    "steps._MOST_FLOOR": (np.inf, "LightGBM's defaults"),
     "steps._MOST_FLOOR_TIMES_DISTANCE": (np.inf, "from margin 0"),
     "steps._SIZE_TO_SHORTEN": (np.inf, "LightGBM's defaults"),
-    "steps._LEAST_FACTOR": (0, "many rounds"),
     "steps._SIZE_TO_SHRINK": (1e9, "many rounds"),
     "steps._MOST_SHRINKAGE": (0, "many rounds"),
 }

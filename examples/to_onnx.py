@@ -40,6 +40,8 @@ def convert_catboost(booster):
 
 def cut_at_cutoff(converted, record):
     """Make the label output of a converted model give the classifier's decisions."""
+    if record.get("calibration") and not record.get("calibration_in_trees"):
+        raise ValueError("Open this older model with load_classifier, and save its booster_ again.")
     positive = record.get("pos_label", 1)
     names = np.array(sorted(record.get("classes", [0, 1]), key=lambda name: name == positive))
     constants = {"column": np.int64(1), "cutoff": np.float32(record["cutoff"]), "names": names}

@@ -28,7 +28,8 @@ def _field(data: Any, name: str) -> Any:
     read = getattr(library_in("xgboost.core"), "XGDMatrixGetFloatInfo", None)
     if read is None or read(data.handle, name.encode(), ctypes.byref(size), ctypes.byref(address)):
         return getter()
-    return np.frombuffer((ctypes.c_float * size.value).from_address(address.value or 0), np.float32)
+    values = (ctypes.c_float * size.value).from_address(address.value or 0)
+    return np.frombuffer(memoryview(values), np.float32)
 
 
 def read_rows(first: Any, second: Any, sample_weight: ArrayLike | None) -> Rows:

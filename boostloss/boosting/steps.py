@@ -19,16 +19,14 @@ _SHOULDER = 3.0
 _NARROW = 0.5  # A narrower loss has no gradient at a distant base rate, so it starts at its cutoff.
 
 # At a cutoff of 0.1, Newton's step for a positive row is 10 log-odds, far past the loss's peak. So
-# the Hessian is at least a multiple of the gradient, which grows with the peak's distance from 0,
+# the Hessian is at least a multiple of the gradient, which grows with the peak's distance from 0.
 _FLOOR_PER_LOG_ODDS = 1.6
-_MOST_FLOOR = 2.5  # up to this.
 # With this, a training that must start at margin 0 can reach a distant cutoff.
 _MOST_FLOOR_TIMES_DISTANCE = 8.0
 
 # The few rows near the cutoff are overfitted sooner than all rows would be. So from this model
-# size the steps shorten, down to a share of their length.
+# size the steps shorten.
 _SIZE_TO_SHORTEN = 0.003
-_LEAST_FACTOR = 0.5
 # From this size every row also gets a least Hessian, up to a multiple of log-loss's at the cutoff.
 # That shrinks the leaves which hold few rows near the cutoff.
 _SIZE_TO_SHRINK = 0.06
@@ -66,7 +64,7 @@ class Steps(NamedTuple):
         # The floor makes the mean Hessian this many times the expected one. The first steps undo
         # that, and so are as long as log-loss's.
         first_factor = max(2 * self.hessian_floor, 1)
-        factor = max(first_factor / math.sqrt(1 + size / _SIZE_TO_SHORTEN), _LEAST_FACTOR)
+        factor = first_factor / math.sqrt(1 + size / _SIZE_TO_SHORTEN)
         shrinkage = _MOST_SHRINKAGE * size**2 / (size**2 + _SIZE_TO_SHRINK**2)
         least_hessian = self.narrowness * shrinkage * self.variance
         return Step(factor**self.narrowness, max(least_hessian, _SMALLEST_HESSIAN))
@@ -78,7 +76,7 @@ def steps_for(loss: Loss) -> Steps:
     at_shoulders = float(loss.log_tilt(peak + np.array([-_SHOULDER, _SHOULDER])).mean())
     narrowness = -math.expm1(min(at_shoulders, 0.0))
     distance = max(abs(peak), abs(float(logit(loss.centre))), 1)
-    floor = min(_FLOOR_PER_LOG_ODDS * abs(peak), _MOST_FLOOR, _MOST_FLOOR_TIMES_DISTANCE / distance)
+    floor = min(_FLOOR_PER_LOG_ODDS * abs(peak), _MOST_FLOOR_TIMES_DISTANCE / distance)
     variance = max(loss.centre * (1 - loss.centre), 1e-12)  # A centre may round to 0 or 1.
     return Steps(narrowness, narrowness * floor, variance)
 

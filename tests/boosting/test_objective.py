@@ -52,7 +52,7 @@ def test_gradient_is_a_multiple_of_the_loss_gradient(loss, blend):
     assert_allclose(hessian, factor * WEIGHT * damped, rtol=3e-4, atol=1e-9)
 
 
-@pytest.mark.parametrize(("cutoff", "longest"), [(0.3, 1 / 1.2), (0.1, 1 / 2.5), (0.9, 1 / 2.5)])
+@pytest.mark.parametrize(("cutoff", "longest"), [(0.3, 1 / 1.2), (0.1, 1 / 3.4), (0.9, 1 / 3.4)])
 def test_no_row_asks_for_a_long_step(cutoff, longest):
     gradient, hessian = objective(BetaLoss.from_cutoff(cutoff, width=0.4))(Y, MARGIN)
     assert np.abs(gradient / hessian).max() == pytest.approx(longest, rel=0.1)
