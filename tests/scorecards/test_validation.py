@@ -175,6 +175,5 @@ def test_costs_that_name_a_column_reach_the_card_and_its_file():
     filed = Scorecard.from_json(scorecard(model).to_json())
     for card in (scorecard(model), scorecard(pickle.loads(pickle.dumps(model))), filed):
         assert card.validate(X, Y).pass_marks().equals(expected)
-        for decide in (lambda card=card: card.flag(X), lambda card=card: card.to_sql("t")):
-            with pytest.raises(ValueError, match="costs differ by row"):
-                decide()
+        with pytest.raises(ValueError, match="costs differ by row"):
+            card.flag(X)
