@@ -135,6 +135,8 @@ def factorized(column: Column) -> tuple[NDArray[np.intp], list[Category]]:
     """Return the place of each value among the distinct ones, or -1 if it is missing, and those."""
     import pandas as pd
 
+    if column.null_count() == len(column):  # pandas takes Arrow's untyped null for a value.
+        return np.full(len(column), -1), []
     values = column.to_native()
     if column.implementation.is_pyarrow():  # As floats, long identifiers would be confused.
         values = values.to_pandas(integer_object_nulls=True)

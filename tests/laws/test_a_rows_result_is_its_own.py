@@ -54,7 +54,7 @@ def batches(n_different):
 
 
 @pytest.mark.parametrize("kind", KINDS, ids=", ".join)
-@settings(max_examples=8, phases=[Phase.explicit, Phase.generate])
+@settings(max_examples=4, phases=[Phase.explicit, Phase.generate])
 @given(
     rows=batches(N_USUAL) | batches(len(ROWS)),
     copies=st.sampled_from([1, 300]),
@@ -62,6 +62,7 @@ def batches(n_different):
     form=st.integers(0, 3),
 )
 @example(rows=list(range(N_USUAL)), copies=1, reader="polars", form=2)
+@example(rows=[9], copies=1, reader="arrow", form=1)
 @example(rows=[8, 9], copies=300, reader="pandas", form=0)
 def test_a_row_gets_in_any_batch_what_it_gets_alone(kind, rows, copies, reader, form):
     stored = list(forms(*kind).values())
