@@ -64,6 +64,9 @@ READERS = {
     "arrow": lambda text: pd.read_csv(io.StringIO(text), dtype_backend="pyarrow"),
     "polars": lambda text: pl.read_csv(text.encode(), infer_schema_length=None),
 }
+# An older scikit-learn does not know a newer Polars' frames, but the dtypes can still be tried.
+if not hasattr(StandardScaler().fit(pl.DataFrame({"x": [0, 1]})), "feature_names_in_"):
+    READERS["polars"] = lambda text, read=READERS["polars"]: read(text).to_pandas()
 
 SMALL = {"n_estimators": 15, "max_depth": 3, "learning_rate": 0.4}
 HOSTS = {
