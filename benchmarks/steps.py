@@ -45,7 +45,7 @@ CASES = {
 }
 # Each constant has a value that turns it off, and the case that it is there for.
 OFF = {
-    "xgboost._ADDED_LAMBDA": (0, "XGBoost's defaults"),
+    "xgboost._ADDED_TO_LIMITS": (0, "XGBoost's defaults"),
     "steps._SHOULDER": (0, "few rounds"),
     "steps._NARROW": (1, "few rounds"),
     "steps._FLOOR_PER_LOG_ODDS": (0, "long steps"),

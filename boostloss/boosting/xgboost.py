@@ -19,10 +19,10 @@ from boostloss.data.rows import Rows
 _RANK_METRICS = ("auc", "map", "ndcg", "pre", "ams")
 _RANK_FUNCTIONS = ("roc_auc_score", "average_precision_score")
 
-# With XGBoost's default lambda, deep trees overfit the few rows near the cutoff, so this is added.
-# A factor on the derivatives would multiply all limits, also those that the user has raised.
-_ADDED_LAMBDA = 15.0
-_LAMBDA_ATTRIBUTE = "boostloss_lambda"
+# With the default of 1 for these limits, trees overfit the few rows near the cutoff, so each is
+# raised. A factor on the derivatives would also multiply gamma, and what the user has raised.
+_LIMITS = ("reg_lambda", "min_child_weight")
+_ADDED_TO_LIMITS = 4.0
 
 
 def is_linear(learner: JsonObject) -> bool:
@@ -64,18 +64,20 @@ class XGBoostTraining(Training):
     def begin(self, derivatives: Derivatives, rows: Rows, data: Any, learner: JsonObject) -> None:
         """Prepare the booster for its first round on this data."""
         if derivatives.steps.narrowness and not is_linear(learner):
-            self._raise_lambda(float(step_settings(learner)["reg_lambda"]), derivatives.steps)
+            settings = step_settings(learner)
+            for name in _LIMITS:
+                self._raise_limit(name, float(settings[name]), derivatives.steps)
         if not self.rounds:
             self._set_start(derivatives, rows, data, learner)
 
-    def _raise_lambda(self, given: float, steps: Steps) -> None:
-        # A booster that is continued, and not told otherwise, has the lambda that we left in it.
-        earlier = float(self.booster.attr(_LAMBDA_ATTRIBUTE) or "nan")
+    def _raise_limit(self, name: str, given: float, steps: Steps) -> None:
+        # A booster that is continued, and not told otherwise, has the limit that we left in it.
+        earlier = float(self.booster.attr(f"boostloss_{name}") or "nan")
         if not math.isclose(given, earlier, rel_tol=1e-6):
-            # A lambda below 1 goes with small weights, or turns the penalty off.
-            raised = given + _ADDED_LAMBDA * steps.narrowness * min(given, 1)
-            self.booster.set_param("reg_lambda", raised)
-            self.booster.set_attr(**{_LAMBDA_ATTRIBUTE: str(raised)})
+            # A limit below 1 goes with small weights, or is meant to be off.
+            raised = given + _ADDED_TO_LIMITS * steps.narrowness * min(given, 1)
+            self.booster.set_param(name, raised)
+            self.booster.set_attr(**{f"boostloss_{name}": str(raised)})
 
     def _set_start(
         self, derivatives: Derivatives, rows: Rows, data: Any, learner: JsonObject
