@@ -71,10 +71,12 @@ class Folds:
         return len(self.splits) if self.given_validation is None else 1
 
     def training(self, fold: int, most_rows: int | None = None) -> Rows:
-        if self.given_validation is not None and most_rows is None:
+        """Return a fold's training rows, thinned evenly to at most ``most_rows``."""
+        if self.given_validation is not None:
             return self.rows
-        index = self.splits[fold][0] if self.given_validation is None else np.arange(len(self.rows))
-        return self._take(self.rows, index[:: math.ceil(len(index) / (most_rows or len(index)))])
+        index = self.splits[fold][0]
+        step = math.ceil(len(index) / (most_rows or len(index)))
+        return self._take(self.rows, index[::step])
 
     def validation(self, fold: int) -> Rows:
         if self.given_validation is not None:

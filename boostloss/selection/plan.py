@@ -147,12 +147,10 @@ def _requested_candidate(settings: Settings, estimator_rate: float) -> Candidate
 
 def _split(rows: Rows, decision: Decision, settings: Settings, needs_folds: bool) -> Folds:
     """Return folds of the rows, without those that a target with confidence holds out."""
-    if settings.cv is None and not needs_folds:
-        folds = Folds(rows)
-    else:
-        is_grouped = settings.cv is None and decision.confidence is None
-        rows = with_copies_grouped(rows) if is_grouped else rows
-        folds = Folds(rows, splits_of(rows, settings.cv, settings.seed))
+    if needs_folds and settings.cv is None and decision.confidence is None:
+        rows = with_copies_grouped(rows)
+    is_split = needs_folds or settings.cv is not None
+    folds = Folds(rows, splits_of(rows, settings.cv, settings.seed) if is_split else [])
     if decision.target is None or decision.confidence is None:
         return folds
     return folds.holding_out(targets.held_out(decision.target, rows, settings.seed))
@@ -163,7 +161,8 @@ def _given_folds(rows: Rows, decision: Decision, settings: Settings, shapes_mode
 
     A target with confidence needs rows that did not shape the model, by any choice or callback.
     """
-    validation, target = settings.validation, decision.target
+    validation = settings.validation
+    target = decision.target
     assert validation is not None
     if settings.cv is not None or rows.groups is not None:
         raise ValueError("Validate either on X_val and y_val, or by cv and groups; not both.")
@@ -185,13 +184,10 @@ def _check_enough_rows(folds: Folds, decision: Decision, settings: Settings) -> 
     rows = folds.validation_rows() if folds and settings.cv is None else folds.rows
     if settings.calibrate is True:
         check_can_calibrate(rows)
-    if decision.target is not None:
+    if (target := decision.target) is not None:
         if not (folds or folds.held_out):
-            raise ValueError(
-                f"There are too few rows to learn a cutoff from: "
-                f"{decision.target} needs {FEWEST_OF_A_CLASS} of each class."
-            )
-        targets.check_enough_rows(decision.target, folds.held_out or rows)
+            raise ValueError(f"A class has too few rows: {target} needs {FEWEST_OF_A_CLASS}.")
+        targets.check_enough_rows(target, folds.held_out or rows)
 
 
 def check_can_calibrate(rows: Rows, what: str = "validation rows") -> None:

@@ -95,9 +95,7 @@ class Saving(NamedTuple):
     def in_words(self, what: str) -> str:
         """Describe the saving in percent of the baseline's cost, or per row if that is zero."""
         if not self.can_tell:
-            return (
-                f"There are too few rows of one class, or too few groups, to estimate the {what}."
-            )
+            return f"There are too few rows of one class, or groups, to estimate the {what}."
         mean, low, high = (
             f"{each / abs(self.baseline):z.1%}" if self.baseline else f"{each:z.3g} per row"
             for each in (self.mean, self.low, self.high)

@@ -156,7 +156,8 @@ def warn_if_target_drifts(decision: Decision, scored: Rows, folds: Folds) -> Non
             errors.append(counted.standard_error(values))
     if len(shares) < 2:
         return
-    low, high = np.argmin(shares), np.argmax(shares)
+    low = np.argmin(shares)
+    high = np.argmax(shares)
     gap = shares[high] - shares[low]
     beyond_chance = gap > DRIFT_ERRORS * np.hypot(errors[low], errors[high])
     if beyond_chance and gap > NOTABLE_DRIFT * min(target.slack, target.share):
