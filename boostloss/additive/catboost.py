@@ -8,19 +8,8 @@ from tempfile import TemporaryDirectory
 import catboost
 import numpy as np
 
-from boostloss.additive.ensemble import (
-    PASS_REFERENCE,
-    Bound,
-    Branch,
-    CategoryNames,
-    Ensemble,
-    Leaf,
-    Lookup,
-    Node,
-    Tree,
-    check_additive,
-    refuse_objective,
-)
+from boostloss.additive.ensemble import Bound, Branch, CategoryNames, Ensemble, Leaf, Lookup, Node
+from boostloss.additive.refusals import PASS_REFERENCE, check_additive, refuse_objective
 from boostloss.data.checks import JsonObject
 
 _UNSEEN = "\N{SYMBOL FOR NULL}"
@@ -63,12 +52,12 @@ def read_trees(booster: catboost.CatBoost, estimator: object, known: CategoryNam
         features = set().union(*(features_by_split[index] for index in _split_indices(root)))
         check_additive(features, names, "depth=1")
         used.append((root, min(features, default=None)))
-    _check_all_named(model, positions, categories)
+    _check_all_named(model, categories)
 
     ends = np.cumsum(booster.get_tree_leaf_counts(), dtype=int)[:-1]
     values = np.split(factor * booster.get_leaf_values(), ends)
     weights = np.split(booster.get_leaf_weights(), ends)
-    trees: list[Tree] = []
+    trees: list[Node | Lookup] = []
     for index, (root, feature) in enumerate(used):
         if feature is not None and feature in categories:
             mean = float(np.average(values[index], weights=weights[index]))
@@ -159,13 +148,11 @@ def _features_by_split(info: JsonObject) -> list[set[int]]:
     return features
 
 
-def _check_all_named(model: JsonObject, positions: list[int], known: CategoryNames) -> None:
+def _check_all_named(model: JsonObject, known: CategoryNames) -> None:
     """Refuse a model with a category that has no name, which the card would treat as unseen."""
-    if not positions:
-        return
     info = model["features_info"]
     hashes = {each["value"]: each["hash"] for each in info.get("cat_features_hash") or ()}
-    for index, feature in enumerate(info["categorical_features"]):
+    for index, feature in enumerate(info.get("categorical_features", ())):
         keys = {_key(value) for value in feature.get("values") or ()}
         for identifier, table in (model.get("ctr_data") or {}).items():
             if json.loads(identifier)["identifier"][0]["cat_feature_index"] == index:

@@ -3,17 +3,17 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NoReturn, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
+from boostloss.additive.refusals import PASS_REFERENCE as PASS_REFERENCE
 from boostloss.data.categories import Categories
 from boostloss.data.checks import Category, Floats
 
 # The names of each column's categories in the order of their codes, by the column's position.
 CategoryNames: TypeAlias = Mapping[int, list[Category]]
 
-PASS_REFERENCE = "Pass the training features, as in scorecard(model, reference=X_train)."
 _FLOAT32_OVERFLOW = 2.0**128  # Single precision rounds as if its infinity lay here.
 
 
@@ -158,22 +158,3 @@ def _mean(tree: Branch | Lookup) -> float:
 
 def category_names(categories: Categories | None) -> CategoryNames:
     return {position: values for position, (values, _) in (categories or {}).items()}
-
-
-def check_additive(features: set[int], names: list[str] | None, remedy: str) -> None:
-    """Refuse a tree that splits on more than one of these features."""
-    if len(features) > 1:
-        first, second = (names[each] if names else f"x{each}" for each in sorted(features)[:2])
-        raise ValueError(
-            f"This model is not additive: one of its trees combines {first!r} and {second!r}, so "
-            f"neither has points of its own. Train it with {remedy}."
-        )
-
-
-def refuse_objective(name: str, binary: str) -> NoReturn:
-    """Raise the error for an objective that gives no log-odds. ``binary`` is one that does."""
-    raise ValueError(
-        f"A scorecard needs a binary model whose scores are log-odds, but this one's objective is "
-        f"{name!r}. Train it with {binary} and one label per row. If it was trained with a "
-        "boostloss objective, pass it through boostloss.to_probability_model first."
-    )

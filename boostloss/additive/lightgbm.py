@@ -6,17 +6,8 @@ import re
 import lightgbm
 import numpy as np
 
-from boostloss.additive.ensemble import (
-    PASS_REFERENCE,
-    Bound,
-    Branch,
-    CategoryNames,
-    Ensemble,
-    Leaf,
-    Node,
-    check_additive,
-    refuse_objective,
-)
+from boostloss.additive.ensemble import Bound, Branch, CategoryNames, Ensemble, Leaf, Node
+from boostloss.additive.refusals import PASS_REFERENCE, check_additive, refuse_objective
 from boostloss.callers.stack import warn
 from boostloss.hosts.lightgbm import files
 from boostloss.hosts.lightgbm.files import Fields

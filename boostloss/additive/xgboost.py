@@ -7,25 +7,11 @@ from collections.abc import Mapping
 import xgboost
 from xgboost.sklearn import XGBModel
 
-from boostloss.additive.ensemble import (
-    Bound,
-    Branch,
-    CategoryNames,
-    Ensemble,
-    Leaf,
-    Node,
-    check_additive,
-    refuse_objective,
-)
+from boostloss.additive.ensemble import Bound, Branch, CategoryNames, Ensemble, Leaf, Node
+from boostloss.additive.refusals import check_additive, refuse_objective
 from boostloss.hosts.xgboost.categories import stored_categories
 from boostloss.hosts.xgboost.document import Document, document_of, dropout_weights, forest_of
-from boostloss.hosts.xgboost.model import (
-    BINARY,
-    WITH_LINK,
-    base_score_of,
-    has_one_output,
-    intercept_of,
-)
+from boostloss.hosts.xgboost.model import WITH_LINK, base_score_of, has_one_output, intercept_of
 
 _REMEDY = (
     "max_depth=1, or with interaction_constraints that put each feature in a list of its own, as "
@@ -39,7 +25,7 @@ def read_trees(booster: xgboost.Booster, estimator: object, known: CategoryNames
     learner = document["learner"]
     objective = learner["objective"]["name"]
     if objective not in (*WITH_LINK, "binary:logitraw") or not has_one_output(learner):
-        refuse_objective(objective, f"objective={BINARY!r}")
+        refuse_objective(objective, "objective='binary:logistic'")
     if learner["gradient_booster"]["name"] == "gblinear":
         raise ValueError(
             "A scorecard cannot be made from booster='gblinear'. For points per unit, fit a "

@@ -134,6 +134,21 @@ def paired(y: Floats, values: Floats, name: str) -> tuple[Floats, Floats]:
     return y, values
 
 
+def as_forecast(
+    y: ArrayLike, probability: ArrayLike, name: str = "probability", *, tables: bool = False
+) -> tuple[Floats, Floats]:
+    """Return checked labels and probabilities of the positive class, in one shape.
+
+    With ``tables``, the probabilities may instead have a column for each class.
+    """
+    if not (tables and np.ndim(probability) == 2 and np.shape(probability)[1] > 1):
+        return paired(as_labels(y), as_probability(probability, name), name)
+    table = as_numbers(probability, name).astype(np.float64, copy=False)
+    check_probabilities(table, name)
+    labels, _ = paired(np.atleast_1d(label_column(y)), table[:, 0], name)
+    return labels.astype(np.float64), table
+
+
 def check_weight_values(sample_weight: Array) -> None:
     if sample_weight.size and not (sample_weight.min() >= 0 and sample_weight.max() < np.inf):
         bad = sample_weight[~(np.isfinite(sample_weight) & (sample_weight >= 0))]
@@ -145,16 +160,17 @@ def check_weight_values(sample_weight: Array) -> None:
 def check_total_weight(total: float) -> None:
     if not total > 0:
         raise ValueError(
-            "The total sample_weight is zero: there are no rows, or all weights are zero. Give "
-            "at least one row a positive weight."
+            "The total sample_weight is zero: there are no rows, or all weights are zero. That "
+            "leaves nothing for a model to decide. Give at least one row a positive weight."
         )
 
 
-def as_sample_weight(sample_weight: ArrayLike | None, y: Sized) -> Floats | None:
+def as_sample_weight(sample_weight: ArrayLike | None, y: Sized, name: str = "y") -> Floats | None:
+    """Return checked weights, one for each item of ``y``, which an error calls ``name``."""
     if sample_weight is None:
         return None
     values = np.atleast_1d(as_column(sample_weight, "sample_weight")).astype(np.float64, copy=False)
-    check_lengths(y=y, sample_weight=values)
+    check_lengths(**{name: y, "sample_weight": values})
     check_weight_values(values)
     check_total_weight(values.sum())
     return values

@@ -7,12 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boostloss.data.checks import Estimator, FeaturesLike, Floats, Params, ParamsLike
+from boostloss.data.checks import Estimator, FeaturesLike, Params, ParamsLike
 from boostloss.data.labels import forecast_of, label_array, last_step, positive_index
-from boostloss.decisions.actions import Actions, GivenActions
+from boostloss.decisions.actions import GivenActions
 from boostloss.decisions.budget import as_budget
 from boostloss.decisions.costs import COST_NAMES, as_cost
-from boostloss.evaluation.measure import Measure
+from boostloss.evaluation.measure import Measure, stated_rule
+from boostloss.losses.beta import costs_in
 from boostloss.losses.rules import CostLoss, Rule, apply_rule, is_symmetric, rule_name
 
 # These have a threshold of their own, so their ``predict`` is scored.
@@ -44,16 +45,21 @@ class RuleScorer:
         budget: object,
     ) -> None:
         if actions is not None:
-            checked = _fixed_actions(actions)
-            if len(checked.names) == 2 or budget is not None:
-                costs = checked.as_costs_for("A budget").by_name()
+            if any(map(np.ndim, costs_in(actions))):
+                raise ValueError(
+                    "scorer takes the costs of actions only as numbers, as it cannot know which "
+                    "rows a fold holds. For costs by row, use compare_estimators, or call "
+                    "scorer()(estimator, X, y, actions=...) yourself."
+                )
+            if yes_or_no := Measure.of(1, None, {}, {}, budget, actions).costs:
+                costs = yes_or_no.by_name()
             else:
                 self.actions = dict(actions)
         self.costs = {name: _fixed(cost, name) for name, cost in costs.items()}
         if rule is not None:
             # A bad rule should fail now, and not in the middle of a search.
             apply_rule(rule, np.array([0.0, 1.0]), np.array([0.5, 0.5]))
-            Measure.of(1, rule, {}, {}, budget=budget)
+            Measure.of(1, rule, {}, {}, budget, None)
         self.rule = rule
         self.pos_label = pos_label
         self.budget = None if budget is None else as_budget(budget)
@@ -88,25 +94,14 @@ class RuleScorer:
         if self.rule is None and actions is None and hasattr(last, "context_"):
             # Without metadata routing, a tp or tn by row reaches fit alone, and would count as 0.
             self._require(last.context_.decision.per_row_names, costs)
-        aligned_with = {"X": X, "y": y_true}
-        return -self._mean_loss(labels, probability, sample_weight, costs, aligned_with, actions)
+        measure = self._measure(len(labels), costs, {"X": X, "y": y_true}, actions)
+        return -measure.mean_loss(labels, probability, sample_weight)
 
-    def _mean_loss(
-        self,
-        labels: Floats,
-        probability: Floats,
-        sample_weight: ArrayLike | None,
-        costs: Params,
-        aligned_with: Mapping[str, object],
-        actions: GivenActions | None = None,
-    ) -> float:
+    def _measure(self, n_rows: int, costs: Params, aligned: Params, actions: object) -> Measure:
         if self.rule is None and actions is None and (costs or self.budget is None):
             self._require(["fp", "fn"], costs)
-        measure = Measure.of(
-            len(labels), self.rule, costs, aligned_with, budget=self.budget, actions=actions
-        )
-        rows = measure.estimator_rows(labels, probability, sample_weight)
-        return rows.mean(measure.values(rows))
+        rule = stated_rule(self.rule, None, costs, actions)
+        return Measure.of(n_rows, rule, costs, aligned, self.budget, actions)
 
     @property
     def _is_symmetric(self) -> bool:
@@ -214,7 +209,8 @@ class RuleScorer:
             if len(classes) == 2:
                 pos_label = classes[positive_index(classes, None, is_symmetric=self._is_symmetric)]
         labels, acted = (np.asarray(each == pos_label, np.float64) for each in (truth, predicted))
-        loss = self._mean_loss(labels, acted, sample_weight, self._with_own(passed), {"y": y_true})
+        measure = self._measure(len(labels), self._with_own(passed), {"y": y_true}, None)
+        loss = measure.mean_loss(labels, acted, sample_weight)
         if self.rule is not None and np.isinf(loss):
             raise ValueError(
                 f"{rule_name(self.rule)} is infinite for a wrong yes or no, so it cannot tune a "
@@ -238,14 +234,3 @@ def _fixed(cost: ArrayLike, name: str) -> float | str:
             f"know which rows a fold holds. Name the column. Or leave {name} out, {_ROUTING}."
         )
     return cost if isinstance(cost, str) else float(as_cost(cost, name, 1))
-
-
-def _fixed_actions(actions: GivenActions) -> Actions:
-    pairs = actions.values() if isinstance(actions, Mapping) else ()
-    if any(np.ndim(cost) for pair in pairs if isinstance(pair, tuple | list) for cost in pair):
-        raise ValueError(
-            "scorer takes the costs of actions only as numbers, as it cannot know which rows a "
-            "fold holds. For costs by row, use compare_estimators, or call scorer()(estimator, "
-            "X, y, actions=...) yourself."
-        )
-    return Actions.of(1, actions, {})

@@ -1,6 +1,5 @@
 """Compare models' forecasts on one test set."""
 
-import math
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from itertools import groupby
@@ -14,26 +13,19 @@ from boostloss.callers.stack import warn
 from boostloss.data.checks import Floats, label_column
 from boostloss.data.rows import Rows
 from boostloss.decisions.actions import GivenActions
+from boostloss.decisions.budget import rows_allowed
 from boostloss.evaluation._miscalibration import saving_by_calibration
-from boostloss.evaluation.forecasts import (
-    as_groups,
-    by_name,
-    named_inputs,
-    outcome_totals,
-    weighted_only,
-)
+from boostloss.evaluation.forecasts import as_groups, by_name, named_inputs, weighted_only
 from boostloss.evaluation.interval import (
     FEWEST_DIFFERING,
-    Interval,
-    chance_of,
+    are_identical,
     cost_difference_band,
     lack_of_evidence,
-    other_outcome,
     paired_interval,
 )
-from boostloss.evaluation.measure import Measure, RangeLoss, RowLosses
+from boostloss.evaluation.measure import Measure, stated_rule
 from boostloss.evaluation.report import CANNOT_TELL, ModelResult, Report, Stretch, verdict_of
-from boostloss.losses.rules import CostLoss, Rule
+from boostloss.losses.rules import CostLoss, RangeLoss, Rule
 
 _RANGE_STEPS = 25  # A range of cutoffs gets a verdict for so many parts, equal in log-odds.
 
@@ -57,34 +49,27 @@ def has_evidence(rows: Rows) -> bool:
     return reason is None
 
 
-def _are_identical(first: Rows, second: Rows) -> bool:
-    are_of_one_kind = (first.taken is None) == (second.taken is None)
-    return are_of_one_kind and np.array_equal(first.prediction, second.prediction)
-
-
-def _interval(first: Rows, second: Rows, reference: RowLosses, losses: RowLosses) -> Interval:
-    if _are_identical(first, second):
-        return Interval(0.0, 0.0, math.inf)  # No further rows could show a difference.
-    return paired_interval(reference, losses, first, chance_of(other_outcome(first), first, second))
+def _compared(measure: Measure, first: Rows, second: Rows) -> tuple[float, ModelResult]:
+    """Return the first forecast's mean loss, and the second's result against it."""
+    reference = measure.losses(first)
+    losses = measure.losses(second, pair=reference)
+    below, above, _ = paired_interval(reference, losses)
+    can_tell = lack_of_evidence(first) is None
+    return reference.mean, ModelResult._against(reference.mean, losses.mean, below, above, can_tell)
 
 
 def _verdicts(first: Rows, second: Rows, cutoffs: Floats) -> list[str]:
     if first.groups is None:  # Running sums are much faster, but cannot follow groups.
         _, low, high = cost_difference_band(first, second, cutoffs)
         return list(map(verdict_of, low, high))
-    other_y = other_outcome(first)
-    verdicts = []
-    for cutoff in cutoffs:
-        measure = Measure("", CostLoss(cutoff))
-        reference, losses = (measure.losses(rows, other_y) for rows in (first, second))
-        difference = first.mean(losses.actual - reference.actual)
-        interval = _interval(first, second, reference, losses)
-        verdicts.append(verdict_of(difference - interval.below, difference + interval.above))
-    return verdicts
+    compared = (_compared(Measure(rule=CostLoss(cutoff)), first, second) for cutoff in cutoffs)
+    return [result.verdict for _, result in compared]
 
 
 def _stretches(span: RangeLoss, first: Rows, second: Rows) -> tuple[Stretch, ...]:
     """Return the verdict at small steps of the range, joining neighbours with the same verdict."""
+    if lack_of_evidence(first):
+        return (Stretch(span.low, span.high, CANNOT_TELL),)
     points = expit(np.linspace(logit(span.low), logit(span.high), 2 * _RANGE_STEPS + 1))
     edges = [span.low, *points[2:-1:2].tolist(), span.high]
     verdicts = _verdicts(first, second, points[1::2])
@@ -104,13 +89,7 @@ def compare_rows(first: Rows, second: Rows, budget: float | None) -> tuple[float
     probability, or else only 0s and 1s, which are priced as they stand.
     """
     first, second = map(_in_doubles, (first, second))
-    measure = Measure("", costs=first.costs, budget=budget)
-    other_y = other_outcome(first)
-    reference, losses = (measure.losses(rows, other_y) for rows in (first, second))
-    below, above, _ = _interval(first, second, reference, losses)
-    baseline, mean = first.mean(reference.actual), second.mean(losses.actual)
-    can_tell = lack_of_evidence(first) is None
-    return baseline, ModelResult._against(baseline, mean, below, above, can_tell)
+    return _compared(Measure(costs=first.costs, budget=budget), first, second)
 
 
 def compare(
@@ -189,16 +168,8 @@ def compare(
     inputs = named_inputs(y, named)
     n_rows = label_column(y).size
     costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
-    measure = Measure.of(
-        n_rows,
-        rule,
-        costs,
-        inputs,
-        cutoff=cutoff,
-        budget=budget,
-        cutoff_range=cutoff_range,
-        actions=actions,
-    )
+    rule = stated_rule(rule, cutoff, costs, actions, cutoff_range)
+    measure = Measure.of(n_rows, rule, costs, inputs, budget, actions)
     baseline = baseline_name(named, baseline)
     units = as_groups(groups, n_rows, inputs)
 
@@ -207,42 +178,36 @@ def compare(
         for name, probability in named.items()
     }
     first = forecast[baseline]
-    other_y = other_outcome(first)
-    losses = {name: measure.losses(rows, other_y, name) for name, rows in forecast.items()}
-    reference_mean = first.mean(losses[baseline].actual)
+    reference = measure.losses(first, baseline)
     # With one forecast, or identical ones, there is no difference for more rows to measure.
-    are_alike = all(_are_identical(first, rows) for rows in forecast.values() if rows is not first)
+    are_alike = all(are_identical(first, rows) for rows in forecast.values() if rows is not first)
     can_tell = lack_of_evidence(first) is None if are_alike else has_evidence(first)
-
-    def against_baseline(name: Hashable) -> ModelResult:
-        rows = forecast[name]
-        below, above, differing = _interval(first, rows, losses[baseline], losses[name])
-        if can_tell and differing < FEWEST_DIFFERING:
-            warn(
-                f"Too few rows differ between {name!r} and {baseline!r} to measure the difference "
-                f"well: about {differing:.0f}. Use more test rows, or compare_estimators."
-            )
-        stretches: tuple[Stretch, ...] = ()
-        if isinstance(span := measure.rule, RangeLoss):
-            unknown = (Stretch(span.low, span.high, CANNOT_TELL),)
-            stretches = _stretches(span, first, rows) if can_tell else unknown
-        mean = rows.mean(losses[name].actual)
-        result = ModelResult._against(reference_mean, mean, below, above, can_tell)
-        return replace(result, stretches=stretches)
 
     results = {}
     for name, rows in forecast.items():
-        is_baseline = name == baseline
-        result = ModelResult._of_baseline(reference_mean) if is_baseline else against_baseline(name)
-        if (flags := measure.flags(rows)) is not None:
-            result = result._with_rates(outcome_totals(rows, flags))
-            result = replace(result, over_budget=measure.overspends(flags))
-        result = result._with_shares(measure.actions, measure.totals_by_action(rows))
+        if rows is first:
+            losses = reference
+            result = ModelResult._of_baseline(reference.mean)
+        else:
+            losses = measure.losses(rows, name, pair=reference)
+            below, above, differing = paired_interval(reference, losses)
+            if can_tell and differing < FEWEST_DIFFERING:
+                warn(
+                    f"Too few rows differ between {name!r} and {baseline!r} to measure the "
+                    f"difference well: about {differing:.0f}. Use more test rows, or "
+                    "compare_estimators."
+                )
+            result = ModelResult._against(reference.mean, losses.mean, below, above, can_tell)
+            if isinstance(measure.rule, RangeLoss):
+                result = replace(result, stretches=_stretches(measure.rule, first, rows))
+        if measure.budget is not None:
+            allowed = rows_allowed(measure.budget, len(rows))
+            result = replace(result, over_budget=int(np.count_nonzero(losses.choices)) > allowed)
+        result = result._with_choices(measure.totals(losses), measure.actions)
         if can_tell:
-            result = result._with_calibration(saving_by_calibration(measure, rows, losses[name]))
+            result = result._with_calibration(saving_by_calibration(measure, losses))
         results[name] = result
     basis = f"on {len(first):,} rows"
     if first.groups is not None:
         basis += f" in {len(np.unique(first.groups)):,} groups"
-    without_model = measure.without_model(first)
-    return Report._of(results, baseline, measure.name, basis, without_model, measure.actions)
+    return Report._of(results, baseline, measure, basis, measure.without_model(first))

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from boostloss.data.checks import Floats, as_probability
 from boostloss.data.rows import Rows
 from boostloss.decisions.budget import priority
-from boostloss.evaluation.forecasts import by_probability, checked_rows, is_decision, read_only
-from boostloss.evaluation.measure import acted_on
+from boostloss.evaluation.forecasts import by_probability, is_decision, read_only
+from boostloss.evaluation.measure import Measure, acted_on
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +95,7 @@ def cost_curve(
     >>> cost_curve([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9])([0.25, 0.5]).tolist()
     [0.0625, 0.25]
     """
-    knots, positive, negative = by_probability(checked_rows(y, probability, sample_weight))
+    knots, positive, negative = by_probability(Measure().rows(y, probability, sample_weight))
     missed, false_alarms = np.zeros(len(knots) + 1), np.zeros(len(knots) + 1)
     np.cumsum(positive, out=missed[1:])
     np.cumsum(negative[::-1], out=false_alarms[-2::-1])

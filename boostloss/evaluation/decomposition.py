@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from boostloss.data.checks import Floats
 from boostloss.data.rows import Rows
-from boostloss.evaluation.forecasts import by_probability, checked_rows, read_only
+from boostloss.evaluation.forecasts import by_probability, read_only
+from boostloss.evaluation.measure import Measure
 from boostloss.evaluation.scores import expected_loss
 from boostloss.losses.rules import Rule, apply_rule, check_representable
 
@@ -99,7 +100,7 @@ def decompose(
     (0.0625, 0.25, 0.25)
     """
     check_representable(rule)
-    rows = checked_rows(y, probability, sample_weight)
+    rows = Measure().rows(y, probability, sample_weight)
     score = rows.mean(apply_rule(rule, rows.y, rows.prediction))
     steps = _reliability(rows)
     recalibrated = float(steps.share @ expected_loss(rule, steps.observed, steps.observed))

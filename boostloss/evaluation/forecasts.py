@@ -1,27 +1,14 @@
-"""Checked forecasts, and their totals by distinct probability."""
+"""Forecasts by name, groups of rows, and totals by distinct probability."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss.data.checks import (
-    Floats,
-    as_labels,
-    as_numbers,
-    as_probability,
-    as_sample_weight,
-    check_lengths,
-    check_probabilities,
-    label_column,
-    paired,
-)
+from boostloss.data.checks import Floats
 from boostloss.data.rows import Rows
-from boostloss.decisions.actions import Actions
-from boostloss.decisions.costs import Costs, Flags, check_same_order
-from boostloss.losses.rules import has_class_columns
+from boostloss.decisions.costs import check_same_order
 
 
 def by_name(forecasts: Any) -> dict[Hashable, ArrayLike]:
@@ -75,38 +62,6 @@ def as_groups(
     return np.asarray(numbers)
 
 
-def checked_rows(
-    y: ArrayLike,
-    probability: ArrayLike,
-    sample_weight: ArrayLike | None,
-    name: str = "probability",
-    *,
-    tables: bool = False,
-    costs: Costs | None = None,
-    groups: NDArray[np.intp] | None = None,
-    actions: Actions | None = None,
-) -> Rows:
-    """Check labels and a forecast, and return the rows of positive weight.
-
-    With ``tables``, an (n, K) probability passes, for the rule to accept or refuse. With
-    ``actions``, so does a column of their names.
-    """
-    check_same_order({"y": y, name: probability, "sample_weight": sample_weight})
-    taken = None if actions is None else actions.read(probability, name)
-    if actions is not None and taken is not None:  # An interval needs a rough chance for each row.
-        probability = taken / (len(actions.names) - 1)
-    if tables and has_class_columns(probability):
-        labels = np.atleast_1d(label_column(y)).astype(np.float64)
-        q = as_numbers(probability, name).astype(np.float64, copy=False)
-        check_lengths(**{"y": labels, name: q})
-        check_probabilities(q, name)
-    else:
-        labels, q = paired(np.atleast_1d(as_labels(y)), as_probability(probability, name), name)
-    weight = as_sample_weight(sample_weight, labels)
-    rows = Rows(labels, weight, prediction=q, groups=groups, costs=costs)
-    return weighted_only(rows if costs is not None else replace(rows, actions=actions, taken=taken))
-
-
 def weighted_only(rows: Rows) -> Rows:
     """Return the rows without those of weight 0, so that 0 * inf never arises."""
     weight = rows.sample_weight
@@ -129,13 +84,6 @@ def by_probability(rows: Rows) -> tuple[Floats, Floats, Floats]:
     weight = rows.weight
     positive, negative = (np.bincount(place, weight * y) for y in (rows.y, 1 - rows.y))
     return probability, positive / weight.sum(), negative / weight.sum()
-
-
-def outcome_totals(rows: Rows, flags: Flags) -> Floats:
-    """Return the weight of positives and of negatives, among all rows and among those flagged."""
-    weight = rows.weight
-    flagged = weight * flags
-    return np.array([[each @ rows.y, each @ (1 - rows.y)] for each in (weight, flagged)])
 
 
 def read_only(array: Floats) -> Floats:

@@ -7,6 +7,7 @@ score interval, each end therefore uses the variance that would hold at that end
 plus that of the few unseen events that would move the difference there.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from scipy.special import ndtri, stdtrit
 
 from boostloss.data.checks import Floats
 from boostloss.data.rows import Rows, effective_size
-from boostloss.evaluation.measure import RowLosses
+from boostloss.evaluation.measure import RowLosses, other_outcome
 
 QUANTILE = 0.975
 FEWEST_EVENTS = 20  # With fewer positives or negatives than this, no verdict is given.
@@ -33,15 +34,7 @@ class Interval(NamedTuple):
     differing: float
 
 
-def other_outcome(rows: Rows) -> Floats:
-    """Return, for each row, the likeliest class that did not occur."""
-    if rows.prediction.ndim == 1:
-        return (rows.y <= 0.5).astype(np.float64)
-    occurred = rows.y[:, None] == np.arange(rows.prediction.shape[1])
-    return np.asarray(np.where(occurred, -1, rows.prediction).argmax(axis=1), dtype=np.float64)
-
-
-def chance_of(outcome: Floats, first: Rows, second: Rows) -> Floats:
+def _chance_of(outcome: Floats, first: Rows, second: Rows) -> Floats:
     """Return the mean of the two models' probabilities for each row's ``outcome``."""
 
     def chance(forecast: Floats) -> Floats:
@@ -68,11 +61,17 @@ def lack_of_evidence(rows: Rows) -> str | None:
     return None
 
 
-def paired_interval(first: RowLosses, second: RowLosses, rows: Rows, chance: Floats) -> Interval:
-    """Return the interval for the second model's mean loss minus the first's.
+def are_identical(first: Rows, second: Rows) -> bool:
+    are_of_one_kind = (first.taken is None) == (second.taken is None)
+    return are_of_one_kind and np.array_equal(first.prediction, second.prediction)
 
-    ``chance`` is each row's probability of the outcome that did not occur.
-    """
+
+def paired_interval(first: RowLosses, second: RowLosses) -> Interval:
+    """Return the interval for the second model's mean loss minus the first's."""
+    rows = first.rows
+    if are_identical(rows, second.rows):
+        return Interval(0.0, 0.0, np.inf)  # No further rows could show a difference.
+    chance = _chance_of(first.other_y, rows, second.rows)
     share = rows.shares
     difference = second.actual - first.actual
     if_other = second.if_other - first.if_other
@@ -86,12 +85,18 @@ def paired_interval(first: RowLosses, second: RowLosses, rows: Rows, chance: Flo
     if differing < FEWEST_DIFFERING:  # Then any row might be one on which they differ.
         swings = [share * np.abs(each.if_other - each.actual) for each in (first, second)]
         events = np.maximum(events, _event_size(np.concatenate(swings), 1.0))
-    if rows.groups is not None:
-        # Events come in bunches to the extent that grouping raises the variance.
-        ungrouped = Rows(rows.y, rows.sample_weight).standard_error(independent)
-        events *= max(1.0, error / ungrouped) ** 2 if ungrouped and error < np.inf else 1.0
+    events *= bunching(rows, independent, error) ** 2
     below, above = _half_width(error, events, rows).tolist()
     return Interval(below, above, differing)
+
+
+def bunching(rows: Rows, values: Floats, error: float) -> float:
+    """Return the factor by which groups raise the standard ``error`` of the values' mean.
+
+    Events come in bunches to that extent.
+    """
+    ungrouped = error if rows.groups is None else replace(rows, groups=None).standard_error(values)
+    return max(1.0, error / ungrouped) if ungrouped and error < np.inf else 1.0
 
 
 def cost_difference_band(first: Rows, second: Rows, cutoffs: Floats) -> tuple[Floats, ...]:
@@ -121,7 +126,7 @@ def cost_difference_band(first: Rows, second: Rows, cutoffs: Floats) -> tuple[Fl
     error = np.sqrt(np.maximum(variance, 0) * len(y) / max(len(y) - 1, 1))
 
     moves = share * sign * (y - other_y)
-    chance = chance_of(other_y, first, second)
+    chance = _chance_of(other_y, first, second)
     events = np.zeros((2, len(cutoffs)))
     for event, side in zip(events, (np.maximum(-moves, 0), np.maximum(moves, 0)), strict=True):
         total = where_they_differ(chance * side)
@@ -134,7 +139,7 @@ def cost_difference_band(first: Rows, second: Rows, cutoffs: Floats) -> tuple[Fl
         passed_over = 2 * float(sizes.sum()) - flagged
         return cutoffs**power * flagged + (1 - cutoffs) ** power * passed_over
 
-    if not np.array_equal(first.prediction, second.prediction):
+    if not are_identical(first, second):
         few = where_they_differ(np.ones(len(y))) < FEWEST_DIFFERING
         events = np.where(few, np.maximum(events, swings(2) / swings(1)), events)
     below, above = _half_width(error, events, first)

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss.data.checks import Array, Floats, ParamsLike, as_cutoff
+from boostloss.data.checks import Array, Floats, ParamsLike, as_forecast, as_sample_weight
 from boostloss.data.rows import Rows
 from boostloss.decisions.actions import Actions
 from boostloss.decisions.budget import as_budget, priority, rows_allowed, top_rows, within_budget
-from boostloss.decisions.costs import COST_NAMES, Cost, Costs, Flags, exceeds
-from boostloss.evaluation.forecasts import checked_rows, is_decision
-from boostloss.losses.rules import CostLoss, Rule, apply_rule, representable
+from boostloss.decisions.costs import COST_NAMES, Cost, Costs, Flags, check_same_order, exceeds
+from boostloss.evaluation.forecasts import is_decision, weighted_only
+from boostloss.losses.rules import CostLoss, RangeLoss, Rule, apply_rule, representable
 
 _MISSES = Costs(fp=0.0, fn=1.0)
 _WINDOW_POWER = 0.8  # A local mean errs least when its window grows as this power of the rows.
@@ -27,46 +27,23 @@ _WINDOW_POWER = 0.8  # A local mean errs least when its window grows as this pow
 class RowLosses:
     """One model's loss on each row, and what an interval needs to know beside it."""
 
+    rows: Rows
+    choices: Any  # These are as in `Measure.choices`.
     actual: Floats
-    if_other: Floats  # This is the loss had the row's outcome been another.
+    other_y: Floats  # For each row, this is an outcome that did not occur.
+    if_other: Floats  # This is the loss had that outcome occurred.
     displacement: Cost = 0.0  # Under a budget, a flagged row takes the place of another.
 
-
-@dataclass(frozen=True)
-class RangeLoss:
-    """`CostLoss`, averaged evenly over the cutoffs from ``low`` to ``high``."""
-
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, cutoff_range: Any) -> RangeLoss:
-        try:
-            low, high = map(as_cutoff, cutoff_range)
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                "cutoff_range must be two cutoffs strictly between 0 and 1, such as (0.05, 0.17); "
-                f"got {cutoff_range!r}. If a miss costs r false alarms, the cutoff is 1 / (1 + r)."
-            ) from error
-        if not low < high:
-            raise ValueError(f"cutoff_range must run from low to high; got {cutoff_range!r}.")
-        return cls(low, high)
-
-    def __call__(self, y: Floats, probability: Floats) -> Floats:
-        edge = np.clip(probability, self.low, self.high)
-        false_alarms = (edge - self.low) * (edge + self.low) / 2
-        misses = (self.high - edge) * (1 - (edge + self.high) / 2)
-        return (y * misses + (1 - y) * false_alarms) / (self.high - self.low)
-
-    def __repr__(self) -> str:
-        return f"cost over the cutoffs {self.low:.3g} to {self.high:.3g}"
+    @property
+    def mean(self) -> float:
+        return self.rows.mean(self.actual)
 
 
 @dataclass(frozen=True)
 class Measure:
     """A rule, or else the cost of the decisions that the rows' costs and the budget lead to."""
 
-    name: str
+    name: str = ""
     rule: Rule | None = None
     costs: Costs | None = None
     budget: int | float | None = None
@@ -79,34 +56,29 @@ class Measure:
         rule: Rule | None,
         costs: ParamsLike,
         aligned_with: Mapping[str, object],
-        *,
-        cutoff: float | None = None,
-        budget: object = None,
-        cutoff_range: object = None,
-        actions: object = None,
+        budget: object,
+        actions: object,
     ) -> Measure:
-        """Check the user's arguments. ``costs`` holds fp, fn, tp and tn by name."""
-        costs = {name: cost for name, cost in costs.items() if cost is not None}
-        rule = stated_rule(rule, cutoff, costs, actions, cutoff_range)
+        """Check the user's arguments. ``rule`` is from `stated_rule`, and ``costs`` go by name."""
         limit = None if budget is None else as_budget(budget)
         if actions is not None:
             choice = Actions.of(n_rows, actions, aligned_with)
             is_yes_or_no = len(choice.names) == 2 or limit is not None
             as_costs = choice.as_costs_for("A budget") if is_yes_or_no else None
             name = f"Cost per row (actions {', '.join(map(str, choice.names))})"
-            return cls(name, costs=as_costs, actions=choice)._within(limit)
-        if costs:
+            return cls(name, costs=as_costs, budget=limit, actions=choice)
+        if any(cost is not None for cost in costs.values()):
             given = {name: costs.get(name) for name in COST_NAMES}
             checked = Costs.of(n_rows, **given, aligned_with=aligned_with)
             if limit is None and not any(map(np.ndim, costs.values())):
                 _check_ordinary(checked)
-            return cls(f"Cost per row ({_described(checked)})", costs=checked)._within(limit)
+            return cls(f"Cost per row ({_described(checked)})", costs=checked, budget=limit)
         if rule is None and limit is None:
             raise ValueError(
                 "Give either rule=, such as LogLoss(), or cutoff=, or both costs fp= and fn=."
             )
         if rule is None:
-            return cls("Positives missed per row")._within(limit)
+            return cls("Positives missed per row", budget=limit)
         rule, name = representable(rule)
         if limit is None:
             return cls(f"Mean {name}", rule)
@@ -115,13 +87,12 @@ class Measure:
                 f"A budget cannot go with {name}, which does not score decisions. Give the budget "
                 "alone, with the costs fp= and fn=, or with a cutoff."
             )
-        return cls(f"Mean {name}", costs=Costs.at(rule.cutoff))._within(limit)
+        return cls(f"Mean {name}", costs=Costs.at(rule.cutoff), budget=limit)
 
-    def _within(self, budget: int | float | None) -> Measure:
-        if budget is None:
-            return self
-        name = f"{self.name} with a budget of {describe_budget(budget)}"
-        return replace(self, name=name, budget=budget)
+    def __str__(self) -> str:
+        if self.budget is None:
+            return self.name
+        return f"{self.name} with a budget of {describe_budget(self.budget)}"
 
     @property
     def many_actions(self) -> Actions | None:
@@ -155,19 +126,23 @@ class Measure:
         name: str = "probability",
         groups: NDArray[np.intp] | None = None,
     ) -> Rows:
-        """Check labels and a forecast, and return the rows with this measure's costs or actions."""
-        return checked_rows(
-            y,
-            probability,
-            sample_weight,
-            name,
-            tables=self.takes_tables,
-            costs=self.costs,
-            groups=groups,
-            actions=self.actions,
-        )
+        """Check labels and a forecast, and return the rows of positive weight, with their costs.
 
-    def estimator_rows(self, y: Floats, probability: Floats, weight: ArrayLike | None) -> Rows:
+        The forecast may be a table if a rule is to accept or refuse it, or name actions if there
+        are any.
+        """
+        check_same_order({"y": y, name: probability, "sample_weight": sample_weight})
+        taken = self.actions.read(probability, name) if self.actions else None
+        if self.actions and taken is not None:  # An interval needs a rough chance for each row.
+            probability = taken / (len(self.actions.names) - 1)
+        labels, q = as_forecast(np.atleast_1d(y), probability, name, tables=self.takes_tables)
+        weight = as_sample_weight(sample_weight, labels)
+        rows = Rows(labels, weight, prediction=q, groups=groups, costs=self.costs)
+        if self.many_actions:
+            rows = replace(rows, actions=self.actions, taken=taken)
+        return weighted_only(rows)
+
+    def estimator_rows(self, y: ArrayLike, probability: Any, weight: ArrayLike | None) -> Rows:
         """Return `rows` for an estimator. Even if it gives only 0s and 1s, it keeps to a budget."""
         if self.budget is not None:
             probability = np.clip(probability, np.finfo(float).tiny, np.nextafter(1, 0))
@@ -178,46 +153,60 @@ class Measure:
         costs = self.costs and self.costs.take(index)
         return replace(self, costs=costs, actions=self.actions and self.actions.take(index))
 
-    def flags(self, rows: Rows) -> Flags | None:
-        """Return the rows that are acted on, or None if the measure is not of one decision."""
+    def choices(self, rows: Rows) -> Any:
+        """Return each row's flag, or its place among three or more actions.
+
+        A rule that does not score decisions gives None.
+        """
         if isinstance(self.rule, CostLoss):
             return exceeds(rows.prediction, self.rule.cutoff)
-        return acted_on(rows, self.budget) if self.rule is None and not rows.actions else None
-
-    def _choices(self, rows: Rows) -> Any:
-        """Return each row's flag, or its place among three or more actions."""
+        if self.rule is not None:
+            return None
         if rows.actions is None:
             return acted_on(rows, self.budget)
         return rows.actions.choose(rows.prediction) if rows.taken is None else rows.taken
 
-    def totals_by_action(self, rows: Rows) -> Floats:
-        """Return the weight of the rows that get each action. It is empty without actions."""
-        if self.actions is None:
-            return np.empty(0)
-        totals = np.bincount(self._choices(rows), rows.weight, len(self.actions.names))
-        return totals.astype(np.float64)
+    def totals(self, losses: RowLosses) -> Floats:
+        """Return the weights of the negatives and the positives, with a column for each choice."""
+        if losses.choices is None:
+            return np.empty((2, 0))
+        n_choices = len(self.actions.names) if self.actions else 2
+        rows = losses.rows
+        by_class = rows.weight * (1 - rows.y), rows.weight * rows.y
+        return np.array([np.bincount(losses.choices, weight, n_choices) for weight in by_class])
 
-    def overspends(self, flags: Flags) -> bool | None:
-        if self.budget is None:
-            return None
-        return int(np.count_nonzero(flags)) > rows_allowed(self.budget, len(flags))
-
-    def values(self, rows: Rows) -> Floats:
-        """Return the loss on each row."""
-        if self.rule is None:
-            return _prices(rows).incurred(rows.y, self._choices(rows))
-        return apply_rule(self.rule, rows.y, rows.prediction)
-
-    def losses(self, rows: Rows, other_y: Floats, model: Hashable = None) -> RowLosses:
-        """Return the model's losses as they were, and as they would have been with ``other_y``."""
+    def mean_loss(self, y: ArrayLike, probability: ArrayLike, weight: ArrayLike | None) -> float:
+        """Return the mean loss of `estimator_rows`, without the work that an interval needs."""
+        rows = self.estimator_rows(y, probability, weight)
         if self.rule is not None:
-            actual = finite(self.values(rows), model)
-            if_other = apply_rule(self.rule, other_y, rows.prediction)
-            # An infinite loss marks an outcome that the model rules out.
-            return RowLosses(actual, np.where(np.isinf(if_other), actual, if_other))
-        choices = self._choices(rows)
-        actual, if_other = (_prices(rows).incurred(y, choices) for y in (rows.y, other_y))
-        return RowLosses(actual, if_other, self._displacement(rows, choices))
+            return rows.mean(apply_rule(self.rule, rows.y, rows.prediction))
+        prices = rows.actions or _costs_of(rows)
+        return rows.mean(prices.incurred(rows.y, self.choices(rows)))
+
+    def losses(self, rows: Rows, name: Hashable = None, pair: RowLosses | None = None) -> RowLosses:
+        """Return the model's losses as they were, and as they would be had other outcomes occurred.
+
+        ``name`` is the model's. If these losses are to be compared with an earlier ``pair``, they
+        need its other outcomes.
+        """
+        other_y = other_outcome(rows) if pair is None else pair.other_y
+        choices = self.choices(rows)
+        if self.rule is None:
+            prices = rows.actions or _costs_of(rows)
+            actual = prices.incurred(rows.y, choices)
+            if_other = prices.incurred(other_y, choices)
+            displacement = self._displacement(rows, choices)
+            return RowLosses(rows, choices, actual, other_y, if_other, displacement)
+        actual = apply_rule(self.rule, rows.y, rows.prediction)
+        if np.isinf(actual).any():
+            raise ValueError(
+                f"{name!r} has an infinite loss, as when a probability of exactly 0 or 1 is wrong "
+                "under log-loss. Clip its probabilities, or use a bounded rule."
+            )
+        if_other = apply_rule(self.rule, other_y, rows.prediction)
+        # An infinite loss marks an outcome that the model rules out.
+        if_other = np.where(np.isinf(if_other), actual, if_other)
+        return RowLosses(rows, choices, actual, other_y, if_other)
 
     def without_model(self, rows: Rows) -> dict[str, float]:
         """Return the mean cost of each policy that needs no model, such as flagging none, by name.
@@ -252,18 +241,16 @@ class Measure:
         score = priority(rows.prediction, rows.costs)
         at_edge = top_rows(score, count + reach) & ~top_rows(score, count - reach)
         share = rows.shares
-        forgone = float(np.mean((share * costs_of(rows).saving(rows.y))[at_edge]))
+        forgone = float(np.mean((share * _costs_of(rows).saving(rows.y))[at_edge]))
         return np.asarray(forgone * (acted - count / len(rows)) / share)
 
 
-def finite(losses: Floats, model: Hashable) -> Floats:
-    """Return a model's losses, and refuse infinite ones, of which no difference can be taken."""
-    if np.isinf(losses).any():
-        raise ValueError(
-            f"{model!r} has an infinite loss, as when a probability of exactly 0 or 1 is wrong "
-            "under log-loss. Clip its probabilities, or use a bounded rule."
-        )
-    return losses
+def other_outcome(rows: Rows) -> Floats:
+    """Return, for each row, the likeliest class that did not occur."""
+    if rows.prediction.ndim == 1:
+        return (rows.y <= 0.5).astype(np.float64)
+    occurred = rows.y[:, None] == np.arange(rows.prediction.shape[1])
+    return np.asarray(np.where(occurred, -1, rows.prediction).argmax(axis=1), dtype=np.float64)
 
 
 def stated_rule(
@@ -271,7 +258,7 @@ def stated_rule(
 ) -> Rule | None:
     """Check that the user said at most once what to score by. Return it, if it is a rule."""
     ways = {"actions": actions, "cutoff": cutoff, "a rule": rule, "cutoff_range": span}
-    ways["costs"] = costs or None
+    ways["costs"] = next((cost for cost in costs.values() if cost is not None), None)
     stated = [name for name, way in ways.items() if way is not None]
     if len(stated) > 1:
         raise ValueError(f"Give either {stated[0]} or {stated[1]}, not both.")
@@ -285,26 +272,22 @@ def acted_on(rows: Rows, budget: int | float | None = None) -> Flags:
     if is_decision(rows.prediction):
         return np.asarray(rows.prediction == 1)
     if budget is None:
-        return costs_of(rows).act(rows.prediction)
+        return _costs_of(rows).act(rows.prediction)
     return _spread_over_ties(rows, within_budget(rows.prediction, budget, rows.costs))
-
-
-def _prices(rows: Rows) -> Actions | Costs:
-    return rows.actions or costs_of(rows)
 
 
 def _cost_by_policy(rows: Rows) -> dict[str, Floats]:
     """Return each row's cost under each policy that treats all rows alike."""
     if rows.actions is None:
         policies = {"flagging none": False, "flagging all": True}
-        return {name: costs_of(rows).incurred(rows.y, flag) for name, flag in policies.items()}
+        return {name: _costs_of(rows).incurred(rows.y, flag) for name, flag in policies.items()}
     return {
         f"always {name!r}": rows.actions.incurred(rows.y, np.full(len(rows), place))
         for place, name in enumerate(rows.actions.names)
     }
 
 
-def costs_of(rows: Rows) -> Costs:
+def _costs_of(rows: Rows) -> Costs:
     """Return the rows' costs. Under a budget alone, a missed positive costs 1 and all else 0."""
     return rows.costs or _MISSES
 
@@ -328,7 +311,7 @@ def _spread_over_ties(rows: Rows, acted: Flags) -> Flags:
     tied = np.flatnonzero(score == score[acted].min(initial=np.inf))
     places = np.count_nonzero(acted[tied])
     if places < len(tied):
-        saving = costs_of(rows).saving(rows.y)
+        saving = _costs_of(rows).saving(rows.y)
         tied = tied[np.lexsort((rows.weight[tied], saving[tied], rows.y[tied]))]
         acted[tied] = False
         # The sorted rows are cut into one stretch for each place, and its middle row is taken.

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from boostloss.data.checks import Floats
 from boostloss.decisions.actions import Actions
+from boostloss.evaluation.measure import Measure
 from boostloss.evaluation.tables import as_html, as_html_paragraph, as_text, printable
 
 _BACKWARDS = 0.05  # A recall this far below the false-positive rate suggests swapped classes.
@@ -112,22 +113,24 @@ class ModelResult:
         saving = (baseline - mean) / abs(baseline) if baseline else math.nan
         return cls(mean, difference, low, high, saving, verdict)
 
-    def _with_rates(self, totals: Floats) -> "ModelResult":
-        """Return the result with its rates, from the table that `outcome_totals` gives."""
-        (positives, negatives), (caught, false_alarms) = totals.tolist()
+    def _with_choices(self, totals: Floats, actions: Actions | None) -> "ModelResult":
+        """Return the result with its actions' shares, and the rates of a yes or no.
+
+        ``totals`` is the table that `Measure.totals` gives.
+        """
+        shares = (totals.sum(axis=0) / totals.sum()).tolist()
+        by_action = dict(zip(actions.names, shares, strict=True)) if actions else None
+        if len(shares) != 2:
+            return replace(self, shares=by_action)
+        (passed, false_alarms), (missed, caught) = totals.tolist()
         return replace(
             self,
-            flag_rate=(caught + false_alarms) / (positives + negatives),
-            recall=caught / positives if positives else math.nan,
-            precision=caught / (caught + false_alarms) if caught + false_alarms else math.nan,
-            false_positive_rate=false_alarms / negatives if negatives else math.nan,
+            shares=by_action,
+            flag_rate=shares[1],
+            recall=_share(caught, missed),
+            precision=_share(caught, false_alarms),
+            false_positive_rate=_share(false_alarms, passed),
         )
-
-    def _with_shares(self, actions: Actions | None, totals: Floats) -> "ModelResult":
-        if actions is None:
-            return self
-        shares = (totals / totals.sum()).tolist()
-        return replace(self, shares=dict(zip(actions.names, shares, strict=True)))
 
     def _with_calibration(self, saving: float | None) -> "ModelResult":
         return self if saving is None else replace(self, calibrated_mean=self.mean - saving)
@@ -167,21 +170,20 @@ class Report(Mapping[Hashable, ModelResult]):
         cls,
         results: dict[Hashable, ModelResult],
         baseline: Hashable,
-        measure: str,
+        measure: Measure,
         basis: str,
         without_model: Mapping[str, float],
-        actions: Actions | None,
     ) -> "Report":
         policy = min(without_model, key=without_model.__getitem__, default=None)
         if policy is None:
-            return cls(results, baseline, measure, basis)
+            return cls(results, baseline, str(measure), basis)
         cost = without_model[policy]
         results = {
             name: replace(result, saving_over_no_model=cost - result.mean)
             for name, result in results.items()
         }
-        never_cheapest = actions.never_cheapest if actions else ()
-        return cls(results, baseline, measure, basis, policy, cost, never_cheapest)
+        never_cheapest = measure.actions.never_cheapest if measure.actions else ()
+        return cls(results, baseline, str(measure), basis, policy, cost, never_cheapest)
 
     def __getitem__(self, name: Hashable) -> ModelResult:
         return self._results[name]
@@ -213,11 +215,6 @@ class Report(Mapping[Hashable, ModelResult]):
     def _has(self, column: str) -> bool:
         return any(getattr(result, column) is not None for result in self.values())
 
-    def _main_table(self) -> tuple[str, list[list[str]]]:
-        table = [self._cells(name, result) for name, result in self.items()]
-        rows = [list(table[0]), *(list(cells.values()) for cells in table)]
-        return f"{self.measure}, {self.basis}; lower is better", rows
-
     def _cells(self, name: Hashable, result: ModelResult) -> dict[str, str]:
         cells = {"model": str(name)}
         if len(self) > 1:
@@ -235,13 +232,19 @@ class Report(Mapping[Hashable, ModelResult]):
         }
 
     def _tables(self) -> list[tuple[str, list[list[str]]]]:
-        rows = [
+        """Return the title and the rows of the main table, and of any table by cutoff."""
+        cells = [self._cells(name, result) for name, result in self.items()]
+        main = [list(cells[0]), *(list(row.values()) for row in cells)]
+        tables = [(f"{self.measure}, {self.basis}; lower is better", main)]
+        stretches = [
             [str(name), f"{stretch.low:.3g} to {stretch.high:.3g}", stretch.verdict]
             for name, result in self.items()
             for stretch in result.stretches
         ]
-        by_cutoff = f"Against {self.baseline}, by cutoff", [["model", "cutoffs", "verdict"], *rows]
-        return [self._main_table(), by_cutoff] if rows else [self._main_table()]
+        if stretches:
+            heading = ["model", "cutoffs", "verdict"]
+            tables.append((f"Against {self.baseline}, by cutoff", [heading, *stretches]))
+        return tables
 
     def _remarks(self) -> list[str]:
         remarks = [
@@ -276,6 +279,10 @@ class Report(Mapping[Hashable, ModelResult]):
     def _repr_html_(self) -> str:
         tables = [as_html(*table) for table in self._tables()]
         return "".join([*tables, *map(as_html_paragraph, self._remarks())])
+
+
+def _share(part: float, rest: float) -> float:
+    return part / (part + rest) if part + rest else math.nan
 
 
 def _saving(amount: float, cost: float) -> str:

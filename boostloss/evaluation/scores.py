@@ -6,9 +6,8 @@ from numpy.typing import ArrayLike
 from boostloss.data.checks import Floats, as_probability, paired
 from boostloss.decisions.actions import GivenActions
 from boostloss.evaluation._scorer import RuleScorer
-from boostloss.evaluation.forecasts import checked_rows
-from boostloss.evaluation.measure import stated_rule
-from boostloss.losses.base import Loss
+from boostloss.evaluation.measure import Measure, stated_rule
+from boostloss.losses.base import Loss, by_label
 from boostloss.losses.rules import Rule, apply_rule, check_representable, representable
 
 
@@ -40,8 +39,7 @@ def mean_score(
     0.0625
     """
     check_representable(rule)
-    rows = checked_rows(y, probability, sample_weight, tables=True)
-    return rows.mean(apply_rule(rule, rows.y, rows.prediction))
+    return Measure(rule=rule).mean_loss(y, probability, sample_weight)
 
 
 def skill_score(
@@ -72,7 +70,7 @@ def skill_score(
     0.75
     """
     rule, _ = representable(rule)
-    rows = checked_rows(y, probability, sample_weight, tables=True)
+    rows = Measure(rule=rule).rows(y, probability, sample_weight)
     score = rows.mean(apply_rule(rule, rows.y, rows.prediction))
     shape = rows.prediction.shape
     outcomes = rows.y if len(shape) == 1 else rows.y[:, None] == np.arange(shape[1])
@@ -115,12 +113,7 @@ def expected_loss(rule: Rule, eta: ArrayLike, probability: ArrayLike) -> Floats:
     [0.3125, 0.25]
     """
     truth, q = paired(as_probability(eta, "eta"), as_probability(probability), "probability")
-    total = np.zeros(q.size)
-    for label, share in ((1.0, truth.reshape(-1)), (0.0, 1 - truth.reshape(-1))):
-        if (possible := share > 0).any():  # An impossible outcome's loss may be infinite.
-            values = apply_rule(rule, np.full(possible.sum(), label), q.reshape(-1)[possible])
-            total[possible] += share[possible] * values
-    return total.reshape(q.shape)[()]
+    return by_label(lambda y, some: apply_rule(rule, np.full(len(some), float(y)), some), truth, q)
 
 
 def entropy(rule: Rule, eta: ArrayLike) -> Floats:

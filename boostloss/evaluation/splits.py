@@ -23,12 +23,12 @@ from boostloss.data.columns import with_named_costs
 from boostloss.data.labels import agreed_pos_label, forecast_of, label_array, positive_index
 from boostloss.data.rows import Rows
 from boostloss.decisions.actions import GivenActions
-from boostloss.decisions.costs import COST_NAMES, Costs
+from boostloss.decisions.costs import COST_NAMES
 from boostloss.evaluation._miscalibration import saving_by_calibration
 from boostloss.evaluation.comparison import baseline_name, has_evidence
-from boostloss.evaluation.forecasts import as_groups, outcome_totals, read_only, weighted_only
-from boostloss.evaluation.interval import QUANTILE, lack_of_evidence, other_outcome
-from boostloss.evaluation.measure import Measure, finite
+from boostloss.evaluation.forecasts import as_groups, read_only, weighted_only
+from boostloss.evaluation.interval import QUANTILE, lack_of_evidence
+from boostloss.evaluation.measure import Measure, stated_rule
 from boostloss.evaluation.report import ModelResult, Report
 from boostloss.losses.rules import Rule, is_symmetric
 
@@ -40,8 +40,7 @@ class _Score(NamedTuple):
     """How one model did on one split."""
 
     cost: float
-    totals: Floats  # See `outcome_totals`.
-    by_action: Floats
+    totals: Floats  # See `Measure.totals`.
     probability: Floats
 
 
@@ -202,13 +201,9 @@ def compare_estimators(
     'better'
     """
     given = with_named_costs(X, {"fp": fp, "fn": fn, "tp": tp, "tn": tn})
-    cost_names = [name for name, cost in given.items() if cost is not None]
     labels = column_or_1d(label_array(y))
-    measure = Measure.of(
-        len(labels), rule, given, {"X": X, "y": y}, cutoff=cutoff, budget=budget, actions=actions
-    )
-    if actions is not None:
-        cost_names = list((measure.costs or Costs(0, 0)).stated())
+    rule = stated_rule(rule, cutoff, given, actions)
+    measure = Measure.of(len(labels), rule, given, {"X": X, "y": y}, budget, actions)
     baseline = baseline_name(estimators, baseline)
     X, labels, groups = indexable(X, labels, groups)
     weight = as_sample_weight(sample_weight, labels)
@@ -239,20 +234,16 @@ def compare_estimators(
         extras: Params = {} if weight is None else {"sample_weight": weight[train]}
         if groups is not None and has_fit_parameter(final, "groups"):  # It validates by group.
             extras["groups"] = _safe_indexing(groups, train)
-        if measure.costs is not None:
-            fold_costs = measure.costs.take(train).by_name()
-            stated = {each: fold_costs[each] for each in cost_names}
-            extras |= _costs_to_pass(final, stated, pos_label)
         if cutoff is not None:
             _aim_at_cutoff(final, cutoff, pos_label)
+        elif rule is None and measure.costs is not None:
+            extras |= _costs_to_pass(final, measure.costs.take(train).stated(), pos_label)
         prefixed = {prefix + each: value for each, value in extras.items()}
         model.fit(_safe_indexing(X, train), labels[train], **prefixed)
         forecast = forecast_of(model, _safe_indexing(X, test), labels[test], pos_label)
         scored = measure.take(test).estimator_rows(*forecast, rows.take(test).sample_weight)
-        cost = scored.mean(finite(measure.values(scored), name))
-        flags = measure.flags(scored)
-        totals = np.zeros((2, 2)) if flags is None else outcome_totals(scored, flags)
-        return _Score(cost, totals, measure.totals_by_action(scored), forecast[1])
+        losses = measure.losses(scored, name)
+        return _Score(losses.mean, measure.totals(losses), forecast[1])
 
     fits = [delayed(fit_and_score)(name, *split) for split in splits for name in estimators]
     finished = Parallel(n_jobs=n_jobs, return_as="generator")(fits)
@@ -275,21 +266,15 @@ def compare_estimators(
             reach = float(spread * Rows(split_costs).standard_error(split_costs - costs[baseline]))
             mean = float(split_costs.mean())
             result = ModelResult._against(reference, mean, reach, reach, can_tell)
-        results[name] = replace(result, split_costs=split_costs)
-    if measure.depends_on_calibration or budget is not None:
-        grouped = replace(rows, groups=as_groups(groups, len(rows), {}))
-        for name, model_scores in scores.items():
-            if measure.many_actions is None:
-                totals = np.sum([each.totals for each in model_scores], axis=0)
-                results[name] = results[name]._with_rates(totals)
-            by_action = np.sum([each.by_action for each in model_scores], axis=0)
-            results[name] = results[name]._with_shares(measure.actions, by_action)
-            pooled = _pooled(grouped, splits, model_scores)
+        totals = np.sum([each.totals for each in scores[name]], axis=0)
+        result = result._with_choices(totals, measure.actions)
+        if measure.depends_on_calibration:
+            grouped = replace(rows, groups=as_groups(groups, len(rows), {}))
+            pooled = _pooled(grouped, splits, scores[name])
             if lack_of_evidence(pooled) is None:
-                losses = measure.losses(pooled, other_outcome(pooled), name)
-                saving = saving_by_calibration(measure, pooled, losses)
-                results[name] = results[name]._with_calibration(saving)
+                saving = saving_by_calibration(measure, measure.losses(pooled, name))
+                result = result._with_calibration(saving)
+        results[name] = replace(result, split_costs=split_costs)
     by_split = [measure.without_model(rows.take(test)) for _, test in splits]
     without_model = {key: float(np.mean([each[key] for each in by_split])) for key in by_split[0]}
-    basis = f"over {len(splits)} splits"
-    return Report._of(results, baseline, measure.name, basis, without_model, measure.actions)
+    return Report._of(results, baseline, measure, f"over {len(splits)} splits", without_model)

@@ -32,7 +32,7 @@ def _finite_margin(margin: ArrayLike) -> Floats:
     return np.clip(as_margin(margin), -_HUGE_MARGIN, _HUGE_MARGIN)
 
 
-def _by_label(term: Callable[[int, Floats], Floats], y: Floats, margin: Floats) -> Floats:
+def by_label(term: Callable[[int, Floats], Floats], y: Floats, margin: Floats) -> Floats:
     """Return y term(1) + (1-y) term(0), skipping an absent label, whose term may be infinite."""
     result = np.zeros(y.size)
     labels, margins = y.reshape(-1), margin.reshape(-1)
@@ -172,7 +172,7 @@ class Loss(ABC):
             Lower is better, and a certain, right forecast gets 0.
         """
         labels, q = paired(as_labels(y), as_probability(probability), "probability")
-        return _by_label(self._partial, labels, np.asarray(logit(q)))
+        return by_label(self._partial, labels, np.asarray(logit(q)))
 
     def value(self, y: ArrayLike, margin: ArrayLike) -> Floats:
         """The loss of each row, from log-odds.
@@ -189,7 +189,7 @@ class Loss(ABC):
         ndarray of shape (n_rows,)
             Lower is better. It stays accurate where a probability would round to 0 or 1.
         """
-        return _by_label(self._partial, *paired(as_labels(y), as_margin(margin), "margin"))
+        return by_label(self._partial, *paired(as_labels(y), as_margin(margin), "margin"))
 
     def gradient(self, y: ArrayLike, margin: ArrayLike) -> Floats:
         """The first derivative of each row's loss in the margin.
@@ -206,7 +206,7 @@ class Loss(ABC):
         ndarray of shape (n_rows,)
             (q-y) w(q) q (1-q), where q is the probability.
         """
-        return _by_label(self._gradient, *paired(as_labels(y), _finite_margin(margin), "margin"))
+        return by_label(self._gradient, *paired(as_labels(y), _finite_margin(margin), "margin"))
 
     def hessian(self, margin: ArrayLike) -> Floats:
         """The second derivative that is expected if the forecast is right (Fisher's).
@@ -240,7 +240,7 @@ class Loss(ABC):
             It is negative where the loss is not convex.
         """
         labels, margins = paired(as_labels(y), _finite_margin(margin), "margin")
-        return _by_label(self._exact_hessian, labels, margins)
+        return by_label(self._exact_hessian, labels, margins)
 
     def normalized(self) -> Loss:
         """The same loss, scaled to have log-loss's curvature where its own curvature peaks.

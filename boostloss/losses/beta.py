@@ -5,22 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit, xlog1py, xlogy
 
-from boostloss.data.checks import (
-    Floats,
-    as_column,
-    as_cutoff,
-    as_float,
-    as_positive,
-    check_lengths,
-    check_weight_values,
-    cutoff_from_costs,
-)
+from boostloss.data.checks import Floats, as_cutoff, as_float, as_positive, as_sample_weight
 from boostloss.decisions.actions import Actions, GivenActions
 from boostloss.decisions.costs import Cost, Costs
 from boostloss.losses._incomplete_beta import log_beta, log_incomplete_beta
@@ -256,17 +247,11 @@ class BetaLoss(Loss):
         BetaLoss(a=0.320788, b=2.02096)
         """
         given = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
-        pairs = actions.values() if isinstance(actions, Mapping) else ()
-        listed = [cost for pair in pairs if isinstance(pair, tuple | list) for cost in pair]
-        shapes = [
-            np.shape(each) for each in (*given.values(), *listed, sample_weight) if each is not None
-        ]
-        n_rows = next((shape[0] for shape in shapes if shape), 1)
-        weight = np.ones(n_rows)
-        if sample_weight is not None:
-            weight = np.atleast_1d(as_column(sample_weight, "sample_weight"))
-            check_lengths(**{"each cost": range(n_rows), "sample_weight": weight})
-            check_weight_values(weight)
+        arrays: list[Any] = [*given.values(), *costs_in(actions), sample_weight]
+        n_rows = next((len(each) for each in arrays if np.ndim(each)), 1)
+        weight = as_sample_weight(sample_weight, range(n_rows), "each cost")
+        if weight is None:
+            weight = np.ones(n_rows)
 
         def peak(costs: Costs, stakes: Floats) -> BetaLoss:
             mean, spread = _spread(costs.cutoff, stakes)
@@ -281,8 +266,6 @@ class BetaLoss(Loss):
         aligned = {"sample_weight": sample_weight}
         if actions is None:
             costs = Costs.of(n_rows, **given, aligned_with=aligned)
-            if tp is None and tn is None and not any(shapes):
-                cutoff_from_costs(fp, fn)  # Its error names the cost that is not positive.
             return peak(costs, costs.stake * weight)
         choice = Actions.of(n_rows, actions, aligned, **given)
         if len(choice.names) == 2:
@@ -341,6 +324,12 @@ class BetaLoss(Loss):
         return f"BetaLoss(a={self.a:.6g}, b={self.b:.6g}{target})"
 
 
+def costs_in(actions: object) -> list[ArrayLike]:
+    """List the costs of actions that are not yet checked. `Actions.of` refuses a wrong form."""
+    pairs = actions.values() if isinstance(actions, Mapping) else ()
+    return [cost for pair in pairs if isinstance(pair, tuple | list) for cost in pair]
+
+
 def covering_loss(cutoffs: Cost, stakes: Cost, width: float) -> BetaLoss:
     """Return the Beta loss for rows with these cutoffs, at least as wide as ``width``.
 
@@ -359,9 +348,8 @@ def _spread(cutoffs: Cost, stakes: Cost) -> tuple[float, float]:
     counted = (stakes > 0) & (cutoffs > 0) & (cutoffs < 1)
     if not counted.any():
         raise ValueError(
-            "These costs leave nothing for a model to decide. In at least one row, a false "
-            "positive must cost more than a true negative (fp > tn) and a false negative more "
-            "than a true positive (fn > tp), and that row's sample_weight must be positive."
+            "These costs leave nothing for a model to decide. In at least one row that has weight, "
+            "fp and fn must be positive, beyond the cost of the right action: fp > tn and fn > tp."
         )
     cutoffs = cutoffs[counted]
     stakes = stakes[counted] / stakes[counted].max()

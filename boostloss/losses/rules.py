@@ -2,24 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias, TypeGuard
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import xlog1py, xlogy
 
-from boostloss.data.checks import (
-    Floats,
-    as_cutoff,
-    as_labels,
-    as_numbers,
-    as_probability,
-    check_lengths,
-    check_probabilities,
-    label_column,
-    paired,
-    preview,
-)
+from boostloss.data.checks import Floats, as_cutoff, as_forecast, as_numbers, preview
 from boostloss.losses.base import Loss
 
 Rule: TypeAlias = Callable[[Floats, Floats], ArrayLike]
@@ -54,40 +43,21 @@ def rule_name(rule: Rule) -> str:
     return getattr(rule, "__name__", None) or repr(rule)
 
 
-def underflows(rule: Rule) -> TypeGuard[Loss]:
-    """Return whether this is a loss so narrow that its unnormalized values underflow."""
-    return isinstance(rule, Loss) and rule.log_mass < _LEAST_LOG_MASS
-
-
 def representable(rule: Rule) -> tuple[Rule, str]:
-    """Return the rule, rescaled if it would underflow, and a name that says so."""
-    if underflows(rule):
+    """Return the rule, rescaled if it is so narrow that it underflows, and a name that says so."""
+    if isinstance(rule, Loss) and rule.log_mass < _LEAST_LOG_MASS:
         return rule.normalized(), f"{rule!r}.normalized()"
     return rule, rule_name(rule)
 
 
 def check_representable(rule: Rule) -> None:
-    if underflows(rule):
+    rescaled, _ = representable(rule)
+    if rescaled is not rule:
         raise ValueError(f"The values of {rule!r} are too small for floats. Use its .normalized().")
 
 
-def has_class_columns(probability: ArrayLike) -> bool:
-    shape = np.shape(probability)
-    return len(shape) == 2 and shape[1] > 1
-
-
-def _binary(y: ArrayLike, probability: ArrayLike) -> tuple[Floats, Floats]:
-    return paired(as_labels(y), as_probability(probability), "probability")
-
-
-def _multiclass(y: ArrayLike, probability: ArrayLike) -> tuple[NDArray[np.intp], Floats]:
-    """Check a multiclass forecast. Return the labels as column numbers, and the table."""
-    labels = np.atleast_1d(label_column(y))
-    table = as_numbers(probability, "probability").astype(np.float64, copy=False)
-    check_lengths(y=labels, probability=table)
-    if not labels.size:
-        raise ValueError("y and probability must not be empty. Pass at least one row.")
-    check_probabilities(table, "probability")
+def _columns(labels: Floats, table: Floats) -> NDArray[np.intp]:
+    """Check a multiclass forecast, and return its labels as column numbers."""
     if not np.allclose(table.sum(axis=1), 1, rtol=0, atol=1e-3):  # It allows for rounded tables.
         raise ValueError("Each row of probability must sum to 1, with one column per class.")
     unknown = labels[~np.isin(labels, np.arange(table.shape[1]))]
@@ -96,7 +66,7 @@ def _multiclass(y: ArrayLike, probability: ArrayLike) -> tuple[NDArray[np.intp],
             f"labels y must be column numbers of probability, 0 to {table.shape[1] - 1}; "
             f"found {preview(unknown)}."
         )
-    return labels.astype(np.intp), table
+    return labels.astype(np.intp)
 
 
 @dataclass(frozen=True)
@@ -137,8 +107,38 @@ class CostLoss:
         ndarray of shape (n_rows,)
             One score for each row. `mean_score` gives their mean.
         """
-        labels, q = _binary(y, probability)
+        labels, q = as_forecast(y, probability)
         return np.where(q > self.cutoff, (1 - labels) * self.cutoff, labels * (1 - self.cutoff))[()]
+
+
+@dataclass(frozen=True)
+class RangeLoss:
+    """`CostLoss`, averaged evenly over the cutoffs from ``low`` to ``high``."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, cutoff_range: Any) -> Self:
+        try:
+            low, high = map(as_cutoff, cutoff_range)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                "cutoff_range must be two cutoffs strictly between 0 and 1, such as (0.05, 0.17); "
+                f"got {cutoff_range!r}. If a miss costs r false alarms, the cutoff is 1 / (1 + r)."
+            ) from error
+        if not low < high:
+            raise ValueError(f"cutoff_range must run from low to high; got {cutoff_range!r}.")
+        return cls(low, high)
+
+    def __call__(self, y: Floats, probability: Floats) -> Floats:
+        edge = np.clip(probability, self.low, self.high)
+        false_alarms = (edge - self.low) * (edge + self.low) / 2
+        misses = (self.high - edge) * (1 - (edge + self.high) / 2)
+        return (y * misses + (1 - y) * false_alarms) / (self.high - self.low)
+
+    def __repr__(self) -> str:
+        return f"cost over the cutoffs {self.low:.3g} to {self.high:.3g}"
 
 
 @dataclass(frozen=True)
@@ -168,10 +168,9 @@ class LogLoss:
         ndarray of shape (n_rows,)
             One score for each row. `mean_score` gives their mean.
         """
-        if has_class_columns(probability):
-            columns, table = _multiclass(y, probability)
-            return np.asarray(0.0 - xlogy(1, table[np.arange(len(table)), columns]))
-        labels, q = _binary(y, probability)
+        labels, q = as_forecast(y, probability, tables=True)
+        if q.ndim == 2:
+            return np.asarray(0.0 - xlogy(1, q[np.arange(len(q)), _columns(labels, q)]))
         return np.asarray(0.0 - xlogy(labels, q) - xlog1py(1 - labels, -q))[()]
 
 
@@ -202,12 +201,11 @@ class BrierScore:
         ndarray of shape (n_rows,)
             One score for each row. `mean_score` gives their mean.
         """
-        if has_class_columns(probability):
-            columns, table = _multiclass(y, probability)
-            errors = table.copy()
-            errors[np.arange(len(table)), columns] -= 1
-            return np.asarray((errors**2).sum(axis=1) / (2 if table.shape[1] == 2 else 1))
-        labels, q = _binary(y, probability)
+        labels, q = as_forecast(y, probability, tables=True)
+        if q.ndim == 2:
+            errors = q.copy()
+            errors[np.arange(len(q)), _columns(labels, q)] -= 1
+            return np.asarray((errors**2).sum(axis=1) / (2 if q.shape[1] == 2 else 1))
         return labels * (1 - q) ** 2 + (1 - labels) * q**2
 
 
@@ -267,12 +265,11 @@ class Misclassification:
         ndarray of shape (n_rows,)
             One score for each row. `mean_score` gives their mean.
         """
-        if has_class_columns(probability):
-            columns, table = _multiclass(y, probability)
-            costs = self._matrix(table.shape[1])
-            expected = -table if self.costs is None else table @ costs
-            return np.asarray(costs[columns, expected.argmin(axis=1)])
-        labels, q = _binary(y, probability)
+        labels, q = as_forecast(y, probability, tables=True)
+        if q.ndim == 2:
+            costs = self._matrix(q.shape[1])
+            expected = -q if self.costs is None else q @ costs
+            return np.asarray(costs[_columns(labels, q), expected.argmin(axis=1)])
         costs = self._matrix(2)
         fp, fn = costs[0, 1] - costs[0, 0], costs[1, 0] - costs[1, 1]
         # Dividing first makes a tie at the cutoff fall as it does in CostLoss.
@@ -308,7 +305,7 @@ class AbsoluteDeviation:
         ndarray of shape (n_rows,)
             One score for each row. `mean_score` gives their mean.
         """
-        labels, q = _binary(y, probability)
+        labels, q = as_forecast(y, probability)
         return labels * (1 - q) + (1 - labels) * q
 
 

@@ -13,19 +13,10 @@ from boostloss.decisions.costs import Costs
 from boostloss.evaluation.comparison import baseline_name, has_evidence
 from boostloss.evaluation.curves import CostCurve, gain_by_budget
 from boostloss.evaluation.decomposition import Decomposition
-from boostloss.evaluation.forecasts import by_name, checked_rows, is_decision, named_inputs
+from boostloss.evaluation.forecasts import by_name, is_decision, named_inputs
 from boostloss.evaluation.interval import cost_difference_band
-from boostloss.evaluation.measure import describe_budget
-from boostloss.plots._style import (
-    GRID,
-    GUIDE,
-    add_legend,
-    draw,
-    finish,
-    has_guide,
-    labelled_axes,
-    mark,
-)
+from boostloss.evaluation.measure import Measure, describe_budget
+from boostloss.plots._style import GRID, add_legend, draw, finish, guide, labelled_axes
 
 _BUDGETS_DRAWN = 500
 _BUDGETS_SHOWN = 4  # A plot for one budget runs to this multiple of it.
@@ -113,13 +104,13 @@ def plot_cost_difference(
     named = by_name(forecasts)
     baseline = baseline_name(named, baseline)
     rows = {
-        name: checked_rows(y, probability, sample_weight, f"probability of {name!r}")
+        name: Measure().rows(y, probability, sample_weight, f"probability of {name!r}")
         for name, probability in named.items()
     }
     reference = rows.pop(baseline)
     has_evidence(reference)
     ax = labelled_axes(ax, "Cutoff", f"Mean cost minus that of {baseline}\n(below 0 is better)")
-    ax.axhline(0, **GUIDE)
+    ax.axhline(0, **guide(ax))
     for name, each in rows.items():
         mean, low, high = cost_difference_band(reference, each, GRID)
         line = draw(ax, GRID, mean, f"{name}, with 95% band")
@@ -170,15 +161,14 @@ def plot_budget_gain(
     >>> ax = plot_budget_gain([0, 1, 1], {"model": [0.1, 0.4, 0.8]}, fp=5, fn=[10, 90, 20])
     """
     named = by_name(forecasts)
-    if not named:
-        raise ValueError("forecasts is empty. Give at least one model's probabilities.")
+    first = baseline_name(named, None)
     costs = None
     if any(cost is not None for cost in (fp, fn, tp, tn)):
         inputs = named_inputs(y, named)
         costs = Costs.of(label_column(y).size, fp=fp, fn=fn, tp=tp, tn=tn, aligned_with=inputs)
     limit = None if budget is None else as_budget(budget)
     rows = {
-        name: checked_rows(y, probability, sample_weight, f"probability of {name!r}", costs=costs)
+        name: Measure(costs=costs).rows(y, probability, sample_weight, f"probability of {name!r}")
         for name, probability in named.items()
     }
     gains = {name: gain_by_budget(each) for name, each in rows.items()}
@@ -187,7 +177,7 @@ def plot_budget_gain(
         for name, each in rows.items()
         if is_decision(each.prediction)
     }
-    n_rows = len(next(iter(rows.values())))
+    n_rows = len(rows[first])
     marked = 0 if limit is None else rows_allowed(limit, n_rows)
     most = max([min(_BUDGETS_SHOWN * marked, n_rows) or n_rows, *spent.values()])
     counts = np.union1d(np.linspace(0, most, _BUDGETS_DRAWN).round(), marked).astype(np.intp)
@@ -200,7 +190,7 @@ def plot_budget_gain(
         else:
             draw(ax, counts, gain[counts], name)
     if limit is not None:
-        mark(ax, marked, f"budget of {describe_budget(limit)}")
+        ax.axvline(marked, linestyle=":", **guide(ax, f"budget of {describe_budget(limit)}"))
     ax.set_xlim(0, most)
     return add_legend(ax)
 
@@ -239,6 +229,5 @@ def plot_reliability(
         marker = "o" if len(steps.low) < 10 else ""  # A constant forecast is a single point.
         x = np.column_stack([steps.low, steps.high]).ravel()
         draw(ax, x, np.repeat(steps.observed, 2), name, marker=marker)
-    if not has_guide(ax, "calibrated"):
-        ax.plot(GRID, GRID, zorder=1, label="calibrated", **GUIDE)
+    ax.plot(GRID, GRID, zorder=1, **guide(ax, "calibrated"))
     return finish(ax, cutoff)

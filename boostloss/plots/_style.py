@@ -50,14 +50,10 @@ def draw(ax: Axes, x: ArrayLike, y: ArrayLike, name: object, **style: Any) -> Li
     return ax.plot(x, y, label=label, color=COLOURS[place], linestyle=dashes, **style)[0]
 
 
-def has_guide(ax: Axes, label: str) -> bool:
-    return (label, GUIDE["color"]) in [(line.get_label(), line.get_color()) for line in ax.lines]
-
-
-def mark(ax: Axes, x: float, label: str) -> Line2D:
-    """Draw a dotted vertical line, which the legend names only once."""
-    shown = "_repeated" if has_guide(ax, label) else label
-    return ax.axvline(x, linestyle=":", label=shown, **GUIDE)
+def guide(ax: Axes, label: str = "_unnamed") -> Params:
+    """Return the style of a grey line that guides the eye, which the legend names only once."""
+    drawn = [line.get_label() for line in ax.lines if line.get_color() == GUIDE["color"]]
+    return GUIDE | {"label": "_repeated" if label in drawn else label}
 
 
 def add_legend(ax: Axes) -> Axes:
@@ -78,7 +74,8 @@ def window(cutoffs: Sequence[float]) -> tuple[float, float]:
 def finish(ax: Axes, cutoff: float | None) -> Axes:
     """Finish a plot over probabilities: mark the cutoff, zoom in on it, and add the legend."""
     if cutoff is not None:
-        mark(ax, as_cutoff(cutoff), f"cutoff {cutoff:.3g}").set_gid(IN_FOCUS)
+        cutoff = as_cutoff(cutoff)
+        ax.axvline(cutoff, linestyle=":", gid=IN_FOCUS, **guide(ax, f"cutoff {cutoff:.3g}"))
     focus = [
         float(np.ravel(line.get_xdata())[0]) for line in ax.lines if line.get_gid() == IN_FOCUS
     ]

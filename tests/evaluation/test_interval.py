@@ -9,8 +9,8 @@ from support import ROOT
 
 from boostloss import CostLoss, LogLoss, compare
 from boostloss.data.rows import Rows
-from boostloss.evaluation.forecasts import checked_rows
 from boostloss.evaluation.interval import cost_difference_band
+from boostloss.evaluation.measure import Measure
 
 STUDY = runpy.run_path(ROOT / "benchmarks" / "intervals.py")
 CASES = {case.name: case for case in STUDY["CASES"]}
@@ -87,7 +87,7 @@ def test_the_band_is_the_interval_at_each_cutoff(soft):
     pair = {name: q.round(2) for name, q in forecasts.items()}
     y, weight = truth if soft else y, options["sample_weight"]
     cutoffs = np.array([0.001, 0.02, 0.1, 0.3, 0.55, 0.96, 0.999])
-    band = cost_difference_band(*(checked_rows(y, q, weight) for q in pair.values()), cutoffs)
+    band = cost_difference_band(*(Measure().rows(y, q, weight) for q in pair.values()), cutoffs)
     with warnings.catch_warnings(action="ignore"):
         results = [compare(y, pair, rule=CostLoss(c), sample_weight=weight) for c in cutoffs]
     expected = [(r["second"].difference, r["second"].low, r["second"].high) for r in results]

@@ -16,22 +16,12 @@ from boostloss.hosts.xgboost.document import (
     document_of,
     dropout_weights,
     forest_of,
-    is_outside_ascii,
     parsed,
-    serialized,
     values_of,
 )
-from boostloss.hosts.xgboost.model import (
-    BINARY,
-    VERSION,
-    has_one_output,
-    has_usual_intercept,
-    intercept_of,
-    is_linear,
-    set_intercept,
-)
+from boostloss.hosts.xgboost.model import VERSION, has_one_output, is_linear, translated
 
-# The last version whose layout `_translate` knows. XGBoost itself reads newer ones in silence.
+# The last version whose layout `translated` knows. XGBoost itself reads newer ones in silence.
 _NEWEST_KNOWN = (3, 5)
 _NO_TREE = "a tree's nodes do not form a tree"
 _MOST_CATEGORIES = 2**24  # XGBoost holds a code in single precision, which is exact up to this.
@@ -62,34 +52,7 @@ def load(path: str | os.PathLike[str] | bytearray) -> xgboost.Booster:
         refuse_newer(source, "XGBoost", ".".join(map(str, written)), xgboost.__version__)
     with reading(source, "XGBoost"):
         _check(document)
-        has_other_letters = any(map(is_outside_ascii, category_columns(document)))
-        is_garbled = has_other_letters and written < (3, 4) <= VERSION
-        if is_garbled:  # Such names match no category, so only the codes can serve.
-            forest_of(document)["cats"] = {"enc": [], "feature_segments": [], "sorted_idx": []}
-        if is_garbled or written > VERSION or not has_usual_intercept(document):
-            _translate(document)
-            return xgboost.Booster(model_file=serialized(document))
-        return xgboost.Booster(model_file=content)
-
-
-def _translate(document: Document) -> None:
-    """Rewrite the document in place, into the layout of the installed version."""
-    learner = document["learner"]
-    forest = forest_of(document)
-    sizes = learner["learner_model_param"]
-    if learner["objective"]["name"] == BINARY and not has_usual_intercept(document):
-        set_intercept(document, intercept_of(document))
-    if VERSION < (3, 1):
-        sizes["base_score"] = sizes["base_score"].strip("[]")
-    if VERSION < (3, 5):
-        for column in category_columns(document):
-            if "utf8_bytes" in column:
-                column["values"] = column.pop("utf8_bytes")
-    if VERSION < (3, 4) and (weights := dropout_weights(document)):
-        forest.pop("weight_drop", None)
-        trees = {"name": "gbtree", "model": forest}
-        holder = trees if VERSION >= (3, 3) else {"name": "dart", "gbtree": trees}
-        learner["gradient_booster"] = holder | {"weight_drop": weights}
+        return xgboost.Booster(model_file=translated(document, written) or content)
 
 
 def _check(document: Document) -> None:

@@ -12,9 +12,11 @@ from boostloss.hosts._frames import as_codes, category_dtypes
 from boostloss.hosts.xgboost.document import (
     Document,
     base_score_entry,
+    category_columns,
     document_of,
     dropout_weights,
     forest_of,
+    is_outside_ascii,
     parsed,
     serialized,
 )
@@ -93,6 +95,35 @@ def set_intercept(document: Document, margin: float) -> None:
         _map_leaves(forest["trees"][0], 1, rest / (dropout_weights(document) or [1])[0])
     else:
         raise ValueError("The booster has no trees yet. Train it for at least one round.")
+
+
+def translated(document: Document, written: tuple[int, ...]) -> bytearray | None:
+    """Return a model in the layout of the installed version, or None if it has that already.
+
+    ``written`` is the version that wrote it. The document is changed in place.
+    """
+    learner = document["learner"]
+    forest = forest_of(document)
+    if written < (3, 4) <= VERSION and any(map(is_outside_ascii, category_columns(document))):
+        # Such names are garbled and match no category, so only the codes can serve.
+        forest["cats"] = {"enc": [], "feature_segments": [], "sorted_idx": []}
+    elif written <= VERSION and has_usual_intercept(document):
+        return None
+    sizes = learner["learner_model_param"]
+    if not has_usual_intercept(document):
+        set_intercept(document, intercept_of(document))
+    if VERSION < (3, 1):
+        sizes["base_score"] = sizes["base_score"].strip("[]")
+    if VERSION < (3, 5):
+        for column in category_columns(document):
+            if "utf8_bytes" in column:
+                column["values"] = column.pop("utf8_bytes")
+    if VERSION < (3, 4) and (weights := dropout_weights(document)):
+        forest.pop("weight_drop", None)
+        trees = {"name": "gbtree", "model": forest}
+        holder = trees if VERSION >= (3, 3) else {"name": "dart", "gbtree": trees}
+        learner["gradient_booster"] = holder | {"weight_drop": weights}
+    return serialized(document)
 
 
 def _map_leaves(tree: Document, factor: float, shift: float) -> None:
