@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 
 from boostloss.callers.stack import warn
-from boostloss.data.categories import UNKNOWN, as_number, codes_of
-from boostloss.data.categories import Categories as Categories
+from boostloss.data.categories import UNKNOWN, Categories, as_number, codes_of
 from boostloss.data.checks import (
     Array,
     Category,
@@ -314,7 +313,7 @@ def _checked_array(X: FeaturesLike) -> Features:
     return matrix
 
 
-def frame_column(frame: Features, position: int) -> Floats:
+def _frame_column(frame: Features, position: int) -> Floats:
     """Copy a column of a pandas frame. Categories become their codes, and missing values NaN."""
     column = frame.iloc[:, position]
     if column.dtype.name != "category":
@@ -323,10 +322,34 @@ def frame_column(frame: Features, position: int) -> Floats:
     return np.where(codes < 0, np.nan, codes)
 
 
+def category_dtypes(X: FeaturesLike) -> dict[int, Any]:
+    """Return the categorical dtypes by position. Arrays and sparse matrices have none."""
+    dtypes = enumerate(getattr(X, "dtypes", ()))
+    return {place: dtype for place, dtype in dtypes if dtype.name == "category"}
+
+
+def as_codes(frame: Features, positions: Iterable[int], precision: type[np.floating]) -> Features:
+    """Turn a pandas frame into an array, with the codes of the categories at these positions."""
+    coded = frame.copy(deep=False)
+    for position in positions:
+        coded.isetitem(position, _frame_column(frame, position))
+    with np.errstate(over="ignore"):  # The host would round to infinity too.
+        return coded.to_numpy(precision)
+
+
+def warn_of_codes(positions: Iterable[int]) -> None:
+    if listed := sorted(positions):
+        warn(
+            f"The model knows the categories of the columns at {listed} only by their codes. "
+            "Their dtypes in X must list the same categories in the same order as in its "
+            "training, or its decisions will be wrong."
+        )
+
+
 def column_reader(features: Features, sparse_zeros_are_missing: bool) -> Callable[[int], Floats]:
-    """Return a function that copies the column at a position, coded as by `frame_column`."""
+    """Return a function that copies the column at a position, coded as by `_frame_column`."""
     if hasattr(features, "iloc"):
-        return lambda position: frame_column(features, position)
+        return lambda position: _frame_column(features, position)
     if not scipy.sparse.issparse(features):
         return lambda position: features[:, position].astype(np.float64)
     by_column = features.tocsc()

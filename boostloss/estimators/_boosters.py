@@ -5,8 +5,9 @@ from dataclasses import replace
 from scipy.special import expit, logit
 
 from boostloss.additive.summary import without_typical_points
+from boostloss.data.categories import Categories
 from boostloss.data.checks import Estimator, Features, FeaturesLike, Floats
-from boostloss.data.columns import Categories, Frame, categories_of
+from boostloss.data.columns import Frame, as_codes, categories_of, category_dtypes
 from boostloss.data.inputs import (
     Inputs,
     checksums_of,
@@ -17,7 +18,7 @@ from boostloss.data.inputs import (
 from boostloss.data.rows import Rows
 from boostloss.estimators.arguments import read_features
 from boostloss.estimators.base import DecisionClassifier
-from boostloss.hosts import as_codes, category_dtypes, host_of
+from boostloss.hosts import host_of
 from boostloss.hosts.record import ModelContext
 from boostloss.losses.base import Loss
 

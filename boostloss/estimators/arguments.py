@@ -12,6 +12,7 @@ from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
+from boostloss.data.categories import Categories
 from boostloss.data.checks import (
     Array,
     Features,
@@ -23,14 +24,14 @@ from boostloss.data.checks import (
     listed,
     preview,
 )
-from boostloss.data.columns import Categories, Frame, as_frame, check_names, with_named_costs
+from boostloss.data.columns import Frame, as_frame, check_names, with_named_costs
 from boostloss.data.inputs import Inputs
 from boostloss.data.labels import label_array, positive_index
 from boostloss.data.rows import Rows
 from boostloss.decisions.costs import COST_NAMES, Costs, check_same_order
 from boostloss.decisions.rule import Decision
 from boostloss.decisions.thresholds import KINDS, TARGET_SETTINGS, as_share
-from boostloss.evaluation import as_groups
+from boostloss.evaluation.forecasts import as_groups
 from boostloss.hosts import base_rate
 from boostloss.hosts.record import ModelContext
 from boostloss.losses.base import ActionsLoss, Loss

@@ -175,13 +175,10 @@ class Report(Mapping[Hashable, ModelResult]):
         without_model: Mapping[str, float],
     ) -> "Report":
         policy = min(without_model, key=without_model.__getitem__, default=None)
-        if policy is None:
-            return cls(results, baseline, str(measure), basis)
-        cost = without_model[policy]
-        results = {
-            name: replace(result, saving_over_no_model=cost - result.mean)
-            for name, result in results.items()
-        }
+        cost = None if policy is None else without_model[policy]
+        if cost is not None:
+            for name, result in results.items():
+                results[name] = replace(result, saving_over_no_model=cost - result.mean)
         never_cheapest = measure.actions.never_cheapest if measure.actions else ()
         return cls(results, baseline, str(measure), basis, policy, cost, never_cheapest)
 

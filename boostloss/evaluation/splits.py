@@ -249,28 +249,27 @@ def compare_estimators(
     finished = Parallel(n_jobs=n_jobs, return_as="generator")(fits)
     in_order = list(tqdm(finished, "Fitting", len(fits), disable=not progress))
     scores = {name: in_order[place :: len(estimators)] for place, name in enumerate(estimators)}
-    costs = {
-        name: read_only(np.array([each.cost for each in runs])) for name, runs in scores.items()
-    }
+    baseline_costs = np.array([each.cost for each in scores[baseline]])
 
     # Splits share training rows, so their costs vary less than new data would make them.
     overlap = np.mean([len(labels[test]) / len(labels[train]) for train, test in splits])
     spread = stdtrit(len(splits) - 1, QUANTILE) * math.sqrt(1 + len(splits) * overlap)
     can_tell = has_evidence(weighted_only(rows))
-    reference = float(costs[baseline].mean())
+    reference = float(baseline_costs.mean())
     results = {}
-    for name, split_costs in costs.items():
+    for name, runs in scores.items():
+        split_costs = read_only(np.array([each.cost for each in runs]))
         if name == baseline:
             result = ModelResult._of_baseline(reference)
         else:
-            reach = float(spread * Rows(split_costs).standard_error(split_costs - costs[baseline]))
+            reach = float(spread * Rows(split_costs).standard_error(split_costs - baseline_costs))
             mean = float(split_costs.mean())
             result = ModelResult._against(reference, mean, reach, reach, can_tell)
-        totals = np.sum([each.totals for each in scores[name]], axis=0)
+        totals = np.sum([each.totals for each in runs], axis=0)
         result = result._with_choices(totals, measure.actions)
         if measure.depends_on_calibration:
             grouped = replace(rows, groups=as_groups(groups, len(rows), {}))
-            pooled = _pooled(grouped, splits, scores[name])
+            pooled = _pooled(grouped, splits, runs)
             if lack_of_evidence(pooled) is None:
                 saving = saving_by_calibration(measure, measure.losses(pooled, name))
                 result = result._with_calibration(saving)

@@ -10,8 +10,8 @@ import numpy as np
 
 from boostloss.data.categories import Categories
 from boostloss.data.checks import Estimator, Features, Floats, Params
+from boostloss.data.columns import as_codes, category_dtypes
 from boostloss.data.rows import Rows
-from boostloss.hosts._frames import as_codes, category_dtypes
 from boostloss.selection.trainer import Candidate, Data, Run, Trainer
 
 Booster = TypeVar("Booster")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from boostloss.data.checks import Floats
+from boostloss.data.checks import Floats, listed
 from boostloss.evaluation.scores import expected_loss
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
@@ -21,11 +21,6 @@ def _points(focus: Sequence[float]) -> Floats:
     low, high = window(focus)
     gap = 0.005 * (high - low)
     return np.union1d(GRID[(gap <= GRID) & (1 - gap >= GRID)], focus)
-
-
-def _cutoff_of(rule: Rule) -> list[float]:
-    cutoff = getattr(rule, "cutoff", None)
-    return [] if cutoff is None else [cutoff]
 
 
 def plot_weights(
@@ -50,8 +45,8 @@ def plot_weights(
     >>> from boostloss import BetaLoss
     >>> ax = plot_weights({"narrow": BetaLoss(6, 14), "wide": BetaLoss(1, 3)})
     """
-    listed = [losses] if isinstance(losses, Loss) else losses
-    named = listed.items() if isinstance(listed, Mapping) else [(loss, loss) for loss in listed]
+    given = [losses] if isinstance(losses, Loss) else losses
+    named = given.items() if isinstance(given, Mapping) else [(loss, loss) for loss in given]
     ax = labelled_axes(ax, "Cutoff t", "Weight w(t), relative to its largest")
     # Log-loss aims at no cutoff, so it does not keep the plot from zooming in on another's.
     aimed = [loss.cutoff for _, loss in named if loss != BetaLoss.log_loss()]
@@ -86,10 +81,11 @@ def plot_partial_losses(rule: Rule, *, ax: Axes | None = None) -> Axes:
     """
     ax = labelled_axes(ax, "Forecast probability q", "Loss")
     ax.set_title(plain(rule_name(rule)))
-    q = _points(_cutoff_of(rule))
+    cutoff = getattr(rule, "cutoff", None)
+    q = _points(listed(cutoff))
     for label in (1, 0):
         draw(ax, q, expected_loss(rule, label, q), f"y = {label}")
-    return finish(ax, getattr(rule, "cutoff", None))
+    return finish(ax, cutoff)
 
 
 def plot_expected_loss(
@@ -119,13 +115,13 @@ def plot_expected_loss(
     """
     ax = labelled_axes(ax, "Forecast probability q", "Expected loss")
     ax.set_title(plain(rule_name(rule)))
-    cutoff = _cutoff_of(rule)
-    low, high = window(cutoff)
+    cutoff = getattr(rule, "cutoff", None)
+    low, high = window(listed(cutoff))
     if etas is None:
         etas = [low + (high - low) * eta for eta in _ETAS]
-    q = _points(cutoff)
+    q = _points(listed(cutoff))
     for eta in etas:
         line = draw(ax, q, expected_loss(rule, eta, q), f"η = {eta:g}")
         gid = None if low <= eta <= high else IN_FOCUS
         ax.plot(eta, expected_loss(rule, eta, eta), "o", color=line.get_color(), gid=gid)
-    return finish(ax, getattr(rule, "cutoff", None))
+    return finish(ax, cutoff)

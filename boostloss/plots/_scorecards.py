@@ -47,7 +47,7 @@ def plot_scorecard(
     """
     if not isinstance(card, Scorecard):
         raise TypeError(f"Expected the result of scorecard(model); got {type(card).__name__}.")
-    terms = _chosen(card, features)
+    terms = card.terms if features is None else _chosen(card, features)
     labels: list[str] = []
     bars: dict[int, Bin] = {}
     headings: list[int] = []
@@ -112,10 +112,8 @@ def _write_shares(ax: Axes, bars: dict[int, Bin]) -> None:
                 )
 
 
-def _chosen(card: Scorecard, features: Sequence[str] | None) -> list[Term]:
+def _chosen(card: Scorecard, features: Sequence[str]) -> list[Term]:
     by_name = {term.name: term for term in card.terms}
-    if features is None:
-        return list(card.terms)
     names = [features] if isinstance(features, str) else list(map(str, features))
     if unknown := [name for name in names if name not in by_name]:
         raise ValueError(f"The scorecard has no rows for {unknown}. Choose from {list(by_name)}.")

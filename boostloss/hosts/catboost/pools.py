@@ -7,7 +7,7 @@ import catboost
 import numpy as np
 
 from boostloss.data.checks import Features, Floats, as_labels, listed, preview
-from boostloss.hosts._frames import category_dtypes
+from boostloss.data.columns import category_dtypes
 from boostloss.hosts._interrupts import keeping_interrupts
 
 _UNSEEN = "\N{SYMBOL FOR NULL}"

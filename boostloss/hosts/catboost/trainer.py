@@ -6,9 +6,9 @@ from typing import Self
 import catboost
 
 from boostloss.data.checks import Features, Floats, Params, as_seed, listed
+from boostloss.data.columns import category_dtypes
 from boostloss.data.rows import Rows
 from boostloss.hosts import host_of
-from boostloss.hosts._frames import category_dtypes
 from boostloss.hosts._shared import Task, scaled_count
 from boostloss.hosts.catboost.callables import MeanLoss
 from boostloss.hosts.catboost.fitting import FIXED_RATE, default_learning_rate

@@ -5,8 +5,8 @@ import numpy as np
 
 from boostloss.data.categories import Categories
 from boostloss.data.checks import Estimator, Features, Floats, Params
+from boostloss.data.columns import warn_of_codes
 from boostloss.data.rows import Rows
-from boostloss.hosts._frames import warn_of_codes
 from boostloss.hosts.lightgbm.files import categorical_features, load, parsed
 from boostloss.hosts.lightgbm.model import (
     at_best_round,

@@ -8,7 +8,7 @@ from scipy.special import expit
 from xgboost.sklearn import XGBClassifier, XGBModel
 
 from boostloss.data.checks import Estimator, Features, Floats, Params
-from boostloss.hosts._frames import as_codes, category_dtypes
+from boostloss.data.columns import as_codes, category_dtypes
 from boostloss.hosts.protocols import Host
 from boostloss.hosts.xgboost.categories import trained_categories
 from boostloss.hosts.xgboost.files import load

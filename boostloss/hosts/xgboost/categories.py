@@ -15,7 +15,7 @@ import xgboost
 
 from boostloss.data.categories import Categories
 from boostloss.data.checks import Features
-from boostloss.hosts._frames import as_codes, category_dtypes, warn_of_codes
+from boostloss.data.columns import as_codes, category_dtypes, warn_of_codes
 from boostloss.hosts.xgboost.document import category_columns, document_of, forest_of, values_of
 from boostloss.hosts.xgboost.model import VERSION
 

@@ -7,8 +7,8 @@ import xgboost
 from scipy.special import expit, logit
 
 from boostloss.data.checks import Estimator, Floats, JsonObject
+from boostloss.data.columns import as_codes, category_dtypes
 from boostloss.data.rows import Rows
-from boostloss.hosts._frames import as_codes, category_dtypes
 from boostloss.hosts.xgboost.document import (
     Document,
     base_score_entry,
