@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import TypeAlias
 
 import numpy as np
 
-from boostloss.additive.refusals import PASS_REFERENCE as PASS_REFERENCE
 from boostloss.data.categories import Categories
 from boostloss.data.checks import Category, Floats
+from boostloss.hosts import host_name
 
 # The names of each column's categories in the order of their codes, by the column's position.
 CategoryNames: TypeAlias = Mapping[int, list[Category]]
@@ -125,6 +126,17 @@ class Ensemble:
             if not isinstance(tree, Leaf):
                 found.setdefault(tree.feature, []).append(tree)
         return {position: FeatureTrees(found[position]) for position in sorted(found)}
+
+
+def read_ensemble(booster: object, estimator: object, categories: CategoryNames) -> Ensemble:
+    """Read a booster's trees, and raise ValueError if they are not additive.
+
+    ``estimator`` holds the settings that a booster does not store, and may be the booster itself.
+    ``categories`` are those that the caller knows of, as not every host stores their names.
+    """
+    module = import_module(f"boostloss.additive.{host_name(booster)}")
+    ensemble: Ensemble = module.read_trees(booster, estimator, categories)
+    return ensemble
 
 
 def _nodes(tree: Tree) -> Iterator[Tree]:

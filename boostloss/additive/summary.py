@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from boostloss.additive.ensemble import Bound, Ensemble, FeatureTrees, category_names
-from boostloss.additive.reading import read_ensemble
+from boostloss.additive.ensemble import Bound, Ensemble, FeatureTrees, category_names, read_ensemble
 from boostloss.data.checks import Floats
 from boostloss.data.columns import column_reader
 from boostloss.data.inputs import Inputs

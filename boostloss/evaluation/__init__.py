@@ -2,6 +2,5 @@
 
 from boostloss.evaluation.comparison import compare_rows
 from boostloss.evaluation.report import CANNOT_TELL
-from boostloss.evaluation.tables import as_html, as_text
 
-__all__ = ["CANNOT_TELL", "as_html", "as_text", "compare_rows"]
+__all__ = ["CANNOT_TELL", "compare_rows"]

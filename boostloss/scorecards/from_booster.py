@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from boostloss.additive.ensemble import Ensemble, FeatureTrees, Leaf, category_names
-from boostloss.additive.reading import read_ensemble
+from boostloss.additive.ensemble import Ensemble, FeatureTrees, Leaf, category_names, read_ensemble
 from boostloss.additive.summary import Summary, read_summary, single_codes
 from boostloss.data.checks import Category, FeaturesLike, Floats
 from boostloss.data.columns import as_frame, categories_of

@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 import scipy.sparse
 
-from boostloss.additive.ensemble import PASS_REFERENCE
+from boostloss.additive.refusals import PASS_REFERENCE
 from boostloss.data.categories import MISSING_MARKS, UNKNOWN, Categories, codes_of, meaning
 from boostloss.data.checks import Category, Features, FeaturesLike, Floats, preview
 from boostloss.data.columns import (

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boostloss.additive.ensemble import PASS_REFERENCE
+from boostloss.additive.refusals import PASS_REFERENCE
 from boostloss.callers.stack import warn
 from boostloss.data.checks import FeaturesLike, Floats, as_sample_weight, check_lengths, preview
 from boostloss.data.labels import class_indices

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeVar
 
-from boostloss.additive.ensemble import PASS_REFERENCE
+from boostloss.additive.refusals import PASS_REFERENCE
 from boostloss.data.checks import Floats
 from boostloss.decisions.thresholds import Target
 from boostloss.scorecards.bins import PERSONAL, Bin, Term

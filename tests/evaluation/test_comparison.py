@@ -18,7 +18,7 @@ from boostloss import (
 )
 from boostloss.data.rows import Rows
 from boostloss.decisions.costs import Costs
-from boostloss.evaluation import compare_rows
+from boostloss.evaluation.comparison import compare_rows
 
 COST = CostLoss(0.3)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import TypeAlias
 
-from boostloss.evaluation import as_html, as_text
+from boostloss.evaluation.tables import as_html, as_text
 from boostloss.scorecards.bins import NEUTRAL, Bin
 from boostloss.scorecards.scale import Band, Scale
 from boostloss.scorecards.scoring import flags_empty_rows
