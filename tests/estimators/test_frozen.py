@@ -105,7 +105,7 @@ def test_early_stopped_classifiers_and_native_boosters_predict_as_they_did(tmp_p
         (native, native.predict(X)),
         (whole, stopped.predict_proba(X)[:, 1]),
     ]:
-        model = clone(frozen(deployed, budget=0.1)).fit(X_RECENT, Y_RECENT)
+        model = clone(frozen(deployed, budget=0.1, calibrate=False)).fit(X_RECENT, Y_RECENT)
         assert_allclose(model.predict_proba(X)[:, 1], expected, atol=1e-6)
         assert "FrozenEstimator" in repr(model)
         assert ("up to its best round" in str(model.report_)) == (deployed is whole)

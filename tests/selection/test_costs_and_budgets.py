@@ -105,6 +105,9 @@ def test_bad_costs_are_named(new, options, costs, message):
         new(**options).fit(pd.DataFrame(X), Y, **costs)
 
 
+@pytest.mark.skipif(
+    sklearn.__version__.startswith("1.6"), reason="It routes nothing to a pipeline's own score."
+)
 def test_costs_are_routed_through_pipelines_and_searches(new):
     pipeline, split = (
         make_pipeline(StandardScaler(), new(fp=5)),
