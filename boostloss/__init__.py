@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     from boostloss.scorecards.classifier import ScorecardClassifier
     from boostloss.selection.report import FitReport
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "AbsoluteDeviation",
