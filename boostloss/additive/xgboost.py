@@ -9,9 +9,10 @@ from xgboost.sklearn import XGBModel
 
 from boostloss.additive.ensemble import Bound, Branch, CategoryNames, Ensemble, Leaf, Node
 from boostloss.additive.refusals import check_additive, refuse_objective
+from boostloss.callers.xgboost import WITH_LINK
 from boostloss.hosts.xgboost.categories import stored_categories
 from boostloss.hosts.xgboost.document import Document, document_of, dropout_weights, forest_of
-from boostloss.hosts.xgboost.model import WITH_LINK, base_score_of, has_one_output, intercept_of
+from boostloss.hosts.xgboost.model import base_score_of, has_one_output, intercept_of
 
 _REMEDY = (
     "max_depth=1, or with interaction_constraints that put each feature in a list of its own, as "

@@ -13,7 +13,8 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit
 
-from boostloss.boosting import blended, tabulated_values
+from boostloss.boosting.derivatives import blended
+from boostloss.boosting.kernels.tables import tabulated_values
 from boostloss.data.checks import Features, Floats
 from boostloss.data.rows import effective_size
 from boostloss.losses.base import Loss

@@ -32,7 +32,7 @@ from boostloss.decisions.costs import COST_NAMES, Costs, check_same_order
 from boostloss.decisions.rule import Decision
 from boostloss.decisions.thresholds import KINDS, TARGET_SETTINGS, as_share
 from boostloss.evaluation.forecasts import as_groups
-from boostloss.hosts import base_rate
+from boostloss.hosts._shared import base_rate
 from boostloss.hosts.record import ModelContext
 from boostloss.losses.base import ActionsLoss, Loss
 from boostloss.losses.beta import BetaLoss

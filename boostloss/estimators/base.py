@@ -31,7 +31,7 @@ from boostloss.data.rows import Rows
 from boostloss.decisions.costs import COST_NAMES, Costs, Flags
 from boostloss.decisions.thresholds import KINDS, expected_costs
 from boostloss.estimators.arguments import GivenCosts, read_cost_columns
-from boostloss.hosts import keeping_interrupts
+from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts.record import ModelContext
 from boostloss.losses.base import Loss
 from boostloss.selection.fit import FitResult

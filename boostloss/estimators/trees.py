@@ -15,7 +15,7 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from boostloss.additive.summary import with_missing_columns, with_typical_points
-from boostloss.boosting import as_loss
+from boostloss.boosting.arguments import as_loss
 from boostloss.data.checks import (
     Estimator,
     Features,

@@ -6,8 +6,6 @@ from importlib import import_module
 from os import PathLike
 
 from boostloss.data.checks import Estimator
-from boostloss.hosts._interrupts import keeping_interrupts as keeping_interrupts
-from boostloss.hosts._shared import base_rate as base_rate
 from boostloss.hosts.protocols import Host
 
 # Each folder is named after its host's package, and is imported when a model of it is first seen.

@@ -12,7 +12,7 @@ from dask.delayed import delayed
 from distributed import Client
 from numpy.typing import ArrayLike
 
-from boostloss.boosting import class_totals
+from boostloss.boosting.cluster import class_totals
 from boostloss.data.checks import Features, Params, as_column, as_labels, check_lengths
 from boostloss.data.rows import Rows
 from boostloss.hosts._shared import share_of_positives

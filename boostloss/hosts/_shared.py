@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boostloss.boosting import all_reduce, as_blend, check_loss, class_totals
-from boostloss.boosting.arguments import is_one as is_one
-from boostloss.boosting.arguments import refuse_class_weighting as refuse_class_weighting
+from boostloss.boosting.arguments import as_blend, check_loss
+from boostloss.boosting.cluster import all_reduce, class_totals
 from boostloss.boosting.metric import Metric, metric
 from boostloss.callers.stack import warn
 from boostloss.data.checks import Params, as_column, as_labels, check_total_weight

@@ -2,7 +2,7 @@
 
 import math
 
-from boostloss.boosting import as_blend, check_loss
+from boostloss.boosting.arguments import as_blend, check_loss
 from boostloss.data.checks import Estimator, as_float
 from boostloss.hosts import find_host, host_of
 from boostloss.hosts.record import TrainingRecord, record_from_json, record_to_json

@@ -16,8 +16,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from boostloss.boosting import Predictions, tabulated_values
+from boostloss.boosting.kernels.tables import tabulated_values
 from boostloss.boosting.metric import Metric
+from boostloss.callers.call import Predictions
 from boostloss.data.checks import Floats
 from boostloss.data.rows import Rows
 from boostloss.decisions.budget import priority

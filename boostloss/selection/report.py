@@ -8,7 +8,8 @@ from scipy.special import logit, ndtri
 from boostloss.data.rows import Rows
 from boostloss.decisions.calibration import Calibration
 from boostloss.decisions.rule import Decision
-from boostloss.evaluation import CANNOT_TELL, compare_rows
+from boostloss.evaluation.comparison import compare_rows
+from boostloss.evaluation.report import CANNOT_TELL
 from boostloss.selection.aim import Evaluation
 from boostloss.selection.folds import Folds
 from boostloss.selection.search import Choice

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from boostloss.boosting import as_blend, as_loss
+from boostloss.boosting.arguments import as_blend, as_loss
 from boostloss.data.checks import as_positive, listed
 from boostloss.data.rows import Rows
 from boostloss.losses.base import Loss

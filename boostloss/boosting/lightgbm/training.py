@@ -30,7 +30,9 @@ def shifted_trees(text: str, shift: float) -> str:
     def add(line: re.Match[str]) -> str:
         return line[1] + " ".join(repr(float(value) + shift) for value in line[2].split())
 
-    text = re.sub(r"^((?:leaf_value|internal_value|leaf_const)=)(.*)$", add, text, flags=re.M)
+    text, count = re.subn(r"(\n(?:leaf_value|internal_value|leaf_const)=)(.*)", add, text)
+    if not count:
+        raise ValueError("This LightGBM writes its trees in a new format. Upgrade boostloss.")
     # LightGBM does the same for its own intercept, which `refit` would otherwise shrink.
     text = re.sub(r"^shrinkage=.*$", "shrinkage=1", text, flags=re.M)
     # tree_sizes holds byte counts, which go stale. LightGBM does without it.

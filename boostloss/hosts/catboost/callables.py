@@ -5,9 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from boostloss.boosting import Singles, as_blend, check_loss, start_of
+from boostloss.boosting.arguments import as_blend, check_loss
+from boostloss.boosting.derivatives import Singles
 from boostloss.boosting.metric import Metric
 from boostloss.boosting.metric import metric as mean_of
+from boostloss.boosting.steps import start_of
 from boostloss.callers.catboost import CatBoostCall, find_catboost_call, is_listing_params
 from boostloss.data.checks import Floats
 from boostloss.data.rows import Rows

@@ -8,7 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logit
 
-from boostloss.boosting import WIDTH, Singles, Step, Steps, bare_loop, derivatives_of
+from boostloss.boosting.derivatives import Singles, derivatives_of
+from boostloss.boosting.kernels.backends import bare_loop
+from boostloss.boosting.kernels.namespace import WIDTH
+from boostloss.boosting.steps import Step, Steps
 from boostloss.data.checks import Floats, ParamsLike
 from boostloss.data.rows import Rows
 from boostloss.losses.base import Loss

@@ -8,8 +8,9 @@ import catboost
 from numpy.typing import ArrayLike
 from scipy.special import logit
 
-from boostloss.boosting import derivatives_of, start_of
+from boostloss.boosting.derivatives import derivatives_of
 from boostloss.boosting.metric import metric
+from boostloss.boosting.steps import start_of
 from boostloss.callers.stack import warn
 from boostloss.data.checks import Estimator, Params, ParamsLike, listed
 from boostloss.hosts._shared import Task, base_rate, warn_no_split

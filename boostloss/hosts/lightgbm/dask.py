@@ -15,7 +15,7 @@ import lightgbm
 import numpy as np
 from distributed import Client, MultiLock, Queue, get_client
 
-from boostloss.boosting import Operation, supplied_all_reduce
+from boostloss.boosting.cluster import Operation, supplied_all_reduce
 from boostloss.boosting.lightgbm.params import check_params, given, value_of, without
 from boostloss.data.checks import Floats, Params, ParamsLike, check_total_weight
 from boostloss.data.rows import Rows

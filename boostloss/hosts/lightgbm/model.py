@@ -8,10 +8,11 @@ from urllib.parse import quote, unquote
 
 import lightgbm
 
+from boostloss.boosting.lightgbm.params import names_a_metric, without
+from boostloss.boosting.lightgbm.private import mark_objective
+from boostloss.boosting.lightgbm.training import shifted_trees
 from boostloss.data.checks import JsonObject, Params, ParamsLike
 from boostloss.hosts._interrupts import keeping_interrupts
-from boostloss.hosts.lightgbm.params import names_a_metric, without
-from boostloss.hosts.lightgbm.private import mark_objective
 
 _BINARY = "binary sigmoid:1"
 _END_OF_TREES = "\nend of trees\n"
@@ -47,21 +48,14 @@ def _edited(text: str, pattern: str, replacement: str | Callable[[re.Match[str]]
     return edited
 
 
-def _mapped(trees: str, keys: str, factor: float, shift: float) -> str:
-    """Return the text with every number in the lines with these keys multiplied and shifted."""
+def _scaled(trees: str, factor: float) -> str:
+    """Return the text of trees with every node's value multiplied."""
 
-    def apply(line: re.Match[str]) -> str:
-        return line[1] + " ".join([repr(factor * float(each) + shift) for each in line[2].split()])
+    def multiply(line: re.Match[str]) -> str:
+        return line[1] + " ".join([repr(factor * float(each)) for each in line[2].split()])
 
     # A pattern that starts with a line break is found many times faster than one with ^.
-    return _edited(trees, rf"(\n(?:{keys})=)(.*)", apply)
-
-
-def _shifted(tree: str, intercept: float) -> str:
-    tree = _mapped(tree, "leaf_value", 1, intercept)
-    tree = _mapped(tree, "internal_value|leaf_const", 1, intercept)
-    # LightGBM does the same for its own intercept, which `refit` would otherwise shrink.
-    return _edited(tree, r"^shrinkage=.*$", "shrinkage=1")
+    return _edited(trees, r"(\n(?:leaf_value|internal_value|leaf_const|leaf_coeff)=)(.*)", multiply)
 
 
 def _with_record_line(ending: str, record: str) -> str:
@@ -83,7 +77,7 @@ def completed(text: str, intercept: float, record: str | None) -> str:
     trees, end, ending = body.partition(_END_OF_TREES)
     first_tree, gap, other_trees = trees.partition("\n\n")
     if intercept:
-        first_tree = _shifted(first_tree, intercept)
+        first_tree = shifted_trees(first_tree, intercept)
     if record is not None:
         ending = _with_record_line(ending, record)
     ending = re.sub(r"\n\[objective: .*\]", "\n[objective: binary]", ending)
@@ -128,7 +122,7 @@ def rescaled(booster: lightgbm.Booster, slope: float, shift: float) -> lightgbm.
         return re.sub(r"-?1", lambda sign: str(-int(sign[0])), line[0])
 
     trees, end, rest = booster.model_to_string(num_iteration=-1).partition(_END_OF_TREES)
-    trees = _mapped(trees, "leaf_value|internal_value|leaf_const|leaf_coeff", slope, 0)
+    trees = _scaled(trees, slope)
     text = completed(trees + end + RECORD_LINE.sub("", rest), shift, None)
     if slope < 0:
         constraints = r"^(monotone_constraints=|\[monotone_constraints: ).*"

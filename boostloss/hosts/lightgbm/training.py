@@ -15,7 +15,8 @@ from lightgbm.basic import LightGBMError
 from lightgbm.callback import CallbackEnv
 from scipy.special import logit
 
-from boostloss.boosting import Outputs, derivatives_of, read_rows
+from boostloss.boosting.arguments import read_rows
+from boostloss.boosting.derivatives import Outputs, derivatives_of
 from boostloss.boosting.lightgbm import private
 from boostloss.boosting.lightgbm.metrics import DEFAULT_METRIC, correct_metrics
 from boostloss.boosting.lightgbm.params import (

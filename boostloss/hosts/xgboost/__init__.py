@@ -7,6 +7,8 @@ import xgboost
 from scipy.special import expit
 from xgboost.sklearn import XGBClassifier, XGBModel
 
+from boostloss.boosting.xgboost import is_linear
+from boostloss.callers.xgboost import WITH_LINK, learner_of
 from boostloss.data.checks import Estimator, Features, Floats, Params
 from boostloss.data.columns import as_codes, category_dtypes
 from boostloss.hosts.protocols import Host
@@ -15,10 +17,7 @@ from boostloss.hosts.xgboost.files import load
 from boostloss.hosts.xgboost.model import (
     RECORD_ATTRIBUTE,
     ROUNDS_ATTRIBUTE,
-    WITH_LINK,
-    is_linear,
     leaf_counts,
-    learner_of,
     rescaled,
     to_probability_model,
     truncated,

@@ -10,7 +10,8 @@ import xgboost
 import xgboost.training
 from xgboost.callback import TrainingCallback
 
-from boostloss.boosting import Outputs, derivatives_of, read_rows
+from boostloss.boosting.arguments import read_rows
+from boostloss.boosting.derivatives import Outputs, derivatives_of
 from boostloss.boosting.metric import Metric, with_probabilities
 from boostloss.boosting.objective import objective
 from boostloss.boosting.training import tag_mlflow_run

@@ -9,9 +9,10 @@ from distributed import Client, get_client
 from boostloss.data.checks import check_total_weight
 from boostloss.hosts._partitions import Collection, Evals, History, Parts, persisted
 from boostloss.hosts._shared import Task, warn_no_split
-from boostloss.hosts.xgboost.params import ParamsOrPairs, checked_params
 from boostloss.hosts.xgboost.training import (
     SPLIT_LIMITS,
+    ParamsOrPairs,
+    checked_params,
     has_new_splits,
     rounds_to_continue,
     with_loss,

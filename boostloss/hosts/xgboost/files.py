@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import xgboost
 
+from boostloss.boosting.xgboost import is_linear
 from boostloss.data.checks import Array
 from boostloss.hosts._files import reading, refuse_newer, require, require_finite, require_indices
 from boostloss.hosts.xgboost.document import (
@@ -19,7 +20,7 @@ from boostloss.hosts.xgboost.document import (
     parsed,
     values_of,
 )
-from boostloss.hosts.xgboost.model import VERSION, has_one_output, is_linear, translated
+from boostloss.hosts.xgboost.model import VERSION, has_one_output, translated
 
 # The last version whose layout `translated` knows. XGBoost itself reads newer ones in silence.
 _NEWEST_KNOWN = (3, 5)

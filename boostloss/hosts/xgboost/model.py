@@ -1,11 +1,11 @@
 """Read and convert a trained XGBoost model."""
 
-import json
-
 import numpy as np
 import xgboost
 from scipy.special import expit, logit
 
+from boostloss.boosting.xgboost import is_linear
+from boostloss.callers.xgboost import BINARY, WITH_LINK, WITHOUT_LINK, learner_of
 from boostloss.data.checks import Estimator, Floats, JsonObject
 from boostloss.data.columns import as_codes, category_dtypes
 from boostloss.data.rows import Rows
@@ -21,37 +21,18 @@ from boostloss.hosts.xgboost.document import (
     serialized,
 )
 
-BINARY = "binary:logistic"
 RECORD_ATTRIBUTE = "boostloss"
 ROUNDS_ATTRIBUTE = "boostloss_rounds"  # It holds the rounds that a train function returned.
 VERSION = tuple(map(int, xgboost.__version__.split(".")[:2]))
 
-WITH_LINK = (BINARY, "reg:logistic")
-WITHOUT_LINK = ("reg:squarederror", "binary:logitraw")  # Their base_score is a margin.
 # XGBoost holds the intercept as a probability in single precision, which blurs large margins.
 _STORABLE_MARGINS = (-13.0, 4.0)
 _CLIP = 1e-6  # From version 3.2, base_score counts as at least this far from 0 and 1.
 
 
-def learner_of(booster: xgboost.Booster) -> JsonObject:
-    return dict(json.loads(booster.save_config())["learner"])
-
-
-def is_linear(learner: JsonObject) -> bool:
-    """Return whether these settings, from `learner_of`, are those of a linear booster."""
-    return bool(learner["gradient_booster"]["name"] == "gblinear")
-
-
 def has_one_output(learner: JsonObject) -> bool:
     sizes = learner["learner_model_param"]
     return {int(sizes["num_class"]), int(sizes.get("num_target", 1))} <= {0, 1}
-
-
-def step_settings(learner: JsonObject) -> dict[str, str]:
-    """Return the learning rate and the penalties, from what `learner_of` gives."""
-    booster = learner["gradient_booster"]
-    booster = booster.get("gbtree", booster)  # Dart holds its trees' settings one level down.
-    return dict(booster.get("tree_train_param") or booster["updater"]["linear_train_param"])
 
 
 def base_score_of(booster: xgboost.Booster) -> float:

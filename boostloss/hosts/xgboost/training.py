@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,22 +12,41 @@ import xgboost.training
 from scipy.special import logit
 from xgboost.callback import EarlyStopping
 
-from boostloss.data.checks import Params, listed
+from boostloss.boosting.arguments import is_one, refuse_class_weighting
+from boostloss.boosting.xgboost import is_linear
+from boostloss.callers.xgboost import BINARY, learner_of
+from boostloss.data.checks import Params, ParamsLike, listed
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, base_rate, warn_no_split
 from boostloss.hosts.xgboost.callbacks import Gradients, InOrder, MetricMonitor
 from boostloss.hosts.xgboost.files import load
-from boostloss.hosts.xgboost.model import (
-    BINARY,
-    base_score_of,
-    is_linear,
-    learner_of,
-    to_probability_model,
-)
-from boostloss.hosts.xgboost.params import ParamsOrPairs, checked_params
+from boostloss.hosts.xgboost.model import base_score_of, to_probability_model
 from boostloss.losses.base import Loss
 
 SPLIT_LIMITS = "min_child_weight, gamma, reg_alpha"
+ParamsOrPairs = ParamsLike | Iterable[tuple[str, Any]]
+
+
+def checked_params(params: ParamsOrPairs) -> Params:
+    """Return checked parameters for a binary model, whose built-in metrics get probabilities."""
+    pairs = params.items() if isinstance(params, Mapping) else params
+    checked: Params = {}
+    for name, value in pairs:
+        if name == "eval_metric" and value is not None:
+            checked.setdefault(name, []).extend([value] if isinstance(value, str) else value)
+        elif value is not None:
+            checked[name] = value
+    if checked.setdefault("objective", BINARY) != BINARY:
+        raise ValueError(
+            f"objective={checked['objective']!r} conflicts with loss=. Leave it out, or set it to "
+            f"{BINARY!r}."
+        )
+    if not is_one(checked.get("scale_pos_weight", 1)):
+        refuse_class_weighting("scale_pos_weight")
+    for name in ("num_class", "num_target"):
+        if int(checked.get(name, 0)) > 1:
+            raise ValueError(f"boostloss is for binary labels: leave {name} out.")
+    return checked
 
 
 def with_loss(options: Params, params: Params, task: Task) -> Params:

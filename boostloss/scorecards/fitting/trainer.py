@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
-from boostloss.boosting import blended
+from boostloss.boosting.derivatives import blended
 from boostloss.data.checks import Category, Features, Floats
 from boostloss.data.columns import Frame
 from boostloss.data.rows import Rows
