@@ -140,15 +140,13 @@ def native_training(case, rounds=100):
         params = shape | {"objective": "binary:logistic", "nthread": case.threads}
         arguments = params, xgboost.QuantileDMatrix(X, y), rounds
         return (
-            lambda obj=None, **options: xgboost.train(*arguments, obj=obj, **options),
+            lambda obj=None, **extra: xgboost.train(params | extra, *arguments[1:], obj=obj),
             partial(bl.xgboost.train, *arguments, loss=LOSS),
             arguments[1],
         )
     params, data = shape | {"verbose": -1, "num_threads": case.threads}, lightgbm.Dataset(X, y)
     return (
-        lambda obj="binary", **extra: lightgbm.train(
-            params | {"objective": obj}, data, rounds, **extra
-        ),
+        lambda obj="binary": lightgbm.train(params | {"objective": obj}, data, rounds),
         partial(bl.lightgbm.train, params, data, rounds, loss=LOSS),
         data,
     )
@@ -166,7 +164,9 @@ def one_line_overhead(case):
     stored, obj = [], bl.objective(LOSS)
     train(lambda *arguments: stored.append(obj(*arguments)) or stored[-1])
     replay = cycle(stored)
-    return partial(train, obj), partial(train, lambda *_: next(replay))
+    # With the limits that the one line sets, the same gradients grow the same trees.
+    limits = {"reg_lambda": 5, "min_child_weight": 5} if case.host == "XGBoost" else {}
+    return partial(train, obj), partial(train, lambda *_: next(replay), **limits)
 
 
 @timed("The train functions", "the built-in loss", hosts=TWO_HOSTS, frames=[False])
@@ -200,6 +200,24 @@ def auto_or_tuned(case):
     scoring = metrics.make_scorer(cost, greater_is_better=False)
     peer = TunedThresholdClassifierCV(plain, scoring=scoring)
     return partial(bl.TailoredClassifier(plain, cutoff=0.3).fit, *data), partial(peer.fit, *data)
+
+
+@timed(
+    "Log-loss with `eval_set`", "the library's `fit`", hosts=TWO_HOSTS, frames=[True], threads=[1]
+)
+def eval_set(case):
+    arguments = {"eval_set": [case.data(seed=1)]}
+    arguments |= {"verbose": False} if case.host == "XGBoost" else {}
+    ours = bl.TailoredClassifier(case.estimator(), cutoff=0.3, loss=bl.BetaLoss.log_loss())
+    return [partial(each.fit, *case.data(), **arguments) for each in (ours, case.estimator())]
+
+
+@timed("`predict`, with a cost by name", "the library's `predict`", frames=[True], threads=[1])
+def named_cost(case):
+    X, y = case.data()
+    X = X.assign(amount=np.random.default_rng(0).lognormal(2.5, 0.5, len(y)))
+    ours = bl.TailoredClassifier(case.estimator(), fp=5, fn="amount", loss=bl.BetaLoss.log_loss())
+    return [partial(each.fit(X, y).predict, X) for each in (ours, case.estimator())]
 
 
 @timed("`predict_proba`", "the library's", sizes=(1, *SIZES), hosts=TWO_HOSTS, real=True)
