@@ -15,7 +15,7 @@ from boostloss.data.checks import Array, FeaturesLike, Floats, as_float, as_posi
 from boostloss.decisions.actions import GivenActions
 from boostloss.decisions.costs import Flags
 from boostloss.scorecards import scaling
-from boostloss.scorecards.export import frame, json, page
+from boostloss.scorecards.export import json, page
 from boostloss.scorecards.export.json_reading import from_json
 from boostloss.scorecards.fitting.settings import bins_of
 from boostloss.scorecards.reasons import reasons_for
@@ -98,7 +98,7 @@ class Scorecard(PointsTable):
 
             Text that a spreadsheet would run as a formula gets an apostrophe before it.
         """
-        return frame.to_frame(self)
+        return page.to_frame(self)
 
     def log_odds(self, X: FeaturesLike) -> Floats:
         """Give each row's log-odds, from the table alone.
@@ -288,7 +288,7 @@ class Scorecard(PointsTable):
             raise ValueError(
                 "The card stores no bands, as it had no outcomes or was edited. Call bands(X, y)."
             )
-        return frame.of_records(self.scale.bands)
+        return page.frame_of(map(vars, self.scale.bands))
 
     def validate(
         self,
@@ -364,6 +364,7 @@ class Scorecard(PointsTable):
             raise ImportError("to_sql needs SQLGlot: pip install 'boostloss[sql]'") from error
 
         check_scalar(top, "top", Integral, min_val=0)
+        check_anonymous(self)
         return to_sql(self, table, dialect, keep, top, by_feature)
 
     def to_json(self) -> str:

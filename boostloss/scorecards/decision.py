@@ -77,14 +77,9 @@ def best_pass_mark(card: PointsTable, tally: Tally, mark: float, safe: int) -> t
     target = card.target
     flagged = totals_of(card, known) > single_threshold(card)
     marks = np.unique([*tally.totals, *tally.totals + 1, math.ceil(mark), safe])
-
-    def flagged_by_each_mark(weight: Floats) -> Floats:
-        below: Floats = np.cumsum([0, *tally.sums(weight)])
-        return below[np.searchsorted(tally.totals, marks)]
-
     share = known.counts / known.counts.sum()
-    newly_flagged = flagged_by_each_mark(share * ~flagged)
-    newly_passed = share @ flagged - flagged_by_each_mark(share * flagged)
+    newly_flagged = tally.sums_below(share * ~flagged, marks)
+    newly_passed = share @ flagged - tally.sums_below(share * flagged, marks)
     changed = (newly_flagged + newly_passed).round(_DECIMALS)
     is_unsafe = np.zeros(len(marks), bool)
     if target is not None and target.confidence is not None:
@@ -93,7 +88,7 @@ def best_pass_mark(card: PointsTable, tally: Tally, mark: float, safe: int) -> t
         if known.positives is not None and target.kind in ("min_recall", "max_fpr"):
             rates = known.positives / known.counts
             share = share * (rates if target.kind == "min_recall" else 1 - rates)
-        excess = (flagged_by_each_mark(share) - share @ flagged).round(_DECIMALS)
+        excess = (tally.sums_below(share, marks) - share @ flagged).round(_DECIMALS)
         is_unsafe = excess < 0 if target.kind == "min_recall" else excess > 0
     best = np.lexsort([np.abs(marks - 0.5 - mark), changed, is_unsafe])[0]
     return int(marks[best]), abs(float(changed[best]))

@@ -131,6 +131,11 @@ class Tally:
         by_total = sums_by(self.ranks, values)
         return by_total if starts is None else np.add.reduceat(by_total, starts)
 
+    def sums_below(self, values: Array, marks: Array | float) -> Floats:
+        """Sum a value of each row over the rows whose total is lower than each mark."""
+        below: Floats = np.cumsum([0, *self.sums(values)])
+        return below.take(np.searchsorted(self.totals, marks))
+
     def band_starts(self, n_bands: int, marks: Sequence[float] = ()) -> NDArray[np.intp]:
         """Cut the totals into about equally full bands, and at each mark. No band is tiny."""
         counts = self.sums(self.rows.counts)

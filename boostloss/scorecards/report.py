@@ -17,8 +17,8 @@ from boostloss.hosts.protocols import Overrides
 from boostloss.losses.beta import BetaLoss
 from boostloss.scorecards.fitting.coding import USUAL_SHARE, Feature
 from boostloss.scorecards.fitting.levels import Levels, Sample
-from boostloss.scorecards.fitting.penalties import FORBIDDEN, Penalty, Shape
-from boostloss.scorecards.fitting.proposals import shape_of
+from boostloss.scorecards.fitting.points import Shape
+from boostloss.scorecards.fitting.proposals import FORBIDDEN, Penalty
 from boostloss.scorecards.fitting.splits import SplitSearch, n_splits
 from boostloss.scorecards.fitting.trainer import Binned, FittedCard
 from boostloss.scorecards.table import PointsTable
@@ -121,7 +121,7 @@ def _kept_off(data: Binned) -> Iterator[tuple[str, list[str], Floats]]:
         search = SplitSearch(replace(sample, levels=levels), BetaLoss.log_loss(), limits)
         freer = search.improved(fit, rounds=1 if name in _LIFTS else 2, is_rough=True)
         if name in _LIFTS:
-            gained = [k for k in freer.splits if _breaks(sample.levels[k], shape_of(freer, k))]
+            gained = [k for k in freer.splits if _breaks(sample.levels[k], freer.shape(k))]
         else:
             gained = [k for k in freer.splits if k not in fit.splits]
         if name.startswith("max_splits"):

@@ -14,7 +14,7 @@ from boostloss.data.checks import FeaturesLike, Floats
 from boostloss.data.columns import with_named_costs
 from boostloss.decisions.costs import Costs
 from boostloss.scorecards.bins import FEWEST_TO_SHOW, Term, sums_by
-from boostloss.scorecards.export import frame, page
+from boostloss.scorecards.export import page
 from boostloss.scorecards.known import Figures, KnownRows, Tally
 from boostloss.scorecards.scale import Band, Scale, bands_of
 from boostloss.scorecards.scoring import Scored, choices, must_flag, read_outcomes, unknown_bins
@@ -73,30 +73,31 @@ class Validation:
 
     def to_frame(self) -> DataFrame:
         """Give each feature's ``psi``, and its shares ``unknown_before`` and ``unknown`` now."""
-        return frame.of_records(self._features, [each.name for each in fields(Stability)])
+        return page.frame_of(map(vars, self._features), [each.name for each in fields(Stability)])
 
     def bins(self) -> DataFrame:
         """Give each bin's ``feature`` and ``value``, and its figures in these rows.
 
         These are ``n_rows``, ``share`` and ``positive_rate``, as in `Scorecard.to_frame`.
         """
-        return frame.of_bins(self._terms, ["feature", "value", "n_rows", "share", "positive_rate"])
+        columns = ["feature", "value", "n_rows", "share", "positive_rate"]
+        return page.bins_frame(self._terms)[columns]
 
     def bands(self) -> DataFrame:
         """Give the promised and the observed odds by band, as `Scorecard.bands` does."""
-        return frame.of_records(self._with_outcomes(self._bands))
+        return self._of_outcomes(self._bands)
 
     def pass_marks(self) -> DataFrame:
         """Give the ``pass_rate``, ``bad_rate`` and ``cost`` at about 100 values of ``pass_mark``.
 
         On a card that is not scaled, a row passes if its total is at most the mark.
         """
-        return frame.of_records(self._with_outcomes(self._marks))
+        return self._of_outcomes(self._marks)
 
-    def _with_outcomes(self, records: tuple[object, ...]) -> tuple[object, ...]:
+    def _of_outcomes(self, records: tuple[object, ...]) -> DataFrame:
         if not self._bands:
             raise ValueError(f"This takes the classes of {FEWEST_TO_SHOW} rows or more. Pass y.")
-        return records
+        return page.frame_of(map(vars, records))
 
     def _sections(self) -> list[page.Section]:
         figures = {"Gini": self.gini, "KS": self.ks, "stability index of the total": self.psi}
@@ -175,7 +176,10 @@ def validate(
         bands = bands_of(tally, lambda totals: slope * totals + shift, [])
     else:
         bands = bands_of(tally, card.scale.log_odds, card.scale.marks)
-    marks = () if labels is None else _pass_marks(card, scored, labels, weight, stated, X)
+    marks: tuple[PassMark, ...] = ()
+    if labels is not None:
+        incurred = _incurred(card, scored, labels, stated, X)
+        marks = _pass_marks(card, scored, labels, weight, incurred)
     return Validation(n_rows, gini, ks, psi, tuple(features), bands, marks, card.scale, terms)
 
 
@@ -225,12 +229,7 @@ def _incurred(
 
 
 def _pass_marks(
-    card: PointsTable,
-    scored: Scored,
-    y: Floats,
-    weight: Floats,
-    stated: Mapping[str, object],
-    X: FeaturesLike,
+    card: PointsTable, scored: Scored, y: Floats, weight: Floats, incurred: tuple[Floats, Floats]
 ) -> tuple[PassMark, ...]:
     """Price the current pass mark, and one for about every percent of the rows."""
     # With this sign, a higher total is safer on any card.
@@ -246,11 +245,10 @@ def _pass_marks(
 
     def passed(values: Floats) -> Floats:
         """Sum a value of each row over the rows that pass each mark."""
-        by_total = tally.sums((may_pass * values)[kept])
-        from_each_total = np.cumsum([0, *by_total[::-1]])[::-1]
-        return from_each_total[np.searchsorted(tally.totals, marks)]
+        passing = (may_pass * values)[kept]
+        return tally.sums_below(passing, math.inf) - tally.sums_below(passing, marks)
 
-    if_passed, if_failed = _incurred(card, scored, y, stated, X)
+    if_passed, if_failed = incurred
     share = weight / weight.sum()
     rates = passed(share)
     cost = share @ if_failed + passed(share * (if_passed - if_failed))

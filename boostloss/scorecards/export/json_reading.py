@@ -28,7 +28,7 @@ _EDIT = "edit a row's 'value' together with its 'low', 'high' or 'categories'"
 _OPTIONAL = {"low", "high", "share", "positive_rate", "actions", "booleans", "skipped"}
 _MAY_BE_INFINITE = {"low", "high", "promised_odds", "observed_odds", "threshold"}
 _SHARES = {"share", "shares", "positive_rate", "changed", "confidence"}
-_LATER_KEYS = {"needs_outcomes": False, "lacks_empty_rows": False}  # The first files lack them.
+_OPTIONAL |= {"needs_outcomes", "lacks_empty_rows"}  # The first files lack these.
 _SCALARS = [str, bool, int, float]
 _TYPES = {float: [int, float], Category: _SCALARS, Hashable: _SCALARS}  # These JSON types will do.
 _hints = cache(get_type_hints)
@@ -41,16 +41,7 @@ _FIXED_TEXTS = {
 # The first letters of a feature's kinds of bin, in their order: ranges or categories, special
 # codes, other and missing; or points per unit.
 _LAYOUT = re.compile("r+s*m|c*s*o?m|p")
-_RANGE_TEXTS = [
-    re.compile(pattern.replace("START", r"(?P<start>\S+)").replace("END", r"(?P<end>\S+)"))
-    for pattern in (
-        "x (?P<to><=?) END",
-        "x (?P<from>>=?) START(?: and x (?P<to><=?) END)?",
-        "START (?P<from><=?) x (?P<to><=?) END",
-        "x = (?=(?P<start>.+))END",
-        "any number",
-    )
-]
+_RANGE = re.compile(r"any number|(?=x)(?:x (>=?) (\S+)(?: and (?=x)|$))?(?:x (<=?) (\S+))?")
 
 
 def from_json(text: str | bytes) -> PointsTable:
@@ -151,7 +142,7 @@ def _card(document: _Json) -> PointsTable:
     _require(largest <= (LARGEST_TOTAL if scale else 1e300), "its totals would be too large")
     card: PointsTable = _record(
         PointsTable,
-        _LATER_KEYS | document,
+        document,
         base=base,
         threshold=scale.threshold if scale else threshold,
         classes=classes,
@@ -268,17 +259,16 @@ def _says(line: Bin, is_numeric: bool, *, is_first: bool) -> bool:
 
 
 def _says_range(line: Bin, is_first: bool) -> bool:
-    found = next(filter(None, (each.fullmatch(line.value) for each in _RANGE_TEXTS)), None)
-    if found is None:
+    # A range may be written in three ways. Each becomes the form "x > 1 and x <= 5".
+    text = re.sub(r"^x = (\S+)$", r"\1 <= x <= \1", line.value)
+    text = re.sub(r"^(\S+) <(=?) (?=x <)", r"x >\2 \1 and ", text)
+    if (found := _RANGE.fullmatch(text)) is None:
         return False
-    parts = found.groupdict()
-    start = parts.get("start")
-    end = parts.get("end")
+    above, start, below, end = found.groups()
     if (start is None) != is_first or (end is None) != (line.high == math.inf):
         return False
-    # In "x = 5", the range starts below the number and ends at it.
-    is_low = start is None or _is_bound(line.low, start, "=" in parts.get("from", "="))
-    return is_low and (end is None or _is_bound(line.high, end, parts.get("to") == "<"))
+    is_low = start is None or _is_bound(line.low, start, above == ">=")
+    return is_low and (end is None or _is_bound(line.high, end, below == "<"))
 
 
 def _is_bound(last: float, text: str, strict: bool) -> bool:

@@ -1,21 +1,65 @@
-"""A card as one page of tables, for a terminal and for a notebook."""
+"""A card's tables: as pandas frames, and as one page for a terminal or a notebook."""
+
+from __future__ import annotations
 
 import math
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
 
 from boostloss.evaluation.tables import as_html, as_text
-from boostloss.scorecards.bins import NEUTRAL, Bin
+from boostloss.scorecards.bins import NEUTRAL, PERSONAL, Bin, Term, as_cell
 from boostloss.scorecards.scale import Band, Scale
 from boostloss.scorecards.scoring import flags_empty_rows
 from boostloss.scorecards.table import PointsTable, terms_with_base
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Section: TypeAlias = tuple[str, list[list[str]]]  # A title and its lines, headings first.
 
 _WIDEST_VALUE = 48  # In a terminal, a longer list of categories goes on in the next line.
 _MOST_LINES = 10  # A terminal shows this many lines of categories for one bin.
+_COLUMNS = [
+    *("feature", "value", "points", "kind", "low", "high", "categories", "trend", "constraint"),
+    *("share", "positive_rate", "note", "n_rows"),
+]
+
+
+def to_frame(card: PointsTable) -> DataFrame:
+    """Make the frame that `Scorecard.to_frame` describes."""
+    table = bins_frame(terms_with_base(card))
+    positives = table.share * table.positive_rate / card.positive_rate
+    negatives = table.share * (1 - table.positive_rate) / (1 - card.positive_rate)
+    # A bin that lacks a class has no finite weight of evidence. By convention it gets 0.
+    lacks_class = table.positive_rate.isin([0, 1]) | (table.share == 0)
+    table["woe"] = np.log((negatives / positives).mask(lacks_class, 1))
+    table["iv"] = ((negatives - positives) * table.woe).mask(lacks_class, 0)
+    table.loc[0, ["woe", "iv"]] = math.nan  # This is the base.
+    return table
+
+
+def bins_frame(terms: Iterable[Term]) -> DataFrame:
+    """Make a frame with one line for each bin, which also describes its feature."""
+    lines = []
+    for term in terms:
+        feature = {"feature": term.name, "trend": term.trend, "constraint": term.constraint}
+        for each in term.bins:
+            categories = None if each.note == PERSONAL else each.categories
+            n_rows = math.nan if each.n_rows is None else each.n_rows
+            lines.append(vars(each) | feature | {"categories": categories, "n_rows": n_rows})
+    return frame_of(lines, _COLUMNS)
+
+
+def frame_of(lines: Iterable[Mapping[str, object]], columns: list[str] | None = None) -> DataFrame:
+    """Make a frame whose text stays text in a spreadsheet."""
+    import pandas as pd
+
+    cells = [{key: as_cell(value) for key, value in line.items()} for line in lines]
+    return pd.DataFrame(cells, columns=columns)
 
 
 def to_text(sections: Iterable[Section]) -> str:

@@ -9,12 +9,7 @@ from boostloss.scorecards.bins import NO_EFFECT
 from boostloss.scorecards.export.dialects import DIALECTS, Dialect, case, number
 from boostloss.scorecards.export.sql_values import Lookup
 from boostloss.scorecards.scoring import flags_empty_rows, unknown_bins
-from boostloss.scorecards.table import (
-    PointsTable,
-    check_anonymous,
-    single_threshold,
-    typical_points,
-)
+from boostloss.scorecards.table import PointsTable, single_threshold, typical_points
 
 _MOST_ARGUMENTS = 100  # SQLite's functions take at most 127.
 
@@ -63,7 +58,6 @@ def to_sql(
     keep = _checked_names(keep, "keep")
     if not 1 <= len(path) <= 3:
         raise ValueError(f"table must be a name, or up to three parts of one; got {table!r}.")
-    check_anonymous(card)
     dialect = _checked_dialect(dialect_name)
     kept = {f"kept_{place}": f"t.{dialect.name(name)}" for place, name in enumerate(keep)}
     query = _with_points(card, dialect, ".".join(map(dialect.name, path)), kept)

@@ -1,23 +1,33 @@
 """Read the training columns as the user's settings ask, and code them for the fit."""
 
 import math
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Real
 
 import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
 from boostloss.callers.stack import warn
-from boostloss.data.categories import UNKNOWN, codes_of, meaning
-from boostloss.data.checks import Category, Features, Floats
+from boostloss.data.categories import TRUTHS, UNKNOWN, as_number, codes_of, meaning, plain_spelling
+from boostloss.data.checks import Category, Features, Floats, preview
 from boostloss.data.columns import Column, Frame, column_reader, factorized
 from boostloss.data.rows import Rows
-from boostloss.scorecards.bins import FEWEST_TO_SHOW, number_for
+from boostloss.scorecards.bins import FEWEST_TO_SHOW, number_for, sums_by
 from boostloss.scorecards.fitting.coding import LEAST_SHARE, SLACK, Coding, Feature
-from boostloss.scorecards.fitting.inputs import holds_categories, holds_text, named_categories
 from boostloss.scorecards.reader import codes_in, numbers_or_codes_in
+
+# This matches a number as people write one, as in "$1,000", "USD 25", "(2,5)" or "36 months".
+_QUANTITY = r"([A-Z]{3}\s)?\W{0,3}\d[\d.,'\s]*(\W{0,2}|\s[^\W\d]+)\s*"
+_DATE = r"\s*(\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})\b.*"
+_PADDED = re.compile(r"\s*0\d+\s*")  # Only a code has leading zeros.
+_MOST_CATEGORIES = 12  # A text column with more different numbers than this is a quantity.
+# pandas reads these as missing values, so as categories they would score by the reader.
+_READ_AS_MISSING = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "None"}
+_CLEARLY = 4.0  # Two spellings are two categories if their rates differ by so many standard errors.
 
 
 def coded_features(
@@ -32,12 +42,12 @@ def coded_features(
         special = _numeric_codes(feature, column)
         if column is None:
             values = column_reader(table, False)(feature.position)
-        elif feature.is_listed or holds_categories(column, special):
+        elif feature.is_listed or _holds_categories(column, special):
             feature = _categorical(feature, column, rows.y, frequency)
             values = codes_in(column, feature.categories or [])
         else:
             values = numbers_or_codes_in(column, special)
-            feature = replace(feature, was_text=holds_text(column) and not np.isnan(values).all())
+            feature = replace(feature, was_text=_holds_text(column) and not np.isnan(values).all())
         if feature.categories is None:
             numbers = _in_both_precisions(list(map(number_for, special)), values)
             feature = replace(feature, special_codes=numbers, special_values=tuple(special))
@@ -53,6 +63,41 @@ def coded_features(
             "anyway, name its column, as in special_codes={'score': ['NOHIT']}."
         )
     return codings, columns
+
+
+def _holds_text(column: Column) -> bool:
+    if column.dtype == nw.Object:
+        return any(isinstance(value, str) for value in column.to_numpy())
+    return column.dtype == nw.String
+
+
+def _holds_categories(column: Column, special_codes: Sequence[Category]) -> bool:
+    """Tell categories from numbers, and refuse a quantity whose text cannot be read."""
+    if not _holds_text(column):
+        return column.dtype in (nw.Categorical, nw.Enum)
+    places, distinct = factorized(column)
+    is_special = np.not_equal(codes_of(distinct, special_codes), UNKNOWN)
+    ordinary = np.flatnonzero(~is_special).tolist()
+    if any(_PADDED.fullmatch(str(distinct[k])) for k in ordinary):
+        return True
+    numbers = {
+        k: None if meaning(distinct[k]) in TRUTHS else as_number(distinct[k]) for k in ordinary
+    }
+    words = [k for k in ordinary if numbers[k] is None]
+    if not words:
+        return False
+    quantities = [k for k in words if re.fullmatch(f"{_QUANTITY}|{_DATE}", str(distinct[k]))]
+    plain = [k for k, number in numbers.items() if number is not None and not math.isnan(number)]
+    counts = np.bincount(places[places >= 0])
+    is_mostly_numbers = 2 * counts[plain + quantities].sum() > counts[plain + words].sum()
+    if is_mostly_numbers and len(plain + quantities) > _MOST_CATEGORIES:
+        raise ValueError(
+            f"Column {column.name!r} should hold numbers, but row {np.argmax(places == words[0])} "
+            f"holds {distinct[words[0]]!r}. Write its numbers plainly, as in 1234.5, and leave "
+            "missing ones empty. Convert dates to a number, such as an age. List a code in "
+            "special_codes, or a column of categories in categorical_features."
+        )
+    return True
 
 
 def _held(column: Column | None, codes: Sequence[Category]) -> list[Category]:
@@ -92,7 +137,7 @@ def _categorical(feature: Feature, column: Column, y: Floats, frequency: Floats)
         )
     listed = [category for each in groups for category in each.categories or ()]
     _check_groups(feature, listed, order)
-    names = list(listed) or named_categories(column, y, frequency, order)
+    names = list(listed) or _named_categories(column, y, frequency, order)
     special = [*feature.special_values, *_held(column, feature.shared_values)]
     for code in special:
         if codes_of([code], listed) != [UNKNOWN]:
@@ -113,6 +158,68 @@ def _categorical(feature: Feature, column: Column, y: Floats, frequency: Floats)
         special_values=tuple(names[code] for code in special_codes),
         given=tuple(given),
     )
+
+
+def _named_categories(
+    column: Column, y: Floats, frequency: Floats, order: Sequence[Category] | None
+) -> list[Category]:
+    """Return the categories that have enough rows to be named, each in its commonest spelling.
+
+    Those of an ``order`` are named however rare they are, as they cannot be people's names.
+    """
+    places, distinct = factorized(column)
+    if odd := [each for each in distinct if not isinstance(each, str | Real)]:
+        raise ValueError(
+            f"Column {column.name!r} has the category {odd[0]!r}, which is neither text nor a "
+            "number, so a card's file cannot hold it. Convert the column to text."
+        )
+    sizes = sums_by(places + 1, frequency)[1:].round(6)
+    positives = sums_by(places + 1, frequency * y)[1:].round(6)
+    if order is not None:
+        present = {name for name, size in zip(distinct, sizes, strict=True) if size}
+        return [name for name in order if name in present]
+    spellings = defaultdict(list)
+    for index in np.argsort(-sizes, kind="stable").tolist():
+        if str(distinct[index]).strip() not in _READ_AS_MISSING:
+            spellings[_spelling(distinct[index])].append(index)
+    names = []
+    merged = []
+    apart = []
+    for group in spellings.values():
+        common = [index for index in group if sizes[index] >= FEWEST_TO_SHOW]
+        if len(common) > 1 and _differ(sizes[common], positives[common]):
+            apart += [distinct[index] for index in common]
+        elif sum(sizes[index] for index in group) >= FEWEST_TO_SHOW:
+            name = distinct[group[0]]
+            names.append(name.strip() if isinstance(name, str) and len(group) > 1 else name)
+            # Stray spaces never tell two real categories apart, but case may.
+            if len({str(distinct[index]).strip() for index in common}) > 1:
+                merged += [distinct[index] for index in common]
+    if apart or merged:
+        outcome = (
+            "Their outcomes differ, so they stay apart, and any other spelling is unknown."
+            if apart
+            else "They count as one category."
+        )
+        warn(
+            f"Column {column.name!r} has categories that differ only in case, spaces or zeros: "
+            f"{preview(apart or merged)}. {outcome} If that is wrong, rename them."
+        )
+    return sorted(names + apart, key=lambda k: (isinstance(k, str), plain_spelling(k), k))
+
+
+def _spelling(value: Category) -> Category:
+    """Return what all spellings of a category share. 1 and "01" are one, "F" and "no" two."""
+    meant = meaning(value)
+    return str(value).strip().lower() if isinstance(meant, str) else meant
+
+
+def _differ(sizes: Floats, positives: Floats) -> bool:
+    """Tell whether the positive rate of any of these spellings is clearly not that of the first."""
+    rate = positives.sum() / sizes.sum()
+    rates = positives / sizes
+    errors = np.sqrt(rate * (1 - rate) * (1 / sizes + 1 / sizes[0]))
+    return bool((np.abs(rates - rates[0]) > _CLEARLY * errors).any())
 
 
 def _check_groups(feature: Feature, names: list[Category], order: list[Category] | None) -> None:

@@ -20,6 +20,8 @@ from boostloss.scorecards.fitting.levels import Sample
 Splits: TypeAlias = Mapping[int, tuple[int, ...]]
 # For each feature on the card, its steps and then the points of its estimable levels.
 Coefficients: TypeAlias = Mapping[int, Floats]
+# One feature's splits in their order, each with whether the points rise there.
+Shape: TypeAlias = tuple[tuple[int, bool], ...]
 
 RIDGE = 3.0  # A step is expected to be about 1 / sqrt(RIDGE) in log-odds.
 _MAX_MARGIN = 24  # Beyond this margin, a loss is taken to be flat.
@@ -70,8 +72,12 @@ class PointsFit:
     # The variance of a sum of gradients over its Hessian. It is 1 for unweighted log-loss.
     dispersion: float
 
-    def steps(self, feature: int) -> Floats:
-        return self.coefficients[feature][: len(self.splits[feature])]
+    def shape(self, feature: int) -> Shape | None:
+        if feature not in self.splits:
+            return None
+        cuts = self.splits[feature]
+        steps = self.coefficients[feature][: len(cuts)]
+        return tuple(zip(cuts, (steps > 0).tolist(), strict=True))
 
 
 @dataclass(frozen=True, eq=False)

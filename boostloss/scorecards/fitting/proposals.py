@@ -1,4 +1,8 @@
-"""Find the splits that may be worth adding to a card, from the loss's derivatives by level."""
+"""Find the splits that may be worth adding to a card: what each gains, and what it must gain.
+
+A gain is a fall in the loss, summed over rows. It is half a chi-squared statistic, so a useless
+split at a fixed place gains 0.5 on average, and one that is z standard errors high gains z² / 2.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -11,8 +15,15 @@ from boostloss.data.checks import Floats
 from boostloss.scorecards.bins import sums_by
 from boostloss.scorecards.fitting.coding import SLACK, USUAL_SHARE
 from boostloss.scorecards.fitting.levels import Levels, Sample
-from boostloss.scorecards.fitting.penalties import CHANCE_PER_CATEGORY, Penalty, Shape
-from boostloss.scorecards.fitting.points import RIDGE, PointsFit
+from boostloss.scorecards.fitting.points import RIDGE, PointsFit, Shape
+
+FORBIDDEN = 1e12  # This is the penalty for breaking a limit.
+_SPLIT = 1.0  # This is Akaike's criterion: twice what a useless split gains.
+_FEATURE = 1.5  # A feature's first split must then be 2.2 standard errors high.
+_TURN = 6.0  # Each change of direction takes about 3.5 standard errors.
+_SMALL_BIN = 10.0  # A bin under the usual share takes about 4.5.
+# Ordering categories by their rates lets a split gain about this for each, by chance alone.
+_CHANCE_PER_CATEGORY = 0.3
 
 _FALSE_DISCOVERIES = 0.05  # At most this share of the features that join a card may be noise.
 _FEWEST_OF_A_CLASS = 10  # With fewer rows, the tests do not hold.
@@ -20,6 +31,46 @@ _INDEPENDENT_CUTS = 20  # A feature's best split is about as high by chance as t
 # A gain is estimated without refitting the other features, which understates it.
 _OPTIMISM = 1.5
 _LEAST_GAIN = 0.3  # A split that promises less would only be pruned again.
+
+
+class Penalty:
+    """The penalty of one feature, as a function of its shape."""
+
+    def __init__(self, levels: Levels, *, counts_length: bool = True) -> None:
+        feature = self._feature = levels.feature
+        self._below = np.append(0, np.cumsum(levels.share[: levels.n_ordered])).tolist()
+        self._is_learnt = levels.is_learnt
+        self._has_others = len(levels.estimable) > 0
+        self._per_split = _SPLIT if counts_length and not feature.given else 0
+        self._per_turn = _TURN if feature.is_ordered and feature.direction is None else 0
+        self._entry = _FEATURE * counts_length + _CHANCE_PER_CATEGORY * max(levels.n_ranked - 2, 0)
+        if feature.is_forced:
+            self._entry = -FORBIDDEN / 1000  # It outweighs any loss, but breaks no limit.
+        self._known: dict[Shape, float] = {}
+
+    def __call__(self, shape: Shape | None) -> float:
+        """None stands for a feature that is not on the card."""
+        if shape is None or not (shape or self._has_others or self._feature.given):
+            return 0.0
+        if shape not in self._known:
+            cuts = [cut for cut, _ in shape]
+            rises = [rise for _, rise in shape]
+            length = self._entry + self._per_split * max(len(shape), 1)
+            self._known[shape] = length + self._of_trend(rises) + self._of_sizes(cuts)
+        return self._known[shape]
+
+    def _of_trend(self, rises: Sequence[bool]) -> float:
+        if direction := self._feature.direction:
+            return FORBIDDEN * rises.count(direction < 0)
+        return self._per_turn * sum(before != after for before, after in pairwise(rises))
+
+    def _of_sizes(self, cuts: Sequence[int]) -> float:
+        if self._feature.given or not self._is_learnt:
+            return 0.0 if self._feature.given else FORBIDDEN * len(cuts)
+        floor = self._feature.floor
+        usual = self._feature.usual_share * SLACK
+        shares = (self._below[end] - self._below[start] for start, end in pairwise([0, *cuts, -1]))
+        return sum(FORBIDDEN if each < floor else _SMALL_BIN * (each < usual) for each in shares)
 
 
 class Proposal(NamedTuple):
@@ -36,12 +87,6 @@ class _Stretch(NamedTuple):
     start: int
     end: int
     current: int = 0  # The split that divides them now, if any.
-
-
-def shape_of(fit: PointsFit, feature: int) -> Shape | None:
-    if feature not in fit.splits:
-        return None
-    return tuple(zip(fit.splits[feature], (fit.steps(feature) > 0).tolist(), strict=True))
 
 
 def propose(sample: Sample, fit: PointsFit, penalties: Mapping[int, Penalty]) -> list[Proposal]:
@@ -65,7 +110,7 @@ def propose(sample: Sample, fit: PointsFit, penalties: Mapping[int, Penalty]) ->
         stretches += [_Stretch(feature, *each) for each in zip(ends, ends[2:], cuts, strict=False)]
 
     best: dict[_Stretch, Proposal] = {}
-    shapes = {feature: shape_of(fit, feature) for feature in penalties}
+    shapes = {feature: fit.shape(feature) for feature in penalties}
     new = [feature for feature in penalties if feature not in fit.splits]
     extra = {each: _other_gain(sample.levels[each], sums[:, each]) / fit.dispersion for each in new}
     highest = dict.fromkeys(new, 0.0)
@@ -80,7 +125,7 @@ def propose(sample: Sample, fit: PointsFit, penalties: Mapping[int, Penalty]) ->
             highest[feature] = max(highest[feature], gain)
             gain += extra[feature]
         elif levels.n_ranked and not stretch.current and not levels.feature.given:
-            cost += CHANCE_PER_CATEGORY * (stretch.end - stretch.start - 2)
+            cost += _CHANCE_PER_CATEGORY * (stretch.end - stretch.start - 2)
         net = _OPTIMISM * gain - cost
         if net > (best[stretch].gain if stretch in best else _LEAST_GAIN):
             best[stretch] = Proposal(net, feature, cut, bool(stretch.current))

@@ -10,9 +10,8 @@ import numpy as np
 from boostloss.data.checks import Floats
 from boostloss.losses.base import Loss
 from boostloss.scorecards.fitting.levels import Sample
-from boostloss.scorecards.fitting.penalties import FORBIDDEN, Penalty, Shape
-from boostloss.scorecards.fitting.points import NewtonStep, PointsFit, RidgeLoss, Splits
-from boostloss.scorecards.fitting.proposals import Proposal, propose, shape_of
+from boostloss.scorecards.fitting.points import NewtonStep, PointsFit, RidgeLoss, Shape, Splits
+from boostloss.scorecards.fitting.proposals import FORBIDDEN, Penalty, Proposal, propose
 
 _MOST_ROUNDS = 20  # Searches on real data end by their gain long before this.
 # A search ends with a round that gains less than this, or than this share of the objective.
@@ -108,7 +107,7 @@ class SplitSearch:
     def _saving(self, before: PointsFit, after: PointsFit) -> float:
         """Return by how much the penalties of the second fit are lower."""
         pairs = self._penalties.items()
-        return sum(each(shape_of(before, key)) - each(shape_of(after, key)) for key, each in pairs)
+        return sum(each(before.shape(key)) - each(after.shape(key)) for key, each in pairs)
 
     def _pruned(self, fit: PointsFit, splits: Splits) -> PointsFit:
         newton = self._loss.newton_step(fit, splits)
@@ -125,7 +124,7 @@ class SplitSearch:
         """Fit the points fully, and drop any split whose step then goes the wrong way."""
         while True:
             settled = self._loss.minimised(fit, _CONVERGED)
-            shapes = (self._penalties[key](shape_of(settled, key)) for key in settled.splits)
+            shapes = (self._penalties[key](settled.shape(key)) for key in settled.splits)
             if self._saving(fit, settled) >= 0 and max(shapes, default=0) < FORBIDDEN / 2:
                 return settled
             fit = self._pruned(settled, settled.splits)

@@ -1,28 +1,34 @@
 """Train short cards for the search that also chooses the loss of boosted trees."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
 from boostloss.boosting.derivatives import blended
 from boostloss.data.checks import Category, Features, Floats
-from boostloss.data.columns import Frame
+from boostloss.data.columns import Frame, factorized
 from boostloss.data.rows import Rows
 from boostloss.losses.beta import BetaLoss
 from boostloss.scorecards.bins import NEUTRAL, Bin, Term, direction, sums_by, trend_of
 from boostloss.scorecards.fitting.coding import Coding, Feature
 from boostloss.scorecards.fitting.features import coded_features
-from boostloss.scorecards.fitting.inputs import repeats_in
 from boostloss.scorecards.fitting.levels import Levels, Outcomes, Sample
 from boostloss.scorecards.fitting.points import PointsFit
 from boostloss.scorecards.fitting.splits import Limits, SplitSearch, n_splits
 from boostloss.scorecards.known import as_counts
 from boostloss.selection.trainer import Run, Trainer
+
+_DISTINCT = 0.8  # If this share of the rows is distinct, repeats among them do not matter.
+_FEWEST_PATTERNS = 200  # Fewer distinct rows may each have one outcome without being copies.
+_MOST_UNEVEN = 10  # Oversampling copies no row so many times as often as the usual one.
+_MIXED = 0.02  # So many of the rarer class's rows may have a twin of the other by chance.
+_HASH_FACTOR = 6364136223846793005  # Products with it wrap around, and so scatter the rows.
 
 
 @dataclass(eq=False)
@@ -59,7 +65,7 @@ class CardTrainer(Trainer[FittedCard, Binned]):
         cls, table: Frame | Features, rows: Rows, features: list[Feature], limits: Limits
     ) -> tuple[Self, Rows]:
         """Return a trainer for these features, and the rows with their codes as X."""
-        copies = repeats_in(table, rows.y, rows.weight)
+        copies = _repeats_in(table, rows.y, rows.weight)
         frequency = rows.weight if copies is None else np.sign(rows.weight) / copies
         codings, codes = coded_features(table, rows, frequency, features)
         codes.append(np.ones(len(rows), np.uint8) if copies is None else copies)
@@ -154,6 +160,39 @@ class CardTrainer(Trainer[FittedCard, Binned]):
         constraint = direction(feature.direction or 0)
         term = Term(feature.position, feature.name, tuple(bins), 0.0, trend, constraint)
         return term, places.astype(np.uint8)
+
+
+def _repeats_in(table: Frame | Features, y: Floats, weight: Floats) -> NDArray[np.intp] | None:
+    """Count the copies of each row, as after oversampling. Return None for a frequency table.
+
+    Rows that are alike by chance often differ in outcome, and copies never do. In a frequency
+    table no row repeats another, although most have a twin with the other outcome.
+    """
+    columns: Iterable[NDArray[np.intp]]
+    if isinstance(table, nw.DataFrame):
+        columns = (factorized(column)[0] for column in table.iter_columns())
+    else:
+        columns = (np.unique(column, return_inverse=True)[1] for column in table.T)
+    ones = np.ones(len(y), np.intp)
+    most = _DISTINCT * len(y)
+    key = np.zeros(len(y), np.int64)
+    for codes in columns:
+        if codes.max() > most:
+            return ones
+        key = key * _HASH_FACTOR + codes
+    patterns = np.unique(key, return_inverse=True)[1]  # Rows with equal features share a pattern.
+    n_patterns = patterns.max() + 1
+    with_class = 2 * patterns + y.astype(np.intp)
+    sizes = np.bincount(with_class)
+    if sizes.max() == 1:
+        return None if n_patterns <= min(most, weight.sum()) else ones
+    # One very common pattern, such as a row of zeros, is no sign of copying.
+    by_class = [each[each > 0] for each in (sizes[::2], sizes[1::2])]
+    is_even = all(each.max() <= _MOST_UNEVEN * np.median(each) for each in by_class)
+    n_mixed = np.count_nonzero(sizes) - n_patterns
+    is_pure = n_mixed <= _MIXED * min(map(len, by_class))
+    are_copies = _FEWEST_PATTERNS <= n_patterns <= most and is_even and is_pure
+    return sizes[with_class] if are_copies else ones
 
 
 def _ordinary_bins(coding: Coding, cuts: tuple[int, ...], places: NDArray[np.intp]) -> list[Bin]:
