@@ -10,6 +10,9 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
+import narwhals as nw
+import numpy as np
+
 # These train a clone on labels that they recoded to 0, 1, and so on. By module and function: the
 # variable whose ``classes_`` are the labels as they were.
 _RECODERS = {
@@ -25,6 +28,7 @@ _CALIBRATORS = {
     ("sklearn.calibration", "_fit_classifier_calibrator_pair"): "method",
 }
 _SEARCH = "sklearn.model_selection._search", "evaluate_candidates"
+_PIPELINES = {("sklearn.pipeline", "fit"): "X"}
 
 
 def _variables(wanted: dict[tuple[str, str], str]) -> Iterator[Any]:
@@ -43,6 +47,18 @@ def recoded_classes() -> list[list[Any]]:
 
 def is_temperature_scaling() -> bool:
     return any(getattr(each, "method", each) == "temperature" for each in _variables(_CALIBRATORS))
+
+
+def is_changed_by_pipeline(column: str, values: Any) -> bool:
+    """Return whether a Pipeline that is being fitted was given other numbers in this column."""
+    for X in _variables(_PIPELINES):
+        frame = nw.from_native(X, pass_through=True)
+        is_whole = isinstance(frame, nw.DataFrame) and len(frame) == len(values)
+        if is_whole and column in frame.columns and frame[column].dtype.is_numeric():
+            given = frame[column].cast(nw.Float64).to_numpy()
+            known = np.isfinite(given)  # To fill a blank is no change.
+            return not np.allclose(given[known], values[known])
+    return False
 
 
 def search_by_own_score() -> tuple[Any, list[dict[str, Any]]]:

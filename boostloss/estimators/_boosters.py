@@ -6,8 +6,8 @@ from scipy.special import expit, logit
 
 from boostloss.additive.summary import without_typical_points
 from boostloss.data.categories import Categories
-from boostloss.data.checks import Estimator, Features, FeaturesLike, Floats
-from boostloss.data.columns import Frame, as_codes, categories_of, category_dtypes
+from boostloss.data.checks import Estimator, Features, FeaturesLike
+from boostloss.data.columns import Frame, categories_of
 from boostloss.data.inputs import (
     Inputs,
     checksums_of,
@@ -22,7 +22,6 @@ from boostloss.hosts import host_of
 from boostloss.hosts.record import ModelContext
 from boostloss.losses.base import Loss
 
-_FEW_ROWS = 5000  # Up to here, coding a frame's categories is quicker than the host's check of it.
 _FEWEST_ROWS_TO_NAME = 10  # A rarer category might name a person.
 _ROUNDING = 2e-5  # In log-odds, this is more than XGBoost's single precision loses in a sum.
 
@@ -57,14 +56,6 @@ def booster_features(
     return match_sparsity(features, inputs.sparse) if host.sparse_zeros_are_missing else features
 
 
-def booster_margin(booster: Estimator, settings: Estimator, features: Features) -> Floats:
-    host = host_of(booster)
-    categories = category_dtypes(features) if host.predicts_from_codes else {}
-    if categories and 0 < len(features) <= _FEW_ROWS:
-        features = as_codes(features, categories, host.precision)
-    return host.margin(booster, settings, features)
-
-
 def without_private_categories(
     inputs: Inputs, booster: Estimator, rows: Rows | None = None
 ) -> Inputs:
@@ -72,7 +63,7 @@ def without_private_categories(
 
     An additive model keeps them for its scorecard, unless one is so rare that it names a person.
     """
-    if not inputs.categories or host_of(booster).predicts_from_codes:
+    if not inputs.categories or host_of(booster).names_categories:
         return inputs
     if rows is not None and inputs.summary is not None:
         counts = (rows.X.iloc[:, position].value_counts() for position in inputs.categories)

@@ -24,28 +24,34 @@ _HONOURED = {
     "lightgbm": "eval_set eval_X eval_y eval_names eval_sample_weight eval_metric feature_name "
     "categorical_feature callbacks",
     "catboost": "eval_set cat_features use_best_model early_stopping_rounds callbacks "
+    "snapshot_file snapshot_interval "
     "verbose verbose_eval silent logging_level metric_period plot plot_file log_cout log_cerr",
 }
 HOST_ARGUMENTS = " ".join(_HONOURED.values()).split()
+# These are refused both as arguments and as settings of the estimator.
 _REFUSED = {
     "base_margin base_margin_eval_set init_score eval_init_score baseline": (
         "a decision needs the whole probability from X alone. Make the offset a column of X"
     ),
     "eval_class_weight": "a class weight moves the probabilities. Weigh rows by eval_sample_weight",
-    "xgb_model init_model save_snapshot snapshot_file snapshot_interval": (
+    "xgb_model init_model save_snapshot": (
         "it compares models that start afresh. To continue one, use boostloss's train function"
     ),
     "text_features embedding_features graph column_description": "use boostloss.catboost.train",
+    "eval_fraction": "pass cv or eval_set instead",
+    "callback": "pass callbacks to fit instead",
 }
 
 
 def checked_arguments(estimator: Estimator, given: Params) -> Params:
     """Return the host's arguments that are set, and refuse the others by name."""
     arguments = {name: value for name, value in given.items() if value is not None}
-    for name in arguments:
-        for names, reason in _REFUSED.items():
-            if name in names.split():
+    settings = estimator.get_params()
+    for names, reason in _REFUSED.items():
+        for name in names.split():
+            if name in arguments or settings.get(name):
                 raise ValueError(f"TailoredClassifier cannot honour {name}: {reason}.")
+    for name in arguments:
         if name not in _HONOURED[host_name(estimator)].split():
             raise TypeError(
                 f"fit got an unexpected keyword argument {name!r}, which neither "

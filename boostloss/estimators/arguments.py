@@ -12,6 +12,8 @@ from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
+from boostloss.callers.sklearn import is_changed_by_pipeline
+from boostloss.callers.stack import warn
 from boostloss.data.categories import Categories
 from boostloss.data.checks import (
     Array,
@@ -139,6 +141,8 @@ def read_features(
     is_as_fitted = not reset and frame.columns == list(getattr(classifier, "feature_names_in_", ()))
     if (reset or inputs.named or inputs.categories is not None) and not is_as_fitted:
         validate_data(classifier, frame.to_native(), reset=reset, skip_check_array=True)
+    if raw_categories and as_frame(X) is None:  # CatBoost needs the names of its training.
+        frame = frame.rename(dict(zip(frame.columns, inputs.columns or (), strict=False)))
     if inputs.categories is None:
         if inputs.columns is not None:
             check_names(frame, inputs.columns)
@@ -194,6 +198,12 @@ def _read_costs(
             if other is not parameter and not np.all(np.asarray(other) == number):
                 raise ValueError(f"{name} is given both to the constructor and to fit. Give one.")
     costs = read_cost_columns(X, columns, costs)
+    for name, column in columns.items():
+        if is_changed_by_pipeline(column, costs[name]):
+            warn(
+                f"{name} names the column {column!r}, but the Pipeline changes its values, and the "
+                "changed ones count as the costs. If it is scaled, pass it through instead."
+            )
     if not costs:
         return None, None
     if kinds := [each for each in _RATES if getattr(classifier, each) is not None]:

@@ -131,13 +131,11 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.candidates_ = result.table
         self.report_ = result.report
 
-    def _encode(self, y: ArrayLike) -> Floats:
-        is_positive = class_indices(y, self.classes_) == self._context.positive
-        return np.asarray(is_positive, dtype=np.float64)
-
     def _log_odds(self, X: Features) -> Floats:
         check_is_fitted(self, "n_iter_")
-        return self._context.log_odds(self._margin(X))
+        # Some hosts refuse a batch without rows, such as a quiet hour's.
+        is_empty = getattr(X, "shape", ())[:1] == (0,)
+        return np.empty(0) if is_empty else self._context.log_odds(self._margin(X))
 
     def _probability(self, X: Features) -> Floats:
         return np.asarray(expit(self._log_odds(X)))
@@ -276,7 +274,7 @@ class DecisionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             these rows meet the target.
         """
         probability, costs = self._forecast(X, {"fp": fp, "fn": fn, "tp": tp, "tn": tn}, y)
-        labels = self._encode(y)
+        labels = (class_indices(y, self.classes_) == self._context.positive).astype(np.float64)
         check_lengths(y=labels, X=probability)
         rows = Rows(labels, as_sample_weight(sample_weight, labels), costs=costs)
         decision = self._context.decision

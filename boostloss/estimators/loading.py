@@ -14,7 +14,6 @@ from boostloss.hosts import host_of_file
 from boostloss.hosts.record import ModelContext, TrainingRecord, record_from_json
 from boostloss.losses.beta import BetaLoss
 from boostloss.selection.report import unmeasured
-from boostloss.selection.settings import Calibrate
 
 
 def load_classifier(path: str | os.PathLike[str]) -> TailoredClassifier:
@@ -84,9 +83,6 @@ def _unfitted(placeholder: Estimator, record: TrainingRecord) -> TailoredClassif
     stated |= {name: getattr(record, name) for name in TARGET_SETTINGS}
     if record.fp is None and not any(stated.values()):
         stated["cutoff"] = record.cutoff
-    calibrate: Calibrate = record.calibration is not None or "auto"
-    model = TailoredClassifier(
-        placeholder, pos_label=record.pos_label, calibrate=calibrate, **stated
-    )
+    model = TailoredClassifier(placeholder, pos_label=record.pos_label, **stated)
     model._loaded_estimator = placeholder
     return model

@@ -30,7 +30,6 @@ from boostloss.decisions.calibration import margins_of
 from boostloss.decisions.costs import COST_NAMES, Flags
 from boostloss.estimators._boosters import (
     booster_features,
-    booster_margin,
     up_to_date,
     with_calibration_in_trees,
     with_record,
@@ -323,7 +322,7 @@ class TailoredClassifier(DecisionClassifier):
         arguments = checked_arguments(estimator, fit_params)
         if "cat_features" in arguments:  # Predicting needs them too, so they become a setting.
             declared = list(arguments["cat_features"])
-            if list(host.declared_categories(estimator)) not in ([], declared):
+            if set(host.declared_categories(estimator)) not in (set(), set(declared)):
                 raise ValueError("The estimator and fit have different cat_features. Give one.")
             estimator = host.unfitted_copy(estimator).set_params(cat_features=declared)
         return estimator, arguments
@@ -420,7 +419,7 @@ class TailoredClassifier(DecisionClassifier):
         if self._frozen is not None:
             return margins_of(self._frozen.probability(X))
         features = booster_features(self, self.booster_, self._settings, self._context.inputs, X)
-        return booster_margin(self.booster_, self._settings, features)
+        return host_of(self.booster_).margin(self.booster_, self._settings, features)
 
     def _must_flag(self, X: Features) -> Flags | bool:
         return self._frozen is not None and self._frozen.must_flag(X)

@@ -50,7 +50,8 @@ def host_of_classifier(estimator: object) -> Host[Estimator]:
     if find_host(estimator) is None or not hasattr(estimator, "predict_proba"):
         raise TypeError(
             "estimator must be an LGBMClassifier or an XGBClassifier, or a CatBoostClassifier; got "
-            f"{estimator!r}. To keep a trained model as it is, wrap it in FrozenEstimator."
+            f"{type(estimator).__name__}. In a Pipeline or a search, wrap the classifier itself. "
+            "To keep a trained model as it is, wrap it in FrozenEstimator."
         )
     return host_of(estimator)
 

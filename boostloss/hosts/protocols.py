@@ -12,6 +12,7 @@ from boostloss.data.categories import Categories
 from boostloss.data.checks import Estimator, Features, Floats, Params
 from boostloss.data.columns import as_codes, category_dtypes
 from boostloss.data.rows import Rows
+from boostloss.hosts._shared import pop_first, scaled_count
 from boostloss.selection.trainer import Candidate, Data, Run, Trainer
 
 Booster = TypeVar("Booster")
@@ -52,7 +53,9 @@ class BoosterTrainer(Trainer[Booster, Data]):
     callbacks: list[Any]  # These are the user's, but for those that stop early.
     names_metric: bool  # Whether the user says which metric early stopping follows.
     own_patience: int | None  # The estimator itself would stop after so many rounds without gain.
-    rounds: int = 100
+    row_limits: tuple[str, ...] = ()  # These parameters count rows, and so shrink for a sample.
+    retrains_to_stop: bool = False  # Whether the rounds after the best one cannot be cut off.
+    rounds: int = 100  # These two defaults are LightGBM's.
     learning_rate: float = 0.1
 
     def __init__(
@@ -87,22 +90,29 @@ class BoosterTrainer(Trainer[Booster, Data]):
         return as_codes(X, positions, np.float64) if positions else X
 
     def trial(self, data: Data, run: Run[Data]) -> tuple[Booster, int]:
-        return self._train(data, run, None)
+        return self._run(data, run, None)
 
     def final(self, data: Data, run: Run[Data]) -> tuple[Booster, int]:
-        if self._stops_on_cost(run) and len(self.overrides.eval_sets) > 1:
-            # Only the validation rows have a cost, so the other sets are logged in a second pass.
+        return self._run(data, run, self.overrides.record(run.candidate))
+
+    def _run(self, data: Data, run: Run[Data], record: str | None) -> tuple[Booster, int]:
+        """Train, after a first pass to find the best round where one pass cannot do both."""
+        # Only the validation rows have a cost, so a run that stops on it cannot log other sets.
+        logs_others = record is not None and len(self.overrides.eval_sets) > 1
+        if (logs_others and self._stops_on_cost(run)) or (run.patience and self.retrains_to_stop):
             _, rounds = self._train(data, run, None)
             run = replace(run, rounds=rounds, patience=None, first=False)
-        return self._train(data, run, self.overrides.record(run.candidate))
+        return self._train(data, run, record)
 
     @abstractmethod
     def _train(self, data: Data, run: Run[Data], record: str | None) -> tuple[Booster, int]:
         """Train a booster, and return it with its number of rounds. A trial has no record."""
 
-    def _with_params(self, changed: Params) -> Self:
+    def for_sample(self, share: float) -> Self:
+        limits = self.params.keys() & self.row_limits
+        scaled = {name: scaled_count(self.params[name], share) for name in limits}
         trainer = copy.copy(self)
-        trainer.params = self.params | changed
+        trainer.params = self.params | scaled
         return trainer
 
     def _stops_on_cost(self, run: Run[Data]) -> bool:
@@ -137,6 +147,14 @@ class BoosterTrainer(Trainer[Booster, Data]):
         return []
 
 
+def pop_agreed(params: Params, names: tuple[str, ...], default: Any) -> Any:
+    """Remove a parameter under all its names, and return the one value that they give."""
+    values = {name: params[name] for name in names if params.get(name) is not None}
+    if len(set(map(str, values.values()))) > 1:
+        raise ValueError(f"The estimator sets one parameter twice, {values}. Leave one out.")
+    return pop_first(params, names, default)
+
+
 def _prunes(callback: object) -> bool:
     """Return whether a callback reports to an Optuna trial, and so must not be copied or rerun."""
     parts = (callback, *getattr(callback, "__dict__", {}).values())
@@ -147,8 +165,7 @@ class Host(Protocol[Booster]):
     """The operations on the models of one boosting library. A host holds no state."""
 
     sparse_zeros_are_missing: bool = False
-    predicts_from_codes: bool = True  # Whether an array of category codes may replace a frame.
-    precision: type[np.floating] = np.float64  # The library rounds features to this type.
+    names_categories: bool = True  # Whether its own model file names the categories.
     trainer: type[BoosterTrainer[Booster, Any]]
 
     def booster_of(self, model: Estimator) -> Booster:
@@ -156,10 +173,6 @@ class Host(Protocol[Booster]):
 
     def at_best_round(self, booster: Booster) -> Booster:
         """Return the booster without the rounds after the best one of early stopping."""
-        return booster
-
-    def without_best_round(self, booster: Booster) -> Booster:
-        """Make the booster predict with all its rounds, and return it."""
         return booster
 
     def stopped_early(self, booster: Booster) -> bool:

@@ -308,9 +308,9 @@ def test_stopping_on_the_estimators_own_metric(host, params):
         (
             "xgboost",
             {"eta": 0.5, "learning_rate": 0.02},
-            "both learning_rate=0.02 and its alias eta",
+            "twice, .*learning_rate.*eta",
         ),
-        ("lightgbm", {"eta": 0.5, "learning_rate": 0.02}, "learning rate twice"),
+        ("lightgbm", {"eta": 0.5, "learning_rate": 0.02}, "twice, .*learning_rate.*eta"),
     ],
 )
 def test_settings_that_cannot_take_effect_are_refused(host, params, message):

@@ -181,8 +181,11 @@ def stopping_arguments(host, metric=None):
     sets = {"eval_set": [(X_VAL, Y_VAL)]}
     if host == "lightgbm":
         stopping = lightgbm.early_stopping(3, first_metric_only=True, verbose=False)
-        return quick(host, n_estimators=60), sets | {"callbacks": [stopping], "eval_metric": metric}
-    own = quick(host, n_estimators=60, early_stopping_rounds=3, eval_metric=metric)
+        return quick(host, n_estimators=300), sets | {
+            "callbacks": [stopping],
+            "eval_metric": metric,
+        }
+    own = quick(host, n_estimators=300, early_stopping_rounds=3, eval_metric=metric)
     return own, sets | {"verbose": False}
 
 
@@ -201,9 +204,9 @@ def test_the_last_eval_set_is_the_validation_set(host, order, loss):
     arguments["eval_set"] = [(SETS[name][0], labels[name]) for name in order]
     options = {"fp": 3, "fn": 7, "loss": loss, "pos_label": "bad"}
     model = TailoredClassifier(trees, **options).fit(X, labels["training"], **arguments)
-    twin = TailoredClassifier(quick(host, n_estimators=60), early_stopping_rounds=3, **options)
+    twin = TailoredClassifier(quick(host, n_estimators=300), early_stopping_rounds=3, **options)
     twin.fit(X, labels["training"], X_val=X_VAL, y_val=labels["validation"])
-    assert model.n_iter_ == twin.n_iter_ < 60
+    assert model.n_iter_ == twin.n_iter_ < 300
     best = model.best_iteration if host == "xgboost" else model.best_iteration_
     assert best + (host != "lightgbm") == model.n_iter_
     assert_allclose(model.predict_proba(X), twin.predict_proba(X), atol=1e-6)
@@ -228,7 +231,7 @@ def test_log_loss_stops_on_log_loss_at_any_cutoff(host):
     trees, arguments = stopping_arguments(host)
     theirs = trees.fit(X, Y, **arguments).predict_proba(X)
     for cutoff in (0.05, 0.7):
-        model = TailoredClassifier(quick(host, n_estimators=60), cutoff=cutoff, loss=LOG_LOSS)
+        model = TailoredClassifier(quick(host, n_estimators=300), cutoff=cutoff, loss=LOG_LOSS)
         model.set_params(early_stopping_rounds=3).fit(X, Y, X_val=X_VAL, y_val=Y_VAL)
         assert_allclose(model.predict_proba(X), theirs, atol=1e-5)
 
@@ -254,7 +257,7 @@ def test_lightgbms_callbacks_and_metrics_see_one_training_and_probabilities():
 def test_a_schedule_and_early_stopping_work_without_an_eval_set():
     schedule = lightgbm.reset_parameter(learning_rate=[0.5] * 60)
     callbacks = [schedule, lightgbm.early_stopping(3, verbose=False)]
-    slow, fast = (quick("lightgbm", n_estimators=60, learning_rate=rate) for rate in (0.01, 0.5))
+    slow, fast = (quick("lightgbm", n_estimators=300, learning_rate=rate) for rate in (0.01, 0.5))
     model = TailoredClassifier(slow, loss=LOG_LOSS).fit(X, Y, callbacks=callbacks)
     twin = TailoredClassifier(fast, loss=LOG_LOSS, early_stopping_rounds=3).fit(X, Y)
     assert model.n_iter_ < 30

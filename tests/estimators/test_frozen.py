@@ -313,9 +313,13 @@ def test_a_model_with_costs_by_row_is_priced_as_it_decides_by_its_own_costs():
     assert model.report_.log_loss_cost == pytest.approx(today.mean())
 
 
-def test_a_booster_that_was_trained_further_keeps_its_rounds():
+def test_a_booster_that_was_trained_further_keeps_its_rounds_once_it_forgets_the_best():
     stopped, params = booster_that_stopped(60)
     further = xgboost.train(params, xgboost.DMatrix(X, Y), 30, xgb_model=stopped)
+    model = frozen(further, budget=0.1).fit(X_RECENT, Y_RECENT)
+    assert model.n_iter_ == stopped.best_iteration + 1
+    assert "up to its best round" in str(model.report_)
+    further.set_attr(best_iteration=None)
     model = frozen(further, budget=0.1).fit(X_RECENT, Y_RECENT)
     assert model.n_iter_ == further.num_boosted_rounds()
 

@@ -15,10 +15,11 @@ from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from support import logistic_data
 from xgboost import XGBClassifier
 
@@ -185,3 +186,25 @@ def test_damaged_names_in_a_record_are_called_that(columns):
     booster.set_attr(boostloss=json.dumps(record))
     with pytest.raises(ValueError, match="record in this model is damaged"):
         training_record(booster)
+
+
+@pytest.mark.parametrize("kind", [TailoredClassifier, TailoredLinearClassifier])
+@pytest.mark.parametrize("scaler", [StandardScaler, MinMaxScaler])
+def test_a_pipeline_that_scales_the_cost_warns(kind, scaler):
+    pipeline = make_pipeline(scaler(), kind(fp=0.2, fn="amount", loss=LOG_LOSS))
+    with pytest.warns(UserWarning, match="'amount', but the Pipeline changes its values"):
+        pipeline.set_output(transform="pandas").fit(X, Y)
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.from_pandas])
+def test_a_pipeline_that_fills_in_missing_costs_does_not_warn(table, recwarn):
+    blanks = table(X.assign(amount=X.amount.mask(X.a > 1)))
+    model = TailoredLinearClassifier(fp=5, fn="amount", loss=LOG_LOSS)
+    make_pipeline(SimpleImputer(), model).set_output(transform="pandas").fit(blanks, Y)
+    assert not [each for each in recwarn if "Pipeline changes" in str(each.message)]
+
+
+def test_a_cost_that_a_frozen_booster_does_not_read_is_told_where_to_go():
+    deployed = FrozenEstimator(stumps().fit(X_OLD.drop(columns="amount"), Y_OLD))
+    with pytest.raises(ValueError, match="goes in as an array"):
+        TailoredClassifier(deployed, fp=5, fn="amount").fit(X, Y)

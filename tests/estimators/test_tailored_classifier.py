@@ -213,5 +213,5 @@ def test_splits_that_cannot_train(host):
 def test_xgboosts_own_stopping_callback_and_objective():
     estimator = xgboost.XGBClassifier(callbacks=[xgboost.callback.EarlyStopping(rounds=5)])
     assert tailored(estimator, loss=LOG_LOSS).fit(X, Y).n_iter_ < 50
-    with pytest.raises(ValueError, match="objective conflicts"):
+    with pytest.raises(ValueError, match=r"objective=.* conflicts"):
         tailored(xgboost.XGBClassifier(objective=boostloss.objective(LOSS))).fit(X, Y)

@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
-from scipy.stats import rankdata
 from sklearn.utils.validation import check_is_fitted
 
 from boostloss.callers.stack import warn
-from boostloss.data.checks import Estimator, FeaturesLike, Floats, preview
+from boostloss.data.checks import Estimator, FeaturesLike, Floats
 from boostloss.data.columns import as_frame, categories_of, check_names
 from boostloss.data.inputs import Inputs, checksums_of
 from boostloss.data.rows import Rows
@@ -26,7 +25,6 @@ from boostloss.hosts.record import ModelContext, record_from_json
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 
-_CLEARLY = 2.0  # In standard errors.
 # A squared-error model's scores lie this close to 0.5, and log-odds hardly ever do so in all rows.
 _PROBABILITY_REACH = 0.75
 _NEARLY_ALL = 0.99
@@ -109,19 +107,14 @@ class FrozenBooster:
         if np.shape(X)[1:] not in ((), (n_features,)):
             raise ValueError(
                 f"X has {np.shape(X)[1]} features, but the frozen model was trained on "
-                f"{n_features}."
+                f"{n_features}. Pass just those. A cost that is not among them goes in as an array."
             )
         names = self.deployed.inputs.columns or names
         inputs = Inputs.learn(X, declared)
-        if (table := as_frame(X)) is not None and names:
-            check_names(table, names)
-        elif frame is None:  # Later rows may come as frames, which must then match the model.
-            inputs = replace(inputs, columns=names)
+        if (table := as_frame(X)) is None:  # Later rows may come as frames, with these names.
+            inputs = replace(inputs, columns=names or inputs.columns)
         elif names:
-            raise ValueError(
-                "The frozen model finds its categories by the names of its columns, so X must be "
-                f"a data frame with {preview(names)}."
-            )
+            check_names(table, names)
         if self.deployed.inputs.categories is not None:
             sparse = self.deployed.inputs.sparse
             return replace(inputs, categories=self.deployed.inputs.categories, sparse=sparse)
@@ -173,20 +166,6 @@ class FrozenBooster:
             return self
         by_row = {name: known[name] for name in decision.per_row_names}
         return replace(self, costs=decision.costs_of(len(rows), by_row, {}))
-
-    def ranks_better_in_full(self, rows: Rows, full_margin: Floats) -> bool:
-        """Return whether the rounds after the best one clearly improve the ranking.
-
-        They can, since a booster that is trained further keeps its earlier best round.
-        """
-        whole = -full_margin if self.is_negated else full_margin
-        gain = (rankdata(whole) - rankdata(rows.prediction)) * (rows.y - rows.mean(rows.y))
-        return rows.mean(gain) > _CLEARLY * rows.standard_error(gain)
-
-    def with_all_rounds(self) -> "FrozenBooster":
-        host = host_of(self.full)
-        whole = host.without_best_round(self.full)
-        return replace(self, booster=host.negated(whole) if self.is_negated else whole, full=None)
 
     def check_scale(self, margin: Floats) -> None:
         """Warn of scores that look like probabilities, as those of a squared-error model do."""

@@ -10,7 +10,7 @@ from boostloss.data.checks import Estimator, FeaturesLike, check_lengths
 from boostloss.data.rows import Rows
 from boostloss.decisions.calibration import margins_of
 from boostloss.decisions.costs import Flags
-from boostloss.estimators._boosters import booster_features, booster_margin
+from boostloss.estimators._boosters import booster_features
 from boostloss.estimators.arguments import GivenCosts, read_rows
 from boostloss.estimators.base import DecisionClassifier
 from boostloss.estimators.frozen.any_classifier import FrozenClassifier, positive_column
@@ -79,13 +79,10 @@ def _by_booster(
     features = booster_features(classifier, frozen.booster, settings, inputs, X, reset=True)
     check_lengths(X=range(features.shape[0]), y=rows.y)
     inputs = replace(inputs, named=hasattr(classifier, "feature_names_in_"))
-    rows = replace(rows, prediction=booster_margin(frozen.booster, settings, features))
+    rows = replace(rows, prediction=host.margin(frozen.booster, settings, features))
     frozen.check_scale(rows.prediction)
     warn_of_training_rows(frozen.booster, Rows(rows.y != frozen.is_negated, X=features), settings)
-    full = None if frozen.full is None else booster_margin(frozen.full, settings, features)
+    full = None if frozen.full is None else host.margin(frozen.full, settings, features)
     today = frozen.flags(rows, full)
-    if full is not None and frozen.ranks_better_in_full(rows, full):
-        frozen = frozen.with_all_rounds()
-        rows = replace(rows, prediction=-full if frozen.is_negated else full)
     context = replace(context, inputs=inputs, calibration=frozen.calibration)
     return ScoredRows(frozen, rows, context, today.__getitem__, frozen.opening())

@@ -25,7 +25,7 @@ from boostloss.hosts.protocols import Host
 
 
 class CatBoost(Host[catboost.CatBoostClassifier]):
-    predicts_from_codes = False
+    names_categories = False
     convert = staticmethod(to_probability_model)
     load = staticmethod(load)
     negated = staticmethod(negated)

@@ -1,7 +1,6 @@
 """Train with the settings of a CatBoostClassifier."""
 
 from dataclasses import replace
-from typing import Self
 
 import catboost
 
@@ -9,7 +8,7 @@ from boostloss.data.checks import Features, Floats, Params, as_seed, listed
 from boostloss.data.columns import category_dtypes
 from boostloss.data.rows import Rows
 from boostloss.hosts import host_of
-from boostloss.hosts._shared import Task, scaled_count
+from boostloss.hosts._shared import Task
 from boostloss.hosts.catboost.callables import MeanLoss
 from boostloss.hosts.catboost.fitting import FIXED_RATE, default_learning_rate
 from boostloss.hosts.catboost.params import (
@@ -25,13 +24,6 @@ from boostloss.hosts.protocols import BoosterTrainer
 from boostloss.selection.trainer import Run
 
 _DEFAULT_ROUNDS = 1000
-_NOT_SUPPORTED = {
-    "text_features": "Use boostloss.catboost.train for such features.",
-    "embedding_features": "Use boostloss.catboost.train for such features.",
-    "eval_fraction": "Pass cv or eval_set instead.",
-    "save_snapshot": "Its trials would resume from each other's snapshots. Leave it out.",
-    "callback": "Pass callbacks to fit instead.",
-}
 # These arguments of CatBoost's fit say what it prints, and where it shows or writes that.
 _VERBOSITY = ("verbose", "verbose_eval", "silent", "logging_level")
 _OUTPUTS = ("plot", "plot_file", "log_cout", "log_cerr")
@@ -59,14 +51,13 @@ def _pool(rows: Rows, names: list[str] | None) -> catboost.Pool:
 
 
 class CatBoostTrainer(BoosterTrainer[catboost.CatBoostClassifier, catboost.Pool]):
+    row_limits = ("min_data_in_leaf", "min_child_samples")
+
     def _read_settings(self, rows: Rows) -> None:
         overrides = self.overrides
         arguments = overrides.arguments
         params = checked_params(self.estimator.get_params())
         params |= _only(arguments, "use_best_model", "metric_period")
-        for name, remedy in _NOT_SUPPORTED.items():
-            if listed(params.get(name) or None):
-                raise ValueError(f"TailoredClassifier does not support CatBoost's {name}. {remedy}")
         if overrides.tailors:  # Otherwise the refusal would wait until log-loss has been trained.
             refuse_tailoring_on_gpu(params)
         params.pop("cat_features", None)  # Those columns arrive with a categorical dtype.
@@ -97,10 +88,6 @@ class CatBoostTrainer(BoosterTrainer[catboost.CatBoostClassifier, catboost.Pool]
     @property
     def can_be_truncated(self) -> bool:
         return self.stopping.get("use_best_model") is not False
-
-    def for_sample(self, share: float) -> Self:
-        limits = _only(self.params, "min_data_in_leaf", "min_child_samples")
-        return self._with_params({name: scaled_count(each, share) for name, each in limits.items()})
 
     def data(self, rows: Rows, reference: catboost.Pool | None = None) -> catboost.Pool:
         if reference is not None:

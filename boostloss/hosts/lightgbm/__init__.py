@@ -5,7 +5,7 @@ import numpy as np
 
 from boostloss.data.categories import Categories
 from boostloss.data.checks import Estimator, Features, Floats, Params
-from boostloss.data.columns import warn_of_codes
+from boostloss.data.columns import as_codes, category_dtypes, warn_of_codes
 from boostloss.data.rows import Rows
 from boostloss.hosts.lightgbm.files import categorical_features, load, parsed
 from boostloss.hosts.lightgbm.model import (
@@ -16,6 +16,8 @@ from boostloss.hosts.lightgbm.model import (
 )
 from boostloss.hosts.lightgbm.trainer import LightGBMTrainer, thread_count
 from boostloss.hosts.protocols import Host
+
+_FEW_ROWS = 5000  # Up to here, coding a frame's categories is quicker than LightGBM's check of it.
 
 
 class LightGBM(Host[lightgbm.Booster]):
@@ -74,6 +76,8 @@ class LightGBM(Host[lightgbm.Booster]):
         return to_probability_model(booster, None, record)
 
     def margin(self, booster: lightgbm.Booster, estimator: Estimator, X: Features) -> Floats:
+        if (positions := category_dtypes(X)) and len(X) <= _FEW_ROWS:
+            X = as_codes(X, positions, np.float64)
         options = self.prediction_settings(estimator)
         threads = thread_count(estimator.__dict__)
         return np.asarray(booster.predict(X, raw_score=True, num_threads=threads, **options))

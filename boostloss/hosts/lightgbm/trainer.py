@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from inspect import signature
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import lightgbm
 import numpy as np
@@ -25,16 +25,15 @@ from boostloss.boosting.metric import Metric, metric
 from boostloss.data.checks import Features, Floats, Params, as_seed, listed
 from boostloss.data.rows import Rows
 from boostloss.hosts import host_of
-from boostloss.hosts._shared import Task, pop_first, scaled_count
+from boostloss.hosts._shared import Task, pop_first
 from boostloss.hosts.lightgbm.training import boost, translating_errors
-from boostloss.hosts.protocols import BoosterTrainer, EvalSet
+from boostloss.hosts.protocols import BoosterTrainer, EvalSet, pop_agreed
 from boostloss.losses.beta import BetaLoss
 from boostloss.selection.trainer import Run
 
 _LOG_LOSS = "binary_logloss"
 # LGBMClassifier reads these names in eval_metric as their binary forms.
 _BINARY_METRICS = {"logloss": _LOG_LOSS, "error": "binary_error"}
-_DEFAULT_RATE = 0.1  # This is LightGBM's own.
 
 
 def default_estimator() -> lightgbm.LGBMClassifier:
@@ -45,16 +44,6 @@ def thread_count(params: Params) -> int:
     """Return the number of threads in LightGBM's form, where 0 means all."""
     threads = int(value_of(params, "num_threads", 0))
     return int(effective_n_jobs(threads)) if threads else 0
-
-
-def _learning_rate(params: Params) -> float:
-    """Return the learning rate. An alias overrides the default that the wrapper always sets."""
-    rates = {name: float(rate) for name, rate in given(params, "learning_rate").items()}
-    if rates.get("learning_rate") == _DEFAULT_RATE:
-        del rates["learning_rate"]
-    if len(set(rates.values())) > 1:
-        raise ValueError(f"The estimator sets the learning rate twice, {rates}. Leave one out.")
-    return next(iter(rates.values()), _DEFAULT_RATE)
 
 
 def _categorical_columns(setting: Any, names: list[str] | None) -> list[int] | Literal["auto"]:
@@ -93,6 +82,8 @@ def _for_any_rounds(callback: Any) -> Any:
 
 
 class LightGBMTrainer(BoosterTrainer[lightgbm.Booster, lightgbm.Dataset]):
+    row_limits = (*ALIASES["min_data_in_leaf"], "min_data_per_group")
+
     def _read_settings(self, rows: Rows) -> None:
         # Drawing a seed must not advance the user's generator.
         params = copy.deepcopy(self.estimator.get_params())
@@ -102,7 +93,9 @@ class LightGBMTrainer(BoosterTrainer[lightgbm.Booster, lightgbm.Dataset]):
         check_constraints(params, rows.X.shape[1])
         del params["importance_type"]
         self.rounds = int(pop_first(params, ALIASES["num_iterations"], self.rounds))
-        self.learning_rate = _learning_rate(params)
+        if params["learning_rate"] == self.learning_rate:  # An alias overrides the default.
+            del params["learning_rate"]
+        self.learning_rate = float(pop_agreed(params, ALIASES["learning_rate"], self.learning_rate))
         params["seed"] = as_seed(pop_first(params, ALIASES["seed"], self.overrides.seed))
         params["verbosity"] = pop_first(params, ALIASES["verbosity"], -1)
 
@@ -115,7 +108,7 @@ class LightGBMTrainer(BoosterTrainer[lightgbm.Booster, lightgbm.Dataset]):
 
         self._read_callbacks(params)
         self._read_metrics(params)
-        kept = without(params, "learning_rate", "num_threads", "metric", "early_stopping_round")
+        kept = without(params, "num_threads", "metric", "early_stopping_round")
         self.params = {name: value for name, value in kept.items() if value is not None}
         self.params["num_threads"] = thread_count(params)
 
@@ -161,11 +154,6 @@ class LightGBMTrainer(BoosterTrainer[lightgbm.Booster, lightgbm.Dataset]):
     @property
     def can_be_truncated(self) -> bool:
         return not _drops_trees(self.params)
-
-    def for_sample(self, share: float) -> Self:
-        # Every alias is scaled, so that it does not matter which of them LightGBM follows.
-        limits = given(self.params, "min_data_in_leaf") | given(self.params, "min_data_per_group")
-        return self._with_params({name: scaled_count(each, share) for name, each in limits.items()})
 
     def data(self, rows: Rows, reference: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
         return lightgbm.Dataset(

@@ -27,7 +27,6 @@ from boostloss.hosts.xgboost.trainer import XGBoostTrainer
 
 class XGBoost(Host[xgboost.Booster]):
     sparse_zeros_are_missing = True
-    precision = np.float32
     categories = staticmethod(trained_categories)
     convert = staticmethod(to_probability_model)
     load = staticmethod(load)
@@ -46,10 +45,6 @@ class XGBoost(Host[xgboost.Booster]):
         if booster.attr("best_iteration") is None or is_linear(learner_of(booster)):
             return booster
         return truncated(booster, booster.best_iteration + 1)
-
-    def without_best_round(self, booster: xgboost.Booster) -> xgboost.Booster:
-        booster.set_attr(best_iteration=None, best_score=None)
-        return booster
 
     def stopped_early(self, booster: xgboost.Booster) -> bool:
         return booster.attr(ROUNDS_ATTRIBUTE) == str(booster.num_boosted_rounds())
@@ -85,7 +80,7 @@ class XGBoost(Host[xgboost.Booster]):
     def margin(self, booster: xgboost.Booster, estimator: Estimator, X: Features) -> Floats:
         # XGBoost garbles some names of categories, and refuses integers of another width.
         if positions := category_dtypes(X):
-            X = as_codes(X, positions, self.precision)
+            X = as_codes(X, positions, np.float32)
         if estimator.booster == "gblinear":
             matrix = xgboost.DMatrix(X, missing=estimator.missing, nthread=estimator.n_jobs)
             margin = booster.predict(matrix, output_margin=True, validate_features=False)

@@ -15,7 +15,7 @@ from boostloss.data.rows import Rows
 from boostloss.hosts import host_of
 from boostloss.hosts._interrupts import keeping_interrupts
 from boostloss.hosts._shared import Task, pop_first
-from boostloss.hosts.protocols import BoosterTrainer
+from boostloss.hosts.protocols import BoosterTrainer, pop_agreed
 from boostloss.hosts.xgboost import private
 from boostloss.hosts.xgboost.categories import for_matrix
 from boostloss.hosts.xgboost.training import boost
@@ -27,16 +27,6 @@ _NOT_FOR_THE_BOOSTER = (
     *("n_estimators", "importance_type", "eval_metric", "early_stopping_rounds", "callbacks"),
     *("missing", "enable_categorical", "feature_types", "feature_weights", "use_label_encoder"),
 )
-
-
-def _pop_agreed(params: Params, name: str, alias: str, default: Any) -> Any:
-    values = params.get(name), params.get(alias)
-    if None not in values and str(values[0]) != str(values[1]):
-        raise ValueError(
-            f"The estimator sets both {name}={values[0]} and its alias {alias}={values[1]}. "
-            "Leave one of them out."
-        )
-    return pop_first(params, (name, alias), default)
 
 
 def _as_custom_metric(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -73,18 +63,17 @@ class XGBoostTrainer(BoosterTrainer[xgboost.Booster, xgboost.DMatrix]):
                 "XGBRFClassifier is not supported: it trains a single boosting round, and a "
                 "tailored loss needs many. Use XGBClassifier."
             )
-        if callable(estimator.objective):
-            raise ValueError("The estimator's objective conflicts with loss=. Leave it out.")
         params = {
             name: copy.deepcopy(value)  # Drawing a seed must not advance the user's generator.
             for name, value in estimator.get_params().items()
             if name not in _NOT_FOR_THE_BOOSTER
         }
         default_rate = _LINEAR_RATE if params.get("booster") == "gblinear" else _TREE_RATE
-        self.learning_rate = float(_pop_agreed(params, "learning_rate", "eta", default_rate))
-        params["seed"] = as_seed(_pop_agreed(params, "random_state", "seed", self.overrides.seed))
+        self.learning_rate = float(pop_agreed(params, ("learning_rate", "eta"), default_rate))
+        params["seed"] = as_seed(pop_agreed(params, ("random_state", "seed"), self.overrides.seed))
         params["nthread"] = pop_first(params, ("nthread", "n_jobs"), None)
         self.params = params
+        self.retrains_to_stop = not self.can_be_truncated
         self.rounds = estimator.get_num_boosting_rounds()
 
         given = listed(estimator.callbacks)
@@ -135,14 +124,6 @@ class XGBoostTrainer(BoosterTrainer[xgboost.Booster, xgboost.DMatrix]):
         return copy.deepcopy(callbacks)  # Any of them may steer the training, and hold state.
 
     def _train(
-        self, data: xgboost.DMatrix, run: Run[xgboost.DMatrix], record: str | None
-    ) -> tuple[xgboost.Booster, int]:
-        if run.patience and not self.can_be_truncated:
-            _, rounds = self._boost(data, run, None)
-            run = replace(run, rounds=rounds, patience=None, first=False)
-        return self._boost(data, run, record)
-
-    def _boost(
         self, data: xgboost.DMatrix, run: Run[xgboost.DMatrix], record: str | None
     ) -> tuple[xgboost.Booster, int]:
         is_final = record is not None
