@@ -255,7 +255,7 @@ def test_lightgbms_callbacks_and_metrics_see_one_training_and_probabilities():
 
 
 def test_a_schedule_and_early_stopping_work_without_an_eval_set():
-    schedule = lightgbm.reset_parameter(learning_rate=[0.5] * 60)
+    schedule = lightgbm.reset_parameter(learning_rate=[0.5] * 300)
     callbacks = [schedule, lightgbm.early_stopping(3, verbose=False)]
     slow, fast = (quick("lightgbm", n_estimators=300, learning_rate=rate) for rate in (0.01, 0.5))
     model = TailoredClassifier(slow, loss=LOG_LOSS).fit(X, Y, callbacks=callbacks)

@@ -19,7 +19,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
 from support import logistic_data
 from xgboost import XGBClassifier
 
@@ -196,11 +196,12 @@ def test_a_pipeline_that_scales_the_cost_warns(kind, scaler):
         pipeline.set_output(transform="pandas").fit(X, Y)
 
 
-@pytest.mark.parametrize("table", [pd.DataFrame, pl.from_pandas])
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame])
 def test_a_pipeline_that_fills_in_missing_costs_does_not_warn(table, recwarn):
-    blanks = table(X.assign(amount=X.amount.mask(X.a > 1)))
+    blanks = table(X.assign(amount=X.amount.mask(X.a > 1)).to_dict("list"))
     model = TailoredLinearClassifier(fp=5, fn="amount", loss=LOG_LOSS)
-    make_pipeline(SimpleImputer(), model).set_output(transform="pandas").fit(blanks, Y)
+    as_pandas = FunctionTransformer(lambda rows: pd.DataFrame(rows.to_numpy(), columns=list(X)))
+    make_pipeline(as_pandas, SimpleImputer().set_output(transform="pandas"), model).fit(blanks, Y)
     assert not [each for each in recwarn if "Pipeline changes" in str(each.message)]
 
 
