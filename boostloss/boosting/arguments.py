@@ -32,8 +32,8 @@ def _field(data: Any, name: str) -> Any:
     return np.frombuffer(memoryview(values), np.float32)
 
 
-def read_rows(first: Any, second: Any, sample_weight: ArrayLike | None) -> Rows:
-    """Return the rows of a native call, (prediction, data set), or a wrapper's, (y, prediction)."""
+def read_rows(first: Any, second: Any, sample_weight: ArrayLike | None = None) -> Rows:
+    """Return the rows of (prediction, data set), or of a classifier's call with (y, prediction)."""
     if hasattr(second, "get_label"):
         prediction = first
         y, sample_weight = _field(second, "label"), _field(second, "weight")
@@ -47,7 +47,8 @@ def read_rows(first: Any, second: Any, sample_weight: ArrayLike | None) -> Rows:
             f"boostloss is for binary labels, but the model gives {prediction.shape[1]} outputs "
             "per row. Check that the labels are 0 and 1, and that num_class is not set."
         )
-    y, prediction = label_column(y).reshape(-1), prediction.reshape(-1)
+    y = label_column(y).reshape(-1)
+    prediction = prediction.reshape(-1)
     check_lengths(y=y, prediction=prediction)
     if sample_weight is None:
         return Rows(y, prediction=prediction)

@@ -11,7 +11,7 @@ from boostloss.data.checks import Floats, as_labels, check_total_weight, check_w
 from boostloss.data.rows import Rows
 
 Operation = Literal["sum", "max"]
-_LEAST_RATE = 1e-6
+_LEAST_RATE = 1e-6  # It keeps the start finite if all labels are alike.
 
 # LightGBM has no all-reduce in Python, so whoever starts its workers supplies one.
 supplied_all_reduce: ContextVar[Callable[[Floats, Operation], Floats] | None] = ContextVar(
@@ -27,9 +27,9 @@ def all_reduce(values: Sequence[float] | Floats, operation: Operation) -> Floats
     array = np.array(values, dtype=np.float64)
     if (supplied := supplied_all_reduce.get()) is not None:
         return supplied(array, operation)
-    collective = sys.modules.get("xgboost.collective")
+    collective: Any = sys.modules.get("xgboost.collective")
     # Another thread may be halfway through importing it, so the attribute can be missing.
-    if collective is not None and getattr(collective, "is_distributed", bool)():
+    if hasattr(collective, "is_distributed") and collective.is_distributed():
         return np.asarray(collective.allreduce(array, collective.Op[operation.upper()]))
     return array
 

@@ -38,10 +38,11 @@ def blended(loss: Loss, blend: float) -> Loss:
     return tailored + blend * BetaLoss.log_loss() if blend else tailored
 
 
-class Rescaling(NamedTuple):
-    """A factor on all gradients, with the share of log-loss that is added to them.
+class Lift(NamedTuple):
+    """A factor on all gradients, which raises them while no row is near the cutoff.
 
-    A row's tilt is exp(log_factor) times the normalized loss's, plus ``flat``.
+    A row's tilt is exp(log_factor) times the normalized loss's, plus ``flat``, which is the share
+    of log-loss. Without a lift, these two are log(1 - blend) and the blend.
     """
 
     log_factor: float
@@ -64,7 +65,8 @@ class Derivatives:
     normalized: Loss
     beta: BetaLoss | None  # A single Beta loss has a formula of its own. Any other has a table.
     table: Singles | None
-    unscaled: Rescaling
+    log_scale: float  # The kernel's log tilt plus this is the normalized loss's.
+    no_lift: Lift
     steps: Steps
 
     def start(self, rows: Rows) -> float:
@@ -86,34 +88,32 @@ class Derivatives:
         """
         out = np.empty(len(rows), np.float32), np.empty(len(rows), np.float32)
         step = Step() if size is None else self.steps.at(size)
-        highest = self.fill(rows, self.kernel(self.unscaled, step), out, n_threads, team)
-        rescaling = self.rescaling_for(float(all_reduce([highest], "max")[0]))
-        if lifts and rescaling != self.unscaled:
+        highest = self.fill(rows, self.kernel(self.no_lift, step), out, n_threads, team)
+        lift = self.lift_for(float(all_reduce([highest], "max")[0]))
+        if lifts and lift != self.no_lift:
             # While no row is near the cutoff, none can be overfitted, so the steps stay long.
             step = Step() if size is None else self.steps.at(0.0)
-            self.fill(rows, self.kernel(rescaling, step), out, n_threads, team)
+            self.fill(rows, self.kernel(lift, step), out, n_threads, team)
         return out
 
-    def rescaling_for(self, highest: float) -> Rescaling:
-        """Return the rescaling for rows whose largest normalized tilt is exp(highest).
+    def lift_for(self, highest: float) -> Lift:
+        """Return the lift for rows whose largest normalized tilt is exp(highest).
 
         While no row is near the cutoff, the gradients are too small for a host to act on. One
         factor for all rows, on all workers, raises them and leaves the optimum in place.
         """
-        if highest + self.unscaled.log_factor >= _LOG_NEAR:  # The usual case needs no more work.
-            return self.unscaled
-        log_flat = math.log(self.unscaled.flat) if self.unscaled.flat else -math.inf
-        largest = float(np.logaddexp(highest + self.unscaled.log_factor, log_flat))
+        log_flat = math.log(self.no_lift.flat) if self.no_lift.flat else -math.inf
+        largest = float(np.logaddexp(highest + self.no_lift.log_factor, log_flat))
         if largest == -math.inf:  # The loss is flat at every row, so log-loss stands in.
-            return Rescaling(-math.inf, 1.0)
+            return Lift(-math.inf, 1.0)
         if largest >= _LOG_NEAR:
-            return self.unscaled
-        return Rescaling(self.unscaled.log_factor - largest, math.exp(log_flat - largest))
+            return self.no_lift
+        return Lift(self.no_lift.log_factor - largest, math.exp(log_flat - largest))
 
-    def kernel(self, rescaling: Rescaling, step: Step) -> Kernel:
+    def kernel(self, lift: Lift, step: Step) -> Kernel:
         """Return the formula and its constants."""
-        log_factor = rescaling.log_factor + self._kernel_log_factor
-        settings = log_factor, rescaling.flat, self.steps.hessian_floor, *step
+        log_factor = lift.log_factor + self.log_scale
+        settings = log_factor, lift.flat, self.steps.hessian_floor, *step
         if self.beta is None:
             constants = np.array([TILT_CELLS_PER_UNIT, *settings], np.float32)
             return Kernel(formulas.tabulated_derivatives, constants, self.table)
@@ -122,11 +122,6 @@ class Derivatives:
             return Kernel(formulas.log_loss_derivatives, np.array(settings))
         real = np.float32 if abs(a) + abs(b) <= _FLOAT32_SIZE_LIMIT else np.float64
         return Kernel(formulas.beta_derivatives, np.array([a, b, *settings], real))
-
-    @property
-    def _kernel_log_factor(self) -> float:
-        """The constant to add to the kernel's log tilt to get that of the normalized loss."""
-        return 0.0 if self.beta is None else self.normalized.components[0][0]
 
     def fill(
         self,
@@ -145,10 +140,10 @@ class Derivatives:
             return run(kernel.formula, columns, kernel.constants, outputs, kernel.table)
 
         highest = max(map_blocks(fill_block, len(rows), n_threads, team))
-        if highest == math.inf:
+        if highest == math.inf:  # This is how a kernel reports a row that is not valid.
             _refuse(rows)
         if self.beta is not None:
-            return highest + self._kernel_log_factor
+            return highest + self.log_scale
         highest = max(highest, self._fill_gaps(rows, kernel, out))
         return highest if highest > _LOG_OF_NOTHING else -math.inf
 
@@ -161,7 +156,7 @@ class Derivatives:
         if not missing.size:
             return -math.inf
         part = rows.take(missing)
-        settings = kernel.constants[1:]
+        settings = kernel.constants[1:]  # The first is the table's density.
         margin = np.nan_to_num(part.prediction.astype(np.float64), posinf=0, neginf=0)
         log_tilt = np.minimum(self.normalized.log_tilt(margin), -_LOG_OF_NOTHING)
         exact = np.empty((2, len(part)), np.float32)
@@ -172,6 +167,7 @@ class Derivatives:
 
 
 def _refuse(rows: Rows) -> NoReturn:
+    """Find out why the kernel met a row that is not valid: its label, its weight or its margin."""
     as_labels(rows.y)
     if rows.sample_weight is not None:
         with np.errstate(over="ignore"):  # The hosts work in float32.
@@ -182,8 +178,9 @@ def _refuse(rows: Rows) -> NoReturn:
 @functools.lru_cache(maxsize=64)
 def derivatives_of(loss: Loss, blend: float) -> Derivatives:
     normalized = loss.normalized()
-    (_, first), *others = normalized.components
-    beta = first if isinstance(first, BetaLoss) and not others else None
-    table = log_tilt_cubics(normalized) if beta is None else None
-    rescaling = Rescaling(math.log1p(-blend) if blend < 1 else -math.inf, blend)
-    return Derivatives(loss, normalized, beta, table, rescaling, steps_for(blended(loss, blend)))
+    (log_scale, first), *others = normalized.components
+    no_lift = Lift(math.log1p(-blend) if blend < 1 else -math.inf, blend)
+    steps = steps_for(blended(loss, blend))
+    if isinstance(first, BetaLoss) and not others:
+        return Derivatives(loss, normalized, first, None, log_scale, no_lift, steps)
+    return Derivatives(loss, normalized, None, log_tilt_cubics(normalized), 0.0, no_lift, steps)

@@ -31,21 +31,21 @@ from boostloss.losses.base import Loss, MixedLoss
 from boostloss.losses.beta import BetaLoss
 from boostloss.losses.rules import CostLoss, Rule, apply_rule
 
-_BLOCK = 1 << 16
+_BLOCK = 65_536  # The rows are summed in blocks, so that the temporaries stay small.
 # XGBoost splits its log on these characters, and maximises names with these beginnings.
 _UNSAFE_NAME = re.compile(r"[\s:\x00]|^(auc|map|ndcg|pre|$)")
 
 # The train functions give a user's metric probabilities, and that metric may call one of ours.
-_GIVEN: ContextVar[Predictions | None] = ContextVar("given_predictions", default=None)
+_PASSED: ContextVar[Predictions | None] = ContextVar("given_predictions", default=None)
 
 
 def with_probabilities(function: Callable[..., Any], margin: Array, data: object) -> Any:
     """Call a user's metric as a built-in objective would."""
-    token = _GIVEN.set("probability")
+    token = _PASSED.set("probability")
     try:
         return function(expit(margin), data)
     finally:
-        _GIVEN.reset(token)
+        _PASSED.reset(token)
 
 
 class WrapperScore(float):
@@ -77,7 +77,7 @@ class Metric:
     def __call__(self, first: Any, second: Any, sample_weight: ArrayLike | None = None) -> Any:
         """Return the mean, from (prediction, data set) or (y, prediction, sample_weight)."""
         # A train function says what it passes, so that the stack need not be searched.
-        call = None if _GIVEN.get() else find_call()
+        call = None if _PASSED.get() else find_call()
         return self.answer(call, first, second, sample_weight)
 
     def answer(
@@ -89,7 +89,7 @@ class Metric:
                 "This is a metric, and has no gradient. To train on its loss, pass "
                 "boostloss.beta_objective(a, b) or boostloss.objective(loss)."
             )
-        given = _GIVEN.get() if self.predictions == "auto" else self.predictions
+        given = _PASSED.get() if self.predictions == "auto" else self.predictions
         if given is None:
             if call is None:
                 raise ValueError(
@@ -110,28 +110,29 @@ class Metric:
 
     def mean(self, rows: Rows, given: Predictions = "margin") -> float:
         """Return the weighted mean over these rows and those of the other workers."""
-        probabilities = given == "probability"
-        if probabilities:
+        are_margins = given == "margin"
+        if not are_margins:
             check_probabilities(rows.prediction, "With predictions='probability', the predictions")
+
+        def by_rule(y: Array, prediction: Array) -> Floats:
+            q = expit(as_margin(prediction)) if are_margins else as_probability(prediction)
+            return apply_rule(self.rule, as_labels(y), q)
+
         if not isinstance(self.rule, Loss):
-            to_probability = as_probability if probabilities else lambda p: expit(as_margin(p))
-            return _mean(lambda y, p: apply_rule(self.rule, as_labels(y), to_probability(p)), rows)
+            return _mean(by_rule, rows)
         loss = blended(self.rule, self.blend)
-        margins = _margins_of(rows.prediction.dtype) if probabilities else lambda margin: margin
-        mean = _mean(lambda y, p: tabulated_values(loss, y, margins(p)), rows)
+        margins = np.asarray if are_margins else _clipped_log_odds
+        mean = _mean(lambda y, prediction: tabulated_values(loss, y, margins(prediction)), rows)
         if mean < SMALLEST_ACCURATE_MEAN:
-            return _mean(lambda y, p: loss.value(y, margins(p)), rows)
+            return _mean(lambda y, prediction: loss.value(y, margins(prediction)), rows)
         return mean
 
 
-def _margins_of(dtype: np.dtype[Any]) -> Callable[[Array], Floats]:
-    """Return a function from probabilities to log-odds that clips a host's rounded 0 or 1.
-
-    Taken literally, those could score infinity.
-    """
-    limits = np.finfo(dtype if dtype.kind == "f" else np.float64)
-    least, most = float(limits.tiny), 1 - float(limits.epsneg)
-    return lambda q: np.asarray(logit(np.clip(q.astype(np.float64), least, most)))
+def _clipped_log_odds(probability: Array) -> Floats:
+    """Return the log-odds, without a host's rounded 0 or 1, which could score infinity."""
+    limits = np.finfo(probability.dtype if probability.dtype.kind == "f" else np.float64)
+    clipped = np.clip(probability.astype(np.float64), float(limits.tiny), 1 - float(limits.epsneg))
+    return np.asarray(logit(clipped))
 
 
 def _mean(values_of: Callable[[Array, Array], Floats], rows: Rows) -> float:

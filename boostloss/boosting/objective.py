@@ -18,7 +18,7 @@ from boostloss.callers.stack import is_called_by
 from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 
-_KINDS: dict[str, Any] = {"xgboost": XGBoostTraining, "lightgbm": LightGBMTraining}
+_TRAINING_CLASSES: dict[str, Any] = {"xgboost": XGBoostTraining, "lightgbm": LightGBMTraining}
 # An objective is shared and pickled, so what it knows of each booster's training is kept here.
 _TRAININGS: WeakKeyDictionary[object, Training] = WeakKeyDictionary()
 
@@ -36,7 +36,8 @@ class Objective:
     def __name__(self) -> str:
         return default_name(self.loss, self.blend)
 
-    # Both wrappers inspect this signature: LightGBM counts, XGBoost looks for "sample_weight".
+    # The hosts' classifiers inspect this signature to decide whether to pass weights. LightGBM's
+    # counts the parameters, and XGBoost's looks for the name "sample_weight".
     def __call__(self, first: Any, second: Any, sample_weight: ArrayLike | None = None) -> Any:
         """Return the gradient and Hessian, from (margin, data set) or (y, margin, sample_weight).
 
@@ -47,11 +48,11 @@ class Objective:
             return metric(self.loss, blend=self.blend).answer(call, first, second, sample_weight)
         rows = read_rows(first, second, sample_weight)
         derivatives = derivatives_of(self.loss, self.blend)
-        if call is None or not call.is_training:
+        if call is None or not call.is_training:  # There is no booster to start or to follow.
             return derivatives.compute(rows, self.n_threads)
         training = _TRAININGS.get(call.booster)
         if training is None:
-            training = _KINDS[call.HOST].of_call(call, derivatives, rows)
+            training = _TRAINING_CLASSES[call.HOST].of_call(call, derivatives, rows)
             _TRAININGS[call.booster] = training
             if is_called_by("mlflow"):
                 tag_mlflow_run(self)

@@ -21,11 +21,12 @@ _NARROW = 0.5  # A narrower loss has no gradient at a distant base rate, so it s
 # At a cutoff of 0.1, Newton's step for a positive row is 10 log-odds, far past the loss's peak. So
 # the Hessian is at least a multiple of the gradient, which grows with the peak's distance from 0.
 _FLOOR_PER_LOG_ODDS = 1.6
-# With this, a training that must start at margin 0 can reach a distant cutoff.
+# A high floor makes short steps. So the floor times the cutoff's distance from margin 0 is at most
+# this, or a training that must start at 0 would never arrive.
 _MOST_FLOOR_TIMES_DISTANCE = 8.0
 
-# The few rows near the cutoff are overfitted sooner than all rows would be. So from this model
-# size the steps shorten.
+# The few rows near the cutoff are overfitted sooner than all rows would be. So the steps shorten
+# from this *size* of the model, which is rounds * learning rate * splits of a tree / rows.
 _SIZE_TO_SHORTEN = 0.003
 # From this size every row also gets a least Hessian, up to a multiple of log-loss's at the cutoff.
 # That shrinks the leaves which hold few rows near the cutoff.
@@ -60,9 +61,10 @@ class Steps(NamedTuple):
 
     def at(self, size: float) -> Step:
         """Return the step for a model of this size: rounds * learning rate * splits / rows."""
-        size /= 4 * self.variance  # Fewer rows inform a cutoff that is far from 0.5.
-        # The floor makes the mean Hessian this many times the expected one. The first steps undo
-        # that, and so are as long as log-loss's.
+        size /= 4 * self.variance  # This is 1 at the cutoff 0.5. Fewer rows inform a distant one.
+        # At the cutoff the mean |gradient| is twice the variance, so the floor makes the mean
+        # Hessian this many times the expected one. The first steps undo that, and so are as long
+        # as log-loss's.
         first_factor = max(2 * self.hessian_floor, 1)
         factor = first_factor / math.sqrt(1 + size / _SIZE_TO_SHORTEN)
         shrinkage = _MOST_SHRINKAGE * size**2 / (size**2 + _SIZE_TO_SHRINK**2)
@@ -74,7 +76,7 @@ def steps_for(loss: Loss) -> Steps:
     """Return the steps for a loss that is scaled like log-loss. They depend only on its weight."""
     peak = loss.peak_margin
     at_shoulders = float(loss.log_tilt(peak + np.array([-_SHOULDER, _SHOULDER])).mean())
-    narrowness = -math.expm1(min(at_shoulders, 0.0))
+    narrowness = -math.expm1(min(at_shoulders, 0.0))  # This is 1 minus the tilt at the shoulders.
     distance = max(abs(peak), abs(float(logit(loss.centre))), 1)
     floor = min(_FLOOR_PER_LOG_ODDS * abs(peak), _MOST_FLOOR_TIMES_DISTANCE / distance)
     variance = max(loss.centre * (1 - loss.centre), 1e-12)  # A centre may round to 0 or 1.

@@ -7,11 +7,11 @@ import sys
 import weakref
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 from boostloss.boosting.cluster import sees_all_workers
 from boostloss.boosting.derivatives import Derivatives, Outputs
-from boostloss.boosting.kernels.threads import Team, host_team
+from boostloss.boosting.kernels.threads import Team
 from boostloss.data.checks import Array
 from boostloss.data.rows import Rows
 
@@ -19,11 +19,9 @@ from boostloss.data.rows import Rows
 class Training(ABC):
     """What has to be remembered from round to round. It does not keep the booster alive."""
 
-    MODULE: ClassVar[str]  # The host's module that loads its compiled code.
-
     def __init__(self, booster: Any) -> None:
         self._booster = weakref.ref(booster)
-        self._lifts = sees_all_workers(booster)  # All workers must lift by the same factor.
+        self._lifts = sees_all_workers(booster)  # All workers must agree on one `Lift`.
         self._size_per_round: float | None = None
         # A host fetches its first margins before we can set the start, so these replace them.
         self._first_margins: Array | None = None
@@ -39,23 +37,20 @@ class Training(ABC):
             self._first_margins = None
         elif self._first_margins is not None and len(self._first_margins) == len(rows):
             rows = replace(rows, prediction=self._first_margins)
+        # The first tree is measured once. Log-loss is not narrow, so its steps never shorten.
         if rounds and derivatives.steps.narrowness and self._size_per_round is None:
             self._size_per_round = self.size_per_round(rows)
         size = rounds * (self._size_per_round or 0.0)
-        return derivatives.compute(rows, n_threads, size, lifts=self._lifts, team=self._team)
-
-    def _team(self) -> Team:
-        return host_team(self.MODULE, self.n_threads)
+        return derivatives.compute(rows, n_threads, size, lifts=self._lifts, team=self.team)
 
     @property
     @abstractmethod
     def rounds(self) -> int:
         """How many rounds the booster has."""
 
-    @property
     @abstractmethod
-    def n_threads(self) -> int:
-        """The booster's limit on threads, or 0 if it has none."""
+    def team(self) -> Team:
+        """Return the threads that the booster trains with."""
 
     @abstractmethod
     def size_per_round(self, rows: Rows) -> float:

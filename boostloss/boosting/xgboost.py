@@ -9,6 +9,7 @@ from scipy.special import expit
 from boostloss.boosting.arguments import is_one, refuse_class_weighting
 from boostloss.boosting.cluster import all_reduce
 from boostloss.boosting.derivatives import Derivatives
+from boostloss.boosting.kernels.threads import Team, host_team
 from boostloss.boosting.steps import Steps
 from boostloss.boosting.training import Training
 from boostloss.callers.xgboost import BINARY, WITH_LINK, WITHOUT_LINK, XGBoostCall, learner_of
@@ -20,7 +21,8 @@ _RANK_METRICS = ("auc", "map", "ndcg", "pre", "ams")
 _RANK_FUNCTIONS = ("roc_auc_score", "average_precision_score")
 
 # With the default of 1 for these limits, trees overfit the few rows near the cutoff, so each is
-# raised. A factor on the derivatives would also multiply gamma, and what the user has raised.
+# raised by up to this much. Dividing the derivatives by 5 would do the same to the defaults, but
+# would also act as five times the user's gamma, and five times a limit that they have raised.
 _LIMITS = ("reg_lambda", "min_child_weight")
 _ADDED_TO_LIMITS = 4.0
 
@@ -38,17 +40,15 @@ def step_settings(learner: JsonObject) -> dict[str, str]:
 
 
 class XGBoostTraining(Training):
-    MODULE = "xgboost.core"
-
     @classmethod
     def of_call(cls, call: XGBoostCall, derivatives: Derivatives, rows: Rows) -> "XGBoostTraining":
         """Check and start the training that the one line has just been called for."""
         training = cls(call.booster)
         learner = learner_of(call.booster)
         _check_objective(call, learner)
-        if learner["objective"]["name"] == "reg:squarederror":  # So none was named.
-            training._keep_metrics_off_margins(call, learner)
         if call.evaluates:
+            if learner["objective"]["name"] == "reg:squarederror":  # The default: none was named.
+                training._keep_metrics_off_margins(call, learner)
             _check_metric_functions(getattr(call.estimator, "eval_metric", None))
         training.begin(derivatives, rows, call.training_data, learner)
         return training
@@ -57,9 +57,8 @@ class XGBoostTraining(Training):
     def rounds(self) -> int:
         return int(self.booster.num_boosted_rounds())
 
-    @property
-    def n_threads(self) -> int:
-        return int(learner_of(self.booster)["generic_param"]["nthread"])
+    def team(self) -> Team:
+        return host_team("xgboost.core", int(learner_of(self.booster)["generic_param"]["nthread"]))
 
     def begin(self, derivatives: Derivatives, rows: Rows, data: Any, learner: JsonObject) -> None:
         """Prepare the booster for its first round on this data."""
@@ -93,7 +92,8 @@ class XGBoostTraining(Training):
         if has_offsets:  # Log-loss still stores the base rate, for rows that come without one.
             is_given |= derivatives.steps.starts_at_cutoff
         else:
-            is_given |= bool((rows.prediction != (0 if has_link else 0.5)).any())
+            default_margin = 0 if has_link else 0.5  # XGBoost's default base_score is 0.5.
+            is_given |= bool((rows.prediction != default_margin).any())
         if all_reduce([is_given], "max")[0]:
             return
         start = derivatives.start(rows)
@@ -116,15 +116,16 @@ class XGBoostTraining(Training):
     def _keep_metrics_off_margins(self, call: XGBoostCall, learner: JsonObject) -> None:
         """Turn off or refuse the built-in metrics that would get log-odds for probabilities."""
         named = [each["name"] if isinstance(each, dict) else each for each in learner["metrics"]]
+        # "mape" begins like "map", but is no ranking metric.
         wrong = [name for name in named if not name.startswith(_RANK_METRICS) or name == "mape"]
         needs_default = not named and not call.has_metric_function
-        if call.evaluates and (wrong or needs_default):
+        if wrong or needs_default:
             what = f"the metric {wrong[0]!r}" if wrong else "its default metric"
             raise ValueError(
                 f"XGBoost would compute {what} on log-odds, where it expects probabilities. Set "
                 f"objective={BINARY!r} in the parameters, beside obj=."
             )
-        if call.evaluates and not named:
+        if not named:
             self._set(learner, disable_default_eval_metric=1)
 
     def _set(self, learner: JsonObject, **params: object) -> None:

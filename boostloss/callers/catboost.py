@@ -32,7 +32,8 @@ def find_catboost_call() -> CatBoostCall | None:
     frames = [frame for package, frame in stack() if package == "catboost"]
     if not frames:
         return None
-    name, given = frames[0].f_code.co_name, frames[0].f_locals
+    name = frames[0].f_code.co_name
+    given = frames[0].f_locals
     if name == "_train":
         pool, evaluates = given["train_pool"], bool(given["test_pool"])
         return CatBoostCall("train", given["params"], pool, given["init_model"], evaluates)

@@ -6,12 +6,13 @@ fails. Searches and ensembles are asked about while they clone the classifier, s
 its ``fit`` runs in a worker that cannot see them.
 """
 
-import inspect
 from collections.abc import Iterator
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+
+from boostloss.callers.stack import stack
 
 # These train a clone on labels that they recoded to 0, 1, and so on. By module and function: the
 # variable whose ``classes_`` are the labels as they were.
@@ -33,11 +34,9 @@ _PIPELINES = {("sklearn.pipeline", "fit"): "X"}
 
 def _variables(wanted: dict[tuple[str, str], str]) -> Iterator[Any]:
     """Yield the wanted variable of each of these functions that is running now."""
-    frame = inspect.currentframe()
-    while frame is not None:
+    for _, frame in stack():
         if name := wanted.get((frame.f_globals.get("__name__", ""), frame.f_code.co_name)):
             yield frame.f_locals.get(name)
-        frame = frame.f_back
 
 
 def recoded_classes() -> list[list[Any]]:

@@ -10,7 +10,9 @@ from scipy.special import logit
 from boostloss.data.checks import Floats
 from boostloss.data.rows import Rows
 
-CERTAIN = 750.0  # The margin of a probability of exactly 1. Its negative is that of 0.
+# This stands for the margin of a probability of exactly 1, and its negative for that of 0. No other
+# float64 probability has log-odds beyond 745.
+CERTAIN = 750.0
 _REACH = 2.0  # A map's linear part is measured this far to each side of the cutoff.
 _CLOSEST = 1e-9  # Points that are closer than this count as one.
 

@@ -16,7 +16,7 @@ from boostloss.data.checks import Floats
 from boostloss.data.rows import Rows
 from boostloss.decisions.calibration import CERTAIN, Calibration
 
-_BINS = 512
+_BINS = 512  # The grid has this many bins of equal width.
 _FARTHEST = 40.0  # Margins beyond this are put into the outermost bins.
 _QUANTILES = (0.02, 0.1, 0.25, 0.42, 0.58, 0.75, 0.9, 0.98)  # The map may bend at these.
 _BENDS = (0.1, 0.35, 1.2)  # Prior standard deviations of a change in slope, relative to the slope.
@@ -25,7 +25,7 @@ _LEAST_SLOPE = 0.01  # The map must rise, so that it keeps the order of the rows
 _WEAK_PRIOR = 0.1  # The precision of the belief that the slope is 1 and the shift is 0.
 _LEAST_VARIANCE = 1e-6  # It keeps that belief proper if all margins are equal.
 _FIXED = 1e12  # A precision that holds a value in place.
-_MOST_STEPS = 50
+_MOST_STEPS = 50  # Newton's method ends after so many, even if it has not converged.
 _CONVERGED = 1e-6  # Newton's method stops once a step promises less log-likelihood than this.
 
 # Margins are clearly off with either of these, which chance seldom gives a sound model.
@@ -175,7 +175,7 @@ class Calibrator:
             fits.append(self._fitted(knots, start, identity, precision))
             start = fits[-1].parameters
             if fits[-1].log_evidence < fits[-2].log_evidence - 1:
-                break  # More bends would do worse still.
+                break  # The evidence fell by a factor of e, so more bending would do worse still.
         return max(fits, key=lambda fit: fit.log_evidence)
 
     def _design(self, knots: Floats, at: Floats) -> Floats:

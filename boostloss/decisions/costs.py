@@ -40,19 +40,15 @@ def check_same_order(arguments: Mapping[str, Any]) -> None:
             )
 
 
-def _as_numeric(values: ArrayLike, name: str) -> Array:
+def as_cost(values: ArrayLike, name: str, n_rows: int) -> Cost:
+    """Check a cost. Return one finite number, or a vector if the rows differ."""
     if isinstance(values, bool | np.bool_):
         raise TypeError(f"{name} must be a number or one number per row; got {values!r}.")
     try:
         array = np.asanyarray(values)
     except ValueError as error:
         raise ValueError(f"{name} must be a number or one number per row.") from error
-    return as_numbers(array, name, "Give a number, or one number per row.")
-
-
-def as_cost(values: ArrayLike, name: str, n_rows: int) -> Cost:
-    """Check a cost. Return one finite number, or a vector if the rows differ."""
-    array = _as_numeric(values, name)
+    array = as_numbers(array, name, "Give a number, or one number per row.")
     if array.ndim and array.shape not in ((n_rows,), (n_rows, 1)):
         found = f"{len(array):,} values" if array.ndim == 1 else f"shape {array.shape}"
         raise ValueError(

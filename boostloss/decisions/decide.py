@@ -87,11 +87,10 @@ def decide(
     """
     given = as_column(probability, "probability")
     column = given.reshape(-1)
+    given_costs = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
+    aligned_with = {"probability": probability}
     if actions is not None:
-        costs_given = {"fp": fp, "fn": fn, "tp": tp, "tn": tn}
-        choice = Actions.of(
-            len(column), actions, {"probability": probability}, cutoff=cutoff, **costs_given
-        )
+        choice = Actions.of(len(column), actions, aligned_with, cutoff=cutoff, **given_costs)
         if budget is not None:
             yes_or_no: Params = choice.as_costs_for("A budget").by_name()
             chosen = np.atleast_1d(decide(column, budget=budget, **yes_or_no)).astype(np.intp)
@@ -99,34 +98,31 @@ def decide(
             chosen = np.empty(len(column), np.intp)
             for rows, block in _checked_blocks(column):
                 chosen[rows] = choice.take(rows).choose(block)
-        return choice.named(chosen).reshape(given.shape)[()]
-    has_costs = any(cost is not None for cost in (fp, fn, tp, tn))
+        return choice.named(chosen).reshape(given.shape)[()]  # [()] gives a scalar for a scalar.
+    has_costs = any(cost is not None for cost in given_costs.values())
     if has_costs and cutoff is not None:
         raise ValueError("Give either a cutoff or costs, not both: the costs set the cutoff.")
     if not has_costs and cutoff is None and budget is None:
         raise ValueError(
             "Say how to decide: give cutoff=, the costs fp= and fn=, budget= or actions=."
         )
-    costs = None
-    if has_costs:
-        others = {"probability": probability}
-        costs = Costs.of(len(column), fp=fp, fn=fn, tp=tp, tn=tn, aligned_with=others)
-    threshold = None if cutoff is None else as_cutoff(cutoff)
+    costs = Costs.of(len(column), **given_costs, aligned_with=aligned_with) if has_costs else None
+    cutoff = None if cutoff is None else as_cutoff(cutoff)
 
     if budget is not None:
         check_probabilities(column, "probability")
         column = column.astype(np.float64, copy=False)
         acted = within_budget(column, as_budget(budget), costs)
-        if threshold is not None:
-            acted &= exceeds(column, threshold)
+        if cutoff is not None:
+            acted &= exceeds(column, cutoff)
         return acted.reshape(given.shape)[()]
 
     if costs is not None and not costs.per_row and costs.ordinary:
-        threshold = float(costs.cutoff)
+        cutoff = float(costs.cutoff)
     acted = np.empty(len(column), dtype=np.bool_)
     for rows, block in _checked_blocks(column):
-        if threshold is not None:
-            exceeds(block, threshold, out=acted[rows])
+        if cutoff is not None:
+            exceeds(block, cutoff, out=acted[rows])
         elif costs is not None:
             acted[rows] = costs.take(rows).act(block)
     return acted.reshape(given.shape)[()]

@@ -10,7 +10,7 @@ from boostloss.data.rows import Rows
 from boostloss.decisions.calibrator import independent_rows
 
 _FEWEST_ROWS = 10  # The precision of fewer rows is mostly chance.
-_ROUNDING = 1e-12
+_ROUNDING = 1e-12  # Precisions that differ by less than this count as equal.
 # New rows get a precision only as far as these rows rule out a clearly lower one, which lies this
 # multiple of the precision's root below it: 0.39 for 0.5, and 0.84 for 0.99.
 _CLEARLY_LOWER = 0.15

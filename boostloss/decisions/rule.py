@@ -125,6 +125,7 @@ class Decision:
         """Return the decision that flags the rows whose `priority` exceeds the threshold."""
         if self.per_row:
             return replace(self, least_saving=max(threshold, 0.0))
+        # With costs, a target may raise their cutoff, but never lowers it.
         least = np.finfo(np.float64).tiny if self.fp is None else as_float(self.cutoff, "cutoff")
         return replace(self, cutoff=float(np.clip(threshold, least, np.nextafter(1, 0))))
 

@@ -24,7 +24,7 @@ KINDS: tuple[Kind, ...] = ("budget", "min_recall", "max_fpr", "min_precision")
 TARGET_SETTINGS = (*KINDS, "confidence")  # Classifiers, decisions and records share these names.
 
 FEWEST_FLAGGED = 10  # A threshold that rests on fewer validation rows is mostly noise.
-_ROUNDING = 1e-12
+_ROUNDING = 1e-12  # Shares that differ by less than this count as equal.
 _CLEARANCE = 1e-4  # This is more than single precision can move a probability.
 
 
@@ -122,7 +122,8 @@ class Target:
             # A class may be rare, so a target on one asks only for a row beyond the threshold.
             beyond = FEWEST_FLAGGED if self.counted_name == "rows" else 1
             return math.ceil(round(beyond / self.slack, 6))
-        # If a row is on the safe side with this chance, so many in a row must be unlikely enough.
+        # Even the strictest threshold needs chance ** n <= 1 - confidence: 22 positives for a
+        # recall of 0.9 with a confidence of 0.9.
         chance = self.share if self.kind == "min_precision" else 1 - self.slack
         return math.ceil(math.log1p(-self.confidence) / math.log(chance) - _ROUNDING)
 

@@ -13,23 +13,18 @@ from boostloss.hosts.protocols import Host
 _HOSTS = {"xgboost": (b"{", b"binf"), "lightgbm": (b"tree",), "catboost": (b"CBM1",)}
 
 
+@cache
 def _host_named(package: str) -> Host[Estimator]:
     host: Host[Estimator] = import_module(f"{__name__}.{package}").HOST
     return host
 
 
-@cache
-def _host_of_type(kind: type) -> Host[Estimator] | None:
-    for base in kind.__mro__:
+def find_host(model: object) -> Host[Estimator] | None:
+    """Return the host that a booster or an estimator belongs to, or None."""
+    for base in type(model).__mro__:
         if (package := base.__module__.partition(".")[0]) in _HOSTS:
             return _host_named(package)
     return None
-
-
-def find_host(model: object) -> Host[Estimator] | None:
-    """Return the host that a booster or an estimator belongs to, or None."""
-    kind: type = type(model)
-    return _host_of_type(kind)
 
 
 def host_of(model: object) -> Host[Estimator]:

@@ -13,16 +13,16 @@ from distributed import Client
 from numpy.typing import ArrayLike
 
 from boostloss.boosting.cluster import class_totals
-from boostloss.data.checks import Features, Params, as_column, as_labels, check_lengths
+from boostloss.data.checks import Features, as_column, as_labels, check_lengths, check_total_weight
 from boostloss.data.rows import Rows
-from boostloss.hosts._shared import share_of_positives
+from boostloss.hosts._shared import check_both_classes
 
 Collection: TypeAlias = Any  # a Dask Array, DataFrame or Series
 Evals: TypeAlias = Mapping[str, Sequence[Collection]]  # name -> (X, y) or (X, y, sample_weight)
-History: TypeAlias = Params  # The values of each metric by round, for each data set.
+History: TypeAlias = dict[str, Any]  # The values of each metric by round, for each data set.
 
 
-def persisted(client: Client, data: Sequence[Collection]) -> list[Collection]:
+def _persisted(client: Client, data: Sequence[Collection]) -> list[Collection]:
     """Check the collections (X, y[, sample_weight]), partition them by rows, and persist them."""
     collections = []
     for name, collection in zip(("X", "y", "sample_weight"), data, strict=False):
@@ -64,31 +64,27 @@ def _summary(part: Rows) -> tuple[float, float, float]:
 
 
 class Parts(NamedTuple):
-    """Futures of the partitions that have rows."""
+    """One checked data set, which sits on the workers."""
 
-    futures: list[Any]
-    sizes: list[int]
-    class_totals: tuple[float, float]
+    collections: list[Collection]  # These are X, y and any sample_weight.
+    futures: list[Any]  # Each gives the `Rows` of one partition that is not empty.
+    n_rows: int
 
-    @classmethod
-    def of(cls, client: Client, data: Sequence[Collection]) -> "Parts":
-        """Check every partition, so that bad input fails before any worker waits for another."""
-        blocks = [
-            collection.to_delayed().ravel()
-            if isinstance(collection, dask.array.Array)
-            else collection.to_delayed()
-            for collection in data
-        ]
-        checked = delayed(_checked_part)
-        futures = client.compute([checked(*block) for block in zip(*blocks, strict=True)])
-        sizes, positive, negative = np.transpose(client.gather(client.map(_summary, futures)))
-        filled = np.flatnonzero(sizes)
-        totals = positive.sum(), negative.sum()
-        return cls([futures[i] for i in filled], [int(sizes[i]) for i in filled], totals)
 
-    @property
-    def base_rate(self) -> float:
-        return share_of_positives(*self.class_totals)
+def checked_parts(client: Client, data: Sequence[Collection], *, trains: bool = False) -> Parts:
+    """Check every partition, so that bad input fails before any worker waits for another."""
+    collections = _persisted(client, data)
+    blocks = [
+        each.to_delayed().ravel() if isinstance(each, dask.array.Array) else each.to_delayed()
+        for each in collections
+    ]
+    checked = delayed(_checked_part)
+    futures = client.compute([checked(*block) for block in zip(*blocks, strict=True)])
+    sizes, positive, negative = np.transpose(client.gather(client.map(_summary, futures)))
+    if trains:
+        check_both_classes(positive.sum(), negative.sum())
+    check_total_weight(positive.sum() + negative.sum())
+    return Parts(collections, [futures[i] for i in np.flatnonzero(sizes)], int(sizes.sum()))
 
 
 def stacked(blocks: Sequence[Any]) -> Any:

@@ -18,7 +18,7 @@ from boostloss.losses.base import Loss
 from boostloss.losses.beta import BetaLoss
 from boostloss.selection.trainer import Data, Run
 
-_SMALL_COUNT = 20
+_SMALL_COUNT = 20  # A limit of this many rows, LightGBM's default, is not scaled further down.
 
 
 def base_rate(y: ArrayLike | None, sample_weight: ArrayLike | None) -> float:
@@ -28,17 +28,18 @@ def base_rate(y: ArrayLike | None, sample_weight: ArrayLike | None) -> float:
     weight = None
     if sample_weight is not None and np.size(sample_weight):
         weight = as_column(sample_weight, "sample_weight")
-    return share_of_positives(*all_reduce(class_totals(Rows(as_labels(y), weight)), "sum"))
+    positive, negative = all_reduce(class_totals(Rows(as_labels(y), weight)), "sum")
+    check_both_classes(positive, negative)
+    return float(positive / (positive + negative))
 
 
-def share_of_positives(positive: float, negative: float) -> float:
+def check_both_classes(positive: float, negative: float) -> None:
     check_total_weight(positive + negative)
     if not (positive and negative):
         raise ValueError(
             f"The training labels hold only one class ({int(positive > 0)}) among the rows with "
             "positive sample_weight. A fit needs both classes."
         )
-    return float(positive / (positive + negative))
 
 
 @dataclass(frozen=True)
@@ -48,14 +49,15 @@ class Task:
     loss: Loss
     blend: float
     record: str
-    reports_loss: bool = True
+    reports_loss: bool = True  # Whether the loss is logged as a metric of the eval sets.
     tracked: bool = True  # Whether a tracker such as MLflow may take it for the user's own call.
     warns: bool = True  # A candidate that fails and is dropped is not worth a warning.
     built_in: bool = False  # The host's own log-loss may train it, which spares a trip to Python.
 
     @classmethod
     def of(cls, loss: object, blend: object) -> "Task":
-        checked, share = check_loss(loss), as_blend(blend)
+        checked = check_loss(loss)
+        share = as_blend(blend)
         return cls(checked, share, record_to_json(checked, share))
 
     @classmethod

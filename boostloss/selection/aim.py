@@ -32,7 +32,7 @@ SMOOTHING_WIDTH = 0.3  # The cost averaged over nearby cutoffs is steadier than 
 # Where no row is near the cutoff the cost is flat, so this much log-loss is added to break ties.
 _TIE_BREAK = 1e-6
 _LEAST_SHORTFALL = 0.05  # It keeps a precision's shadow price finite where the curve is flat.
-_EDGE = 1e-4  # A row's cutoff counts as no closer than this to 0 or 1.
+_GAP = 1e-4  # A row's cutoff counts as no closer than this to 0 or 1.
 
 
 @functools.lru_cache(maxsize=16)
@@ -96,6 +96,7 @@ class Aim:
     @classmethod
     def of(cls, decision: Decision, rows: Rows) -> "Aim":
         """Return the aim of a decision. With a target, it is provisional until `at_target`."""
+        # With costs by row there is no cutoff yet. `covering` then reads the rows, and not the 0.5.
         cutoff = decision.cutoff or cls(0.5).covering(rows, SMOOTHING_WIDTH).cutoff
         return cls(cutoff, decision.target)
 
@@ -109,17 +110,18 @@ class Aim:
         if by_row(rows):
             aim = replace(self, shadow_price=max(threshold, 0.0))
             return replace(aim, cutoff=aim.covering(rows, SMOOTHING_WIDTH).cutoff)
-        cutoff = float(np.clip(threshold, _EDGE, 1 - _EDGE))
+        cutoff = float(np.clip(threshold, _GAP, 1 - _GAP))
         if rows.costs is not None:
             cutoff = max(cutoff, self.cutoff)
             return Aim(cutoff, self.target, max(float(rows.costs.saving(np.array(cutoff))), 0.0))
-        # An overfitted model's probability is no guide to what a row at the edge is worth.
+        # The *edge* is where the flagged rows end. An overfitted model's probability is no guide to
+        # how often a row there is positive, so that rate is measured on the rows near it.
         flagged = target.flags(probability, rows, SMOOTHING_WIDTH)
         nearness = 4 * flagged * (1 - flagged)  # It is 1 at the edge, and 0 far from it.
         one_row = 1 / len(rows)  # An imagined row at the cutoff keeps the rate off 0 and 1.
         rate = (rows.mean(nearness * rows.y) + one_row * cutoff) / (rows.mean(nearness) + one_row)
         odds = rate / (1 - rate)
-        # A row at the edge is positive at this rate. The price makes it worth nothing to flag it.
+        # At this price, flagging a row at the edge neither gains nor loses, on average.
         shadow_price = {
             "budget": rate,
             "max_fpr": odds,
@@ -145,10 +147,10 @@ class Aim:
         share = self.target.share
         # This is how much of the target a flagged negative, and a flagged positive, uses up.
         uses = {"min_recall": (0, 1), "max_fpr": (1, 0), "min_precision": (share, share - 1)}
-        on_negatives, on_positives = np.multiply(
-            self.shadow_price, uses.get(self.target.kind, (1, 1))
-        )
-        return replace(mistakes, fp=mistakes.fp + on_negatives, tp=mistakes.tp + on_positives)
+        by_negative, by_positive = uses.get(self.target.kind, (1, 1))
+        fp = mistakes.fp + self.shadow_price * by_negative
+        tp = mistakes.tp + self.shadow_price * by_positive
+        return replace(mistakes, fp=fp, tp=tp)
 
     def covering(self, rows: Rows, width: float) -> Loss:
         """Return a Beta loss of at least this width, whose weight covers the rows' cutoffs."""
@@ -160,11 +162,12 @@ class Aim:
     def _row_adjustments(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
         """Return each row's margin shift, outcome weight and stake, for costs that differ by row.
 
+        The first two let a loss at the aim's cutoff serve the row's own cutoff, as the module says.
         The stake is 0 in a row where one action is always the cheaper.
         """
         costs = self.costs(rows)
         ordinary = np.broadcast_to(costs.ordinary, len(rows))
-        row_cutoff = np.clip(np.where(ordinary, costs.cutoff, self.cutoff), _EDGE, 1 - _EDGE)
+        row_cutoff = np.clip(np.where(ordinary, costs.cutoff, self.cutoff), _GAP, 1 - _GAP)
         outcome = np.where(rows.y, (1 - row_cutoff) / (1 - self.cutoff), row_cutoff / self.cutoff)
         return logit(self.cutoff) - logit(row_cutoff), outcome, np.where(ordinary, costs.stake, 0.0)
 

@@ -31,8 +31,8 @@ from boostloss.selection.trials import Option, Trials
 # much. It is generous, because trials overfit more than the final model does.
 FAR_OFF = 0.4
 _TAILORED_ERRORS = 2.0  # A tailored decision moves only if it is off by so many standard errors.
-_ROWS_TO_MATCH_SCALES = 20_000
-_NO_SPREAD = 1e-9
+_ROWS_TO_MATCH_SCALES = 20_000  # A trial and the final model are compared on at most so many.
+_NO_SPREAD = 1e-9  # Margins with a smaller standard deviation count as constant.
 # A trial memorises its fewer rows more, so only this power of the change in their margins' spread
 # carries over to new rows. With all of it, trees that overfit spend a small budget 15% too freely.
 _STRETCH_ON_NEW_ROWS = 0.75
@@ -110,7 +110,7 @@ def _rescaled(margin: Floats, trial: Floats, final: Floats) -> Floats:
     stretch = final.std() / trial.std() if trial.std() > _NO_SPREAD else 1.0
     stretch **= _STRETCH_ON_NEW_ROWS
     by_moments = final.mean() + stretch * (margin - trial.mean())
-    levels = np.linspace(0, 1, 101)
+    levels = np.linspace(0, 1, 101)  # These are the percentiles.
     source, wanted = np.quantile([trial, final], levels, axis=1).T
     by_quantiles = margin + np.interp(margin, source, wanted - source)
     distance = np.abs(np.searchsorted(np.sort(margin), source) / len(margin) - levels).max()

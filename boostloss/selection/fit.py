@@ -39,18 +39,20 @@ def fit(
 ) -> FitResult[Model, Data]:
     """Train the model that makes this decision at the least cost, as far as validation can tell."""
     plan = Plan.of(trainer, rows, decision, settings)
-    rows = plan.folds.rows
+    rows = plan.folds.rows  # These lack any rows that a target with confidence holds out.
     trials = margins = calibration = None
     with tqdm(desc="Fitting", disable=not settings.progress) as bar:
         if plan.folds:
             trials, choice = _search(trainer, plan, bar)
-            candidate, table = choice.best.candidate, choice.results
+            candidate = choice.best.candidate
+            table = choice.results
             report = report_on(trials, choice)
             margins = OutOfFoldMargins.of(trials, choice, plan)
             trials.release_data()  # The final training needs the memory.
             model, rounds = _final_model(trainer, plan, trials, choice)
         else:
-            candidate, table = plan.requested.candidate, {}
+            candidate = plan.requested.candidate
+            table = {}
             why = "one class has too few rows" if settings.competes else NO_CONTEST
             report = unmeasured(candidate.is_tailored, why)
             run = Run[Data](candidate, plan.requested.rounds, first=True)
@@ -91,13 +93,13 @@ def _final_model(
     trainer: Trainer[Model, Data], plan: Plan, trials: Trials[Model, Data], choice: Choice
 ) -> tuple[Model, int]:
     """Return the winner as trained on all rows, with its rounds."""
-    folds, candidate = plan.folds, choice.best.candidate
+    candidate = choice.best.candidate
     trial = trials.of[candidate][0]
     if plan.keep is not Keep.NEW_TRAINING and trial.rounds <= choice.rounds:
         return trial.model, trial.rounds
-    data = trainer.data(trials.aim.training_rows(folds.rows, candidate.weighting))
+    data = trainer.data(trials.aim.training_rows(plan.folds.rows, candidate.weighting))
     run = Run[Data](candidate, choice.rounds)
-    if (validation := folds.given_validation) is not None:  # Callbacks may want to see these rows.
+    if (validation := plan.folds.given_validation) is not None:  # Callbacks may want to see them.
         stopping_metric = trials.aim.stopping_metric(validation)
         run = Run.validated(trainer, candidate, data, validation, stopping_metric)
         run = run if trainer.patience else replace(run, rounds=choice.rounds)

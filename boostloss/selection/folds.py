@@ -35,10 +35,11 @@ HARMLESS_NOISE_FACTOR = 1.1
 _SMALLEST_SAMPLE = 0.25  # The best number of rounds for a smaller one says little about all rows.
 _LARGEST_SAMPLE = 0.8  # A larger one would save too little time.
 
-# A base rate drifts if a fold's differs from its training's by both of these.
+# A base rate drifts if that of a fold's validation rows differs from that of its training rows
+# by both of these.
 DRIFT_ERRORS = 4.0  # standard errors
 NOTABLE_DRIFT = 0.2  # in log-odds
-_FEWEST_EVENTS_TO_SEE_DRIFT = 5
+_FEWEST_EVENTS_TO_SEE_DRIFT = 5  # So many of the rarer class must be expected in a fold.
 
 _PLAIN_COLUMNS = 64  # The order of up to this many columns does not change a row's hash.
 _MANY_COPIES = 0.05  # If a smaller share of the rows are copies, they hardly flatter a model.
@@ -151,9 +152,12 @@ class Folds:
         if (given := self.given_validation) is not None:
             return replace(self, given_validation=given.take(~chosen), held_out=given.take(chosen))
         place = np.cumsum(~chosen) - 1  # This is each row's position among those that are left.
-        splits = [(place[a[~chosen[a]]], place[b[~chosen[b]]]) for a, b in self.splits]
         rest = self.rows.take(~chosen)
-        usable = [(a, b) for a, b in splits if len(b) and 0 < rest.y[a].sum() < len(a)]
+        usable = []
+        for split in self.splits:
+            training, validation = (place[index[~chosen[index]]] for index in split)
+            if len(validation) and 0 < rest.y[training].sum() < len(training):
+                usable.append((training, validation))
         return Folds(rest, usable, held_out=self.rows.take(chosen))
 
     def subsampled(self, enough_rows: int, order: Callable[[], NDArray[np.intp]]) -> "Folds":
@@ -254,11 +258,6 @@ def splits_of(rows: Rows, cv: CrossValidation, seed: int) -> list[Split]:
 
 
 def _stratified(rows: Rows, n_folds: int, seed: int) -> Iterable[Split]:
-    if rows.groups is not None and (n_groups := len(np.unique(rows.groups))) < n_folds:
-        raise ValueError(
-            f"groups has {n_groups} different values, too few for {n_folds} folds that keep each "
-            "group whole. Use more groups, or fewer folds, as in cv=2."
-        )
     if rows.groups is None:
         if n_folds > len(rows):
             raise ValueError(f"cv={n_folds} asks for more folds than there are rows, {len(rows)}.")
@@ -267,6 +266,11 @@ def _stratified(rows: Rows, n_folds: int, seed: int) -> Iterable[Split]:
         # The shuffled negatives, and then the shuffled positives, are dealt out in turn.
         fold[order[np.argsort(rows.y[order] > 0, kind="stable")]] = np.arange(len(rows)) % n_folds
         return ((np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_folds))
+    if (n_groups := len(np.unique(rows.groups))) < n_folds:
+        raise ValueError(
+            f"groups has {n_groups} different values, too few for {n_folds} folds that keep each "
+            "group whole. Use more groups, or fewer folds, as in cv=2."
+        )
     if rows.groups.max() < max(_MANY_GROUPS, n_folds):
         splitter = StratifiedGroupKFold(n_folds, shuffle=True, random_state=seed)
         return list(splitter.split(rows.y, rows.y, rows.groups))
@@ -280,7 +284,8 @@ def _stratified(rows: Rows, n_folds: int, seed: int) -> Iterable[Split]:
 def shuffled_order(rows: Rows, seed: int) -> NDArray[np.intp]:
     """Return a random order of the rows that depends on their values, not on their positions."""
     key = (_keys(rows) if rows.key is None else rows.key) + (rows.y > 0)
-    # Sorting keys that carry their positions is several times faster than a stable argsort.
+    # Each key goes into the upper half of 64 bits, and its position into the lower half. Sorting
+    # those is several times faster than a stable argsort.
     ordered = np.sort(key.astype(np.uint64) << np.uint64(32) | np.arange(len(key), dtype=np.uint64))
     positions = ordered.astype(np.uint32).astype(np.intp)
     return positions[np.random.default_rng(seed).permutation(len(rows))]
@@ -300,6 +305,7 @@ def with_copies_grouped(rows: Rows) -> Rows:
         return rows
     group = np.unique(key, return_inverse=True)[1]
     share = (np.bincount(group, rows.y) / np.bincount(group))[group]
+    # If labels were unrelated to being a copy, each repeat would add the labels' variance here.
     is_agreed = np.sum((rows.y - share) ** 2) < _LABELS_AGREE * n_repeats * np.var(rows.y)
     return replace(rows, groups=group) if is_agreed and group.max() >= _MANY_GROUPS else rows
 
@@ -309,8 +315,10 @@ def _keys(rows: Rows) -> NDArray[np.uint32]:
     X = rows.X
     if X is None:
         X = (rows.prediction if len(rows.prediction) else rows.y)[:, None]
-    # A column's odd factor comes from its own values. In a wide X many columns hold the same
-    # values, as one-hot ones do, so there its position counts too.
+    # The hash is a sum over the columns, of the value's bits times an odd factor for the column.
+    # The shifts by 7 and 15 bring high bits down, since round numbers have only zeros in the low
+    # ones. The factor comes from the column's own values, so the columns' order does not matter.
+    # In a wide X many columns hold the same values, as one-hot ones do, so there it does count.
     by_position = np.random.default_rng(0).integers(2**32, size=X.shape[1], dtype=np.uint32) | 1
     by_position[:_PLAIN_COLUMNS] = 1
     if scipy.sparse.issparse(X):

@@ -25,8 +25,9 @@ from boostloss.selection.settings import Calibrate, Settings
 from boostloss.selection.trainer import Candidate, Data, Model, Trainer
 from boostloss.selection.trials import Option
 
-_WIDTH = 0.5  # Of the loss that "auto" tries. A second one saved 0.1%, for a third more time.
-_BLEND = 0.02  # It keeps a gradient on rows far from the cutoff.
+# "auto" tries one loss of this width. Trying a second width saved 0.1%, for a third more time.
+_AUTO_WIDTH = 0.5
+_AUTO_BLEND = 0.02  # It keeps a gradient on rows far from the cutoff.
 
 
 class Keep(Enum):
@@ -83,7 +84,8 @@ class Plan:
                 f"With fewer than {FEWEST_OF_A_CLASS} rows of a class nothing is validated, and "
                 f"the model is trained with {loss}. To validate anyway, pass cv=3."
             )
-        # A calibration or a threshold is only right for a model that has seen about as many rows.
+        # The trials may see only a sample, unless they give a calibration or a threshold, which
+        # would not fit a final model that has seen many more rows.
         if folds and drops_early and not needs_margins:
             order = partial(shuffled_order, folds.rows, settings.seed + 1)
             folds = folds.subsampled(trainer.enough_rows, order)
@@ -123,8 +125,8 @@ class Plan:
 
     def _auto_candidates(self, aim: Aim, takes_offsets: bool) -> list[Candidate]:
         rows = self.folds.rows
-        blend = _BLEND if self.settings.blend is None else self.settings.blend
-        loss = covering_loss(aim.cutoff, 1.0, _WIDTH)
+        blend = _AUTO_BLEND if self.settings.blend is None else self.settings.blend
+        loss = covering_loss(aim.cutoff, 1.0, _AUTO_WIDTH)
         narrow = Candidate(loss, blend, self.requested.candidate.learning_rate)
         if not by_row(rows):
             return [narrow]

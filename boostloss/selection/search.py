@@ -24,7 +24,7 @@ _ERRORS_TO_TRUNCATE = 2.0
 _FUTILITY = 2.0  # A challenger is dropped once it is this many standard errors short of winning.
 _FEWEST_OF_A_CLASS_TO_DROP = 50  # With fewer, a standard error is too rough.
 _CHECKPOINT_RATIO = 0.6  # Each checkpoint has this share of the rounds of the one above it.
-_FEWEST_ROUNDS = 3
+_FEWEST_ROUNDS = 3  # No checkpoint has fewer.
 
 Results: TypeAlias = dict[str, Sequence[object]]  # This becomes a classifier's ``candidates_``.
 _Improvements: TypeAlias = list[tuple[Option, Improvement]]
@@ -48,7 +48,7 @@ def aimed_at_target(trials: Trials[Model, Data], requested: Option) -> Trials[Mo
     """Train the requested model, and return the trials aimed where it meets their target."""
     if (target := trials.aim.target) is None:
         return trials
-    for n_folds in range(1, len(trials.folds) + 1):
+    for n_folds in range(1, len(trials.folds) + 1):  # As few folds as place the cutoff are trained.
         rows = trials.folds.validation_rows(n_folds)
         if target.slack * target.n_counted(rows) >= FEWEST_FLAGGED:
             break
@@ -68,13 +68,13 @@ def search(trials: Trials[Model, Data], plan: Plan, candidates: Sequence[Candida
     max_rounds = requested.rounds
     longest = requested  # This is the requested loss, as far as it is still trained.
     # Tiny folds, as in leave-one-out, are compared only once all are in.
-    is_stepwise = plan.drops_early or _has_enough_rows(trials, 1)
+    is_stepwise = plan.drops_early or _can_stop_after(trials, 1)
 
     for done in range(1 if is_stepwise else n_folds, n_folds + 1):
         for candidate in variants:
             trials.run(Option(candidate, longest.rounds), done)
         baseline = ranking.winner(variants, longest)
-        can_tell = _has_enough_rows(trials, done)
+        can_tell = _can_stop_after(trials, done)
         if can_tell and shuffled is None:
             above = [each for each in _checkpoints(requested.rounds) if each > baseline.rounds]
             max_rounds = min([max_rounds, *above])
@@ -82,6 +82,7 @@ def search(trials: Trials[Model, Data], plan: Plan, candidates: Sequence[Candida
             trials.run(Option(candidate, max_rounds), done)
         if plan.drops_early and can_tell and done < n_folds:
             longest = Option(requested.candidate, max_rounds)
+            # Only the best challenger that may still win goes on to the next fold.
             challengers = ranking.contenders(challengers, baseline, done / n_folds)[:1]
             may_change = challengers or ranking.contenders(variants, requested, done / n_folds)
             # With early stopping, each fold also helps to find the number of rounds.
@@ -98,6 +99,7 @@ def search(trials: Trials[Model, Data], plan: Plan, candidates: Sequence[Candida
 
     kept = {baseline.candidate: baseline, best.candidate: best}
     shown = [kept.get(each) or ranking.cheapest(each, baseline) for each in candidates]
+    # The variants come first among the candidates.
     others = sorted(shown[len(variants) :], key=standing, reverse=True)
     n_variants = len(ranking.improvements(variants, requested))
     results = _results(trials, shown, baseline, best)
@@ -122,7 +124,7 @@ def _checkpoints(most: int) -> list[int]:
     return rounds
 
 
-def _has_enough_rows(trials: Trials[Model, Data], n_folds: int) -> bool:
+def _can_stop_after(trials: Trials[Model, Data], n_folds: int) -> bool:
     """Return whether the first folds give a standard error that is reliable enough to stop on."""
     rows = trials.folds.validation_rows(n_folds)
     return bool(rows.class_sizes.min() >= _FEWEST_OF_A_CLASS_TO_DROP)
@@ -205,15 +207,14 @@ class _Ranking(Generic[Model, Data]):
         """
         if self.shuffled is None:
             return True
-        needed = _ERRORS_TO_WIN
         for weight in self.trials.folds.drift_weights(self.trials.n_folds(option, to_beat)):
-            if not self.trials.improvement(option, to_beat, weight).exceeds(needed):
+            if not self.trials.improvement(option, to_beat, weight).exceeds(_ERRORS_TO_WIN):
                 return False
         if not self.shuffled.folds:
             return True
         for each in (to_beat, option):
             self.shuffled.run(Option(each.candidate, self.trials.trainer.rounds), 1)
-        return self.shuffled.improvement(option, to_beat).exceeds(needed)
+        return self.shuffled.improvement(option, to_beat).exceeds(_ERRORS_TO_WIN)
 
 
 def _results(

@@ -19,7 +19,7 @@ _LARGE_TIE = 0.1  # A tie is large if it holds this share of the rows that a tar
 _ENOUGH_OF_A_BUDGET = 0.8  # Ties that leave a smaller share of it spent get a warning.
 _HELD_OUT_SHARE = 0.25  # This share of the rows is set aside for a threshold with a guarantee.
 _PER_BATCH = "decide(probability, budget=...)"
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # A target that is missed by less than this counts as met.
 
 
 def check_enough_rows(target: Target, rows: Rows) -> None:
@@ -87,6 +87,7 @@ def meeting_target(asked: Decision, unseen: Rows, seen: Rows | None = None) -> D
     reached = float(np.average(flagged, weights=target.weights(rows)))
     if asked.min_precision and not (reached and target.share):
         _refuse_precision(asked.target, unseen)
+    # This is the part of the target's slack that the threshold uses, which is 1 if it is just met.
     used = (1 - reached if target.kind == "min_recall" else reached) / (target.slack or 1)
     if used > 1 + _ROUNDING:
         raise ValueError(

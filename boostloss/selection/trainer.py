@@ -21,7 +21,8 @@ class Candidate:
     blend: float
     learning_rate: float
     base_score: float | None = None  # The model's intercept, if the rows have an ``offset``.
-    weighting: str = "none"  # How costs that differ by row shape the training rows.
+    # How costs by row shape the training: "none", "stakes" or "row cutoffs". `Aim` applies it.
+    weighting: str = "none"
 
     @property
     def is_tailored(self) -> bool:

@@ -84,14 +84,14 @@ def test_a_formula_may_not_mix_precisions():
 
 
 def assert_backends_agree(formula, columns, constants, table, n_outputs, rtol):
-    outputs, watched = np.empty((2, n_outputs, len(MARGIN)), np.float32), []
+    outputs, summaries = np.empty((2, n_outputs, len(MARGIN)), np.float32), []
     for backend, own in zip((with_llvm, with_numpy), outputs, strict=True):
-        watched.append(backend.run(formula, columns, constants, list(own), table))
+        summaries.append(backend.run(formula, columns, constants, list(own), table))
     # Where q is near a soft label, the gradient is a difference of nearly equal numbers.
     is_hard = columns[0] % 1 == 0
     assert_allclose(*outputs[:, :, is_hard], rtol=rtol, atol=1e-16)
     assert_allclose(*outputs, rtol=rtol, atol=1e-6)
-    assert watched[0] == pytest.approx(watched[1], rel=rtol, abs=1e-5)
+    assert summaries[0] == pytest.approx(summaries[1], rel=rtol, abs=1e-5)
 
 
 @pytest.mark.parametrize("loss", LOSSES, ids=repr)
@@ -99,7 +99,7 @@ def assert_backends_agree(formula, columns, constants, table, n_outputs, rtol):
 def test_the_backends_agree_on_every_formula(loss, real, weighted):
     y, margin = Y.astype(np.float32), MARGIN.astype(real)
     derivatives = derivatives_of(loss, 0.1 if weighted else 0)
-    kernel = derivatives.kernel(derivatives.unscaled, derivatives.steps.at(0.05), intercept=0.3)
+    kernel = derivatives.kernel(derivatives.no_lift, derivatives.steps.at(0.05))
     columns = [y, margin, WEIGHT.astype(np.float32) if weighted else None]
     assert_backends_agree(kernel.formula, columns, kernel.constants, kernel.table, 2, 1e-4)
     density, table = _loss_table(derivatives.normalized)
@@ -110,7 +110,7 @@ def test_the_backends_agree_on_every_formula(loss, real, weighted):
 @given(st.floats(-0.999, 3000), st.floats(-0.999, 3000))
 def test_the_backends_agree_at_any_parameters(a, b):
     derivatives = derivatives_of(BetaLoss(a, b), 0)
-    kernel = derivatives.kernel(derivatives.unscaled, derivatives.steps.at(0))
+    kernel = derivatives.kernel(derivatives.no_lift, derivatives.steps.at(0))
     assert_backends_agree(kernel.formula, [Y, MARGIN, None], kernel.constants, None, 2, 1e-4)
 
 

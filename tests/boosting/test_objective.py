@@ -96,7 +96,7 @@ def test_rows_far_from_the_cutoff_are_rescaled_by_one_factor(blend):
     assert np.abs(gradient).max() > 0.02
 
 
-def test_rows_of_no_weight_do_not_cancel_the_rescaling():
+def test_rows_of_no_weight_do_not_cancel_the_lift():
     obj = beta_objective(60, 140)
     assert_array_equal(obj([1, 1], [0, -0.85], [1, 0])[0], [obj([1], [0.0])[0][0], 0])
 

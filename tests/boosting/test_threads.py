@@ -16,7 +16,7 @@ from support import run_python, window
 
 from boostloss import ProperLoss, beta_objective, objective
 from boostloss.boosting.kernels.threads import map_blocks, own_team
-from boostloss.boosting.objective import _KINDS
+from boostloss.boosting.objective import _TRAINING_CLASSES
 from boostloss.callers.boosters import find_call
 
 pytestmark = pytest.mark.skipif(cpu_count() < 2, reason="needs two cores")
@@ -92,7 +92,7 @@ def during_training(way, threads, action):
 
 def _available_team():
     call = find_call()
-    return _KINDS[call.HOST](call.booster)._team() if call else own_team()
+    return _TRAINING_CLASSES[call.HOST](call.booster).team() if call else own_team()
 
 
 def blocks_used(n_threads=None):

@@ -1,5 +1,7 @@
 """A real Dask cluster of two worker processes on 127.0.0.1."""
 
+import gc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -190,3 +192,22 @@ def test_bad_input_fails_before_training(client, host):
         train({}, X, Y, loss=LOSS)
     with pytest.warns(UserWarning, match="No tree split"):
         train(PARAMS[host] | {"min_child_weight": 1e9}, features, labels, 2, loss=LOSS)
+
+
+def _ports_in_use():
+    """The ports that this worker's LightGBM boosters are still connected through."""
+    boosters = [each for each in gc.get_objects() if issubclass(type(each), lightgbm.Booster)]
+    return [each.params["local_listen_port"] for each in boosters if vars(each).get("_network")]
+
+
+def test_a_refusal_on_the_workers_leaves_them_disconnected(client):
+    data = spread(client, SHARDS["uneven"])[:2]
+    params = PARAMS["lightgbm"] | {"interaction_constraints": [[0, 99]]}
+    client.run(gc.disable)  # A collection would disconnect a booster too, at some later time.
+    try:
+        with pytest.raises(ValueError, match="interaction_constraints"):
+            boostloss.dask.train_lightgbm(params, *data, 2, loss=LOSS)
+        assert not any(client.run(_ports_in_use).values())
+    finally:
+        client.run(gc.enable)
+    assert boostloss.dask.train_lightgbm(PARAMS["lightgbm"], *data, 2, loss=LOSS).num_trees() == 2

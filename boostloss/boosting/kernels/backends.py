@@ -24,7 +24,7 @@ def run(
     outputs: Sequence[Array],
     table: Array | None = None,
 ) -> float:
-    """Write a formula's results for every row. Returns the largest of its watched value.
+    """Write a formula's results for every row. Returns the largest summary of any row.
 
     The outputs must be contiguous. A column may be None, and may not overlap an output.
     """
@@ -80,12 +80,13 @@ def _compare_with_numpy(compiler: ModuleType) -> None:
     """
     margin = np.linspace(-4, 2, WIDTH + 1, dtype=np.float32)
     y = np.resize(np.array([0, 1, 0.25], np.float32), len(margin))
+    # These are a, b, log_factor, flat, hessian_floor and a `Step`, each chosen to have an effect.
     constants = np.array([6, 14, 12, 0.02, 1.2, 1, 1e-16, 0.5], np.float32)
     results = []
     for backend in (compiler, with_numpy):
         outputs = list(np.empty((2, len(margin)), np.float32))
-        watched = backend.run(beta_derivatives, [y, margin, None], constants, outputs, None)
-        results.append(np.concatenate([*outputs, [watched]]))
+        summary = backend.run(beta_derivatives, [y, margin, None], constants, outputs, None)
+        results.append(np.concatenate([*outputs, [summary]]))
     if not np.allclose(results[0], results[1], rtol=1e-4, atol=1e-7):
         raise CannotCompileError("compiled code gives other results than NumPy")
 

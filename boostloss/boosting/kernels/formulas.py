@@ -6,33 +6,37 @@ import numpy as np
 
 from boostloss.boosting.kernels.namespace import Column, Cubics, Namespace, Results
 
-# Only a < 0 or b < 0 reaches it. It leaves room in float32 for weights and sums.
+# The log tilt is capped at this, which only a < 0 or b < 0 reaches. It leaves room in float32 for
+# weights and sums.
 LARGEST_LOG_TILT = 50.0
 _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
-ALL_KNOWN, SOME_MISSING, SOFT_LABELS = range(3)
+ALL_KNOWN, SOME_MISSING, SOFT_LABELS = range(3)  # The summaries of `hard_losses`.
 
 
-def _derivatives(
+def given_derivatives(
     xp: Namespace,
     log_tilt: Column,
     y: Column,
     margin: Column,
     weight: Column | None,
-    log_scale: Column,
+    log_factor: Column,
     flat: Column,
     hessian_floor: Column,
     factor: Column,
     least_hessian: Column,
     sign: Column,
 ) -> Results:
-    """Return the gradient and damped Hessian for the tilt exp(log_scale + log_tilt) + flat.
+    """Return the gradient and damped Hessian for the tilt exp(log_factor + log_tilt) + flat.
 
-    `Steps` explains the damping. The watched value is log_tilt on a row with weight, and infinity
+    `Steps` explains the damping. The summary is log_tilt on a row with weight, and infinity
     on a row that is not valid.
     """
+    log_tilt = xp.like(log_factor, log_tilt)  # All is computed in the constants' precision.
+    margin = xp.like(log_factor, margin)
     valid = (y >= 0) & (y <= 1)
     y = xp.like(margin, y)
-    tilt = xp.exp(-xp.larger(-log_scale - log_tilt, -LARGEST_LOG_TILT)) + flat
+    # The namespace has no "smaller", so the cap is the larger of the negatives.
+    tilt = xp.exp(-xp.larger(-log_factor - log_tilt, -LARGEST_LOG_TILT)) + flat
     # The smaller of the two probabilities keeps its digits however large the margin is.
     odds = xp.exp(-abs(margin))
     likelier = 1 / (1 + odds)
@@ -61,8 +65,7 @@ def log_loss_derivatives(
     weight: Column | None,
     *settings: Column,
 ) -> Results:
-    margin = xp.like(settings[0], margin)
-    return _derivatives(xp, xp.like(margin, 0), y, margin, weight, *settings)
+    return given_derivatives(xp, 0, y, margin, weight, *settings)
 
 
 def beta_derivatives(
@@ -78,20 +81,7 @@ def beta_derivatives(
     margin = xp.like(a, margin)
     distance = abs(margin)
     log_tilt = -xp.where(margin < 0, a, b) * distance - (a + b) * xp.log1p(xp.exp(-distance))
-    return _derivatives(xp, log_tilt, y, margin, weight, *settings)
-
-
-def given_derivatives(
-    xp: Namespace,
-    log_tilt: Column,
-    y: Column,
-    margin: Column,
-    weight: Column | None,
-    *settings: Column,
-) -> Results:
-    log_tilt = xp.like(settings[0], log_tilt)
-    margin = xp.like(settings[0], margin)
-    return _derivatives(xp, log_tilt, y, margin, weight, *settings)
+    return given_derivatives(xp, log_tilt, y, margin, weight, *settings)
 
 
 def tabulated_derivatives(
@@ -109,8 +99,8 @@ def tabulated_derivatives(
     log_tilt = table.at(cell + table.n_rows // 2, position - cell)
     known = log_tilt < math.inf
     log_tilt = xp.where(known, log_tilt, -math.inf)
-    gradient, hessian, watched = given_derivatives(xp, log_tilt, y, margin, weight, *settings)
-    return xp.where(known, gradient, math.nan), hessian, watched
+    gradient, hessian, summary = given_derivatives(xp, log_tilt, y, margin, weight, *settings)
+    return xp.where(known, gradient, math.nan), hessian, summary
 
 
 def _loss_if(
@@ -127,7 +117,7 @@ def hard_losses(
 ) -> Results:
     """Look up the loss for labels 0 and 1, which is NaN where the table has no value.
 
-    The watched value says whether any were missing, or any label was soft.
+    The summary says whether any were missing, or any label was soft.
     """
     value = _loss_if(xp, table, y, margin, density)
     to_do = xp.where(value < math.inf, xp.like(y, ALL_KNOWN), SOME_MISSING)

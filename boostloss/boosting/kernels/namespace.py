@@ -2,7 +2,7 @@
 
 A formula says what to compute for one row. It is called as ``formula(xp, *columns, *constants)``,
 with a table after ``xp`` if it has one. It returns a value for each output and one more, the
-*watched* value, whose largest over the rows goes back to the caller.
+*summary*, whose largest over the rows goes back to the caller.
 
 Its numbers are columns of float32 or float64. They have ``+ - * / < <= > >=`` and ``abs``, and
 truth values have ``& |``. The two sides of an operator must have one precision, unless one is a

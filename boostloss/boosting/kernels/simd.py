@@ -106,8 +106,7 @@ def _intrinsic(name: str, x: Lanes) -> Lanes:
     return x.holding(x.builder.call(function, [x.value]))
 
 
-def like(model: Lanes, value: Operand) -> Lanes:
-    return model.like(value)
+like = Lanes.like
 
 
 def sqrt(x: Lanes) -> Lanes:
@@ -154,19 +153,26 @@ def _series(x: Lanes, taylor: list[float], reach: tuple[float, float], degree: i
 
 
 def exp(x: Lanes) -> Lanes:
-    single, reach = x.real is np.float32, math.log(2) / 2
+    """Return exp(x) as 2^whole * exp(rest), where the rest is within log(2) / 2 of zero.
+
+    Here and in `log1p`, the degrees give errors of a few roundings, which a test measures.
+    """
+    single = x.real is np.float32
+    reach = math.log(2) / 2
     rounder = 1.5 * 2 ** np.finfo(x.real).nmant  # Adding it rounds to a whole number.
     shifted = x * (1 / math.log(2)) + rounder
     whole = shifted - rounder
-    # The first part of log(2) has few bits, so that its multiples are exact.
+    # log(2) is the difference of these two numbers. The first has few bits, so that its multiples
+    # are exact (Cody and Waite's reduction).
     rest = x - whole * 0.693359375 + whole * 2.1219444005469058e-4
     taylor = [1 / math.factorial(k) for k in range(1, 25)]  # of expm1(x) / x
     growth = rest * _series(rest, taylor, (-reach, reach), 5 if single else 10)
+    # A little below these limits, 2^whole would be too small for the precision's exponent.
     return where(x > (-80 if single else -700), (1 + growth) * _power_of_two(shifted), 0)
 
 
 def log1p(x: Lanes) -> Lanes:
-    ratio = x / (2 + x)
+    ratio = x / (2 + x)  # log1p(x) is 2 atanh(ratio). For x up to 1, ratio^2 is at most 1/9.
     taylor = [2 / (2 * k + 1) for k in range(40)]  # of 2 atanh(s) / s, in powers of s^2
     return ratio * _series(ratio * ratio, taylor, (0, 1 / 9), 4 if x.real is np.float32 else 9)
 

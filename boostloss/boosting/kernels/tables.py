@@ -14,7 +14,7 @@ from boostloss.boosting.kernels.formulas import ALL_KNOWN, SOFT_LABELS, hard_los
 from boostloss.data.checks import Floats
 from boostloss.losses.base import Loss
 
-_REACH = 16
+_REACH = 16  # A table covers the margins from minus this to this.
 # Cells per unit of the margin. With a power of two, positions are exact.
 _COARSE, _FINE, TILT_CELLS_PER_UNIT = 128, 512, 256
 _RELATIVE_ERROR, _ABSOLUTE_ERROR = 1e-7, 1e-11
@@ -30,12 +30,19 @@ def _loss_table(loss: Loss) -> tuple[int, Floats]:
 
 def _loss_cubics(loss: Loss, density: int) -> Floats:
     """Return Hermite cubics of the loss, for the labels 0 and 1 in turn."""
+    # The even points are the cells' ends, and the odd ones their middles.
     margin = np.linspace(-_REACH, _REACH, 4 * _REACH * density + 1)
     tables = []
     for label in (0, 1):
-        value, slope = loss.value(label, margin), loss.gradient(label, margin) / density
-        start, rise, first, last = value[:-2:2], np.diff(value[::2]), slope[:-2:2], slope[2::2]
-        cubic = np.array([first + last - 2 * rise, 3 * rise - 2 * first - last, first, start])
+        value = loss.value(label, margin)
+        slope = loss.gradient(label, margin) / density
+        rise = np.diff(value[::2])
+        first = slope[:-2:2]
+        last = slope[2::2]
+        cubic = np.array(
+            [first + last - 2 * rise, 3 * rise - 2 * first - last, first, value[:-2:2]]
+        )
+        # The cubic and its slope are checked in the middle of the cell.
         error = np.abs([1 / 8, 1 / 4, 1 / 2, 1] @ cubic - value[1::2])
         error += np.abs([3 / 4, 1, 1, 0] @ cubic - slope[1::2]) / 4
         cubic[:, error > _RELATIVE_ERROR * value[1::2] + _ABSOLUTE_ERROR] = np.nan
@@ -77,7 +84,8 @@ def log_tilt_cubics(loss: Loss) -> NDArray[np.float32]:
     landmarks = loss.landmarks[np.abs(loss.landmarks) < _REACH] * density
     cell = np.concatenate([np.tile(cells, 3), np.floor(landmarks).astype(int)])
     within = np.concatenate([np.repeat([0, 0.5, 1], len(cells)), landmarks % 1])
-    exact, place = loss.log_tilt((cell + within) / density), cell - cells[0]
+    exact = loss.log_tilt((cell + within) / density)
+    place = cell - cells[0]
     with np.errstate(invalid="ignore"):
         close = np.isclose(np.polyval(cubics[:, place], within), exact, 0, _RELATIVE_ERROR)
     cubics[:, place[~close]] = np.nan

@@ -6,11 +6,11 @@ would compete with them, so they serve only where the host's cannot be borrowed.
 
 import ctypes
 import functools
+import itertools
 import math
 import os
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -47,6 +47,8 @@ def _environment_limit() -> float:
 
 @dataclass(frozen=True)
 class Team:
+    """The threads that may share the work."""
+
     size: int
     openmp: ctypes.CDLL | None = None  # The host's library, if its threads may be used.
 
@@ -90,14 +92,6 @@ def host_team(module: str, size: int) -> Team:
     return Team(min(size, _cores()), library if may_borrow else None)
 
 
-def _next_of(pending: deque[int]) -> int | None:
-    """Pop the next block, or return None. Unlike an iterator, a deque may be shared by threads."""
-    try:
-        return pending.popleft()
-    except IndexError:
-        return None
-
-
 def map_blocks(
     work: Callable[[slice], float],
     n_rows: int,
@@ -105,19 +99,17 @@ def map_blocks(
     find_team: Callable[[], Team] = own_team,
 ) -> list[float]:
     """Run ``work`` on blocks that together hold all rows. The results come in no fixed order."""
-    n_workers = n_rows // _ROWS_PER_THREAD
-    if n_workers > 1:
-        n_workers = int(min(n_workers, n_threads or _environment_limit()))
+    n_workers = int(min(n_rows // _ROWS_PER_THREAD, n_threads or _environment_limit()))
     if n_workers < 2 or (team := find_team()).size < 2:
         return [work(slice(None))]
     n_workers = min(n_workers, team.size)
-    pending = deque(range(n_workers))
+    numbers = itertools.count()  # Threads may share a count: no two get the same number.
     results: list[float] = []
     errors: list[BaseException] = []
 
     def take_blocks() -> None:
         try:
-            while (k := _next_of(pending)) is not None:
+            while (k := next(numbers)) < n_workers:
                 results.append(work(slice(k * n_rows // n_workers, (k + 1) * n_rows // n_workers)))
         except BaseException as error:  # Nothing can be raised through OpenMP.
             errors.append(error)

@@ -42,17 +42,24 @@ def run(
 ) -> float:
     """Run a formula as compiled code. `backends.run` has checked the arrays."""
     n_rows = len(outputs[0])
+    if not n_rows:
+        return -math.inf
+    if n_rows < WIDTH:  # So few rows are repeated until they fill the lanes.
+        repeated = [None if column is None else np.resize(column, WIDTH) for column in columns]
+        results = [np.empty(WIDTH, output.dtype) for output in outputs]
+        largest = run(formula, repeated, constants, results, table)
+        for output, result in zip(outputs, results, strict=True):
+            output[:] = result[:n_rows]
+        return largest
     arrays = [*(column for column in columns if column is not None), *outputs]
-    if n_rows < WIDTH:
-        return _run_short(formula, columns, constants, outputs, table)
     layout = _Layout(
         tuple([column is not None for column in columns]),
         tuple([array.dtype.type for array in arrays]),
         (constants.dtype.type, len(constants)),
         None if table is None else (table.dtype.type, len(table)),
     )
-    quick, patient = _compiled(formula, layout)
-    loop = quick if n_rows <= _QUICK_ROWS else patient
+    keeping_gil, releasing_gil = _compiled(formula, layout)
+    loop = keeping_gil if n_rows <= _QUICK_ROWS else releasing_gil
     return float(loop(n_rows, constants, table, *arrays))
 
 
@@ -66,24 +73,6 @@ def unchecked(formula: Formula, columns: Sequence[Real | None], constants: Array
     reals = (*filter(None, columns), np.float32, np.float32)
     settings = constants.dtype.type, len(constants)
     return _compiled(formula, _Layout(present, reals, settings, None))[0]
-
-
-def _run_short(
-    formula: Formula,
-    columns: Sequence[Array | None],
-    constants: Array,
-    outputs: Sequence[Array],
-    table: Array | None,
-) -> float:
-    """Run a formula on fewer than WIDTH rows, by repeating them until they fill the lanes."""
-    if not len(outputs[0]):
-        return -math.inf
-    repeated = [None if column is None else np.resize(column, WIDTH) for column in columns]
-    results = [np.empty(WIDTH, output.dtype) for output in outputs]
-    largest = run(formula, repeated, constants, results, table)
-    for output, result in zip(outputs, results, strict=True):
-        output[:] = result[: len(output)]
-    return largest
 
 
 @functools.cache
@@ -145,10 +134,10 @@ def _loop(formula: Formula, layout: _Layout) -> ir.Module:
         Lanes(builder, builder.load(next(places), align=1)) if is_present else None
         for is_present in present
     ]
-    *results, watched = formula(simd, *tables, *inputs, *numbers)
+    *results, summary = formula(simd, *tables, *inputs, *numbers)
     for result, place, real in zip(results, places, reals[sum(present) :], strict=True):
         builder.store(result.astype(real).value, place, align=1)
-    largest = larger(numbers[0].like(watched), Lanes(builder, before))
+    largest = larger(numbers[0].like(summary), Lanes(builder, before))
     # The last step goes back over some rows, rather than past the end.
     ahead = builder.add(row, _WORD(WIDTH))
     following = builder.select(builder.icmp_signed("<", ahead, last_row), ahead, last_row)
@@ -157,6 +146,7 @@ def _loop(formula: Formula, layout: _Layout) -> ir.Module:
     builder.cbranch(builder.icmp_signed("<", row, last_row), body, end)
 
     builder.position_at_end(end)
+    # The lanes are compared with their rotations by 1, 2, 4 and so on, until each has the largest.
     for power in range(WIDTH.bit_length() - 1):
         turned = pick(builder, largest.value, largest.value, range(2**power, 2**power + WIDTH))
         largest = larger(largest, largest.holding(turned))

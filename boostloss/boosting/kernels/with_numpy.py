@@ -64,8 +64,8 @@ def run(
         for start in range(0, len(outputs[0]), _BLOCK):
             rows = slice(start, start + _BLOCK)
             block = [None if column is None else column[rows] for column in columns]
-            *results, watched = formula(NUMPY, *tables, *block, *numbers)
+            *results, summary = formula(NUMPY, *tables, *block, *numbers)
             for output, result in zip(outputs, results, strict=True):
                 output[rows] = result
-            largest = max(largest, float(watched.max()))
+            largest = max(largest, float(summary.max()))
     return largest

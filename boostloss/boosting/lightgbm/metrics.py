@@ -37,7 +37,8 @@ def _flagged_weights(rows: Rows) -> tuple[Floats, Floats]:
     """Return the weight of flagged positives and negatives, as the threshold falls from the top."""
     order = np.argsort(rows.prediction)[::-1]
     ends_a_tie = np.diff(rows.prediction[order], append=-np.inf) != 0
-    is_positive, weight = rows.y[order] > 0, rows.weight[order].astype(np.float64)
+    is_positive = rows.y[order] > 0
+    weight = rows.weight[order].astype(np.float64)
     return np.cumsum(weight * is_positive)[ends_a_tie], np.cumsum(weight * ~is_positive)[ends_a_tie]
 
 
@@ -50,21 +51,22 @@ def _value(name: str, rows: Rows) -> float:
             f"LightGBM would compute the metric {name!r} on margins, not probabilities. Pass a "
             f"function in its place, or choose from: auc, average_precision, {', '.join(_RULES)}."
         )
-    # LightGBM's own would see the margins without the start, where rounding breaks true ties.
-    # scikit-learn's take as long as a round of training.
+    # These two are written out here. LightGBM's own would see the margins without the start, where
+    # rounding breaks true ties, and scikit-learn's take as long as a round of training.
     hits, false_alarms = _flagged_weights(rows)
     if not (hits[-1] and false_alarms[-1]):
         return 1.0  # As in LightGBM.
     recall_gained = np.diff(hits, prepend=0) / hits[-1]
     if name == "average_precision":
-        return float(recall_gained @ (hits / np.maximum(hits + false_alarms, 1e-300)))
+        precision = hits / np.maximum(hits + false_alarms, 1e-300)  # The top rows may weigh 0.
+        return float(recall_gained @ precision)
     negatives_above = false_alarms - np.diff(false_alarms, prepend=0) / 2  # A tie counts as half.
     return float(1 - recall_gained @ negatives_above / false_alarms[-1])
 
 
 def _replacement(name: str, margin: Floats, data: Any) -> tuple[str, float, bool]:
     higher_is_better = name not in _RULES
-    return name, _value(name, read_rows(margin, data, None)), higher_is_better
+    return name, _value(name, read_rows(margin, data)), higher_is_better
 
 
 def correct_metrics(booster: Any, *, are_named: bool) -> None:

@@ -62,10 +62,6 @@ def value_of(params: ParamsLike, name: str, default: Any) -> Any:
     return next(iter(given(params, name).values()), default)
 
 
-def names_a_metric(params: ParamsLike) -> bool:
-    return bool(metric_names(value_of(params, "metric", "")))
-
-
 def metric_names(requested: str | Iterable[str]) -> list[str]:
     """Return the built-in metrics in a text or a list, without the names that mean none."""
     text = requested if isinstance(requested, str) else ",".join(requested)

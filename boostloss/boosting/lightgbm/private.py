@@ -15,7 +15,7 @@ _PREDICT = "_Booster__inner_predict"
 
 
 class _Wrapped:
-    """Takes the place of one booster's method, and passes that method to ``function`` first."""
+    """Takes the place of one booster's method, and calls ``function(original, *arguments)``."""
 
     def __init__(self, booster: Any, name: str, function: Callable[..., Any]) -> None:
         self._booster = weakref.ref(booster)  # A cycle would keep the training data in memory.
@@ -51,7 +51,11 @@ def after_next_tree(booster: Any, action: Callable[[], None]) -> None:
 
 
 def shift_margins(booster: Any, shifts: dict[int, float], others: float = 0.0) -> None:
-    """Add a number to the margins that LightGBM keeps for each data set. The training set is 0."""
+    """Add a number to the margins that LightGBM keeps for each data set.
+
+    ``shifts`` is by LightGBM's index of the data set, where 0 is the training set. Any data set
+    that it does not list gets ``others``.
+    """
     trained_on = weakref.ref(booster.train_set)
 
     def predict(original: Any, data_idx: int) -> Any:
@@ -106,7 +110,8 @@ def replace_first_tree(booster: Any, text: str, shift: float) -> None:
     try:
         for place, data in enumerate(data_sets):
             data.set_field("init_score", getattr(booster, _PREDICT)(data_idx=place) + shift)
-        fresh = plain(booster.params | {"machines": None}, booster.train_set)  # They are connected.
+        # In a cluster the machines are connected already, and must not be connected again.
+        fresh = plain(booster.params | {"machines": None}, booster.train_set)
         for data in booster.valid_sets:
             fresh.add_valid(data, "")
     finally:

@@ -9,6 +9,7 @@ from scipy.special import logit
 from boostloss.boosting.arguments import refuse_class_weighting
 from boostloss.boosting.cluster import base_rate_of, refuse_cluster, sees_all_workers
 from boostloss.boosting.derivatives import Derivatives
+from boostloss.boosting.kernels.threads import Team, host_team
 from boostloss.boosting.lightgbm import private
 from boostloss.boosting.lightgbm.metrics import correct_metrics
 from boostloss.boosting.lightgbm.params import (
@@ -40,8 +41,6 @@ def shifted_trees(text: str, shift: float) -> str:
 
 
 class LightGBMTraining(Training):
-    MODULE = "lightgbm.basic"
-
     @classmethod
     def of_call(
         cls, call: LightGBMCall, derivatives: Derivatives, rows: Rows
@@ -54,15 +53,17 @@ class LightGBMTraining(Training):
             refuse_class_weighting("class_weight")
         correct_metrics(call.booster, are_named=_names_metrics(call))
 
-        train_set, steps = call.booster.train_set, derivatives.steps
+        train_set = call.booster.train_set
+        steps = derivatives.steps
         is_given = (
             train_set.get_field("init_score") is not None  # A continued model's scores count too.
             or bool(training.rounds or rows.prediction.any())
         )
         at_zero = starts_at_zero(settings, steps)
-        # A start at the cutoff is the same on all workers, and log-loss needs no lift from any.
-        needs_no_sharing = not steps.narrowness if is_given or at_zero else steps.starts_at_cutoff
-        if not (sees_all_workers(call.booster) or needs_no_sharing):
+        # The workers of lightgbm.dask can share neither a base rate nor a `Lift`. A start at the
+        # cutoff needs neither. From a start that we do not choose, only log-loss needs no lift.
+        needs_sharing = steps.narrowness if is_given or at_zero else not steps.starts_at_cutoff
+        if needs_sharing and not sees_all_workers(call.booster):
             cause = "they could agree neither on the base rate nor on a distant start"
             refuse_cluster(call.booster, cause)
         if not is_given:
@@ -78,9 +79,8 @@ class LightGBMTraining(Training):
     def rounds(self) -> int:
         return int(self.booster.current_iteration())
 
-    @property
-    def n_threads(self) -> int:
-        return int(value_of(self.booster.params, "num_threads", 0))
+    def team(self) -> Team:
+        return host_team("lightgbm.basic", int(value_of(self.booster.params, "num_threads", 0)))
 
     def _first_tree(self) -> str:
         """Return the model's text up to its first tree, and the parameters that follow it."""
@@ -89,10 +89,12 @@ class LightGBMTraining(Training):
     def _store_start(self, start: float, rows: Rows, steps: Steps) -> None:
         """Add the start to the tree that has just grown, and to the margins that LightGBM keeps."""
         text = self._first_tree()
-        settings, leaves = _settings_in(text), _numbers_in(text, "leaf_value")
+        settings = _settings_in(text)
+        leaves = _numbers_in(text, "leaf_value")
         if len(leaves) == 1 and sees_all_workers(self.booster):
             start = float(logit(base_rate_of(rows)))  # It is the best model without a split.
-        # No call sets a linear leaf. Dart shrinks all trees but those of a model that it continues.
+        # In two cases the booster must continue a model that holds the start: LightGBM has no call
+        # to set a linear leaf, and dart would shrink the first tree, and the start with it.
         loses_cutoff = settings["boosting"] == "dart" and steps.starts_at_cutoff
         if is_on(settings.get("linear_tree")) or loses_cutoff:
             private.replace_first_tree(self.booster, shifted_trees(text, start), start)

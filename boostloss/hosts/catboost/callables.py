@@ -14,23 +14,20 @@ from boostloss.callers.catboost import CatBoostCall, find_catboost_call, is_list
 from boostloss.data.checks import Floats
 from boostloss.data.rows import Rows
 from boostloss.hosts.catboost.fitting import FIXED_RATE, default_learning_rate
-from boostloss.hosts.catboost.gradients import (
-    TrainingObjective,
-    refuse_distant_start,
-    size_per_round,
-    step_at,
-)
+from boostloss.hosts.catboost.gradients import TrainingObjective, size_per_round
 from boostloss.hosts.catboost.metrics import cuts_at_one_half
 from boostloss.hosts.catboost.params import check_class_weights, without
 from boostloss.hosts.catboost.pools import has_baseline, has_hard_labels
 from boostloss.losses.base import Loss
 from boostloss.losses.rules import Rule
 
-_MOST_ROUNDS_TO_ARRIVE = 1 / 3  # As a share of all rounds.
-# This is in log-odds. Logloss also starts at 0.5, and takes as long over this distance.
+# A training that starts at 0.5 may spend this share of its rounds on reaching the cutoff.
+_MOST_ROUNDS_TO_ARRIVE = 1 / 3
+# A cutoff within these log-odds of 0.5, so from 0.25 to 0.75, is never refused. Logloss also starts
+# at 0.5, and takes as long to get there.
 _NEAR = 1.1
 _LOG_LOSS_FLOOR = 0.5  # At a probability of 0.5, log-loss's Hessian is half its gradient.
-_DEFAULT_ROUNDS = 1000
+_DEFAULT_ROUNDS = 1000  # This is CatBoost's own.
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,8 @@ class CatBoostObjective:
 
         CatBoost does not say which round it is in, so every round gets the middle one's step size.
         """
-        params, pool = call.params, call.pool
+        params = call.params
+        pool = call.pool
         check_class_weights(params)
         if call.stage == "train" and call.evaluates:
             _check_metric(params.get("eval_metric"), self.loss.cutoff)
@@ -73,20 +71,21 @@ class CatBoostObjective:
         steps = training.steps
 
         # Beside a custom loss, CatBoost's default is far below the rate that it picks for Logloss.
+        # CatBoost trains at ``used_rate``, so the step's factor makes up the difference.
         rate = used_rate = params.get("learning_rate", FIXED_RATE)
         if call.stage == "train" and "learning_rate" not in params:
             plain = without(params, "loss_function", "class_names", "callbacks")
             rate = default_learning_rate(plain, pool)
         rounds = int(params.get("iterations", _DEFAULT_ROUNDS))
         size = rounds / 2 * size_per_round({**params, "learning_rate": rate}, pool)
-        step = step_at(steps, size, params)
+        step = training.step_at(size, params)
 
         # In a search the rate and the rounds may come from the grid, and the refit checks them.
         if steps.starts_at_cutoff and not has_start and call.stage != "search":
             distance = abs(start_of(self.loss, steps, lambda: 0.5))
             longest_step = rate * step.factor / max(steps.hessian_floor, _LOG_LOSS_FLOOR)
             if distance > max(_NEAR, longest_step * rounds * _MOST_ROUNDS_TO_ARRIVE):
-                refuse_distant_start(self.loss)
+                training.refuse_distant_start()
         training.set_step(step._replace(factor=step.factor * rate / used_rate))
         return training
 

@@ -37,11 +37,6 @@ def fitted(params: ParamsLike, pool: catboost.Pool, **options: Any) -> catboost.
             raise
 
 
-class _OneRound:
-    def after_iteration(self, info: SimpleNamespace) -> bool:
-        return False
-
-
 def default_learning_rate(
     params: ParamsLike, pool: catboost.Pool, *, keeps_best: bool = False
 ) -> float:
@@ -56,5 +51,6 @@ def default_learning_rate(
     quiet |= {"logging_level": "Silent", "allow_writing_files": False}
     if not has_hard_labels(pool):
         quiet["target_border"] = float(np.mean(labels_of(pool)))
-    model = fitted(quiet, pool, eval_set=pool if keeps_best else None, callbacks=[_OneRound()])
+    one_round = SimpleNamespace(after_iteration=lambda info: False)  # This callback stops it.
+    model = fitted(quiet, pool, eval_set=pool if keeps_best else None, callbacks=[one_round])
     return float(model.learning_rate_)

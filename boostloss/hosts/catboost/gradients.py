@@ -11,40 +11,21 @@ from scipy.special import logit
 from boostloss.boosting.derivatives import Singles, derivatives_of
 from boostloss.boosting.kernels.backends import bare_loop
 from boostloss.boosting.kernels.namespace import WIDTH
-from boostloss.boosting.steps import Step, Steps
+from boostloss.boosting.steps import Step
 from boostloss.data.checks import Floats, ParamsLike
 from boostloss.data.rows import Rows
 from boostloss.losses.base import Loss
 
-# A larger rescaling would take the tilt at the cutoff past what the kernels can hold.
-_LARGEST_LOG_RESCALING = 40.0
-
-
-def refuse_distant_start(loss: Loss) -> NoReturn:
-    margin = float(logit(loss.cutoff))
-    raise ValueError(
-        f"Training starts too far from the cutoff {loss.cutoff:.3g} of {loss!r}, and CatBoost lets "
-        "no objective choose the start. Use boostloss.catboost.train, which starts at the cutoff. "
-        f"Or give each Pool a baseline of {margin:.3g}, and predict with "
-        f"boostloss.to_probability_model(model, intercept={margin:.3g})."
-    )
+# A larger lift would take the tilt at the cutoff past what the kernels can hold.
+_LARGEST_LOG_LIFT = 40.0
 
 
 def size_per_round(params: ParamsLike, pool: catboost.Pool) -> float:
     """Return how much a round adds to the model size of `Steps.at`, from the leaves of a tree."""
-    depth = int(params.get("depth", params.get("max_depth", 6)))
+    depth = int(params.get("depth", params.get("max_depth", 6)))  # 6 is CatBoost's default.
     leaves = min(2**depth, int(params.get("max_leaves", params.get("num_leaves", 2**depth))))
     n_rows = np.count_nonzero(pool.get_weight())
     return float(params["learning_rate"] * max(leaves - 1, 1) / max(n_rows, 1))
-
-
-def step_at(steps: Steps, size: float, params: ParamsLike) -> Step:
-    """Return the step for a model of this size.
-
-    With repeated Newton steps for each leaf, the factor stays 1, or they would oscillate.
-    """
-    repeats = int(params.get("leaf_estimation_iterations", 1)) > 1
-    return steps.at(size)._replace(factor=1.0) if repeats else steps.at(size)
 
 
 class TrainingObjective:
@@ -56,30 +37,45 @@ class TrainingObjective:
         self.loss = loss
         self._derivatives = derivatives = derivatives_of(loss, blend)
         self.steps = derivatives.steps
-        # CatBoost passes its rows in blocks, so one rescaling must serve the whole training.
+        # CatBoost passes its rows in blocks, so one lift must serve the whole training.
         highest = derivatives.normalized.log_tilt(np.ravel(margins).astype(np.float64)).max()
-        rescaling = derivatives.rescaling_for(float(highest))
-        is_flat = highest == -math.inf and not derivatives.unscaled.flat
+        lift = derivatives.lift_for(float(highest))
+        is_flat = highest == -math.inf and not derivatives.no_lift.flat
         # It is None if the start is too far from the cutoff to give a gradient.
-        self.rescaling = (
-            None if is_flat or rescaling.log_factor > _LARGEST_LOG_RESCALING else rescaling
-        )
+        self.lift = None if is_flat or lift.log_factor > _LARGEST_LOG_LIFT else lift
         self._loops: dict[bool, Any] = {}
         self.set_step(Step())
 
+    def refuse_distant_start(self) -> NoReturn:
+        loss = self.loss
+        margin = float(logit(loss.cutoff))
+        raise ValueError(
+            f"Training starts too far from the cutoff {loss.cutoff:.3g} of {loss!r}, and CatBoost "
+            "lets no objective choose the start. Use boostloss.catboost.train, which starts at the "
+            f"cutoff. Or give each Pool a baseline of {margin:.3g}, and predict with "
+            f"boostloss.to_probability_model(model, intercept={margin:.3g})."
+        )
+
+    def step_at(self, size: float, params: ParamsLike) -> Step:
+        """Return the step for a model of this size.
+
+        With repeated Newton steps for each leaf, the factor stays 1, or they would oscillate.
+        """
+        repeats = int(params.get("leaf_estimation_iterations", 1)) > 1
+        return self.steps.at(size)._replace(factor=1.0) if repeats else self.steps.at(size)
+
     def set_step(self, step: Step) -> None:
-        rescaling = self.rescaling or self._derivatives.unscaled
+        lift = self.lift or self._derivatives.no_lift
         # CatBoost maximises its objective, so the derivatives are negated.
-        self._kernel = self._derivatives.kernel(rescaling, step._replace(sign=-1.0))
+        self._kernel = self._derivatives.kernel(lift, step._replace(sign=-1.0))
 
     def _loop(self, weighted: bool) -> Any:
-        if weighted not in self._loops:
-            formula, constants, table = self._kernel
-            columns = np.float32, np.float64, np.float32 if weighted else None
-            self._loops[weighted] = (
-                bare_loop(formula, columns, constants) if table is None else None
-            )
-        return self._loops[weighted]
+        """Return the compiled loop, or None if the loss needs a table or there is no compiler."""
+        formula, constants, table = self._kernel
+        if table is None and weighted not in self._loops:
+            columns = np.float32, np.float64, np.float32 if weighted else None  # y, margin, weight
+            self._loops[weighted] = bare_loop(formula, columns, constants)
+        return self._loops.get(weighted)
 
     def calc_ders_range(
         self, approxes: Floats, targets: Singles, weights: Singles | None
@@ -91,12 +87,14 @@ class TrainingObjective:
         n_rows = len(margin)
         if not (y.shape == margin.shape == (n_rows,)) or (weight and weight[0].shape != y.shape):
             raise ValueError("approxes, targets and weights must have one value for each row.")
-        if self.rescaling is None and not margin.any():
-            refuse_distant_start(self.loss)
-        kernel, loop = self._kernel, self._loop(bool(weight))
+        if self.lift is None and not margin.any():
+            self.refuse_distant_start()
+        kernel = self._kernel
+        loop = self._loop(bool(weight))
         out = np.empty((2, n_rows), np.float32)
         outputs = out[0], out[1]
         # CatBoost calls this hundreds of times a round, so the usual case is one compiled call.
+        # That gives infinity for a row that is not valid, and `fill` then says what is wrong.
         if (
             loop is None
             or n_rows < WIDTH

@@ -34,8 +34,10 @@ class ProbaBorder:
 
     @classmethod
     def add_to(cls, params: Params, cutoff: float) -> "ProbaBorder | None":
-        # CatBoost repeats ten digits in the name. An odd last one tells ours from the user's own.
-        border, before = cls(f"proba_border={cutoff * (1 + 2e-9):.10g}"), dict(params)
+        """Add the cutoff to the metrics in ``params``, in place. Return None if none needs it."""
+        # CatBoost repeats ten digits in the name. Changing the last tells ours from the user's own.
+        border = cls(f"proba_border={cutoff * (1 + 2e-9):.10g}")
+        before = dict(params)
         for name in _PARAMETERS:
             if cutoff != 0.5 and name in params:
                 params[name] = border._added(params[name])

@@ -34,13 +34,14 @@ def checked_params(*sources: ParamsLike) -> Params:
     for source in sources:
         for alias, value in source.items():
             name = _ALIASES.get(alias, alias)
-            if value is not None and name in checked and checked[name] != value:
+            if value is None:
+                continue
+            if name in checked and checked[name] != value:
                 raise ValueError(
                     f"{alias}={value!r} conflicts with {name}={checked[name]!r}, which is set too. "
                     "Give only one."
                 )
-            if value is not None:
-                checked[name] = value
+            checked[name] = value
     if (built_in := checked.pop("loss_function", "Logloss")) != "Logloss":
         raise ValueError(
             f"The loss_function or objective {built_in!r} conflicts with loss=. Leave it out, or "

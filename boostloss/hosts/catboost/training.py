@@ -16,12 +16,7 @@ from boostloss.data.checks import Estimator, Params, ParamsLike, listed
 from boostloss.hosts._shared import Task, base_rate, warn_no_split
 from boostloss.hosts.catboost.callables import MeanLoss
 from boostloss.hosts.catboost.fitting import default_learning_rate, fitted
-from boostloss.hosts.catboost.gradients import (
-    TrainingObjective,
-    refuse_distant_start,
-    size_per_round,
-    step_at,
-)
+from boostloss.hosts.catboost.gradients import TrainingObjective, size_per_round
 from boostloss.hosts.catboost.metrics import ProbaBorder, WithPlainNames, counts_decisions
 from boostloss.hosts.catboost.model import to_continue, to_probability_model
 from boostloss.hosts.catboost.params import (
@@ -61,11 +56,11 @@ class _Schedule:
         self.params = params
         self.size_per_round = size_per_round(params, pool)
         self.first_round = rounds
-        objective.set_step(step_at(objective.steps, rounds * self.size_per_round, params))
+        self.after_iteration(SimpleNamespace(iteration=0))  # This sets the first round's step.
 
     def after_iteration(self, info: SimpleNamespace) -> bool:
         size = (self.first_round + info.iteration) * self.size_per_round
-        self.objective.set_step(step_at(self.objective.steps, size, self.params))
+        self.objective.set_step(self.objective.step_at(size, self.params))
         return True
 
 
@@ -124,7 +119,8 @@ def boost(
     first_tree = 0 if previous is None else previous.tree_count_
 
     intercept = 0.0
-    if not (task.is_log_loss and base_score is None and has_hard_labels(pool)):
+    is_built_in = task.is_log_loss and base_score is None and has_hard_labels(pool)
+    if not is_built_in:
         refuse_tailoring_on_gpu(params)
         refuse_built_in_only(params)
         if "learning_rate" not in params:
@@ -136,8 +132,8 @@ def boost(
             pool = shifted(pool, intercept)
         evals = [shifted(each, intercept) for each in evals]
         tailored = TrainingObjective(task.loss, task.blend, margins)
-        if tailored.rescaling is None:
-            refuse_distant_start(task.loss)
+        if tailored.lift is None:
+            tailored.refuse_distant_start()
         params["loss_function"] = tailored
         params.setdefault("model_shrink_rate", 0)  # Monotone constraints would turn it on.
         # CatBoost needs a metric even if nobody reads it, and computes its own ones faster.

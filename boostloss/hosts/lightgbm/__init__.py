@@ -37,7 +37,8 @@ class LightGBM(Host[lightgbm.Booster]):
     def leaf_counts(
         self, booster: lightgbm.Booster, estimator: Estimator, rows: Rows
     ) -> tuple[Floats, Floats]:
-        stored = np.array(parsed(booster.model_to_string(1))[1][0].get("leaf_count", []), float)
+        _, trees, _ = parsed(booster.model_to_string(1))
+        stored = np.array(trees[0].get("leaf_count", []), float)
         threads = thread_count(estimator.__dict__)
         leaf = booster.predict(rows.X, num_iteration=1, pred_leaf=True, num_threads=threads)
         return stored, np.bincount(np.ravel(leaf), minlength=len(stored)).astype(np.float64)

@@ -4,6 +4,7 @@
 takes each feature's bins from one shard, which harms the model when the shards differ.
 """
 
+import math
 import socket
 import uuid
 from collections import defaultdict
@@ -17,15 +18,17 @@ from distributed import Client, MultiLock, Queue, get_client
 
 from boostloss.boosting.cluster import Operation, supplied_all_reduce
 from boostloss.boosting.lightgbm.params import check_params, given, value_of, without
-from boostloss.data.checks import Floats, Params, ParamsLike, check_total_weight
+from boostloss.data.checks import Floats, Params, ParamsLike
 from boostloss.data.rows import Rows
-from boostloss.hosts._partitions import Collection, Evals, History, Parts, persisted, stacked
+from boostloss.hosts._partitions import Collection, Evals, History, checked_parts, stacked
 from boostloss.hosts._shared import Task, warn_no_split
+from boostloss.hosts.lightgbm.callbacks import at_order
 from boostloss.hosts.lightgbm.data_sets import check_call
 from boostloss.hosts.lightgbm.training import SPLIT_LIMITS, boost, has_new_splits
 from boostloss.losses.base import Loss
 
 _PATIENCE_SECONDS = 600  # LightGBM keeps the workers in step, so a longer wait is a failure.
+_ROWS_FOR_BINS = 200_000  # This is LightGBM's default.
 
 
 class _QueueAllReduce:
@@ -46,18 +49,6 @@ class _QueueAllReduce:
         return np.asarray(result)
 
 
-class _Connected:
-    """A callback that notes the booster before any round can fail, to disconnect it later."""
-
-    before_iteration = True
-
-    def __init__(self) -> None:
-        self.boosters: set[Any] = set()
-
-    def __call__(self, env: lightgbm.callback.CallbackEnv) -> None:
-        self.boosters.add(env.model)
-
-
 def _free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -65,8 +56,7 @@ def _free_port() -> int:
 
 
 def _sample(part: Rows, share: float, seed: int) -> Rows:
-    size = len(part.y)
-    rows = np.random.default_rng(seed).permutation(size)[: int(np.ceil(share * size))]
+    rows = np.random.default_rng(seed).permutation(len(part))[: math.ceil(share * len(part))]
     return Rows(part.y[rows], X=part.take(rows).X)
 
 
@@ -104,9 +94,10 @@ class _Job:
             "tree_learner": value_of(self.params, "tree_learner", "data"),
         }
         history: History = {}
-        connected = _Connected()
+        # The booster is noted before any other callback can fail, so that it is disconnected.
+        connected: set[Any] = set()
         callbacks = [
-            connected,
+            at_order(-math.inf, lambda env: connected.add(env.model), before=True),
             lightgbm.record_evaluation(history),
             *(self.options.get("callbacks") or ()),
         ]
@@ -122,7 +113,7 @@ class _Job:
             model = boost(params, train_set, self.rounds, self.task, options)
         finally:
             supplied_all_reduce.reset(token)
-            for booster in connected.boosters:
+            for booster in connected:
                 booster.free_network()
         model.params = {name: value for name, value in model.params.items() if name not in network}
         return model, history, has_new_splits(model, options.get("init_model"))
@@ -201,40 +192,35 @@ def train_lightgbm(
             raise ValueError(f"{alias} is set from the Dask cluster. Leave it out of params.")
     if not str(value_of(params, "tree_learner", "data")).startswith(("data", "voting")):
         raise ValueError("tree_learner must be 'data' or 'voting': a worker has only its own rows.")
-    parts = Parts.of(client, persisted(client, (X, y, sample_weight)))
-    _ = parts.base_rate  # Raise here, and not on the workers, if a class has no weight.
-    watched = {}
-    for name, collections in (evals or {}).items():
-        data = Parts.of(client, persisted(client, collections))
-        check_total_weight(sum(data.class_totals))
-        watched[name] = data.futures
-    share = int(value_of(params, "bin_construct_sample_cnt", 200_000)) / sum(parts.sizes)
+    parts = checked_parts(client, (X, y, sample_weight), trains=True)
+    eval_sets = {name: checked_parts(client, data).futures for name, data in (evals or {}).items()}
+    share = int(value_of(params, "bin_construct_sample_cnt", _ROWS_FOR_BINS)) / parts.n_rows
     sample = [client.submit(_sample, part, share, seed) for seed, part in enumerate(parts.futures)]
 
-    holders, by_worker = client.who_has(parts.futures), defaultdict(list)
+    holders = client.who_has(parts.futures)
+    by_worker = defaultdict(list)
     for part in parts.futures:
         by_worker[holders[part.key][0]].append(part)
-    workers, threads = list(by_worker), client.nthreads()
+    workers = list(by_worker)
+    n_threads = value_of(params, "num_threads", min(map(client.nthreads().get, workers)))
     with MultiLock(workers, client):  # Two fits on the same workers would wait for each other.
         ports = client.run(_free_port, workers=workers)
         job = _Job(
             f"boostloss-{uuid.uuid4().hex}",
             [(str(urlparse(worker).hostname), ports[worker]) for worker in workers],
-            without(params, "num_threads")
-            | {"num_threads": value_of(params, "num_threads", min(map(threads.get, workers)))}
-            | {"pre_partition": True},
+            without(params, "num_threads") | {"num_threads": n_threads, "pre_partition": True},
             categorical_feature,
             num_boost_round,
             task,
             options,
         )
         runs = [
-            client.submit(job.run, rank, shard, sample, watched, workers=[worker], pure=False)
+            client.submit(job.run, rank, shard, sample, eval_sets, workers=[worker], pure=False)
             for rank, (worker, shard) in enumerate(by_worker.items())
         ]
         model: lightgbm.Booster
-        model, history, has_learnt = client.gather(runs)[0]
-    if not has_learnt:
+        model, history, has_split = client.gather(runs)[0]
+    if not has_split:
         warn_no_split(SPLIT_LIMITS)
     if evals_result is not None:
         evals_result.update(history)

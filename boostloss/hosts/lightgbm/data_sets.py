@@ -47,7 +47,7 @@ def check_call(train_set: lightgbm.Dataset, options: ParamsLike) -> None:
 
 
 @contextmanager
-def borrowed(data_sets: Sequence[lightgbm.Dataset], continued: bool) -> Iterator[None]:
+def borrowed(data_sets: Sequence[lightgbm.Dataset], options: ParamsLike) -> Iterator[None]:
     """Keep the data sets' raw data during a training, and undo its changes to them afterwards."""
     before = [
         (data, dict(data.params or {}), private.remember_start(data), data.free_raw_data)
@@ -63,5 +63,5 @@ def borrowed(data_sets: Sequence[lightgbm.Dataset], continued: bool) -> Iterator
             ours = {*ALIASES["objective"], *ALIASES["metric"]}
             original = {name: value for name, value in params.items() if name in ours}
             data.params = without(data.params or {}, "objective", "metric") | original
-            if continued:
+            if options.get("init_model") is not None:
                 restore_start()

@@ -6,7 +6,6 @@ LightGBM ends the process on most kinds of damage, so a file is checked before L
 import json
 import os
 import re
-from operator import methodcaller
 from pathlib import Path
 from typing import TypeAlias
 
@@ -37,7 +36,6 @@ _BY_SPLIT = (
 _BY_LEAF = ("leaf_value", "leaf_weight", "leaf_count")
 _KEYS = {"num_leaves", "num_cat", "is_linear", "shrinkage", *_BY_SPLIT, *_BY_LEAF}
 _NO_TREE = "a tree's nodes do not form a tree"
-_AT_EQUALS = methodcaller("split", "=", 1)
 _NUMBER_CHARACTERS = b"0123456789.+-e infa"  # The letters also spell inf and nan.
 
 
@@ -74,7 +72,7 @@ def _sections(text: str) -> tuple[Fields, list[Lines], str]:
     # Some lines of the header, such as "average_output", are a key alone.
     header = {key: words.split() for key, words in re.findall(r"([^=\n]+)=?(.*)", start)}
     try:
-        trees = [dict(map(_AT_EQUALS, block.strip().split("\n"))) for block in blocks]
+        trees = [dict(line.split("=", 1) for line in each.strip().split("\n")) for each in blocks]
     except ValueError as error:
         raise ValueError("a tree has a gap") from error
     return header, trees, ending

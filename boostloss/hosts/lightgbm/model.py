@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 
 import lightgbm
 
-from boostloss.boosting.lightgbm.params import names_a_metric, without
+from boostloss.boosting.lightgbm.params import metric_names, value_of, without
 from boostloss.boosting.lightgbm.private import mark_objective
 from boostloss.boosting.lightgbm.training import shifted_trees
 from boostloss.data.checks import JsonObject, Params, ParamsLike
@@ -134,8 +134,9 @@ def rescaled(booster: lightgbm.Booster, slope: float, shift: float) -> lightgbm.
 
 def binary_params(params: ParamsLike) -> Params:
     """Return the parameters with which LightGBM itself can go on training and evaluating."""
-    dropped = ["objective"] if names_a_metric(params) else ["objective", "metric"]
-    return without(params, *dropped) | {"objective": "binary"}
+    if not metric_names(value_of(params, "metric", "")):
+        params = without(params, "metric")
+    return without(params, "objective") | {"objective": "binary"}
 
 
 def read_record(booster: lightgbm.Booster) -> str | None:
@@ -182,9 +183,7 @@ class InTraining(lightgbm.Booster):
             return booster.model_from_string(model_str)
 
     def _complete(self) -> lightgbm.Booster:
-        booster = lightgbm.Booster(model_str=self.model_to_string(-1))
-        booster.best_iteration = self.best_iteration
-        return booster
+        return _reloaded(self.model_to_string(-1), self)
 
     def save_model(self, *args: Any, **kwargs: Any) -> lightgbm.Booster:
         self._complete().save_model(*args, **kwargs)

@@ -1,9 +1,9 @@
 """Train with the intercept held outside the model, then fold it into the first tree."""
 
 import copy
-import math
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -44,8 +44,8 @@ from boostloss.losses.base import Loss
 SPLIT_LIMITS = "min_data_in_leaf, min_sum_hessian_in_leaf, min_gain_to_split"
 
 
-class _Run:
-    """One call of ``train`` or ``cv``, which is also its objective.
+class _TrainingCall:
+    """The arguments for one call of ``train`` or ``cv``. It is also that call's objective.
 
     The intercept is added to the margins on their way to the objective and the metrics. Setting
     it as init_score would change the caller's data sets.
@@ -84,13 +84,14 @@ class _Run:
         if loss_metrics and not follows_loss:
             callbacks = never_stopping_on(loss_metrics[0].name, callbacks, params)
             self.params = without(self.params, "early_stopping_round")
+        # Our callback runs before any of the user's. Only that of `dask.py` comes earlier.
         self.options: Params = options | {
             "feval": [partial(_evaluate, each) for each in functions + loss_metrics],
-            "callbacks": [*callbacks, at_order(-math.inf, self._before_round, before=True)],
+            "callbacks": [*callbacks, at_order(-sys.maxsize, self._before_round, before=True)],
         }
 
     def __call__(self, margin: Floats, data: lightgbm.Dataset) -> Outputs:
-        return self._trainings[data].step(self._derivatives, read_rows(margin, data, None))
+        return self._trainings[data].step(self._derivatives, read_rows(margin, data))
 
     def __repr__(self) -> str:
         return repr(objective(self._task.loss, blend=self._task.blend))  # A tracker logs this.
@@ -117,16 +118,17 @@ class _Run:
         self._trainings[train_set] = LightGBMTraining(booster)
 
     def _start(self, train_set: lightgbm.Dataset) -> Start:
-        y, weight = train_set.get_field("label"), train_set.get_field("weight")
-        rate = float(logit(base_rate(y, weight)))
+        y = train_set.get_field("label")
+        weight = train_set.get_field("weight")
+        at_base_rate = float(logit(base_rate(y, weight)))
         if self._base_score:
             given = float(logit(self._base_score))
             return Start(given, given)
         if self._first_round or private.has_user_init_score(train_set):
             return Start(0.0, 0.0)
         if starts_at_zero(self._given_params, self._derivatives.steps):
-            return Start(0.0, rate)
-        return Start(self._derivatives.start(Rows(np.asarray(y), weight)), rate)
+            return Start(0.0, at_base_rate)
+        return Start(self._derivatives.start(Rows(np.asarray(y), weight)), at_base_rate)
 
     @contextmanager
     def finishing(self) -> Iterator[None]:
@@ -150,7 +152,7 @@ class _Run:
 def _evaluate(function: Callable[..., Any], margin: Floats, data: lightgbm.Dataset) -> Any:
     """Call a metric for LightGBM. A function of the user's is given probabilities."""
     if isinstance(function, Metric):
-        return function.name, function.mean(read_rows(margin, data, None)), False
+        return function.name, function.mean(read_rows(margin, data)), False
     return with_probabilities(function, margin, data)
 
 
@@ -188,13 +190,12 @@ def boost(
     options: Params,
 ) -> lightgbm.Booster:
     """Train one booster for the task, and return it as an ordinary binary model."""
-    run = _Run(params, task, options)
+    call = _TrainingCall(params, task, options)
     evaluated = listed(options.get("valid_sets"))
     # Trackers replace lightgbm.train with a function of their own.
     engine = lightgbm.train if task.tracked else lightgbm.engine.train
-    continued = options.get("init_model") is not None
-    with translating_errors(params), borrowed([train_set, *evaluated], continued), run.finishing():
-        booster = engine(run.params, train_set, rounds, **run.options)
+    with translating_errors(params), borrowed([train_set, *evaluated], options), call.finishing():
+        booster = engine(call.params, train_set, rounds, **call.options)
     if task.warns and not has_new_splits(booster, options.get("init_model")):
         warn_no_split(SPLIT_LIMITS)
     return booster
@@ -299,7 +300,7 @@ def cv(
     5
     """
     check_data([train_set], options)
-    run = _Run(params, Task.of(loss, blend), options)
+    call = _TrainingCall(params, Task.of(loss, blend), options)
     preprocess = options.get("fpreproc")
     frees_raw_data = train_set.free_raw_data
 
@@ -310,11 +311,10 @@ def cv(
         check_params(without(fold_params, "objective"))
         return fold_train, fold_test, fold_params
 
-    extras: Params = {"fpreproc": start_fold, "return_cvbooster": True}
-    continued = options.get("init_model") is not None
-    with translating_errors(params), borrowed([train_set], continued), run.finishing():
+    extras: Params = call.options | {"fpreproc": start_fold, "return_cvbooster": True}
+    with translating_errors(params), borrowed([train_set], options), call.finishing():
         results: dict[str, Any] = lightgbm.cv(
-            run.params, train_set, num_boost_round, folds=folds, nfold=nfold, **run.options | extras
+            call.params, train_set, num_boost_round, folds=folds, nfold=nfold, **extras
         )
     trained = results.pop("cvbooster")
     if not any(has_new_splits(each, options.get("init_model")) for each in trained.boosters):

@@ -32,6 +32,7 @@ class Gradients(TrainingCallback):
     def __init__(self, task: Task) -> None:
         super().__init__()
         self.task = task
+        # In `cv` the boosters are kept by their training data. The one of `train` is under None.
         self.boosters: dict[xgboost.DMatrix | None, xgboost.Booster] = {}
         self._trainings: dict[xgboost.DMatrix, XGBoostTraining] = {}
 
@@ -48,7 +49,7 @@ class Gradients(TrainingCallback):
         return model
 
     def __call__(self, margin: Array, data: xgboost.DMatrix) -> Outputs:
-        rows = read_rows(margin, data, None)
+        rows = read_rows(margin, data)
         derivatives = derivatives_of(self.task.loss, self.task.blend)
         if data not in self._trainings:
             booster = self.boosters[data if data in self.boosters else None]
@@ -82,16 +83,15 @@ class MetricMonitor(TrainingCallback):
         elif self.user_metric is not None:
             result = with_probabilities(self.user_metric, margin, data)
             results = result if isinstance(result, list) else [result]
-        if not self.task.reports_loss and isinstance(self.user_metric, Metric):
+        if not self.task.reports_loss:
             return results
         wanted = [each for each in self.loss_metrics if each.name not in dict(results)]
-        reported = [self._evaluate_ours(each, margin, data) for each in wanted]
-        return reported + results if self.task.reports_loss else results
+        return [self._evaluate_ours(each, margin, data) for each in wanted] + results
 
     def _evaluate_ours(
         self, metric: Metric, margin: Array, data: xgboost.DMatrix
     ) -> tuple[str, float]:
-        value = metric.mean(read_rows(margin, data, None))
+        value = metric.mean(read_rows(margin, data))
         self._exact.setdefault(metric.name, []).append(value)
         return metric.name, value
 
@@ -104,6 +104,7 @@ class MetricMonitor(TrainingCallback):
         for name, values in self._exact.items():
             histories: list[Any] = [log[name] for log in evals_log.values() if name in log]
             for place, history in enumerate(histories):
+                # XGBoost evaluates each fold on each data set in turn.
                 folds = values[place :: len(histories)]
                 is_cv = isinstance(history[-1], tuple)
                 history[-1] = (float(np.mean(folds)), float(np.std(folds))) if is_cv else folds[0]

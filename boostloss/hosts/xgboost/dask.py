@@ -6,8 +6,7 @@ import xgboost
 import xgboost.dask
 from distributed import Client, get_client
 
-from boostloss.data.checks import check_total_weight
-from boostloss.hosts._partitions import Collection, Evals, History, Parts, persisted
+from boostloss.hosts._partitions import Collection, Evals, History, checked_parts
 from boostloss.hosts._shared import Task, warn_no_split
 from boostloss.hosts.xgboost.training import (
     SPLIT_LIMITS,
@@ -86,16 +85,14 @@ def train_xgboost(
     def matrix(X: Collection, y: Collection, weight: Collection = None) -> xgboost.dask.DaskDMatrix:
         return xgboost.dask.DaskDMatrix(client, X, y, weight=weight, enable_categorical=True)
 
-    training = persisted(client, (X, y, sample_weight))
-    _ = Parts.of(client, training).base_rate  # Raise here if a class has no weight.
+    training = checked_parts(client, (X, y, sample_weight), trains=True).collections
     first_round = rounds_to_continue(checked, options)
-    watched = []
-    for name, collections in (evals or {}).items():
-        data = persisted(client, collections)
-        check_total_weight(sum(Parts.of(client, data).class_totals))
-        watched.append((matrix(*data), name))
+    eval_sets = [
+        (matrix(*checked_parts(client, data).collections), name)
+        for name, data in (evals or {}).items()
+    ]
     output = xgboost.dask.train(
-        client, checked, matrix(*training), num_boost_round, evals=watched, **options
+        client, checked, matrix(*training), num_boost_round, evals=eval_sets, **options
     )
     if evals_result is not None:
         evals_result.update(output["history"])

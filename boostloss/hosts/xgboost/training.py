@@ -59,10 +59,10 @@ def with_loss(options: Params, params: Params, task: Task) -> Params:
             raise ValueError(f"{name}= conflicts with loss=. Further metrics go in custom_metric=.")
     gradients = Gradients(task)
     callbacks = list(options.get("callbacks") or ())
-    user_metric, maximize = options.get("custom_metric"), options.get("maximize")
+    user_metric = options.get("custom_metric")
     options = dict(options)
     if patience := options.pop("early_stopping_rounds", None):
-        callbacks.append(EarlyStopping(rounds=patience, maximize=maximize))
+        callbacks.append(EarlyStopping(rounds=patience, maximize=options.get("maximize")))
     monitor = MetricMonitor(task, user_metric, restore="disable_default_eval_metric" not in params)
     is_named = any(getattr(each, "metric_name", None) == "logloss" for each in callbacks)
     is_the_loss = task.is_log_loss and task.reports_loss and user_metric is None
@@ -111,13 +111,12 @@ def rounds_to_continue(params: Params, options: Params) -> int:
             f"xgb_model must be a {BINARY} model. If it was trained with a custom objective, "
             "convert it with boostloss.to_probability_model first."
         )
-    intercept = base_score_of(xgb_model)
-    given = np.ravel(params.pop("base_score", intercept))  # XGBoost also takes a list of one.
-    if len(given) != 1 or not math.isclose(
-        float(str(given[0]).strip("[]")), intercept, rel_tol=1e-6
-    ):
+    base_score = base_score_of(xgb_model)
+    given = np.ravel(params.pop("base_score", base_score))  # XGBoost also takes a list of one.
+    number = float(str(given[0]).strip("[]")) if len(given) == 1 else math.nan
+    if not math.isclose(number, base_score, rel_tol=1e-6):
         raise ValueError(
-            f"base_score would overwrite the intercept beneath xgb_model's trees ({intercept:g}). "
+            f"base_score would overwrite the intercept beneath xgb_model's trees ({base_score:g}). "
             "Leave it out."
         )
     return int(xgb_model.num_boosted_rounds())
@@ -137,7 +136,8 @@ def boost(
 ) -> xgboost.Booster:
     """Train one booster for the task, and return it as an ordinary binary model."""
     checked = checked_params(params)
-    rate, first_round = _base_rate(dtrain), rounds_to_continue(checked, options)
+    rate = _base_rate(dtrain)
+    first_round = rounds_to_continue(checked, options)
     # Trackers replace xgboost.train with a function of their own.
     engine: Any = xgboost.train if task.tracked else xgboost.training.train
     # Beside the built-in loss, our metrics would not get the margins.
@@ -146,7 +146,8 @@ def boost(
     # The user may have set the start instead.
     chooses_start = not (first_round or "base_score" in checked)
     if chooses_start and (task.is_log_loss or dtrain.get_base_margin().size):
-        checked["base_score"], chooses_start = rate, False  # XGBoost 2 would only approximate it.
+        checked["base_score"] = rate  # XGBoost 2 would only approximate it.
+        chooses_start = False
     options = with_loss(options, checked, task)
     with keeping_interrupts():
         booster: xgboost.Booster = engine(checked, dtrain, rounds, **options)
