@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from boostloss.callers.stack import warn
 from boostloss.data.checks import FeaturesLike, Floats
 from boostloss.data.columns import with_named_costs
-from boostloss.decisions.costs import Costs
+from boostloss.decisions.costs import COST_NAMES, Costs
 from boostloss.scorecards.bins import FEWEST_TO_SHOW, Term, sums_by
 from boostloss.scorecards.export import page
 from boostloss.scorecards.known import Figures, KnownRows, Tally
@@ -218,13 +219,19 @@ def _incurred(
         actions = card.scale.as_actions()
         if_failed = np.maximum(choices(card, scored), 1)
         return actions.incurred(y, np.zeros_like(if_failed)), actions.incurred(y, if_failed)
-    if stated := given or card.row_costs:
-        named = {"fp": None, "fn": None} | with_named_costs(X, stated)
-        costs = Costs.of(len(y), **named, aligned_with={"X": X})
-    elif card.costs is not None:
-        costs = Costs(*card.costs)
-    else:
-        return np.full(len(y), np.nan), np.full(len(y), np.nan)
+    stated = given or card.row_costs or dict(zip(COST_NAMES, card.costs or (), strict=False))
+    unpriced = np.full(len(y), np.nan)
+    try:
+        named = with_named_costs(X, stated)
+    except ValueError as error:
+        if given:
+            raise
+        # The card only remembers this column, and all its other figures can do without it.
+        warn(f"The pass marks are not priced, since the card's cost {error}")
+        return unpriced, unpriced
+    if not named:
+        return unpriced, unpriced
+    costs = Costs.of(len(y), **({"fp": None, "fn": None} | named), aligned_with={"X": X})
     return costs.incurred(y, False), costs.incurred(y, True)
 
 

@@ -72,7 +72,7 @@ def test_a_special_code_that_was_not_learnt_is_unknown():
     ("text", "cause"),
     [
         ("USD " + X.age.astype(str), "row 0 holds 'USD"),
-        ((2020 - X.age).astype(str) + "-05-01", "dates as text"),
+        ((2020 - X.age).astype(str) + "-05-01", "Convert dates"),
     ],
 )
 def test_a_quantity_held_as_text_does_not_vanish(text, cause):

@@ -10,6 +10,7 @@ from numbers import Real
 import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import rel_entr
 
 from boostloss.callers.stack import warn
 from boostloss.data.categories import TRUTHS, UNKNOWN, as_number, codes_of, meaning, plain_spelling
@@ -18,6 +19,7 @@ from boostloss.data.columns import Column, Frame, column_reader, factorized
 from boostloss.data.rows import Rows
 from boostloss.scorecards.bins import FEWEST_TO_SHOW, number_for, sums_by
 from boostloss.scorecards.fitting.coding import LEAST_SHARE, SLACK, Coding, Feature
+from boostloss.scorecards.fitting.levels import MOST_SPECIAL_CODES, RARE_ROWS
 from boostloss.scorecards.reader import codes_in, numbers_or_codes_in
 
 # This matches a number as people write one, as in "$1,000", "USD 25", "(2,5)" or "36 months".
@@ -27,30 +29,27 @@ _PADDED = re.compile(r"\s*0\d+\s*")  # Only a code has leading zeros.
 _MOST_CATEGORIES = 12  # A text column with more different numbers than this is a quantity.
 # pandas reads these as missing values, so as categories they would score by the reader.
 _READ_AS_MISSING = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "None"}
-_CLEARLY = 4.0  # Two spellings are two categories if their rates differ by so many standard errors.
+_CLEARLY = 4.0  # Two positive rates clearly differ if they are so many standard errors apart.
 
 
 def coded_features(
-    table: Frame | Features, rows: Rows, frequency: Floats, features: list[Feature]
+    table: Frame | Features, rows: Rows, frequency: Floats, features: list[Feature], most: int
 ) -> tuple[list[Coding], list[NDArray[np.integer]]]:
-    """Return the coding of each column that the card may use, and the rows' codes in each."""
+    """Return the coding of each column that the card may use, and the rows' codes in each.
+
+    If ``bins`` fills the ``most`` features, the other columns only serve the report.
+    """
     codings = []
     columns = []
     shares = rows.shares
+    is_full = sum(each.is_forced for each in features) >= most
     for feature in features:
-        column = table[:, feature.position] if isinstance(table, nw.DataFrame) else None
-        special = _numeric_codes(feature, column)
-        if column is None:
-            values = column_reader(table, False)(feature.position)
-        elif feature.is_listed or _holds_categories(column, special):
-            feature = _categorical(feature, column, rows.y, frequency)
-            values = codes_in(column, feature.categories or [])
-        else:
-            values = numbers_or_codes_in(column, special)
-            feature = replace(feature, was_text=_holds_text(column) and not np.isnan(values).all())
-        if feature.categories is None:
-            numbers = _in_both_precisions(list(map(number_for, special)), values)
-            feature = replace(feature, special_codes=numbers, special_values=tuple(special))
+        try:
+            feature, values = _read(table, feature, rows.y, frequency)
+        except ValueError:
+            if feature.is_forced or not is_full:
+                raise
+            continue
         coding = Coding.of(feature, values, shares)
         codes = coding(values)
         _check_sizes(feature, codes, shares, frequency)
@@ -65,20 +64,44 @@ def coded_features(
     return codings, columns
 
 
+def _read(
+    table: Frame | Features, feature: Feature, y: Floats, frequency: Floats
+) -> tuple[Feature, Floats]:
+    """Return a feature with what its column shows, and the column as numbers or as codes."""
+    column = table[:, feature.position] if isinstance(table, nw.DataFrame) else None
+    special = _numeric_codes(feature, column)
+    if column is None:
+        values = column_reader(table, False)(feature.position)
+    elif feature.is_listed or _holds_categories(feature, column, special):
+        feature = _categorical(feature, column, y, frequency)
+        values = codes_in(column, feature.categories or [])
+        return _with_standouts(feature, values, y, frequency), values
+    else:
+        values = numbers_or_codes_in(column, special)
+        feature = replace(feature, was_text=_holds_text(column) and not np.isnan(values).all())
+    numbers = _in_both_precisions(list(map(number_for, special)), values)
+    return replace(feature, special_codes=numbers, special_values=tuple(special)), values
+
+
 def _holds_text(column: Column) -> bool:
     if column.dtype == nw.Object:
         return any(isinstance(value, str) for value in column.to_numpy())
     return column.dtype == nw.String
 
 
-def _holds_categories(column: Column, special_codes: Sequence[Category]) -> bool:
+def _holds_categories(feature: Feature, column: Column, special_codes: Sequence[Category]) -> bool:
     """Tell categories from numbers, and refuse a quantity whose text cannot be read."""
-    if not _holds_text(column):
-        return column.dtype in (nw.Categorical, nw.Enum)
+    is_categorical = column.dtype in (nw.Categorical, nw.Enum)
+    if not (is_categorical or _holds_text(column)):
+        return False
     places, distinct = factorized(column)
     is_special = np.not_equal(codes_of(distinct, special_codes), UNKNOWN)
     ordinary = np.flatnonzero(~is_special).tolist()
-    if any(_PADDED.fullmatch(str(distinct[k])) for k in ordinary):
+    # Edges or a direction ask for numbers, which another reader may have made of "yes" or "007".
+    wants_numbers = len(feature.given) > 1 or (feature.direction and not is_categorical)
+    if wants_numbers and all(as_number(distinct[k]) is not None for k in ordinary):
+        return False
+    if is_categorical or any(_PADDED.fullmatch(str(distinct[k])) for k in ordinary):
         return True
     numbers = {
         k: None if meaning(distinct[k]) in TRUTHS else as_number(distinct[k]) for k in ordinary
@@ -220,6 +243,32 @@ def _differ(sizes: Floats, positives: Floats) -> bool:
     rates = positives / sizes
     errors = np.sqrt(rate * (1 - rate) * (1 / sizes + 1 / sizes[0]))
     return bool((np.abs(rates - rates[0]) > _CLEARLY * errors).any())
+
+
+def _with_standouts(feature: Feature, codes: Floats, y: Floats, frequency: Floats) -> Feature:
+    """Make a special code of each rare category whose rate a shared bin would hide.
+
+    Its rate must clearly differ from that of all rows, and from that of the other rare ones.
+    """
+    if feature.given or feature.is_ordered or feature.min_share == feature.usual_share:
+        return feature  # The user's own groups, order or floor hold for every category.
+    places = np.nan_to_num(codes, nan=-2).astype(np.intp) + 2  # Missing and unlisted come first.
+    sizes, positives = (sums_by(places, each, 2)[1:] for each in (frequency, frequency * y))
+    floor = LEAST_SHARE * frequency.sum()
+    is_rare = sizes < max(floor, RARE_ROWS)
+    is_rare[0] = True
+    rate = np.average(y, weights=frequency)
+    # One average row keeps this defined where no other category is rare.
+    others = (positives @ is_rare - positives + rate) / np.maximum(sizes @ is_rare - sizes + 1, 1)
+    expected = np.clip(positives, *np.sort([sizes * rate, sizes * others], axis=0))
+    deviance = 2 * (rel_entr(positives, expected) + rel_entr(sizes - positives, sizes - expected))
+    stands_out = is_rare & (deviance > _CLEARLY**2)
+    if sizes @ stands_out >= floor:  # Those that are not pooled can then fill a bin together.
+        stands_out &= sizes < RARE_ROWS
+    found = [(code,) for code in np.flatnonzero(stands_out[1:]).tolist()]
+    special = tuple(dict.fromkeys([*feature.special_codes, *found]))[:MOST_SPECIAL_CODES]
+    names = tuple((feature.categories or [])[int(code)] for (code,) in special)
+    return replace(feature, special_codes=special, special_values=names)
 
 
 def _check_groups(feature: Feature, names: list[Category], order: list[Category] | None) -> None:

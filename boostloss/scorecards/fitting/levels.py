@@ -15,7 +15,7 @@ MOST_LEVELS = 200  # More ordinary values than this are merged with their neighb
 MOST_SPECIAL_CODES = 40  # With the ordinary levels, they must fit in one byte.
 # A category is pooled with the other rare ones if it has few rows, or if it has both a small share
 # and few expected rows of the rarer class.
-_RARE_ROWS = 20
+RARE_ROWS = 20
 _RARE_SHARE = 0.005
 _RARE_EVENTS = 10
 _PRIOR_ROWS = 20  # A category's positive rate is shrunk as if it had this many average rows too.
@@ -152,7 +152,7 @@ def _by_positive_rate(
     total = counts.sum()
     rate = positives.sum() / total
     is_rare = (counts < _RARE_SHARE * total) & (counts * min(rate, 1 - rate) < _RARE_EVENTS)
-    is_rare |= frequency < min(_RARE_ROWS, frequency.sum() / 10)
+    is_rare |= frequency < min(RARE_ROWS, frequency.sum() / 10)
     size = coding.n_ordinary
     is_rare = is_rare[:size] & (not coding.feature.given)
     pools = np.unique(np.where(is_rare, -1, np.arange(size)), return_inverse=True)[1]

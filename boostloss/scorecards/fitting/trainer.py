@@ -67,7 +67,7 @@ class CardTrainer(Trainer[FittedCard, Binned]):
         """Return a trainer for these features, and the rows with their codes as X."""
         copies = _repeats_in(table, rows.y, rows.weight)
         frequency = rows.weight if copies is None else np.sign(rows.weight) / copies
-        codings, codes = coded_features(table, rows, frequency, features)
+        codings, codes = coded_features(table, rows, frequency, features, limits.max_features)
         codes.append(np.ones(len(rows), np.uint8) if copies is None else copies)
         matrix = np.array(codes, np.min_scalar_type(max(each.max() for each in codes))).T
         return cls(codings, limits, is_table=copies is None), replace(rows, X=matrix)
