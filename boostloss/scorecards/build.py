@@ -19,11 +19,10 @@ from boostloss.hosts import find_host
 from boostloss.scorecards.bins import PERHAPS_UNTRAINED, Bin, Term, direction
 from boostloss.scorecards.card import Scorecard
 from boostloss.scorecards.classifier import ScorecardClassifier
-from boostloss.scorecards.decision import with_decision
+from boostloss.scorecards.decision import with_calibration, with_decision
 from boostloss.scorecards.from_booster import card_of_booster
 from boostloss.scorecards.known import KnownRows
 from boostloss.scorecards.reader import Reader
-from boostloss.scorecards.scaling import with_calibration
 from boostloss.scorecards.scoring import read_outcomes, with_known_rows
 
 

@@ -14,9 +14,8 @@ from sklearn.utils import check_scalar
 from boostloss.data.checks import Array, FeaturesLike, Floats, as_float, as_positive
 from boostloss.decisions.actions import GivenActions
 from boostloss.decisions.costs import Flags
-from boostloss.scorecards import scaling
+from boostloss.scorecards import decision, scaling
 from boostloss.scorecards.export import json, page
-from boostloss.scorecards.export.json_reading import from_json
 from boostloss.scorecards.fitting.settings import bins_of
 from boostloss.scorecards.reasons import reasons_for
 from boostloss.scorecards.scale import Scale
@@ -376,7 +375,7 @@ class Scorecard(PointsTable):
             All that scoring needs. It holds shares and rates, but not the rows that `scaled`
             needs, so scale first. `from_json` reads it.
         """
-        return json.to_json(scaling.with_line(self))
+        return json.to_json(decision.with_line(self))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
@@ -394,7 +393,7 @@ class Scorecard(PointsTable):
         Scorecard
             It gives the same totals, flags and reasons.
         """
-        return cls(**vars(from_json(text)))
+        return cls(**vars(json.from_json(text)))
 
     def __repr__(self) -> str:
         return page.to_text(page.sections_of(self))

@@ -16,14 +16,13 @@ from boostloss.estimators.arguments import read_rows
 from boostloss.estimators.base import DecisionClassifier
 from boostloss.losses.beta import BetaLoss
 from boostloss.scorecards.card import Scorecard
-from boostloss.scorecards.decision import with_decision
+from boostloss.scorecards.decision import with_calibration, with_decision
 from boostloss.scorecards.fitting.settings import features_of, limits_of
 from boostloss.scorecards.fitting.splits import n_splits
 from boostloss.scorecards.fitting.trainer import Binned, CardTrainer, FittedCard
 from boostloss.scorecards.known import KnownRows
 from boostloss.scorecards.reader import Reader, as_table
 from boostloss.scorecards.report import card_report
-from boostloss.scorecards.scaling import with_calibration
 from boostloss.scorecards.scoring import must_flag, score, with_known_rows
 from boostloss.scorecards.table import with_listed_categories
 from boostloss.selection.fit import FitResult, fit
@@ -206,7 +205,7 @@ class ScorecardClassifier(DecisionClassifier):
     def _checked(self, X: FeaturesLike, has_categories: bool, *, reset: bool) -> FeaturesLike:
         if scipy.sparse.issparse(X):
             raise TypeError("A ScorecardClassifier takes no sparse matrix. Pass X.toarray().")
-        table = as_table(X, has_categories)
+        table = as_table(X, has_categories, {})
         native = table.to_native() if isinstance(table, nw.DataFrame) else table
         validate_data(self, native, reset=reset, skip_check_array=True)
         return table

@@ -1,20 +1,28 @@
-"""Put a model's decision on its card: a threshold on the total, or a whole pass mark."""
+"""Put a model's decision on its card: its threshold, its calibrated odds and a whole pass mark."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from boostloss.data.checks import Floats
+from boostloss.decisions.calibration import Calibration
+from boostloss.decisions.calibrator import Calibrator, Histogram
 from boostloss.decisions.costs import COST_NAMES, Costs
 from boostloss.hosts.record import ModelContext
+from boostloss.scorecards.bins import sums_by
 from boostloss.scorecards.known import Tally
-from boostloss.scorecards.table import Card, PointsTable, single_threshold, totals_of
+from boostloss.scorecards.table import Card, Line, PointsTable, single_threshold, totals_of
 
+PASS_OUTCOMES = "Pass rows with known outcomes, as in scorecard(model, reference=X, y=y)."
 _USUAL_ROUNDING = 1.5  # Rounding seldom moves a total by more points than this.
 _DECIMALS = 12  # Sums of shares that agree to so many decimals are a tie.
+# Counting each row for less strengthens the calibrator's pull towards leaving the points alone.
+_ROW_WEIGHT = 0.1
+# Without its rows, each point of a calibration counts for so many, which leaves no such pull.
+_MANY_ROWS = 1e6
 
 
 def with_decision(card: Card, context: ModelContext, rounding: float = 0.0) -> Card:
@@ -45,6 +53,57 @@ def _named(context: ModelContext) -> dict[str, float | str] | None:
     if not columns or columns.keys() != set(context.decision.per_row_names):
         return None
     return {name: getattr(context.decision, name) or 0.0 for name in COST_NAMES} | columns
+
+
+def line_of(card: PointsTable) -> Line:
+    """Return the slope and the shift that turn the card's totals into true log-odds."""
+    known = card.known
+    if card.line is None and known is not None and known.positives is not None:
+        return _fitted_line(totals_of(card, known), known.counts, known.positives)
+    if card.needs_outcomes:
+        raise ValueError(
+            "This model is tailored to its cutoff, so its odds elsewhere would not be those that "
+            f"the scale promises, and the card has no outcomes to show them by. {PASS_OUTCOMES}"
+        )
+    return card.line or (1.0, 0.0)
+
+
+def _fitted_line(totals: Floats, counts: Floats, positives: Floats) -> Line:
+    """Fit a logistic regression of the outcomes on the totals."""
+    if (totals - np.average(totals, weights=counts)) @ positives < -1e-9 * positives.sum():
+        raise ValueError(
+            "In the reference rows, more points do not go with more positives, so no "
+            "scale is true. Check that y belongs to the rows of reference, in the same order."
+        )
+    distinct, ranks = np.unique(totals, return_inverse=True)
+    counts = sums_by(ranks, _ROW_WEIGHT * counts)[None]
+    positives = sums_by(ranks, _ROW_WEIGHT * positives)[None]
+    calibrator = Calibrator(Histogram(counts * distinct, positives, counts))
+    at_zero, at_one = calibrator.straight([0.0, 1.0]).tolist()
+    return at_one - at_zero, at_zero
+
+
+def with_calibration(card: Card, calibration: Calibration) -> Card:
+    """Give an unscaled card the straight line that comes nearest to its model's calibration."""
+    if (known := card.known) is not None:
+        totals = totals_of(card, known)
+        counts = known.counts
+    else:  # The calibration's inner points are quantiles of the rows that it was fitted on.
+        margins = calibration.margins
+        totals = np.array(margins[1:-1] if len(margins) > 3 else margins)
+        counts = np.full(len(totals), _MANY_ROWS)
+    line = _fitted_line(totals, counts, counts * expit(calibration(totals)))
+    return replace(card, line=line, needs_outcomes=False, prepared=None)
+
+
+def with_line(card: Card) -> Card:
+    """Keep the line that the reference outcomes give, for when the card no longer has them."""
+    if card.known is None or card.known.positives is None:
+        return card
+    try:
+        return replace(card, line=line_of(card), needs_outcomes=False)
+    except ValueError:
+        return replace(card, needs_outcomes=True)
 
 
 def safe_pass_mark(

@@ -28,9 +28,8 @@ from boostloss.scorecards.bins import (
     trend_of,
 )
 from boostloss.scorecards.card import Scorecard
-from boostloss.scorecards.decision import with_decision
+from boostloss.scorecards.decision import with_calibration, with_decision
 from boostloss.scorecards.reader import Reader
-from boostloss.scorecards.scaling import with_calibration
 from boostloss.scorecards.table import with_listed_categories
 
 _UNLISTED_CODE = 2.0**40  # No split lists this code, so it gets the points of any other category.

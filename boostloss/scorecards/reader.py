@@ -68,7 +68,7 @@ class Reader:
 
     def read(self, X: FeaturesLike) -> Columns:
         """Return the columns of a user's X. Each is found and checked when it is asked for."""
-        table = as_table(X, self.raw_categories)
+        table = as_table(X, self.raw_categories, self.categories)
         if isinstance(table, nw.DataFrame):
             read = self._from_frame(table, has_names=as_frame(X) is not None)
         else:
@@ -90,8 +90,6 @@ class Reader:
         return Columns(table.shape[0], checked)
 
     def _from_array(self, features: Features) -> Callable[[Term], Floats]:
-        if self.categories:
-            raise ValueError("X must be a data frame, since the model has categorical features.")
         self._check_width(features.shape[1])
         skips_zeros = self.sparse_zeros_are_missing and self.fitted_on_sparse is not False
         column_at = column_reader(features, skips_zeros)
@@ -159,12 +157,15 @@ def _holds_integers(X: FeaturesLike) -> bool:
     return (X if scipy.sparse.issparse(X) else np.asarray(X)).dtype.kind in "iu"
 
 
-def as_table(X: FeaturesLike, has_categories: bool) -> Frame | Features:
-    """Return X as a frame if it is one or holds text, and otherwise as a checked array."""
+def as_table(X: FeaturesLike, has_categories: bool, categories: Categories) -> Frame | Features:
+    """Return X as a frame if it is one or holds text, and otherwise as a checked array.
+
+    An array is refused if the model has ``categories``.
+    """
     frame = as_frame(X, has_categories)
     if frame is None and (array := np.asarray(X)).dtype.kind in "OU" and array.ndim == 2:
         frame = as_frame(X, any(isinstance(value, str) for value in array.flat))
-    return host_features(X, None, {}) if frame is None else frame
+    return host_features(X, None, categories) if frame is None else frame
 
 
 def numbers_or_codes_in(column: Column, special_codes: Sequence[Category]) -> Floats:

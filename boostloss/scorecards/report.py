@@ -56,10 +56,10 @@ def card_report(
         opening = "The card has only its base."
         warn(
             "No split within the limits clearly tells the classes apart, so the card has only its "
-            "base, and gives every row the same decision. Check monotone, or use more rows: these "
-            f"are worth {data.sample.outcomes.count.sum():,.0f} of equal weight."
+            "base, and gives every row the same decision. Check monotone and min_bin_share, or use "
+            f"more rows: these are worth {data.sample.outcomes.count.sum():,.0f} of equal weight."
         )
-    sentences = [_on_limits(data, result.rows, result.decision)]
+    sentences = [opening, _on_limits(data, result.rows, result.decision)]
     # The last two levels are the unlisted categories and the missing values.
     if unnamed := [each.feature.name for each in data.sample.levels if each.share[-2] > 0.5]:
         sentences.append(f"Most values of {_listed(unnamed)} are too rare to get their own points.")
@@ -68,7 +68,7 @@ def card_report(
             f"The text in {_listed(texts)} was read as numbers. If it holds codes, such as "
             "postcodes, list the column in categorical_features."
         )
-    report = CardReport(**asdict(replace(result.report, sentence=opening))).followed_by(*sentences)
+    report = CardReport(**asdict(replace(result.report, sentence=" ".join(sentences))))
     if result.trials is None:
         unpriced = "To price the limits against unconstrained trees, pass cv=3."
         return report.followed_by(unpriced, result.report.sentence)

@@ -5,35 +5,20 @@ from collections.abc import Iterable, Mapping
 from dataclasses import astuple, replace
 
 import numpy as np
-from scipy.special import expit
 
 from boostloss.callers.stack import warn
 from boostloss.data.checks import Floats
 from boostloss.decisions.actions import Actions, GivenActions
-from boostloss.decisions.calibration import Calibration
-from boostloss.decisions.calibrator import Calibrator, Histogram
-from boostloss.scorecards.bins import NEUTRAL, PERSONAL, Term, sums_by, trend_of
-from boostloss.scorecards.decision import best_pass_mark, safe_pass_mark
+from boostloss.scorecards import decision
+from boostloss.scorecards.bins import NEUTRAL, PERSONAL, Term, trend_of
 from boostloss.scorecards.known import Figures, Tally
 from boostloss.scorecards.scale import LARGEST_TOTAL, Scale, bands_of
-from boostloss.scorecards.table import (
-    Card,
-    Line,
-    PointsTable,
-    single_threshold,
-    totals_of,
-    with_listed_categories,
-)
+from boostloss.scorecards.table import Card, PointsTable, single_threshold, with_listed_categories
 
-PASS_OUTCOMES = "Pass rows with known outcomes, as in scorecard(model, reference=X, y=y)."
 USUAL_PDOS = (10, 15, 20, 25, 30, 40, 50, 60, 80, 100)
 _FEWEST_TO_CHECK = 30  # Checking the odds takes this many rows of each class.
 _USUAL_CHANGE = 0.01  # The share of decisions that whole points may change without a warning.
 _OPPOSITE = {"increasing": "decreasing", "decreasing": "increasing", None: None}
-# Counting each row for less strengthens the calibrator's pull towards leaving the points alone.
-_ROW_WEIGHT = 0.1
-# Without its rows, each point of a calibration counts for so many, which leaves no such pull.
-_MANY_ROWS = 1e6
 
 
 def scaled(card: Card, scale: Scale, given: GivenActions | None) -> Card:
@@ -77,7 +62,7 @@ def _checked(given: GivenActions, card: PointsTable) -> Actions:
 
 def _in_whole_points(card: Card, scale: Scale, actions: Actions | None = None) -> Card:
     """Scale a card whose terms are centred."""
-    slope, shift = _line(card)
+    slope, shift = decision.line_of(card)
     exact = [-slope * scale.pdo / math.log(2) * term.points_by_bin for term in card.terms]
     exact_base = scale.total(slope * card.base + shift)
     if abs(exact_base) + sum(np.abs(points).max() for points in exact) > LARGEST_TOTAL:
@@ -91,9 +76,9 @@ def _in_whole_points(card: Card, scale: Scale, actions: Actions | None = None) -
     if actions is None:
         # Rounding the base moves every total alike, so the pass mark follows it.
         mark = scale.total(slope * single_threshold(card) + shift) + base - exact_base
-        scale = replace(scale, pass_mark=safe_pass_mark(card, mark, exact, whole))
+        scale = replace(scale, pass_mark=decision.safe_pass_mark(card, mark, exact, whole))
         if tally is not None:
-            pass_mark, changed = best_pass_mark(card, tally, mark, scale.pass_mark)
+            pass_mark, changed = decision.best_pass_mark(card, tally, mark, scale.pass_mark)
             scale = replace(scale, pass_mark=pass_mark, changed=changed)
     if found := (card.prepared or {}).get((scale.pdo, card.threshold)):
         result, scale = _from_prepared(result, scale, *found)
@@ -105,47 +90,6 @@ def _in_whole_points(card: Card, scale: Scale, actions: Actions | None = None) -
         result = replace(result, figures=tally.figures(scale.marks, is_scaled=True))
     result = replace(result, scale=scale, threshold=scale.threshold, line=None)
     return with_listed_categories(result)
-
-
-def _line(card: PointsTable) -> Line:
-    """Return the slope and the shift that turn the card's totals into true log-odds."""
-    known = card.known
-    if card.line is None and known is not None and known.positives is not None:
-        return _fitted_line(totals_of(card, known), known.counts, known.positives)
-    if card.needs_outcomes:
-        raise ValueError(
-            "This model is tailored to its cutoff, so its odds elsewhere would not be those that "
-            f"the scale promises, and the card has no outcomes to show them by. {PASS_OUTCOMES}"
-        )
-    return card.line or (1.0, 0.0)
-
-
-def _fitted_line(totals: Floats, counts: Floats, positives: Floats) -> Line:
-    """Fit a logistic regression of the outcomes on the totals."""
-    if (totals - np.average(totals, weights=counts)) @ positives < -1e-9 * positives.sum():
-        raise ValueError(
-            "In the reference rows, more points do not go with more positives, so no "
-            "scale is true. Check that y belongs to the rows of reference, in the same order."
-        )
-    distinct, ranks = np.unique(totals, return_inverse=True)
-    counts = sums_by(ranks, _ROW_WEIGHT * counts)[None]
-    positives = sums_by(ranks, _ROW_WEIGHT * positives)[None]
-    calibrator = Calibrator(Histogram(counts * distinct, positives, counts))
-    at_zero, at_one = calibrator.straight([0.0, 1.0]).tolist()
-    return at_one - at_zero, at_zero
-
-
-def with_calibration(card: Card, calibration: Calibration) -> Card:
-    """Give an unscaled card the straight line that comes nearest to its model's calibration."""
-    if (known := card.known) is not None:
-        totals = totals_of(card, known)
-        counts = known.counts
-    else:  # The calibration's inner points are quantiles of the rows that it was fitted on.
-        margins = calibration.margins
-        totals = np.array(margins[1:-1] if len(margins) > 3 else margins)
-        counts = np.full(len(totals), _MANY_ROWS)
-    line = _fitted_line(totals, counts, counts * expit(calibration(totals)))
-    return replace(card, line=line, needs_outcomes=False, prepared=None)
 
 
 def _is_neutral(term: Term) -> list[bool]:
@@ -184,22 +128,12 @@ def _with_points(term: Term, points: Floats) -> Term:
     return replace(term, bins=tuple(bins), trend=trend)
 
 
-def with_line(card: Card) -> Card:
-    """Keep the line that the reference outcomes give, for when the card no longer has them."""
-    if card.known is None or card.known.positives is None:
-        return card
-    try:
-        return replace(card, line=_line(card), needs_outcomes=False)
-    except ValueError:
-        return replace(card, needs_outcomes=True)
-
-
 def without_rows(card: Card) -> Card:
     """Return a card without its reference rows, which a pickle must not hold.
 
     It keeps what scaling would find in those rows for each usual pdo.
     """
-    card = with_line(with_listed_categories(card))
+    card = decision.with_line(with_listed_categories(card))
     if card.known is None or card.threshold is None or card.needs_outcomes:
         return replace(card, known=None)
     prepared: dict[tuple[float, float | None], tuple[float, Scale, Figures | None]] = {}
@@ -240,7 +174,7 @@ def _warn_of_doubts(card: PointsTable, scale: Scale) -> None:
     elif card.line is None:
         warn(
             "The odds that these scores promise cannot be checked, as the card has no outcomes. "
-            f"They are taken from the model. {PASS_OUTCOMES}"
+            f"They are taken from the model. {decision.PASS_OUTCOMES}"
         )
     if off := [band for band in scale.bands if band.off]:
         warn(

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 from boostloss.additive.refusals import PASS_REFERENCE
 from boostloss.data.checks import Floats
 from boostloss.decisions.thresholds import Target
-from boostloss.scorecards.bins import PERSONAL, Bin, Term
+from boostloss.scorecards.bins import PERSONAL, Term
 from boostloss.scorecards.known import Figures, KnownRows
 from boostloss.scorecards.reader import Reader
 from boostloss.scorecards.scale import Scale
@@ -57,21 +57,6 @@ class PointsTable:
 
 
 Card = TypeVar("Card", bound=PointsTable)
-
-
-def terms_with_base(card: PointsTable) -> tuple[Term, ...]:
-    """Return the terms as they are printed: first one for the base points, then the features."""
-    has_shares = any(not math.isnan(term.bins[0].share) for term in card.terms)
-    sizes = (sum(each.n_rows or 0 for each in term.bins) for term in card.terms)
-    base = Bin(
-        "base",
-        "every row",
-        card.base,
-        share=1.0 if has_shares else math.nan,
-        positive_rate=card.positive_rate,
-        n_rows=max(sizes, default=0) or None,
-    )
-    return Term(-1, "(base)", (base,), None), *card.terms
 
 
 def totals_of(card: PointsTable, rows: KnownRows) -> Floats:

@@ -220,7 +220,6 @@ def _incurred(
         if_failed = np.maximum(choices(card, scored), 1)
         return actions.incurred(y, np.zeros_like(if_failed)), actions.incurred(y, if_failed)
     stated = given or card.row_costs or dict(zip(COST_NAMES, card.costs or (), strict=False))
-    unpriced = np.full(len(y), np.nan)
     try:
         named = with_named_costs(X, stated)
     except ValueError as error:
@@ -228,9 +227,9 @@ def _incurred(
             raise
         # The card only remembers this column, and all its other figures can do without it.
         warn(f"The pass marks are not priced, since the card's cost {error}")
-        return unpriced, unpriced
+        named = {}
     if not named:
-        return unpriced, unpriced
+        return np.full(len(y), np.nan), np.full(len(y), np.nan)
     costs = Costs.of(len(y), **({"fp": None, "fn": None} | named), aligned_with={"X": X})
     return costs.incurred(y, False), costs.incurred(y, True)
 

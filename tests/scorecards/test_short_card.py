@@ -331,16 +331,19 @@ def test_bad_settings_are_named(given, message):
 
 
 def test_bad_rows_are_named():
-    lopsided = X[["noise"]] > 2.5
     for rows, y, message in [
         (X, 0 * Y, "one class"),
-        (X[:6], [0, 1] * 3, "too few rows"),
-        (lopsided, Y, "No column can be split.*min_bin_share=0.01"),
         (scipy.sparse.csr_matrix(X[["age"]]), Y, "toarray"),
         (X.assign(age=["old", *X.age[1:]]), Y, "'age' should hold numbers.*row 0 holds 'old'"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             ScorecardClassifier(loss=LOG_LOSS).fit(rows, y)
+
+
+def test_rows_that_cannot_be_split_give_only_a_base():
+    for rows, y in [(X[:6], [0, 1] * 3), (X[["noise"]] > 2.5, Y)]:
+        with pytest.warns(UserWarning, match="only its base.*min_bin_share, or use more rows"):
+            assert ScorecardClassifier().fit(rows, y).n_splits_ == 0
 
 
 def test_a_card_without_splits_says_so():

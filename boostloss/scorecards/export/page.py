@@ -14,7 +14,7 @@ from boostloss.evaluation.tables import as_html, as_text
 from boostloss.scorecards.bins import NEUTRAL, PERSONAL, Bin, Term, as_cell
 from boostloss.scorecards.scale import Band, Scale
 from boostloss.scorecards.scoring import flags_empty_rows
-from boostloss.scorecards.table import PointsTable, terms_with_base
+from boostloss.scorecards.table import PointsTable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -31,7 +31,7 @@ _COLUMNS = [
 
 def to_frame(card: PointsTable) -> DataFrame:
     """Make the frame that `Scorecard.to_frame` describes."""
-    table = bins_frame(terms_with_base(card))
+    table = bins_frame(_with_base(card))
     positives = table.share * table.positive_rate / card.positive_rate
     negatives = table.share * (1 - table.positive_rate) / (1 - card.positive_rate)
     # A bin that lacks a class has no finite weight of evidence. By convention it gets 0.
@@ -40,6 +40,16 @@ def to_frame(card: PointsTable) -> DataFrame:
     table["iv"] = ((negatives - positives) * table.woe).mask(lacks_class, 0)
     table.loc[0, ["woe", "iv"]] = math.nan  # This is the base.
     return table
+
+
+def _with_base(card: PointsTable) -> tuple[Term, ...]:
+    """Return the terms as they are printed: first one for the base points, then the features."""
+    share = 1.0 if any(not math.isnan(term.bins[0].share) for term in card.terms) else math.nan
+    sizes = (sum(each.n_rows or 0 for each in term.bins) for term in card.terms)
+    n_rows = max(sizes, default=0) or None
+    rate = card.positive_rate
+    base = Bin("base", "every row", card.base, share=share, positive_rate=rate, n_rows=n_rows)
+    return Term(-1, "(base)", (base,), None), *card.terms
 
 
 def bins_frame(terms: Iterable[Term]) -> DataFrame:
@@ -130,7 +140,7 @@ def _points(card: PointsTable, is_html: bool) -> list[list[str]]:
     # A constraint is on the chance of the positive class, which scaled points run against.
     constrained = "constraint" if card.scale is None else "constraint on risk"
     lines = [["feature", "value", "points", "rows", "share", "positive rate", constrained, "note"]]
-    for term in terms_with_base(card):
+    for term in _with_base(card):
         for each in term.bins:
             name = "" if is_html and each is not term.bins[0] else term.name
             first, *rest = [each.value] if is_html else _wrapped(each)

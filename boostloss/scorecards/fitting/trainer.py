@@ -103,16 +103,8 @@ class CardTrainer(Trainer[FittedCard, Binned]):
         return FittedCard(fit.base + intercept, fit, data), self.rounds
 
     def final(self, data: Binned, run: Run[Binned]) -> tuple[FittedCard, int]:
-        levels = data.sample.levels
-        if levels and not any(each.feature.given or each.can_split for each in levels):
-            floor = min(each.feature.min_share for each in levels)
-            raise ValueError(
-                f"No column can be split into bins that each hold min_bin_share={floor:g} of the "
-                "rows: each is nearly constant, or there are too few rows. Lower min_bin_share, "
-                "or add rows or columns."
-            )
         model, rounds = self.trial(data, run)
-        for index, each in enumerate(levels):
+        for index, each in enumerate(data.sample.levels):
             if each.feature.is_forced and index not in model.fit.splits:
                 raise ValueError(
                     f"bins puts {each.feature.name!r} on the card, but min_bin_share and monotone "
