@@ -72,11 +72,6 @@ class Bin:
         """Whether it holds a booster's points for values that it may never have met."""
         return self.note in (UNTRAINED, PERHAPS_UNTRAINED)
 
-    @property
-    def is_unlearnt_code(self) -> bool:
-        """Whether it is a special code with neutral points, which tells no more than a blank."""
-        return self.kind == "special" and self.note == NEUTRAL
-
 
 @dataclass(frozen=True)
 class Term:

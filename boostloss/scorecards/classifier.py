@@ -199,14 +199,14 @@ class ScorecardClassifier(DecisionClassifier):
             self._keep(result, context)
             self._card = self._card_of(trainer, result, reader)
             self.n_splits_ = n_splits(result.model.data.sample, result.model.fit.splits)
-            self.report_ = card_report(self._card, self.n_splits_, result)
+            self.report_ = card_report(self._card, result)
         return self
 
     def _checked(self, X: FeaturesLike, has_categories: bool, *, reset: bool) -> FeaturesLike:
         if scipy.sparse.issparse(X):
             raise TypeError("A ScorecardClassifier takes no sparse matrix. Pass X.toarray().")
         table = as_table(X, has_categories, {})
-        native = table.to_native() if isinstance(table, nw.DataFrame) else table
+        native = nw.to_native(table, pass_through=True)
         validate_data(self, native, reset=reset, skip_check_array=True)
         return table
 

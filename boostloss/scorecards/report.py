@@ -42,12 +42,11 @@ class CardReport(FitReport):
     price_high: float | None = None
 
 
-def card_report(
-    card: PointsTable, length: int, result: FitResult[FittedCard, Binned]
-) -> CardReport:
+def card_report(card: PointsTable, result: FitResult[FittedCard, Binned]) -> CardReport:
     """Say what is on the card and what its limits cost, before the report on tailoring."""
     data = result.model.data
     if card.terms and card.figures:
+        length = n_splits(data.sample, result.model.fit.splits)
         names = _listed([term.name for term in card.terms])
         splits = "1 split" if length == 1 else f"{length} splits"
         gini = card.figures.gini or 0

@@ -13,7 +13,7 @@ from boostloss.callers.stack import warn
 from boostloss.data.checks import FeaturesLike, Floats, as_sample_weight, check_lengths, preview
 from boostloss.data.labels import class_indices
 from boostloss.decisions.costs import Flags, check_same_order
-from boostloss.scorecards.bins import FEWEST_COMMON, PERHAPS_UNTRAINED, Term
+from boostloss.scorecards.bins import FEWEST_COMMON, NEUTRAL, PERHAPS_UNTRAINED, Term
 from boostloss.scorecards.known import KnownRows, Tally
 from boostloss.scorecards.reader import Columns
 from boostloss.scorecards.table import Card, PointsTable, single_threshold, totals_of
@@ -68,7 +68,8 @@ def unknown_bins(card: PointsTable, term: Term) -> Flags:
     if card.reader.zeros_are_missing:  # Most of what this model calls missing is a known 0.
         return np.zeros(len(term.bins), bool)
     kinds = ("missing", "other") if term.position in card.reader.categories else ("missing",)
-    return np.array([each.kind in kinds or each.is_unlearnt_code for each in term.bins])
+    is_unlearnt = [each.kind == "special" and each.note == NEUTRAL for each in term.bins]
+    return np.array([each.kind in kinds for each in term.bins]) | is_unlearnt
 
 
 def _warn_if_unknown(term: Term, counts: NDArray[np.intp], is_unknown: Flags) -> None:

@@ -1,7 +1,7 @@
 """A card as a SELECT, whose steps find the values, their bins and points, the total and reasons."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import numpy as np
 
@@ -28,10 +28,9 @@ class _Query:
         listed = (f"{sql} AS {name}" for name, sql in columns.items())
         return "SELECT\n    " + ",\n    ".join(listed) + f"\n  FROM {source} AS t"
 
-    def add(self, new: dict[str, str], dropped: Iterable[str] = ()) -> None:
+    def add(self, new: dict[str, str], dropped: Container[str] = ()) -> None:
         """Add a step that computes some columns, and leaves others behind."""
-        gone = set(dropped)
-        columns = {name: f"t.{name}" for name in self._names if name not in gone} | new
+        columns = {name: f"t.{name}" for name in self._names if name not in dropped} | new
         self._steps.append(self._select(columns, f"{self._prefix}_{len(self._steps)}"))
         self._names = list(columns)
 

@@ -61,10 +61,9 @@ class Levels:
         positives = sums_by(codes, outcomes.count * outcomes.y, n_codes)
         frequency = sums_by(codes, outcomes.frequency, n_codes).round(6)
         ranks = np.arange(coding.n_ordinary)
-        n_ranked = 0
         if not coding.feature.is_ordered:
             ranks = _by_positive_rate(coding, counts, positives, frequency)
-            n_ranked = int(ranks.max()) + 1
+        n_ranked = 0 if coding.feature.is_ordered else int(ranks.max()) + 1
         is_ranked = ranks >= 0
         if ranks.max() >= MOST_LEVELS:
             below = np.cumsum(np.bincount(ranks[is_ranked], counts[: len(ranks)][is_ranked]))

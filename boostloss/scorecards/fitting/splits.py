@@ -1,6 +1,6 @@
 """Choose the splits. Each round adds many at once, and then drops those that do not pay."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import NamedTuple
@@ -34,7 +34,7 @@ class Limits:
     max_features: int
 
 
-def n_splits(sample: Sample, splits: Splits) -> int:
+def n_splits(sample: Sample, splits: Mapping[int, Sized]) -> int:
     """Count the splits. A feature that only separates missing values or special codes has one."""
     return sum(
         max(len(cuts), len(sample.levels[feature].feature.given) - 1, 1)
@@ -171,13 +171,10 @@ class _Pruning:
         self._savings: dict[tuple[int, Shape], list[float]] = {}
         self.rise = 0.0  # This is how much the removals have raised the objective.
 
-    @property
-    def _splits(self) -> Splits:
-        return {feature: tuple(cuts.values()) for feature, cuts in self._cuts.items()}
-
     def result(self) -> tuple[Splits, float, dict[int, Floats]]:
         coefficients = {feature: self._values[self._slots(feature)] for feature in self._cuts}
-        return self._splits, float(self._values[0]), coefficients
+        splits = {feature: tuple(cuts.values()) for feature, cuts in self._cuts.items()}
+        return splits, float(self._values[0]), coefficients
 
     def _slots(self, feature: int) -> list[int]:
         return [*self._cuts[feature], *self._others[feature]]
@@ -193,7 +190,7 @@ class _Pruning:
             if (best := _best(singles)) is None or best.gain <= 0:
                 if len(shapes) > limits.max_features:
                     best = _best([self._whole(*each) for each in shapes.items()])
-                elif n_splits(self._sample, self._splits) > limits.max_splits:
+                elif n_splits(self._sample, shapes) > limits.max_splits:
                     best = _best(self._shortenings(shapes, singles))
                 else:
                     best = _best(list(self._blocks(shapes)))
