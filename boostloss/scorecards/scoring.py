@@ -69,7 +69,7 @@ def unknown_bins(card: PointsTable, term: Term) -> Flags:
         return np.zeros(len(term.bins), bool)
     kinds = ("missing", "other") if term.position in card.reader.categories else ("missing",)
     is_unlearnt = [each.kind == "special" and each.note == NEUTRAL for each in term.bins]
-    return np.array([each.kind in kinds for each in term.bins]) | is_unlearnt
+    return np.logical_or([each.kind in kinds for each in term.bins], is_unlearnt)
 
 
 def _warn_if_unknown(term: Term, counts: NDArray[np.intp], is_unknown: Flags) -> None:

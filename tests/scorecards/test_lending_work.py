@@ -78,6 +78,12 @@ def test_a_rare_category_needs_rows_evidence_and_the_default_floor(n_rows, n_bad
     assert "special" not in set(card.to_frame().kind)
 
 
+def test_the_outcomes_behind_a_guarantee_choose_no_bin():
+    X, y = with_rare_grade(14, 11)
+    model = ScorecardClassifier(min_recall=0.8, confidence=0.9, bins={"grade": "auto"}).fit(X, y)
+    assert "special" not in set(scorecard(model).to_frame().kind)
+
+
 def test_a_month_with_a_blank_cost_is_validated_without_prices():
     X, y = loans()
     card = card_of(X, y, fn="term")

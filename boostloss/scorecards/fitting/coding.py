@@ -40,6 +40,7 @@ class Feature:
     is_listed: bool = False  # Whether the user says that it holds categories.
     was_text: bool = False  # Whether its numbers were held as text.
     given: tuple[Bin, ...] = ()  # The ranges or groups that the user fixed.
+    has_standouts: bool = False  # Whether a rare category's outcomes may earn it its own bin.
     is_forced: bool = False  # Whether it must be on the card.
 
     @property

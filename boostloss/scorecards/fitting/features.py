@@ -250,8 +250,8 @@ def _with_standouts(feature: Feature, codes: Floats, y: Floats, frequency: Float
 
     Its rate must clearly differ from that of all rows, and from that of the other rare ones.
     """
-    if feature.given or feature.is_ordered or feature.min_share == feature.usual_share:
-        return feature  # The user's own groups, order or floor hold for every category.
+    if feature.given or feature.is_ordered or not feature.has_standouts:
+        return feature
     places = np.nan_to_num(codes, nan=-2).astype(np.intp) + 2  # Missing and unlisted come first.
     sizes, positives = (sums_by(places, each, 2)[1:] for each in (frequency, frequency * y))
     floor = LEAST_SHARE * frequency.sum()

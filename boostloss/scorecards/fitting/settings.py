@@ -43,6 +43,8 @@ def features_of(settings: Mapping[str, Any], labels: list[str], pos_label: objec
             shared_values=() if isinstance(codes, Mapping) else _codes(codes),
             is_listed=feature.is_listed or position in listed,
             is_forced=position in given,
+            # A guarantee needs rows whose outcomes had no part in choosing the bins.
+            has_standouts=position not in shares and settings["confidence"] is None,
         )
         features.append(feature)
     return features
