@@ -68,7 +68,9 @@ def assert_same(own, host):
     for data, log in host["log"].items():
         assert [name for name in own["log"][data] if name != "beta_0_0"] == list(log)
         for name, values in log.items():
-            assert_allclose(own["log"][data][name], values, atol=2e-5, err_msg=name)
+            # Rounding may swap two rows of nearly equal margin, which moves the AUC by about 5e-5.
+            tolerance = 2e-4 if name == "auc" else 2e-5
+            assert_allclose(own["log"][data][name], values, atol=tolerance, err_msg=name)
 
 
 @pytest.mark.filterwarnings("ignore:No tree split")

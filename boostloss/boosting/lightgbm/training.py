@@ -1,6 +1,7 @@
 """A LightGBM training, and the start that it stores in the first tree, as LightGBM's loss does."""
 
 import re
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -25,17 +26,27 @@ from boostloss.data.checks import listed
 from boostloss.data.rows import Rows
 
 
+def edited(text: str, pattern: str, replacement: str | Callable[[re.Match[str]], str]) -> str:
+    """Replace a pattern, and raise if it is absent, since the model would be silently wrong."""
+    text, count = re.subn(pattern, replacement, text, flags=re.M)
+    if not count:
+        raise ValueError(
+            f"This model's text has no line like {pattern!r}, so boostloss cannot complete it. "
+            "LightGBM may have changed its format: upgrade boostloss."
+        )
+    return text
+
+
 def shifted_trees(text: str, shift: float) -> str:
     """Return the text of trees with a number added to every node's value."""
 
     def add(line: re.Match[str]) -> str:
         return line[1] + " ".join(repr(float(value) + shift) for value in line[2].split())
 
-    text, count = re.subn(r"(\n(?:leaf_value|internal_value|leaf_const)=)(.*)", add, text)
-    if not count:
-        raise ValueError("This LightGBM writes its trees in a new format. Upgrade boostloss.")
+    text = edited(text, r"(\nleaf_value=)(.*)", add)
+    text = re.sub(r"(\n(?:internal_value|leaf_const)=)(.*)", add, text)  # A tree may lack these.
     # LightGBM does the same for its own intercept, which `refit` would otherwise shrink.
-    text = re.sub(r"^shrinkage=.*$", "shrinkage=1", text, flags=re.M)
+    text = edited(text, r"^shrinkage=.*$", "shrinkage=1")
     # tree_sizes holds byte counts, which go stale. LightGBM does without it.
     return re.sub(r"^tree_sizes=.*\n", "", text, flags=re.M)
 

@@ -2,7 +2,6 @@
 
 import copy
 import re
-from collections.abc import Callable
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
@@ -10,7 +9,7 @@ import lightgbm
 
 from boostloss.boosting.lightgbm.params import metric_names, value_of, without
 from boostloss.boosting.lightgbm.private import mark_objective
-from boostloss.boosting.lightgbm.training import shifted_trees
+from boostloss.boosting.lightgbm.training import edited, shifted_trees
 from boostloss.data.checks import JsonObject, Params, ParamsLike
 from boostloss.hosts._interrupts import keeping_interrupts
 
@@ -37,17 +36,6 @@ def check_log_odds(text: str) -> None:
         )
 
 
-def _edited(text: str, pattern: str, replacement: str | Callable[[re.Match[str]], str]) -> str:
-    """Replace a pattern, and raise if it is absent, since the model would be silently wrong."""
-    edited, count = re.subn(pattern, replacement, text, flags=re.M)
-    if not count:
-        raise ValueError(
-            f"This model's text has no line like {pattern!r}, so boostloss cannot complete it. "
-            f"LightGBM {lightgbm.__version__} may have changed its format: upgrade boostloss."
-        )
-    return edited
-
-
 def _scaled(trees: str, factor: float) -> str:
     """Return the text of trees with every node's value multiplied."""
 
@@ -55,14 +43,14 @@ def _scaled(trees: str, factor: float) -> str:
         return line[1] + " ".join([repr(factor * float(each)) for each in line[2].split()])
 
     # A pattern that starts with a line break is found many times faster than one with ^.
-    return _edited(trees, r"(\n(?:leaf_value|internal_value|leaf_const|leaf_coeff)=)(.*)", multiply)
+    return edited(trees, r"(\n(?:leaf_value|internal_value|leaf_const|leaf_coeff)=)(.*)", multiply)
 
 
 def _with_record_line(ending: str, record: str) -> str:
     line = f"[boostloss_{quote(record, safe='')}: ]\n"
     if "\nparameters:\n" not in ending:  # LightGBM reads and keeps a model that has none.
         ending = "\nparameters:\n[objective: binary]\n\nend of parameters\n" + ending
-    return _edited(RECORD_LINE.sub("", ending), r"^parameters:\n", rf"\g<0>{line}")
+    return edited(RECORD_LINE.sub("", ending), r"^parameters:\n", rf"\g<0>{line}")
 
 
 def completed(text: str, intercept: float, record: str | None) -> str:
@@ -73,7 +61,7 @@ def completed(text: str, intercept: float, record: str | None) -> str:
         raise ValueError("The booster has no trees yet. Train it for at least one round.")
     # tree_sizes holds byte counts, which go stale. LightGBM does without it.
     header = re.sub(r"^(objective|tree_sizes)=.*\n", "", header, flags=re.M)
-    header = _edited(header, r"^feature_names=", rf"objective={_BINARY}\n\g<0>")
+    header = edited(header, r"^feature_names=", rf"objective={_BINARY}\n\g<0>")
     trees, end, ending = body.partition(_END_OF_TREES)
     first_tree, gap, other_trees = trees.partition("\n\n")
     if intercept:
