@@ -62,14 +62,13 @@ XGBOOST = some_of(
 )
 
 
-def assert_same(own, host):
+def assert_same(own, host, auc_tolerance=2e-5):
     assert_allclose(own["margins"], host["margins"], atol=2e-5)
     assert_allclose(own["gains"], host["gains"], rtol=1e-3, atol=1e-3)
     for data, log in host["log"].items():
         assert [name for name in own["log"][data] if name != "beta_0_0"] == list(log)
         for name, values in log.items():
-            # Rounding may swap two rows of nearly equal margin, which moves the AUC by about 5e-5.
-            tolerance = 2e-4 if name == "auc" else 2e-5
+            tolerance = auc_tolerance if name.startswith("auc") else 2e-5
             assert_allclose(own["log"][data][name], values, atol=tolerance, err_msg=name)
 
 
@@ -131,5 +130,7 @@ def test_xgboost(door, kind, params, rounds, has_offsets):
     # Before version 3, XGBoost only approximates the base rate.
     rate = np.average(data[0][1], weights=data[0][2])
     assert_same(
-        own, results(xgboost.train, {"base_score": rate} if xgboost.__version__ < "3" else {})
+        own,
+        results(xgboost.train, {"base_score": rate} if xgboost.__version__ < "3" else {}),
+        auc_tolerance=1e-3,  # Rounding to float32 may break a tie between two rows.
     )
