@@ -186,7 +186,7 @@ def test_links_resolve(page):
 
 def test_the_manual_stays_short():
     assert len(PAGES) <= 12
-    assert sum(len(re.findall(r"\S*\w\S*", page.read_text())) for page in PAGES) < 12_500
+    assert sum(len(re.findall(r"\S*\w\S*", page.read_text())) for page in PAGES) < 12_000
 
 
 def test_main_example(capsys):

@@ -162,7 +162,7 @@ def _price(trials: Trials[FittedCard, Binned], chosen: Option) -> Saving:
     trainer = host_of(estimator).trainer(estimator, trials.folds.rows, None, overrides)
     candidate = Candidate(BetaLoss.log_loss(), 0.0, trainer.learning_rate)
     margins = []
-    for fold, trial in enumerate(trials.of[chosen.candidate][:n_folds]):
+    for fold, trial in enumerate(trials.by_candidate[chosen.candidate][:n_folds]):
         parts = trials.folds.training(fold), trials.folds.validation(fold)
         training, validation = (_for_trees(each, trial.model.data.sample) for each in parts)
         data = trainer.data(training)

@@ -94,7 +94,7 @@ def _final_model(
 ) -> tuple[Model, int]:
     """Return the winner as trained on all rows, with its rounds."""
     candidate = choice.best.candidate
-    trial = trials.of[candidate][0]
+    trial = trials.by_candidate[candidate][0]
     if plan.keep is not Keep.NEW_TRAINING and trial.rounds <= choice.rounds:
         return trial.model, trial.rounds
     data = trainer.data(trials.aim.training_rows(plan.folds.rows, candidate.weighting))

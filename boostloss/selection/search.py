@@ -150,7 +150,7 @@ class _Ranking(Generic[Model, Data]):
     def options(self, candidate: Candidate) -> list[Option]:
         """Return the candidate at each checkpoint, going down until fewer rounds do harm."""
         most = self.plan.requested.rounds
-        allowed = self.trials.of[candidate][-1].allowed_rounds
+        allowed = self.trials.by_candidate[candidate][-1].allowed_rounds
         best = Option(candidate, allowed)
         options = [best]
         for rounds in _checkpoints(most) if self.plan.may_truncate else ():

@@ -56,7 +56,9 @@ class Trials(Generic[Model, Data]):
     aim: Aim
     train: Callable[[Data, Run[Data]], tuple[Model, int]]
     reports_to_tuner: bool = True  # A tuner's pruning follows one training, the first of these.
-    of: dict[Candidate, list[Trial[Model]]] = field(default_factory=lambda: defaultdict(list))
+    by_candidate: dict[Candidate, list[Trial[Model]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
     _prepared: dict[tuple[int, str], tuple[Data, Run[Data]]] = field(default_factory=dict)
     _features: dict[int, Features] = field(default_factory=dict)
     _evaluations: dict[tuple[Option, int, Aim], Evaluation] = field(default_factory=dict)
@@ -64,12 +66,12 @@ class Trials(Generic[Model, Data]):
     def run(self, option: Option, n_folds: int) -> None:
         """Train the candidate on each of the first ``n_folds`` folds that it has no trial for."""
         candidate = option.candidate
-        for fold in range(len(self.of[candidate]), n_folds):
+        for fold in range(len(self.by_candidate[candidate]), n_folds):
             data, run = self._prepare(fold, candidate)
-            is_first = self.reports_to_tuner and not any(self.of.values())
+            is_first = self.reports_to_tuner and not any(self.by_candidate.values())
             run = replace(run, candidate=candidate, rounds=option.rounds, first=is_first)
             model, rounds = self.train(data, run)
-            self.of[candidate].append(Trial(model, option.rounds, rounds))
+            self.by_candidate[candidate].append(Trial(model, option.rounds, rounds))
 
     def _prepare(self, fold: int, candidate: Candidate) -> tuple[Data, Run[Data]]:
         """Return a fold's data and run. Consecutive candidates share the binned data."""
@@ -94,20 +96,20 @@ class Trials(Generic[Model, Data]):
         return min(len(self._usable_trials(option)) for option in options)
 
     def _usable_trials(self, option: Option) -> list[Trial[Model]]:
-        trials = self.of[option.candidate]
+        trials = self.by_candidate[option.candidate]
         return list(takewhile(lambda trial: trial.allowed_rounds >= option.rounds, trials))
 
     def rounds(self, option: Option) -> list[int]:
         return [min(trial.rounds, option.rounds) for trial in self._usable_trials(option)]
 
     def predict(self, option: Option, fold: int, X: Features) -> Floats:
-        trial = self.of[option.candidate][fold]
+        trial = self.by_candidate[option.candidate][fold]
         rounds = option.rounds if option.rounds < min(trial.rounds, trial.allowed_rounds) else None
         return self.trainer.margin(trial.model, X, rounds)
 
     def margin(self, option: Option, fold: int) -> Floats:
         """Return the option's margins for one fold's validation rows."""
-        cached = self.of[option.candidate][fold].margins
+        cached = self.by_candidate[option.candidate][fold].margins
         if option.rounds not in cached:
             if fold not in self._features:
                 self._features[fold] = self.trainer.for_predicting(self.folds.validation(fold).X)
