@@ -167,7 +167,7 @@ def numbers_in(column: Column, remedy: str = "") -> Array:
             f"Column {column.name!r} is not numeric: row {row} holds {distinct[places[row]]!r}. "
             f"Write its numbers plainly, as in 1234.5, and leave missing ones empty.{remedy}"
         )
-    return np.array([*numbers, math.nan])[places]
+    return np.asarray(np.take([*numbers, math.nan], places))
 
 
 def with_named_costs(X: FeaturesLike, costs: Mapping[str, object]) -> Params:

@@ -34,7 +34,7 @@ def require(holds: object, problem: str) -> None:
 
 def require_indices(indices: ArrayLike, size: ArrayLike, name: str) -> None:
     places = np.asarray(indices)
-    require(((places >= 0) & np.less(places, size)).all(), f"{name} is out of range")
+    require(((places >= 0) & (places < np.asarray(size))).all(), f"{name} is out of range")
 
 
 def require_finite(values: ArrayLike, name: str, precision: type[np.floating] = np.float64) -> None:

@@ -128,7 +128,9 @@ class Term:
         listed = [(code, place) for place, each in enumerate(self.bins) for code in each.codes]
         codes, places = np.array([*sorted(listed), (math.inf, self.unseen_place)]).T
         found = np.searchsorted(codes[:-1], column)
-        return np.where(codes[found] == column, places[found], self.unseen_place).astype(np.intp)
+        return np.asarray(
+            np.where(codes[found] == column, places[found], self.unseen_place), np.intp
+        )
 
     def points(self, column: Floats, places: NDArray[np.integer]) -> Floats:
         return self.bins[0].points * column if self.is_linear else self.points_by_bin.take(places)

@@ -134,7 +134,7 @@ def _with_finite_ends(values: Floats) -> Floats:
     finite = values[np.isfinite(values)].tolist() or [0.0]
     lowest = finite[0] - max(abs(finite[0]), 1)
     highest = finite[-1] + max(abs(finite[-1]), 1)
-    return np.nan_to_num(np.clip(values, lowest, highest))
+    return np.asarray(np.nan_to_num(np.clip(values, lowest, highest)))
 
 
 def _distribution(column: Floats, share: Floats) -> tuple[Floats, Floats]:
