@@ -121,7 +121,10 @@ class Metric:
         if not isinstance(self.rule, Loss):
             return _mean(by_rule, rows)
         loss = blended(self.rule, self.blend)
-        margins: Callable[[Array], Array] = np.asarray if are_margins else _clipped_log_odds
+
+        def margins(prediction: Array) -> Array:
+            return prediction if are_margins else _clipped_log_odds(prediction)
+
         mean = _mean(lambda y, prediction: tabulated_values(loss, y, margins(prediction)), rows)
         if mean < SMALLEST_ACCURATE_MEAN:
             return _mean(lambda y, prediction: loss.value(y, margins(prediction)), rows)

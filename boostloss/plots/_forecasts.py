@@ -1,5 +1,7 @@
 """Plots of models' forecasts, across cutoffs and budgets."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Mapping
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Make a scorecard from a fitted model."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import replace
 

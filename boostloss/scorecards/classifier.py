@@ -1,5 +1,7 @@
 """A classifier that is a short table of points, within the limits that a committee sets."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self

@@ -152,10 +152,10 @@ def test_auto_trains_for_each_rows_cutoff_and_scores_in_money(make):
         )
     assert excess["auto"] < 0.6 * excess["plain"]
     table = pd.DataFrame(model.candidates_)
-    assert table.cost[table.chosen].item() == pytest.approx(
-        -model.score(X_val, y_val, fn=amount_val),
-        rel=0.01,  # The calibration came afterwards.
-    )
+    # The table's costs are from before the calibration.
+    model.set_params(calibrate=False).fit(X, y, fn=amount, **validation)
+    cost = -model.score(X_val, y_val, fn=amount_val)
+    assert table.cost[table.chosen].item() == pytest.approx(cost, rel=1e-3)
     assert_allclose(table.smoothed_cost, table.cost, rtol=0.05)
     record = training_record(model)
     assert (record.cutoff, record.fp, record.fn) == (None, 5, "per row")

@@ -177,13 +177,18 @@ def test_a_sample_keeps_a_rare_class_and_its_weights_restore_the_base_rate(rate,
 def test_no_data_set_outlives_the_fit_or_waits_for_the_garbage_collector():
     X, y, _ = logistic_data(500)
     features = weakref.ref(X := X.copy())
+
+    def n_data_sets():
+        return sum(type(each) is lightgbm.Dataset for each in gc.get_objects())
+
     gc.collect()
+    before = n_data_sets()
     gc.disable()
     try:
         model = fitted(stumps(5), X, y)
         del X
         assert features() is None
-        assert not [each for each in gc.get_objects() if type(each) is lightgbm.Dataset]
+        assert n_data_sets() == before
     finally:
         gc.enable()
     assert model.n_iter_ == 5
