@@ -1,5 +1,7 @@
 """The linear classifier, and its `Trainer`, which scales the features and sets the penalties."""
 
+from __future__ import annotations
+
 import warnings
 from dataclasses import dataclass, replace
 from numbers import Integral

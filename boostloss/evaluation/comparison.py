@@ -1,5 +1,7 @@
 """Compare models' forecasts on one test set."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from itertools import groupby

@@ -1,5 +1,7 @@
 """Split a mean loss into what recalibration would mend and what it would not."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from typing import NamedTuple
 

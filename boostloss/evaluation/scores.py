@@ -1,5 +1,7 @@
 """Means of a rule over a data set, and its expectation under a known probability."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 

@@ -1,5 +1,7 @@
 """Compare estimators over repeated train and test splits."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
