@@ -144,7 +144,9 @@ def native_training(case, rounds=100):
             partial(bl.xgboost.train, *arguments, loss=LOSS),
             arguments[1],
         )
-    params, data = shape | {"verbose": -1, "num_threads": case.threads}, lightgbm.Dataset(X, y)
+    params = shape | {"verbose": -1, "num_threads": case.threads}
+    # Left to the first training, the binning would be timed as part of ours.
+    data = lightgbm.Dataset(X, y, params=params).construct()
     return (
         lambda obj="binary": lightgbm.train(params | {"objective": obj}, data, rounds),
         partial(bl.lightgbm.train, params, data, rounds, loss=LOSS),
@@ -185,7 +187,8 @@ def catboost_train_function(case):
 @timed("`beta_metric`", "scikit-learn's `log_loss`", wins=[True])
 def metric(case):
     y, q, _ = case.forecasts()
-    return partial(bl.metric(LOSS), y, scipy.special.logit(q)), partial(metrics.log_loss, y, q)
+    ours = bl.metric(LOSS, predictions="margin")
+    return partial(ours, y, scipy.special.logit(q)), partial(metrics.log_loss, y, q)
 
 
 @timed('`loss="auto"`', "one plain fit", sizes=ALL_SIZES, hosts=TWO_HOSTS, real=True)
